@@ -1,0 +1,1 @@
+from vkops.errors import *

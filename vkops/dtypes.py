@@ -1,0 +1,48 @@
+"""The element types, and which operators take them."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from vkops.errors import ArgumentTypeError
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+DType: TypeAlias = "np.dtype[Any]"
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT32 = np.dtype("float32")
+FLOAT64 = np.dtype("float64")
+INT32 = np.dtype("int32")
+INT64 = np.dtype("int64")
+UINT8 = np.dtype("uint8")
+# NumPy has no bfloat16. A one-field record carries its bits and refuses all arithmetic.
+BFLOAT16 = np.dtype([("bfloat16", "=u2")])
+
+AVERAGED = (FLOAT32, np.dtype("float16"), BFLOAT16)
+FILTERED = (*AVERAGED, UINT8)
+COMPARED = (*FILTERED, *map(np.dtype, ("int8", "int16", "uint16", "int32", "bool")))
+MOVED = (*COMPARED, INT64, FLOAT64)
+
+
+def name_of(dtype: DType) -> str:
+    return "bfloat16" if dtype == BFLOAT16 else str(dtype)
+
+
+def native(dtype: DType) -> DType:
+    """The same type in this machine's byte order."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") -> DType:
+    """The type that comes back from an operator which computes on the `accepted` types."""
+    if dtype in accepted:
+        return dtype
+    if dtype == FLOAT64:
+        return FLOAT32
+    cast = "int32" if dtype.kind in "iu" and INT32 in accepted else "float32"
+    raise ArgumentTypeError(
+        f"{name} has type {name_of(dtype)}, which is not one of {', '.join(map(name_of, accepted))};"
+        f" cast it with .astype(numpy.{cast})"
+    )
