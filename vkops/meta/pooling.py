@@ -134,7 +134,7 @@ def max_pool(
 
 def adaptive_avg_pool(rank: int, input: Operand, output_size: OptionalSizes) -> Spec:
     """Average over windows chosen to give `output_size`, in which None keeps an axis's size."""
-    planes, sizes = check.split_shape(input.shape, rank, needs_channels=rank == 3)
+    planes, sizes = check.split_shape(input.shape, rank, needs_channels=rank == 3 and len(input.shape) == 5)
     dtype = dtypes.result_type(input.dtype, dtypes.AVERAGED)
     return Spec(Kind.AVERAGE, planes, _adaptive_axes(sizes, output_size), dtype)
 

@@ -44,6 +44,7 @@ class Nearest(Resampled):
     exact: bool = False
     # PyTorch has a kernel of its own for small 2-D outputs, and it picks other sources.
     small_image: bool = False
+    width = 1
 
     def sources(self, outputs: Array) -> Array:
         if self.small_image and self.exact:

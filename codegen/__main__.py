@@ -1,0 +1,12 @@
+"""`python -m codegen` compiles the shaders in place."""
+
+import sys
+
+from codegen.build import OUTPUT, build
+from codegen.glslang import ShaderError
+
+try:
+    count = build()
+except ShaderError as error:
+    sys.exit(str(error))
+print(f"Compiled {count} modules into {OUTPUT}" if count else "The shaders are up to date")

@@ -1,0 +1,66 @@
+{# Copies a box of elements from any layout to any other, four channels at a time. Narrows float64
+   to float32 on the way, if the two sides differ in width. #}
+{% include "lib/kernel.glsl" %}
+
+struct Cell { int n, group, d, h, w; };
+
+int element(Strides by, Cell cell, int channel) {
+    int pixel = by.origin + cell.n * by.n + cell.d * by.d + cell.h * by.h + cell.w * by.w;
+    return pixel + (channel >> 2) * by.group + (channel & 3) * by.lane;
+}
+
+ivec3 texel(Cell cell) {
+    return ivec3(cell.w, cell.h, (cell.n * (p.channels + 3 >> 2) + cell.group) * p.size.d + cell.d);
+}
+
+// Padding lanes repeat the last channel, so that they never hold stale data.
+uvec4 read(Cell cell, int word) {
+{% if variant.src_image %}
+    return src_load4(texel(cell), word);
+{% else %}
+    if (SRC_PACKED) return src_load4(element(p.src_strides, cell, cell.group * 4) >> 2, word);
+    uvec4 bits;
+    unrolled(lane, 4) {
+        int channel = p.first_channel + min(cell.group * 4 + lane, p.channels - 1);
+        bits[lane] = src_load1(element(p.src_strides, cell, channel), word);
+    }
+    return bits;
+{% endif %}
+}
+
+void write(Cell cell, uvec4 low, uvec4 high) {
+{% if variant.dst_image_bits %}
+    dst_store4(texel(cell), low, high);
+{% else %}
+    if (DST_PACKED) {
+        dst_store4(element(p.dst_strides, cell, cell.group * 4) >> 2, low, high);
+        return;
+    }
+    unrolled(lane, 4) {
+        int channel = cell.group * 4 + lane;
+        if (channel < p.channels) dst_store1(element(p.dst_strides, cell, channel), low[lane], high[lane]);
+    }
+{% endif %}
+}
+
+// Rounds to even, with integers: few devices have float64.
+uvec4 narrow(uvec4 low, uvec4 high) {
+    ivec4 exponent = ivec4(high >> 20 & 0x7ff) - (1023 - 127);
+    uvec4 fraction = (high & 0xfffff) << 9 | low >> 23 | uvec4(notEqual(low << 9, uvec4(0)));
+    uvec4 digits = fraction | 1u << 29, shift = uvec4(clamp(7 - exponent, 6, 31));
+    uvec4 rounded = digits + (uvec4(1) << shift - 1) - 1 + (digits >> shift & 1) >> shift;
+    uvec4 size = min((uvec4(clamp(exponent - 1, 0, 254)) << 23) + rounded, 0x7f800000);
+    bvec4 nan = greaterThan(high & 0x7fffffff | uvec4(notEqual(low, uvec4(0))), uvec4(0x7ff00000));
+    return mix(size, uvec4(0x7fc00000), nan) | high & 0x80000000;
+}
+
+void invoke(uint id) {
+    Cell cell;
+    cell.w = next_digit(id, p.size.w);
+    cell.h = next_digit(id, p.size.h);
+    cell.d = next_digit(id, p.size.d);
+    cell.group = next_digit(id, p.channels + 3 >> 2);
+    cell.n = int(id);
+    uvec4 low = read(cell, 0), high = SRC_BYTES == 8 ? read(cell, 1) : uvec4(0);
+    write(cell, SRC_BYTES > DST_BYTES ? narrow(low, high) : low, high);
+}

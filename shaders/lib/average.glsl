@@ -1,0 +1,13 @@
+{% include "lib/real.glsl" %}
+
+// Sums go along W, then H, then D in every kernel, so that layout and tuning never change a bit.
+#define Partial Real
+const Partial NOTHING = Real(0);
+const bool REGROUPS = false;
+
+Partial tap(Bits bits, int d, int h, int w) { return decode(bits); }
+
+Partial merge(Partial earlier, Partial later) {
+    precise Real sum = earlier + later;
+    return sum;
+}

@@ -1,0 +1,54 @@
+{# What every shader starts with: the declarations from its record in codegen/kernels.py. #}
+{% import "lib/storage.glsl" as storage %}
+#version 450
+#extension GL_EXT_control_flow_attributes : require
+#define unrolled(i, count) [[unroll]] for (int i = 0; i < (count); i++)
+
+struct Size { int d, h, w; };
+struct Strides { int origin, n, group, lane, d, h, w; };
+
+layout(local_size_x_id = 0) in;
+{% for name, type in kernel.constants.items() %}
+{% if not loop.first %}
+layout(constant_id = {{ loop.index0 }}) const {{ type }} {{ name }} = {{ type }}(4);
+{% endif %}
+{% endfor %}
+{% for name in formats %}
+const int {{ name }} = {{ loop.index0 }};
+{% endfor %}
+
+layout(push_constant) uniform Parameters {
+{% for binding in kernel.bindings %}
+    int {{ binding.name }}_base;  // In units of 16 bytes.
+{% endfor %}
+    uint first, stop;  // The invocations of this dispatch.
+{% for name, type in kernel.fields.items() %}
+    {{ type }} {{ name }};
+{% endfor %}
+} p;
+
+{% include "lib/lanes.glsl" %}
+{% for binding in kernel.bindings %}
+{{ storage.declare(binding, loop.index0, variant) }}
+{% endfor %}
+
+int next_digit(inout uint id, int radix) {
+    uint rest = id / uint(radix), digit = id - rest * uint(radix);
+    id = rest;
+    return int(digit);
+}
+
+void invoke(uint id);
+
+// A runtime may launch fewer workgroups than there are to run, and they share the work evenly.
+// Kompute does, because it builds a pipeline for each grid.
+void main() {
+    uint groups = (p.stop - p.first + gl_WorkGroupSize.x - 1) / gl_WorkGroupSize.x;
+    uint group = gl_WorkGroupID.x * groups / gl_NumWorkGroups.x;
+    uint end = (gl_WorkGroupID.x + 1) * groups / gl_NumWorkGroups.x;
+    // Loops test at the end wherever they can: lavapipe runs a `for` loop's body once more, masked.
+    do {
+        uint id = p.first + group * gl_WorkGroupSize.x + gl_LocalInvocationID.x;
+        if (id < p.stop) invoke(id);
+    } while (++group < end);
+}

@@ -1,0 +1,21 @@
+// A kernel works on one channel or on four at once, in the same words.
+const int LANES = {{ variant.lanes }};
+{% if variant.lanes == 4 %}
+#define Bits uvec4
+#define Int ivec4
+#define Real vec4
+#define Mask bvec4
+#define above greaterThan
+#define same equal
+#define lane_of(value, lane) (value)[lane]
+{% else %}
+#define Bits uint
+#define Int int
+#define Real float
+#define Mask bool
+#define above(a, b) ((a) > (b))
+#define same(a, b) ((a) == (b))
+#define lane_of(value, lane) (value)
+{% endif %}
+
+Mask either(Mask a, Mask b) { return mix(b, a, a); }

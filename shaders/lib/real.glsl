@@ -1,0 +1,39 @@
+// Sums are float32 whatever is stored. Halves are converted with integers, because drivers differ
+// in how the built-in functions round, and SwiftShader's turns an overflow into NaN.
+const uint EXPONENT_GAP = 112u << 23;  // Between the biases of float32 and float16.
+
+Real from_half(Bits bits) {
+    Bits size = bits & 0x7fff;
+    Bits wide = (size << 13) + mix(Bits(EXPONENT_GAP), Bits(2 * EXPONENT_GAP), above(size, Bits(0x7bff)));
+    Bits subnormal = floatBitsToUint(Real(Int(size)) * (1.0 / 16777216.0));
+    return uintBitsToFloat(mix(subnormal, wide, above(size, Bits(0x3ff))) | (bits & 0x8000) << 16);
+}
+
+Bits shift_to_even(Bits bits, int shift) {
+    return bits + (1u << shift - 1) - 1 + (bits >> shift & 1) >> shift;
+}
+
+Bits to_half(Bits bits) {
+    Bits size = bits & 0x7fffffff;
+    Bits normal = min(shift_to_even(size - EXPONENT_GAP, 13), 0x7c00);
+    Bits subnormal = Bits(Int(roundEven(uintBitsToFloat(min(size, 113u << 23)) * 16777216.0)));
+    Bits finite = mix(subnormal, normal, above(size, Bits(113u << 23)));
+    return mix(finite, Bits(0x7e00), above(size, Bits(0x7f800000))) | bits >> 16 & 0x8000;
+}
+
+Real decode(Bits bits) {
+    if (SRC_FORMAT == UNSIGNED) return Real(Int(bits));
+    if (SRC_FORMAT == BFLOAT) return uintBitsToFloat(bits << 16);
+    if (SRC_BYTES == 2) return from_half(bits);
+    return uintBitsToFloat(bits);
+}
+
+Bits encode(Real value) {
+    if (DST_FORMAT == UNSIGNED) return Bits(Int(roundEven(clamp(value, 0.0, 255.0))));
+    Bits bits = floatBitsToUint(value);
+    if (DST_FORMAT == BFLOAT) {
+        return mix(shift_to_even(bits, 16), Bits(0x7fc0), above(bits & 0x7fffffff, Bits(0x7f800000)));
+    }
+    if (DST_BYTES == 2) return to_half(bits);
+    return bits;
+}

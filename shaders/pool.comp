@@ -1,0 +1,54 @@
+{# Pooling over any windows, which it reads from a table. #}
+{% include "lib/kernel.glsl" %}
+{% include "lib/site.glsl" %}
+{% include "lib/table.glsl" %}
+{% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
+
+Partial read(Site site, int d, int h, int w) {
+    Partial partial = tap(src_load(src_at(site, d, h, w)), d, h, w);
+{% if reducer == "argmax" %}
+    if (CARRIES) partial.index = src_index_read(site, d, h, w);  // From an earlier pass.
+{% endif %}
+    return partial;
+}
+
+Partial reduce(Site site, Window slabs, Window rows, Window columns) {
+    Partial total = NOTHING;
+{% if reducer == "argmax" %}
+    total.index = read(site, slabs.first, rows.first, columns.first).index;
+{% endif %}
+    int z = 0;
+    do {
+        Partial slab = NOTHING;
+        int y = 0, d = slabs.first + z * p.step.d;
+        do {
+            Partial row = NOTHING;
+            int x = 0, h = rows.first + y * p.step.h;
+            do {
+                row = merge(row, read(site, d, h, columns.first + x * p.step.w));
+            } while (TABLE_W && ++x < columns.count);
+            slab = merge(slab, row);
+        } while (TABLE_H && ++y < rows.count);
+        total = merge(total, slab);
+    } while (TABLE_D && ++z < slabs.count);
+    return total;
+}
+
+void run(Site site) {
+    Window slabs = window_d(site.d, ONE), columns = window_w(site.w, ONE);
+    int h = site.h;
+    do {
+        Window rows = window_h(h, ONE);
+        Partial total = reduce(site, slabs, rows, columns);
+{% if reducer == "average" %}
+        vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
+        Bits bits = encode(total / (p.divisor * counts.x * counts.y * counts.z));
+{% else %}
+        Bits bits = bits_of(MISSES ? Int(LOWEST) : key(total));
+{% endif %}
+        dst_store(dst_at(site, site.d, h, site.w), bits);
+{% if reducer == "argmax" %}
+        dst_index_store(dst_index_at(site, site.d, h, site.w), Bits(total.index));
+{% endif %}
+    } while (++h < site.stop);
+}

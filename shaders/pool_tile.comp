@@ -1,0 +1,110 @@
+{# Pooling over a small, dense window. Each input row is read and reduced once, for all the columns
+   and all the rows that need it. #}
+{% from "lib/runs.glsl" import store_run %}
+{% include "lib/kernel.glsl" %}
+{% include "lib/site.glsl" %}
+{% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
+{{ store_run("dst", "COLUMNS", variant) }}
+{% if reducer == "argmax" %}
+{{ store_run("dst_index", "COLUMNS", variant) }}
+{% endif %}
+
+const int SPAN = (COLUMNS - 1) * STRIDE_W + KERNEL_W;
+Partial line[SPAN];                        // The part of one input row under all the columns.
+Partial ring[KERNEL_D * KERNEL_H * COLUMNS];  // The last rows, each reduced along W.
+#define RING(z, y, c) ring[((z) * KERNEL_H + (y)) * COLUMNS + (c)]
+
+// A tap in the padding reads the nearest input, which is in its window and changes no maximum.
+void read_line(Site site, int d, int h) {
+    int left = site.w * STRIDE_W + p.start.w;
+    int z = DEEP ? clamp(d, 0, p.src_size.d - 1) : 0, y = clamp(h, 0, p.src_size.h - 1);
+{% if variant.lanes == 1 %}
+    if (SRC_QUADS) {
+        unrolled(q, SPAN / 4) {
+            int x = min(left + q * 4, p.src_size.w - 4);
+            uvec4 quad = src_load4(src_at(site, z, y, x) >> 2, 0);
+            unrolled(i, 4) line[q * 4 + i] = tap(quad[i], z, y, x + i);
+        }
+        return;
+    }
+{% endif %}
+    unrolled(i, SPAN) {
+        int x = clamp(left + i, 0, p.src_size.w - 1);
+        Bits bits = src_load(src_at(site, z, y, x));
+{% if reducer == "average" %}
+        bits &= (x ^ left + i | y ^ h | z ^ d) == 0 ? ~0u : 0u;
+{% endif %}
+        line[i] = tap(bits, z, y, x);
+    }
+}
+
+void reduce_line(int z) {
+    if (REGROUPS && STRIDE_W == 1 && COLUMNS <= KERNEL_W) {
+        // Each window is a suffix of the first one and a prefix of what follows it.
+        unrolled(i, KERNEL_W - 1) line[KERNEL_W - 2 - i] = merge(line[KERNEL_W - 2 - i], line[KERNEL_W - 1 - i]);
+        unrolled(i, COLUMNS - 2) line[KERNEL_W + i + 1] = merge(line[KERNEL_W + i], line[KERNEL_W + i + 1]);
+        RING(z, KERNEL_H - 1, 0) = line[0];
+        unrolled(i, COLUMNS - 1) RING(z, KERNEL_H - 1, i + 1) = merge(line[i + 1], line[KERNEL_W + i]);
+        return;
+    }
+    unrolled(c, COLUMNS) {
+        Partial row = line[c * STRIDE_W];
+        unrolled(x, KERNEL_W - 1) row = merge(row, line[c * STRIDE_W + x + 1]);
+        RING(z, KERNEL_H - 1, c) = row;
+    }
+}
+
+void advance(Site site, int h) {
+    unrolled(z, KERNEL_D) {
+        unrolled(y, KERNEL_H - 1) unrolled(c, COLUMNS) RING(z, y, c) = RING(z, y + 1, c);
+        read_line(site, site.d * STRIDE_D + p.start.d + z, h);
+        reduce_line(z);
+    }
+}
+
+Partial reduce_slab(int z, int c) {
+    Partial slab = RING(z, 0, c);
+    unrolled(y, KERNEL_H - 1) slab = merge(slab, RING(z, y + 1, c));
+    return slab;
+}
+
+{% if reducer == "average" %}
+{% for axis in "dhw" %}
+float count_{{ axis }}(int position) {
+    int start = position * STRIDE_{{ axis | upper }} + p.start.{{ axis }}, stop = start + KERNEL_{{ axis | upper }};
+    return COUNTS ? float(min(stop, p.counted_to.{{ axis }}) - max(start, p.counted_from.{{ axis }})) : 1.0;
+}
+
+{% endfor %}
+{% endif %}
+void write_row(Site site, int h) {
+    Bits values[COLUMNS], indices[COLUMNS];
+    unrolled(c, COLUMNS) {
+        Partial total = reduce_slab(0, c);
+        unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
+{% if reducer == "average" %}
+        values[c] = encode(total / (p.divisor * count_d(site.d) * count_h(h) * count_w(site.w + c)));
+{% else %}
+        values[c] = bits_of(key(total));
+{% endif %}
+{% if reducer == "argmax" %}
+        indices[c] = Bits(total.index);
+{% endif %}
+    }
+    dst_store_run(site, site.d, h, site.w, values);
+{% if reducer == "argmax" %}
+    dst_index_store_run(site, site.d, h, site.w, indices);
+{% endif %}
+}
+
+void run(Site site) {
+    int h = site.h, next = h * STRIDE_H + p.start.h;
+    if (KERNEL_H > STRIDE_H) {
+        int primed = next + KERNEL_H - STRIDE_H;
+        do advance(site, next); while (++next < primed);
+    }
+    do {
+        unrolled(y, STRIDE_H) advance(site, next++);
+        write_row(site, h);
+    } while (++h < site.stop);
+}

@@ -1,0 +1,28 @@
+"""Two ways to reach a Vulkan device, behind one protocol. Nothing here knows an operator."""
+
+from __future__ import annotations
+
+import importlib.util
+
+from vkops.errors import ArgumentError
+from vkops.runtime.protocol import DeviceInfo, Limits, Runtime
+
+NAMES = ("kompute", "vulkan")
+
+
+def installed() -> list[str]:
+    """The runtimes that can be used, the default first."""
+    return list(NAMES if importlib.util.find_spec("kp") else NAMES[1:])
+
+
+def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:
+    # Both are imported late, because importing them loads the Vulkan loader.
+    if name == "kompute":
+        from vkops.runtime.kompute import KomputeRuntime
+
+        return KomputeRuntime(info, limits)
+    if name == "vulkan":
+        from vkops.runtime.vulkan.runtime import VulkanRuntime
+
+        return VulkanRuntime(info, limits)
+    raise ArgumentError(f"runtime={name!r} is unknown; give one of {', '.join(NAMES)}")

@@ -1,0 +1,155 @@
+"""The runtime on Kompute's `kp`."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vkops.dtypes import Array
+from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from vkops.lru import Lru
+from vkops.runtime.interrupts import Uninterrupted
+from vkops.runtime.ledger import Ledger
+from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
+from vkops.runtime.spirv import specialise
+from vkops.runtime.vulkan import adapters
+
+_ALGORITHMS = 512
+
+
+def _import_kp() -> Any:
+    handlers = logging.root.handlers[:]
+    try:
+        import kp
+    except ImportError as error:
+        raise DeviceError(
+            f"the kompute runtime cannot import kp ({error});"
+            " run `pip install 'vkops[kompute]'`, or give runtime='vulkan'"
+        ) from error
+    logging.root.handlers[:] = handlers  # kp configures the root logger, which is the program's.
+    return kp
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if "DeviceLost" in str(error):
+            raise DeviceLostError(f"the device was lost ({error}); open a new Device") from error
+        exhausted = isinstance(error, MemoryError) or "OutOf" in str(error)
+        raise (OutOfMemoryError if exhausted else DeviceError)(f"Kompute: {error}") from error
+
+
+def _grid_class(groups: int) -> int:
+    """A power of four: each grid is a pipeline of its own, and shaders loop to make up the rest."""
+    return 1 << (groups.bit_length() - 1 & ~1)
+
+
+class KomputeRuntime:
+    """Python has no barrier in Kompute, so each dispatch is a submission with a wait on its fence.
+
+    kp only replays a sequence by waiting for it, so work is queued here and runs in `wait`.
+    """
+
+    name = "kompute"
+    has_images = False
+
+    def __init__(self, info: DeviceInfo, limits: Limits) -> None:
+        self._kp = _import_kp()
+        self.counters: Counter[str] = Counter()
+        self._unified = limits.unified_memory
+        self._clock = adapters.adapter(info).clock
+        self._ledger = Ledger()
+        self._algorithms: Lru[Resource] = Lru(_ALGORITHMS)
+        if adapters.adapter(info).is_portability_subset:
+            raise DeviceError(f"Kompute cannot open {info.name}; give runtime='vulkan'")
+        with _translated():
+            self._manager = self._kp.Manager(info.index)
+        if self._manager.get_device_properties()["device_name"] != info.name:
+            self._manager.destroy()
+            raise DeviceError(f"Kompute does not see {info.name}; give runtime='vulkan'")
+
+    def allocate(self, nbytes: int, memory: Memory) -> Block:
+        mapped = self._unified or memory is not Memory.DEVICE
+        kind = self._kp.TensorTypes.host if mapped else self._kp.TensorTypes.storage
+        with _translated():
+            tensor = self._manager.tensor_t(np.zeros(nbytes // 4, np.uint32), kind)
+        self.counters["allocations"] += 1
+        algorithms = self._algorithms
+
+        def destroy() -> None:
+            algorithms.discard_if(lambda key: id(tensor) in key[-1])
+            tensor.destroy()
+
+        block = Block(tensor, nbytes, tensor.data().view(np.uint8) if mapped else None)
+        return self._ledger.track(block, destroy)
+
+    def borrow(self, array: Array) -> None:
+        """Kompute cannot import memory."""
+
+    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
+        """Kompute's host memory is coherent."""
+
+    def image_needs(self, shape: ImageShape) -> NoReturn:
+        raise DeviceError("Kompute has no images; give runtime='vulkan'")
+
+    def image(self, block: Block, offset: int, shape: ImageShape) -> NoReturn:
+        self.image_needs(shape)
+
+    def _algorithm(self, command: Command, push: Array) -> Resource:
+        tensors = [resource.handle for resource in command.resources]
+        grid = _grid_class(command.groups)
+        key = command.kernel, grid, tuple(map(id, tensors))
+        if known := self._algorithms.get(key):
+            return known
+        no_constants = np.zeros(0, np.int32)  # A list would be taken for floats.
+        algorithm = self._manager.algorithm(
+            tensors, specialise(command.kernel), (grid, 1, 1), no_constants, push
+        )
+        self.counters["pipelines"] += 1
+        return self._algorithms.put(key, self._ledger.track(Resource(algorithm), algorithm.destroy))
+
+    def record(self, commands: Sequence[Command], timestamps: int = 0) -> Resource:
+        sequences: list[Any] = []
+        needed: list[object] = [commands]
+        recording = Resource((sequences, needed))
+        self._ledger.track(recording, lambda: [sequence.destroy() for sequence in sequences])
+        with _translated():
+            for command in commands:
+                push = np.frombuffer(command.push, np.int32)
+                algorithm = self._algorithm(command, push)
+                needed.append(algorithm)
+                sequences.append(self._manager.sequence(0, timestamps))
+                sequences[-1].record(self._kp.OpAlgoDispatch(algorithm.handle, push))
+        self.counters["recordings"] += 1
+        return recording
+
+    def submit(self, recording: Resource) -> deque[Any]:
+        return deque(recording.handle[0])
+
+    def wait(self, ticket: Any, seconds: float) -> bool:
+        if ticket and seconds:
+            with Uninterrupted(), _translated():
+                ticket[0].eval()
+                ticket.popleft()
+            self.counters["submissions"] += 1
+        return not ticket
+
+    def time(self, commands: Sequence[Command]) -> float:
+        recording = self.record(commands, timestamps=1)
+        with _translated():
+            stamps = [sequence.eval().get_timestamps() for sequence in recording.handle[0]]
+        return sum(self._clock.seconds(*pair) for pair in stamps)
+
+    def collect(self) -> int:
+        return self._ledger.collect()
+
+    def close(self) -> None:
+        self._ledger.close()
+        self._manager.destroy()

@@ -1,0 +1,65 @@
+"""Vulkan's C functions, with failures as vkops errors.
+
+The `vulkan` package's constants and struct makers are used as they are. Its function wrappers cost
+several times the calls that they wrap, so calls go to its `lib` directly.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
+
+INSTALL_HINT = (
+    "install your GPU's Vulkan driver and a loader (Debian and Ubuntu: `apt install libvulkan1"
+    " mesa-vulkan-drivers`, which also gives a software driver; macOS: the Vulkan SDK's MoltenVK)"
+)
+
+try:
+    import vulkan as vk
+    from vulkan._vulkan import ffi, lib
+except (ImportError, OSError) as error:
+    raise DeviceError(f"no Vulkan loader was found; {INSTALL_HINT}") from error
+
+__all__ = ["INSTALL_HINT", "NULL", "call", "create", "ffi", "lib", "listed", "queried", "vk"]
+
+NULL = ffi.NULL
+_EXHAUSTED = (
+    vk.VK_ERROR_OUT_OF_HOST_MEMORY,
+    vk.VK_ERROR_OUT_OF_DEVICE_MEMORY,
+    vk.VK_ERROR_TOO_MANY_OBJECTS,
+)
+
+
+def call(name: str, *arguments: Any) -> int:
+    result: int = getattr(lib, name)(*arguments) or 0
+    if result >= 0:
+        return result
+    if result == vk.VK_ERROR_DEVICE_LOST:
+        raise DeviceLostError(f"the device was lost in {name}; open a new vkops.Device")
+    reason = getattr(vk.exception_codes.get(result), "__name__", result)
+    raise (OutOfMemoryError if result in _EXHAUSTED else DeviceError)(f"{name} gave {reason}")
+
+
+def create(kind: str, parent: Any, **fields: Any) -> Any:
+    """Call `vkCreate<kind>` with a `Vk<kind>CreateInfo` of these fields."""
+    info, handle = getattr(vk, f"Vk{kind}CreateInfo")(**fields), ffi.new(f"Vk{kind}*")
+    parents = () if parent is None else (parent,)
+    call(f"vkCreate{kind}", *parents, ffi.addressof(info), NULL, handle)
+    return handle[0]
+
+
+def queried(kind: str, name: str, *arguments: Any) -> Any:
+    """The one value that a function writes through its last argument."""
+    value = ffi.new(f"{kind}*")
+    call(name, *arguments, value)
+    return value[0]
+
+
+def listed(kind: str, name: str, *arguments: Any) -> Any:
+    """The array that a function fills, after it has been asked for the count."""
+    count = ffi.new("uint32_t*")
+    call(name, *arguments, count, NULL)
+    values = ffi.new(f"{kind}[]", count[0])
+    call(name, *arguments, count, values)
+    return values

@@ -1,0 +1,172 @@
+"""Device memory, and the buffers and images that are bound to it."""
+
+from __future__ import annotations
+
+import mmap
+from collections import Counter
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.dtypes import Array
+from vkops.errors import DeviceError, OutOfMemoryError
+from vkops.runtime.ledger import Ledger
+from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource
+from vkops.runtime.vulkan.adapters import CACHED, COHERENT, DEVICE_LOCAL, UNIFIED, VISIBLE, Adapter
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+
+HOST_IMPORT = "VK_EXT_external_memory_host"
+WHOLE_SIZE = (1 << 64) - 1
+WHOLE_IMAGE = (vk.VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1)
+
+_HOST_POINTER = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+_FORMATS = {
+    8: vk.VK_FORMAT_R8G8B8A8_UINT,
+    16: vk.VK_FORMAT_R16G16B16A16_UINT,
+    32: vk.VK_FORMAT_R32G32B32A32_UINT,
+}
+# Property flags, the best first. The specification promises the last of each.
+_PREFERENCES = {
+    Memory.DEVICE: (DEVICE_LOCAL,),
+    Memory.IMAGE: (DEVICE_LOCAL,),
+    Memory.UPLOAD: (VISIBLE | COHERENT,),
+    Memory.READBACK: (VISIBLE | CACHED | COHERENT, VISIBLE | CACHED, VISIBLE | COHERENT),
+}
+
+
+class Allocation(NamedTuple):
+    memory: Any
+    buffer: Any
+    coherent: bool
+
+
+class Image(NamedTuple):
+    image: Any
+    view: Any
+    block: Block
+
+
+class Allocator:
+    def __init__(
+        self, device: Any, adapter: Adapter, limits: Limits, ledger: Ledger, counters: Counter[str]
+    ) -> None:
+        self._device, self._adapter, self._limits = device, adapter, limits
+        self._ledger, self._counters = ledger, counters
+        self._live = 0
+        self.image_requirements = lru_cache(256)(self._image_requirements)
+        # On a GPU, pinning an array's pages costs more than copying them.
+        in_place = adapter.info.kind == "software" and limits.unified_memory
+        self._borrows = in_place and HOST_IMPORT in adapter.extensions
+
+    def _memory_type(self, allowed: int, preferences: tuple[int, ...]) -> int:
+        # Drivers list a type before any that has more flags, so the first match is the plainest.
+        for wanted in preferences:
+            for index, flags in enumerate(self._adapter.memory_types):
+                if allowed >> index & 1 and flags & wanted == wanted:
+                    return index
+        raise DeviceError("the device has no memory type for this; set limits={'unified_memory': False}")
+
+    def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = None) -> Any:
+        if self._live >= self._adapter.most_allocations:
+            raise OutOfMemoryError(f"the driver allows only {self._live} allocations")
+        info = vk.VkMemoryAllocateInfo(pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind)
+        memory = queried("VkDeviceMemory", "vkAllocateMemory", self._device, ffi.addressof(info), NULL)
+        self._live += 1
+        cleanup.callback(self._free, memory)
+        return memory
+
+    def _free(self, memory: Any) -> None:
+        self._live -= 1
+        lib.vkFreeMemory(self._device, memory, NULL)
+
+    def _buffer(self, cleanup: ExitStack, nbytes: int, chain: Any = None) -> tuple[Any, Any]:
+        usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+        buffer = create("Buffer", self._device, pNext=chain, size=nbytes, usage=usage)
+        cleanup.callback(lib.vkDestroyBuffer, self._device, buffer, NULL)
+        needs = queried("VkMemoryRequirements", "vkGetBufferMemoryRequirements", self._device, buffer)
+        return buffer, needs
+
+    def allocate(self, nbytes: int, purpose: Memory) -> Block:
+        unified = purpose is Memory.DEVICE and self._limits.unified_memory
+        preferences = (UNIFIED,) if unified else _PREFERENCES[purpose]
+        with ExitStack() as cleanup:
+            if purpose is Memory.IMAGE:
+                # Colour images of one tiling and usage all take the same memory types.
+                allowed = self.image_requirements(ImageShape(1, 1, 1, 32)).memoryTypeBits
+                memory = self._memory(cleanup, nbytes, self._memory_type(allowed, preferences))
+                block = Block(Allocation(memory, None, True), nbytes)
+            else:
+                buffer, needs = self._buffer(cleanup, nbytes)
+                kind = self._memory_type(needs.memoryTypeBits, preferences)
+                memory = self._memory(cleanup, needs.size, kind)
+                call("vkBindBufferMemory", self._device, buffer, memory, 0)
+                coherent = bool(self._adapter.memory_types[kind] & COHERENT)
+                block = Block(Allocation(memory, buffer, coherent), nbytes)
+                if preferences[0] & VISIBLE:
+                    start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
+                    block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
+            self._counters["allocations"] += 1
+            return self._ledger.track(block, cleanup.pop_all().close)
+
+    def borrow(self, array: Array) -> tuple[Block, int] | None:
+        address = array.ctypes.data
+        offset = address % mmap.PAGESIZE
+        nbytes = -(-(offset + array.nbytes) // mmap.PAGESIZE) * mmap.PAGESIZE
+        if not self._borrows or offset % 16 or nbytes > self._limits.binding_bytes:
+            return None
+        external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=_HOST_POINTER)
+        imported = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_POINTER)
+        imported.pHostPointer = ffi.cast("void*", address - offset)
+        with ExitStack() as cleanup:
+            try:
+                buffer, needs = self._buffer(cleanup, nbytes, external)
+                kind = self._memory_type(needs.memoryTypeBits, (UNIFIED,))
+                memory = self._memory(cleanup, nbytes, kind, imported)
+                call("vkBindBufferMemory", self._device, buffer, memory, 0)
+            except DeviceError:  # Copying still works.
+                return None
+            block = Block(Allocation(memory, buffer, True), nbytes, borrowed=array)
+            return self._ledger.track(block, cleanup.pop_all().close), offset
+
+    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
+        if not block.handle.coherent:
+            size = -(-nbytes // ALIGNMENT) * ALIGNMENT
+            span = vk.VkMappedMemoryRange(memory=block.handle.memory, offset=offset, size=size)
+            call("vkInvalidateMappedMemoryRanges", self._device, 1, ffi.addressof(span))
+
+    def _unbound_image(self, cleanup: ExitStack, shape: ImageShape) -> tuple[Any, Any]:
+        image = create(
+            "Image",
+            self._device,
+            imageType=vk.VK_IMAGE_TYPE_3D,
+            format=_FORMATS[shape.bits],
+            extent=shape[:3],
+            mipLevels=1,
+            arrayLayers=1,
+            samples=vk.VK_SAMPLE_COUNT_1_BIT,
+            usage=vk.VK_IMAGE_USAGE_STORAGE_BIT | vk.VK_IMAGE_USAGE_SAMPLED_BIT,
+        )
+        cleanup.callback(lib.vkDestroyImage, self._device, image, NULL)
+        needs = queried("VkMemoryRequirements", "vkGetImageMemoryRequirements", self._device, image)
+        return image, needs
+
+    def _image_requirements(self, shape: ImageShape) -> Any:
+        with ExitStack() as cleanup:
+            return self._unbound_image(cleanup, shape)[1]
+
+    def image(self, block: Block, offset: int, shape: ImageShape) -> Resource:
+        with ExitStack() as cleanup:
+            image, _ = self._unbound_image(cleanup, shape)
+            call("vkBindImageMemory", self._device, image, block.handle.memory, offset)
+            view = create(
+                "ImageView",
+                self._device,
+                image=image,
+                viewType=vk.VK_IMAGE_VIEW_TYPE_3D,
+                format=_FORMATS[shape.bits],
+                subresourceRange=WHOLE_IMAGE,
+            )
+            cleanup.callback(lib.vkDestroyImageView, self._device, view, NULL)
+            return self._ledger.track(Resource(Image(image, view, block)), cleanup.pop_all().close)

@@ -1,0 +1,107 @@
+"""Builds pipelines, and keeps them in memory and in the driver's cache on disk."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from vkops.errors import DeviceError
+from vkops.files import CacheFile
+from vkops.lru import Lru
+from vkops.manifest import Kernel
+from vkops.runtime.ledger import Ledger
+from vkops.runtime.protocol import DeviceInfo
+from vkops.runtime.spirv import specialise
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+
+COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+DESCRIPTOR_TYPES = {
+    "buffer": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    "texture": vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    "image": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+}
+_PUSH_BYTES = 128
+_PIPELINES = 512
+_CACHE_VERSION = 1
+_LARGEST_CACHE = 64 << 20
+
+
+class Signature(NamedTuple):
+    descriptors: tuple[str, ...]
+    set_layout: Any
+    layout: Any
+
+
+@dataclass(eq=False)
+class Pipeline:
+    handle: Any
+    signature: Signature
+
+
+class Pipelines:
+    def __init__(self, device: Any, info: DeviceInfo, ledger: Ledger, counters: Counter[str]) -> None:
+        self._device, self._ledger, self._counters = device, ledger, counters
+        self._built: Lru[Pipeline] = Lru(_PIPELINES)
+        self._signatures: dict[tuple[str, ...], Signature] = {}
+        self._sampler = self._lasting("Sampler")
+        self._file = CacheFile(f"pipelines-{info.driver_id}", _CACHE_VERSION)
+        self._stored = self._file.read()
+        self._cache = self._lasting(
+            "PipelineCache",
+            initialDataSize=len(self._stored),
+            pInitialData=ffi.from_buffer(self._stored),
+        )
+
+    def _lasting(self, kind: str, **fields: Any) -> Any:
+        handle = create(kind, self._device, **fields)
+        self._ledger.track(self, partial(getattr(lib, f"vkDestroy{kind}"), self._device, handle, NULL))
+        return handle
+
+    def _signature(self, descriptors: tuple[str, ...]) -> Signature:
+        if descriptors not in self._signatures:
+            bindings = [
+                vk.VkDescriptorSetLayoutBinding(
+                    index,
+                    DESCRIPTOR_TYPES[kind],
+                    1,
+                    COMPUTE,
+                    [self._sampler] if kind == "texture" else None,
+                )
+                for index, kind in enumerate(descriptors)
+            ]
+            set_layout = self._lasting("DescriptorSetLayout", pBindings=bindings)
+            push = vk.VkPushConstantRange(COMPUTE, 0, _PUSH_BYTES)
+            layout = self._lasting("PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=[push])
+            self._signatures[descriptors] = Signature(descriptors, set_layout, layout)
+        return self._signatures[descriptors]
+
+    def get(self, kernel: Kernel) -> Pipeline:
+        return self._built.get(kernel) or self._built.put(kernel, self._build(kernel))
+
+    def _build(self, kernel: Kernel) -> Pipeline:
+        signature, code = self._signature(kernel.descriptors), specialise(kernel)
+        module = create("ShaderModule", self._device, codeSize=len(code), pCode=code)
+        try:
+            # In a variable, because a struct nested by value does not keep its strings alive.
+            stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")
+            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=signature.layout)
+            arguments = self._device, self._cache, 1, ffi.addressof(info), NULL
+            handle = queried("VkPipeline", "vkCreateComputePipelines", *arguments)
+        finally:
+            lib.vkDestroyShaderModule(self._device, module, NULL)
+        self._counters["pipelines"] += 1
+        destroy = partial(lib.vkDestroyPipeline, self._device, handle, NULL)
+        return self._ledger.track(Pipeline(handle, signature), destroy)
+
+    def save(self) -> None:
+        with suppress(OSError, DeviceError):  # A cache that cannot be written only costs time.
+            size = ffi.new("size_t*")
+            call("vkGetPipelineCacheData", self._device, self._cache, size, NULL)
+            data = ffi.new("char[]", size[0])
+            call("vkGetPipelineCacheData", self._device, self._cache, size, data)
+            payload = ffi.buffer(data, size[0])[:] if size[0] <= _LARGEST_CACHE else b""
+            if payload != self._stored:
+                self._file.write(payload)

@@ -1,0 +1,123 @@
+"""Turns commands into a command buffer, with its descriptor sets and barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from vkops.runtime.ledger import Ledger
+from vkops.runtime.protocol import Command, Resource
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+from vkops.runtime.vulkan.memory import WHOLE_IMAGE, WHOLE_SIZE
+from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
+
+_SHADERS = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+_WRITE = vk.VK_ACCESS_SHADER_WRITE_BIT
+_READ_WRITE = vk.VK_ACCESS_SHADER_READ_BIT | _WRITE
+_BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+_GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
+_ANY_FAMILY = 0xFFFFFFFF
+
+_AFTER_SHADERS = vk.VkMemoryBarrier(srcAccessMask=_WRITE, dstAccessMask=_READ_WRITE)
+_BEFORE_HOST = vk.VkMemoryBarrier(srcAccessMask=_WRITE, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT)
+_BEGIN = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
+
+
+class Recording(NamedTuple):
+    buffers: Any  # An array of one command buffer.
+    needed: object  # All that must outlive it.
+
+
+def _opening(image: Resource) -> dict[str, Any]:
+    """Images share memory over time, so each is taken from the undefined layout when it is written."""
+    return {
+        "sType": vk.VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
+        "srcAccessMask": _WRITE,
+        "dstAccessMask": _READ_WRITE,
+        "oldLayout": vk.VK_IMAGE_LAYOUT_UNDEFINED,
+        "newLayout": _GENERAL,
+        "srcQueueFamilyIndex": _ANY_FAMILY,
+        "dstQueueFamilyIndex": _ANY_FAMILY,
+        "image": image.handle.image,
+        "subresourceRange": WHOLE_IMAGE,
+    }
+
+
+class Recorder:
+    def __init__(self, device: Any, family: int, pipelines: Pipelines, ledger: Ledger) -> None:
+        self._device, self._pipelines, self._ledger = device, pipelines, ledger
+        self._pool = create("CommandPool", device, queueFamilyIndex=family)
+        ledger.track(self, partial(lib.vkDestroyCommandPool, device, self._pool, NULL))
+        self._one_buffer = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
+
+    def _descriptor_pool(self, sets: int, descriptors: int) -> Any:
+        sizes = ffi.new("VkDescriptorPoolSize[]", [(t, descriptors) for t in DESCRIPTOR_TYPES.values()])
+        fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, NULL, 0, sets, len(sizes), sizes
+        info = ffi.new("VkDescriptorPoolCreateInfo*", fields)
+        return queried("VkDescriptorPool", "vkCreateDescriptorPool", self._device, info, NULL)
+
+    def _descriptor_set(self, pool: Any, signature: Signature, resources: Sequence[Resource]) -> Any:
+        layouts = ffi.new("VkDescriptorSetLayout[]", [signature.set_layout])
+        fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL, pool, 1, layouts
+        info, sets = ffi.new("VkDescriptorSetAllocateInfo*", fields), ffi.new("VkDescriptorSet[1]")
+        call("vkAllocateDescriptorSets", self._device, info, sets)
+        writes = []
+        for binding, (kind, resource) in enumerate(zip(signature.descriptors, resources, strict=True)):
+            image = buffer = NULL
+            if kind == "buffer":
+                buffer = ffi.new("VkDescriptorBufferInfo*", (resource.handle.buffer, 0, WHOLE_SIZE))
+            else:
+                image = ffi.new("VkDescriptorImageInfo*", (NULL, resource.handle.view, _GENERAL))
+            head = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, NULL, sets[0], binding, 0, 1
+            writes.append((*head, DESCRIPTOR_TYPES[kind], image, buffer))
+        lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
+        return sets
+
+    def record(self, commands: Sequence[Command], queries: Any = None) -> Resource:
+        """With a query pool, its first two timestamps are taken around the commands."""
+        pipelines = {kernel: self._pipelines.get(kernel) for kernel in {c.kernel for c in commands}}
+        buffers = ffi.new("VkCommandBuffer[1]")
+        recording = Resource(Recording(buffers, (commands, pipelines)))
+        bound = {(pipelines[command.kernel], command.resources) for command in commands}
+        pool = self._descriptor_pool(len(bound), sum(len(resources) for _, resources in bound))
+        self._ledger.track(recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL))
+        sets = {key: self._descriptor_set(pool, key[0].signature, key[1]) for key in bound}
+        call("vkAllocateCommandBuffers", self._device, ffi.addressof(self._one_buffer), buffers)
+        self._ledger.track(recording, partial(lib.vkFreeCommandBuffers, self._device, self._pool, 1, buffers))
+
+        buffer = buffers[0]
+        call("vkBeginCommandBuffer", buffer, ffi.addressof(_BEGIN))
+        if queries:
+            lib.vkCmdResetQueryPool(buffer, queries, 0, 2)
+            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, queries, 0)
+        _dispatch_all(buffer, commands, pipelines, sets)
+        if queries:
+            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 1)
+        host, barrier = vk.VK_PIPELINE_STAGE_HOST_BIT, ffi.addressof(_BEFORE_HOST)
+        lib.vkCmdPipelineBarrier(buffer, _SHADERS, host, 0, 1, barrier, 0, NULL, 0, NULL)
+        call("vkEndCommandBuffer", buffer)
+        return recording
+
+
+def _dispatch_all(
+    buffer: Any, commands: Sequence[Command], pipelines: dict[Any, Pipeline], sets: dict[Any, Any]
+) -> None:
+    barrier, current, current_set = ffi.addressof(_AFTER_SHADERS), None, None
+    for kernel, resources, push, groups, opens_images in commands:
+        pipeline = pipelines[kernel]
+        kinds, _, layout = pipeline.signature
+        images = []
+        if opens_images:
+            images = [_opening(r) for kind, r in zip(kinds, resources, strict=True) if kind == "image"]
+        # The first one orders this recording after earlier submissions.
+        lib.vkCmdPipelineBarrier(
+            buffer, _SHADERS, _SHADERS, 0, 1, barrier, 0, NULL, len(images), images or NULL
+        )
+        if pipeline is not current:
+            lib.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
+        if (wanted := sets[pipeline, resources]) is not current_set:
+            lib.vkCmdBindDescriptorSets(buffer, _BIND_POINT, layout, 0, 1, wanted, 0, NULL)
+        current, current_set = pipeline, wanted
+        lib.vkCmdPushConstants(buffer, layout, COMPUTE, 0, len(push), push)
+        lib.vkCmdDispatch(buffer, groups, 1, 1)
