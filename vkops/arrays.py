@@ -24,6 +24,11 @@ def is_array_like(value: Any) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
+def is_torch(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
 def as_array(name: str, value: Any) -> Array:
     """A NumPy view of anything that offers DLPack or `__array__` on the CPU."""
     if type(value) is np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from vkops.errors import ArgumentTypeError
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
-DType: TypeAlias = "np.dtype[Any]"
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT32 = np.dtype("float32")

@@ -17,9 +17,6 @@ class Lru(Generic[T]):
         self._weight = 0
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def get(self, key: Hashable) -> T | None:
         entry = self._entries.get(key)
         if entry is None:

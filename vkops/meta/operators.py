@@ -27,6 +27,11 @@ class Operator:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.meta)
 
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """How errors name the operands."""
+        return tuple(f"{self.name}: {operand}" for operand in self.operands)
+
     @property
     def doc(self) -> str:
         return inspect.getdoc(self.meta.func) or ""

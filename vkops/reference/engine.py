@@ -17,10 +17,7 @@ def call(
     out: Any,
 ) -> Any:
     name = operator.name
-    inputs = [
-        arrays.as_array(f"{name}: {label}", value)
-        for label, value in zip(operator.operands, operands, strict=True)
-    ]
+    inputs = list(map(arrays.as_array, operator.labels, operands))
     described = [arrays.operand_of(array) for array in inputs]
     spec = operator.describe(described, args, kwargs)
     outs = () if out is None else arrays.unpack_out(name, out, len(spec.results))

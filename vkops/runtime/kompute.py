@@ -76,7 +76,7 @@ class KomputeRuntime:
             raise DeviceError(f"Kompute does not see {info.name}; give runtime='vulkan'")
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
-        mapped = self._unified or memory is not Memory.DEVICE
+        mapped = self._unified or memory in (Memory.UPLOAD, Memory.READBACK)
         kind = self._kp.TensorTypes.host if mapped else self._kp.TensorTypes.storage
         with _translated():
             tensor = self._manager.tensor_t(np.zeros(nbytes // 4, np.uint32), kind)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from vkops.dtypes import Array
@@ -38,8 +38,9 @@ class DeviceInfo:
     limits: Limits
 
 
-class Memory(enum.Enum):
+class Memory(enum.IntEnum):
     DEVICE = enum.auto()  # Mapped too, on unified memory.
+    TABLE = enum.auto()  # The same memory, apart, so that small things do not pin large blocks.
     IMAGE = enum.auto()
     UPLOAD = enum.auto()
     READBACK = enum.auto()
@@ -50,6 +51,7 @@ class Resource:
     """A runtime's object. It is destroyed once nothing refers to it."""
 
     handle: Any
+    borrowed: Array | None = field(default=None, kw_only=True)  # The caller's array, if it is that.
 
 
 @dataclass(eq=False)
@@ -58,7 +60,6 @@ class Block(Resource):
 
     nbytes: int
     mapped: Array | None = None
-    borrowed: Array | None = None  # The caller's array, if the memory is theirs.
 
 
 class ImageShape(NamedTuple):

@@ -30,6 +30,7 @@ _FORMATS = {
 # Property flags, the best first. The specification promises the last of each.
 _PREFERENCES = {
     Memory.DEVICE: (DEVICE_LOCAL,),
+    Memory.TABLE: (DEVICE_LOCAL,),
     Memory.IMAGE: (DEVICE_LOCAL,),
     Memory.UPLOAD: (VISIBLE | COHERENT,),
     Memory.READBACK: (VISIBLE | CACHED | COHERENT, VISIBLE | CACHED, VISIBLE | COHERENT),
@@ -89,7 +90,7 @@ class Allocator:
         return buffer, needs
 
     def allocate(self, nbytes: int, purpose: Memory) -> Block:
-        unified = purpose is Memory.DEVICE and self._limits.unified_memory
+        unified = purpose in (Memory.DEVICE, Memory.TABLE) and self._limits.unified_memory
         preferences = (UNIFIED,) if unified else _PREFERENCES[purpose]
         with ExitStack() as cleanup:
             if purpose is Memory.IMAGE:
@@ -120,6 +121,7 @@ class Allocator:
         imported = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_POINTER)
         imported.pHostPointer = ffi.cast("void*", address - offset)
         with ExitStack() as cleanup:
+            cleanup.callback(id, array)  # The pages have to outlive their import.
             try:
                 buffer, needs = self._buffer(cleanup, nbytes, external)
                 kind = self._memory_type(needs.memoryTypeBits, (UNIFIED,))

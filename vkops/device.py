@@ -1,0 +1,175 @@
+"""Choosing and opening a device."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from vkops import runtime as runtimes
+from vkops.dispatch.dispatcher import Dispatcher, enter_driver
+from vkops.dispatch.executor import Executor
+from vkops.dispatch.plan import CACHE_BYTES
+from vkops.dispatch.pool import MemoryUse
+from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
+from vkops.lru import Lru
+from vkops.ops import tuning
+from vkops.runtime.protocol import DeviceInfo, Limits
+
+_PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
+_COUNTERS = ("allocations", "pipelines", "recordings", "submissions")
+_LEAST = {"binding_bytes": 4096, "memory_bytes": 4096, "stream_bytes": 16384}
+
+_entered: ContextVar[tuple[Device, ...]] = ContextVar("vkops.device", default=())
+_opening = threading.RLock()
+_default: Device | None = None
+
+
+def devices() -> list[DeviceInfo]:
+    """The machine's Vulkan devices. Raises an error that says what to install if there is none."""
+    enter_driver()
+    with _opening:
+        from vkops.runtime.vulkan.adapters import adapters  # This loads the Vulkan loader.
+
+        return [adapter.info for adapter in adapters()]
+
+
+def _choose(which: int | str | None) -> DeviceInfo:
+    name = "which"
+    if which is None:
+        name, which = "VKOPS_DEVICE", os.environ.get("VKOPS_DEVICE") or None
+    if isinstance(which, bool) or not (which is None or isinstance(which, (numbers.Integral, str))):
+        raise ArgumentTypeError(f"which={which!r}; give a device's index, or part of its name")
+    found = matches = devices()
+    if which is not None:
+        # Mesa's lavapipe calls itself llvmpipe.
+        text = str(which).lower().replace("lavapipe", "llvmpipe")
+        by_index = not isinstance(which, str) or (text.isdigit() and len(text) <= 2)
+        matches = [d for d in found if (text == str(d.index) if by_index else text in d.name.lower())]
+    if not matches:
+        listed = ", ".join(f"{info.index} ({info.name})" for info in found)
+        raise DeviceError(
+            f"{name}={which!r} matches no device; give one of {listed}, or install that device's driver"
+        )
+    return min(matches, key=lambda info: _PREFERENCE.index(info.kind))
+
+
+def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
+    own = dataclasses.asdict(limits)
+    for name, value in changes.items():
+        if name not in own:
+            raise ArgumentError(f"limits holds {name!r}; give any of {', '.join(own)}")
+        least = 0 if name == "unified_memory" else _LEAST.get(name, 1)
+        most = 1 << 62 if name in ("stream_bytes", "dispatch_work") else int(own[name])
+        if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+            raise ArgumentError(f"limits holds {name}={value!r}; give an integer from {least} to {most}")
+        own[name] = type(own[name])(value)
+    own["stream_bytes"] = min(own["stream_bytes"], own["memory_bytes"])
+    return Limits(**own)
+
+
+class Device:
+    """An open Vulkan device, with its own memory pool and queue. Threads may share one.
+
+    `which` is an index or part of a name, and `runtime` is "kompute" or "vulkan". They default to
+    `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device and to Kompute if it is installed.
+    `limits` overrides fields of `.limits`. `with device:` makes it this thread's current device.
+    """
+
+    def __init__(
+        self,
+        which: int | str | None = None,
+        *,
+        runtime: str | None = None,
+        limits: Mapping[str, int] | None = None,
+    ) -> None:
+        self.info = _choose(which)
+        self.limits = _lowered(self.info.limits, limits or {})
+        self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.installed()[0]
+        tiles = tuning.load(self.info).within(self.limits.workgroup_size)
+        with _opening:
+            opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
+        self._dispatcher = Dispatcher(Executor(opened, self.limits, tiles))
+        self._calls: Lru[Any] = Lru(CACHE_BYTES)
+        weakref.finalize(self, self._dispatcher.close)
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    def __repr__(self) -> str:
+        return f"vkops.Device({self.name!r}, runtime={self.runtime!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentTypeError(f"{self} cannot be pickled; let each process open its own")
+
+    def __enter__(self) -> Device:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    def synchronize(self) -> None:
+        """Wait until all queued work is done."""
+        self._dispatcher.guarded(lambda executor: executor.stream.drain())
+
+    def memory(self) -> MemoryUse:
+        """The bytes `in_use`, and those `cached` for later calls."""
+        return self._dispatcher.guarded(lambda executor: executor.pool.use())
+
+    def empty_cache(self) -> None:
+        """Wait, and give cached memory back to the driver."""
+        self._dispatcher.guarded(lambda executor: executor.pool.empty())
+
+    def counters(self) -> dict[str, int]:
+        """Allocations, pipelines, recordings and submissions so far, and the live driver objects."""
+        return self._dispatcher.guarded(
+            lambda executor: {name: executor.runtime.counters[name] for name in _COUNTERS}
+            | {"objects": executor.runtime.collect()}
+        )
+
+    def close(self) -> None:
+        """Free everything now, and not when the last reference goes. Its Tensors become unusable."""
+        self._dispatcher.close()
+
+
+def current_if_open() -> Device | None:
+    if entered := _entered.get():
+        return entered[-1]
+    if _default and not (_default._dispatcher.is_closed or _default._dispatcher.is_lost):
+        return _default
+    return None
+
+
+def current_device() -> Device:
+    """The device of the innermost `with`, or else the default one, which this opens if need be."""
+    global _default
+    enter_driver()
+    with _opening:
+        if (device := current_if_open()) is None:
+            device = _default = Device()
+        return device
+
+
+def synchronize() -> None:
+    """Wait until all queued work on the current device is done."""
+    if device := current_if_open():
+        device.synchronize()
+
+
+def common_device(operator: str, owners: Iterable[Device]) -> Device | None:
+    found = None
+    for device in owners:
+        if found not in (None, device):
+            raise ArgumentError(
+                f"{operator}: the Tensors are on two devices, {found} and {device};"
+                " move one with vkops.tensor(t, device=...)"
+            )
+        found = device
+    return found

@@ -1,0 +1,150 @@
+"""The one path from a plan to a runtime."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from vkops.dispatch.executor import Executor
+from vkops.dispatch.pieces import Piece, Stored
+from vkops.dispatch.plan import Plan
+from vkops.dispatch.splitter import Splitter
+from vkops.dtypes import Array
+from vkops.errors import DeviceError, DeviceLostError
+
+T = TypeVar("T")
+Operands = Sequence[Array | Stored]
+Targets = Sequence[Array | Stored | None]  # An array to fill, or else device memory to reuse.
+
+
+class _Process:
+    has_opened = False
+    is_forked = False
+
+    @classmethod
+    def on_fork(cls) -> None:
+        cls.is_forked = cls.has_opened
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Process.on_fork)
+
+
+def enter_driver() -> None:
+    """A driver's threads and locks do not survive a fork, so a child that used them would hang."""
+    if _Process.is_forked:
+        raise DeviceError(
+            "this process was forked after Vulkan was opened, and cannot use it;"
+            " start workers with multiprocessing.get_context('spawn')"
+        )
+    _Process.has_opened = True
+
+
+class Dispatcher:
+    """Callers hold `locked()` around every other use."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._lock = threading.RLock()
+        self.is_closed = self.is_lost = False
+
+    def locked(self) -> threading.RLock:
+        enter_driver()
+        return self._lock
+
+    @property
+    def executor(self) -> Executor:
+        if self.is_closed:
+            raise DeviceError("the device is closed, and its Tensors are gone; open a new Device")
+        if self.is_lost:
+            raise DeviceLostError("the device was lost, and its Tensors with it; open a new Device")
+        return self._executor
+
+    def guarded(self, action: Callable[[Executor], T]) -> T:
+        with self.locked():
+            try:
+                return action(self.executor)
+            except DeviceLostError:
+                self.is_lost = True
+                raise
+
+    def run(
+        self, plan: Plan, operands: Operands, targets: Targets, *, replayable: bool = False
+    ) -> Sequence[Array | Stored]:
+        """A `replayable` run is a submission of its own, on none of the caller's memory."""
+        executor = self.executor
+        stream = executor.stream
+        mark = stream.serial, len(stream.pending)
+        try:
+            if replayable:
+                stream.flush()
+            if plan.is_whole:
+                results = _run_whole(executor, plan, operands, targets, not replayable)
+            else:
+                _check_room(executor, plan)
+                results = Splitter(executor, plan.program, operands).run(targets)
+            stream.flush() if replayable else stream.flush_if_due()
+        except DeviceLostError:
+            self.is_lost = True
+            raise
+        except BaseException:
+            stream.abandon(*mark)
+            executor.pool.tables.clear()  # One may have been on its way to the device.
+            if True in plan.on_host:
+                stream.drain()  # The device may be working in the caller's arrays.
+            raise
+        if True in plan.on_host:
+            executor.runtime.collect()
+        return results
+
+    def close(self) -> None:
+        if _Process.is_forked:
+            return
+        with self._lock:
+            if not self.is_closed:
+                self.is_closed = True
+                self._executor.runtime.close()
+
+
+def _check_room(executor: Executor, plan: Plan) -> None:
+    on_host = plan.on_host[len(plan.program.inputs) :]
+    kept = sum(need.nbytes for need, leaves in zip(plan.needs, on_host, strict=True) if not leaves)
+    if kept > executor.limits.memory_bytes:
+        raise executor.pool.exhausted(kept)
+
+
+def _run_whole(
+    executor: Executor, plan: Plan, operands: Operands, targets: Targets, may_borrow: bool
+) -> Sequence[Array | Stored]:
+    _, inputs, outputs = plan.program
+    pieces: list[Piece] = []
+    for value, operand in zip(inputs, operands, strict=True):
+        if isinstance(operand, np.ndarray):
+            borrowed = may_borrow and value not in outputs and executor.borrow(operand, value.form)
+            operand = borrowed or executor.upload(operand, value.form)
+        assert isinstance(operand, Piece)
+        pieces.append(operand)
+    for value, need, target in zip(outputs, plan.needs, targets, strict=True):
+        if value in inputs:
+            pieces.append(pieces[inputs.index(value)])
+        elif isinstance(target, Piece):
+            pieces.append(executor.allocate(value.form, target))
+        else:
+            borrowed = may_borrow and isinstance(target, np.ndarray) and executor.borrow(target, value.form)
+            pieces.append(borrowed or executor.place(value.form, executor.pool.lease(need)))
+    plan.enqueue(executor, pieces)
+    results = pieces[len(inputs) :]
+    if True not in plan.on_host:
+        return results
+    pairs = list(zip(results, targets, strict=True))
+    executor.finish_downloads(
+        [executor.start_download(piece, target) for piece, target in pairs if isinstance(target, np.ndarray)]
+    )
+    for piece in pieces:
+        if piece.resource.borrowed is not None:  # The caller may change it once the call returns.
+            executor.stream.wait(piece.lease.last_use)
+    return [target if isinstance(target, np.ndarray) else piece for piece, target in pairs]

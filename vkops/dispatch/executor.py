@@ -1,0 +1,125 @@
+"""Puts pieces on the device, runs steps on them, and brings them back."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vkops.dispatch.pieces import BASE_UNIT, Piece
+from vkops.dispatch.pool import Lease, Need, Pool
+from vkops.dispatch.steps import Step, steps
+from vkops.dispatch.stream import Stream
+from vkops.dtypes import UINT8, Array
+from vkops.ops import copying
+from vkops.ops.forms import Form
+from vkops.ops.stages import TABLE, Launch
+from vkops.ops.tuning import Tuning
+from vkops.runtime.protocol import ALIGNMENT, Command, Limits, Memory, Runtime
+
+_BORROWED_FROM = 256 << 10  # A smaller array is copied in less time than it is imported.
+
+
+def _view(piece: Piece) -> Array:
+    form, mapped = piece.form, piece.lease.block.mapped
+    assert mapped is not None
+    flat = mapped[piece.base * BASE_UNIT :][: form.nbytes].view(form.dtype)
+    return form.arranged(flat)
+
+
+class Download(NamedTuple):
+    piece: Piece
+    target: Array
+
+
+class Executor:
+    def __init__(self, runtime: Runtime, limits: Limits, tuning: Tuning) -> None:
+        self.runtime, self.limits, self.tuning = runtime, limits, tuning
+        self.stream = Stream(runtime, limits.dispatch_work)
+        self.pool = Pool(runtime, self.stream, limits)
+
+    def need(self, form: Form) -> Need:
+        nbytes = form.nbytes
+        if form.layout != "texture" or not nbytes:
+            return Need(Memory.DEVICE, nbytes)
+        nbytes, alignment = self.runtime.image_needs(form.image_shape)
+        return Need(Memory.IMAGE, nbytes, max(alignment, ALIGNMENT))
+
+    def place(self, form: Form, lease: Lease) -> Piece:
+        if form.layout == "texture" and form.nbytes:
+            return Piece(form, lease, self.pool.image(lease, form.image_shape), 0)
+        return Piece.at(form, lease)
+
+    def allocate(self, form: Form, reused: Piece | None = None) -> Piece:
+        need = self.need(form)
+        fits = reused is not None and (reused.lease.meets(need) or not need.nbytes)
+        return self.place(form, reused.lease if reused and fits else self.pool.lease(need))
+
+    def enqueue(self, planned: Iterable[Step], pieces: Sequence[Piece]) -> None:
+        for kernel, slots, packing, tail, groups, work, opens_images, data in planned:
+            table = self._table(data) if data else pieces[0]
+            bound = [table if slot == TABLE else pieces[slot] for slot in slots]
+            serial = self.stream.make_room(work)
+            _, leases, resources, bases = zip(*bound, strict=True)
+            for lease in leases:
+                lease.last_use = serial
+            push = struct.pack(packing, *bases) + tail
+            self.stream.pending.append(Command(kernel, resources, push, groups, opens_images))
+
+    def launch(self, launch: Launch, *pieces: Piece) -> None:
+        self.enqueue(steps(launch, range(len(pieces)), self.limits), pieces)
+
+    def copy(self, source: Piece, target: Piece) -> None:
+        self.launch(copying.copy(source.form, self.tuning), source, target)
+
+    def _table(self, data: bytes) -> Piece:
+        form = Form((1, len(data)), UINT8, "planar", False)
+        if (lease := self.pool.tables.get(data)) is None:
+            lease = self.upload(np.frombuffer(data, UINT8), form, Memory.TABLE).lease
+            self.pool.tables.put(data, lease, lease.nbytes)
+        return Piece.at(form, lease)
+
+    def reserve_tables(self) -> None:
+        """A graph may need its first table only at some later shape, which should allocate nothing."""
+        self._table(bytes(BASE_UNIT))
+
+    def borrow(self, array: Array, form: Form) -> Piece | None:
+        """The array's own memory as a piece, if it is in that form and the device can use it."""
+        if array.nbytes < _BORROWED_FROM or array.dtype != form.dtype:
+            return None
+        if not array.transpose(form.order).flags.c_contiguous:
+            return None
+        found = self.runtime.borrow(array)
+        return found and Piece.at(form, Lease(Memory.DEVICE, *found, array.nbytes, None))
+
+    def upload(self, array: Array, form: Form, memory: Memory = Memory.DEVICE) -> Piece:
+        landing = piece = Piece.at(form, self.pool.lease(Need(memory, form.nbytes)))
+        if not self.limits.unified_memory:
+            landing = Piece.at(form, self.pool.lease(Need(Memory.UPLOAD, form.nbytes)))
+        if array.dtype == form.dtype:
+            _view(landing)[...] = array
+        else:
+            with np.errstate(all="ignore"):  # A float64 may narrow to infinity.
+                _view(landing)[...] = array
+        if landing is not piece:
+            self.copy(landing, piece)
+        return piece
+
+    def start_download(self, piece: Piece, target: Array) -> Download:
+        if self.limits.unified_memory:
+            return Download(piece, target)
+        landing = Piece.at(piece.form, self.pool.lease(Need(Memory.READBACK, piece.form.nbytes)))
+        self.copy(piece, landing)
+        return Download(landing, target)
+
+    def finish_downloads(self, downloads: Sequence[Download]) -> None:
+        """No target is written until the device has finished with them all."""
+        for piece, _ in downloads:
+            self.stream.wait(piece.lease.last_use)
+        for piece, target in downloads:
+            lease = piece.lease
+            if lease.block.borrowed is not target:
+                self.runtime.invalidate(lease.block, lease.offset, lease.nbytes)
+                target[...] = _view(piece)

@@ -1,0 +1,86 @@
+"""Everything about running a program that does not depend on where its tensors are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from vkops.dispatch.executor import Executor
+from vkops.dispatch.pieces import Piece
+from vkops.dispatch.pool import Need
+from vkops.dispatch.steps import Step, steps
+from vkops.ops.forms import Region
+from vkops.ops.stages import Program, Value
+from vkops.runtime.protocol import Limits
+
+CACHE_BYTES = 32 << 20
+_LEAST_WEIGHT = 64 << 10
+
+
+def part_bytes(limits: Limits) -> int:
+    """The size of the parts that a large job is done in. A dozen can be alive at once."""
+    return min(limits.binding_bytes // 4, limits.stream_bytes // 16)
+
+
+def _share(program: Program, executor: Executor) -> tuple[list[Need], dict[Value, int]]:
+    """Scratch memory, and which of it each intermediate has while it is alive."""
+    last_use = {v: stage for stage in program.stages for v in (*stage.results, *stage.sources)}
+    scratch: list[Need] = []
+    homes: dict[Value, int] = {}
+    vacant: list[int] = []
+    for stage in program.stages:
+        for value in (result for result in stage.results if result not in program.outputs):
+            need = executor.need(value.form)
+            suited = [home for home in vacant if scratch[home].memory is need.memory]
+            if suited:
+                homes[value] = home = min(suited, key=lambda h: abs(scratch[h].nbytes - need.nbytes))
+                vacant.remove(home)
+                scratch[home] = Need(need.memory, *map(max, scratch[home][1:], need[1:]))
+            else:
+                homes[value] = len(scratch)
+                scratch.append(need)
+        touched = dict.fromkeys((*stage.sources, *stage.results))
+        vacant += [homes[value] for value in touched if value in homes and last_use[value] is stage]
+    return scratch, homes
+
+
+class Plan:
+    """A program's steps, if it can run in one go. If not, `is_whole` is false and it is split."""
+
+    def __init__(self, program: Program, on_host: Sequence[bool], executor: Executor) -> None:
+        self.program = program
+        self.on_host = tuple(on_host)  # For each input, and then each output.
+        self.needs = [executor.need(value.form) for value in program.outputs]
+        self._scratch, homes = _share(program, executor)
+        self._tenants = [(value.form, home) for value, home in homes.items()]
+        values = (*program.inputs, *program.outputs, *homes)
+        self.is_whole = self._fits(values, executor.limits)
+        self._steps: list[Step] = []
+        for stage in program.stages if self.is_whole else ():
+            operands = (*stage.sources, *stage.results)
+            regions = [Region(value.form, value.form.whole) for value in operands]
+            slots = [values.index(value) for value in operands]
+            for launch in stage.launches(regions, executor.tuning):
+                self._steps += steps(launch, slots, executor.limits)
+
+    def _fits(self, values: Sequence[Value], limits: Limits) -> bool:
+        sizes = [value.form.nbytes for value in values]
+        streamed = sum(size for size, on_host in zip(sizes, self.on_host, strict=False) if on_host)
+        scratch = sum(need.nbytes for need in self._scratch) if streamed else 0
+        tables = (stage.table_bytes(stage.results[0].form.whole) for stage in self.program.stages)
+        return (
+            max(sizes, default=0) <= limits.binding_bytes
+            and streamed + scratch <= limits.stream_bytes // 4
+            and max(tables, default=0) <= part_bytes(limits)
+        )
+
+    @property
+    def weight(self) -> int:
+        """In a cache of `CACHE_BYTES`."""
+        return _LEAST_WEIGHT + sum(map(len, {step.table for step in self._steps}))
+
+    def enqueue(self, executor: Executor, pieces: list[Piece]) -> None:
+        """Given a piece for each input and each output."""
+        if self._scratch:
+            leases = [executor.pool.lease(need) for need in self._scratch]
+            pieces = pieces + [executor.place(form, leases[home]) for form, home in self._tenants]
+        executor.enqueue(self._steps, pieces)

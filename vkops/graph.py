@@ -1,0 +1,123 @@
+"""`compile`: a function of vkops calls as one submission."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+from vkops import arrays, calls, hosts, tracing, trees
+from vkops.calls import Held
+from vkops.device import Device, common_device, current_device
+from vkops.dispatch.plan import CACHE_BYTES
+from vkops.errors import ArgumentTypeError
+from vkops.lru import Lru
+from vkops.tensors import Tensor
+from vkops.tracing import Graph, Tracer
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Trace(NamedTuple):
+    graph: Graph
+    skeleton: Any  # Of the results.
+    captured_signatures: list[Hashable]
+
+
+def _key_of(tree: Any) -> Hashable:
+    if isinstance(tree, (tuple, list, dict)):
+        return type(tree), *map(_key_of, tree.items() if isinstance(tree, dict) else tree)
+    return (type(tree), tree) if isinstance(tree, Hashable) else calls.fingerprint(tree)
+
+
+def _is_array(leaf: Any) -> bool:
+    """Sizes and scales may come as arrays too, but have fewer axes than any operand."""
+    return arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
+
+
+class Compiled:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn = fn
+        self._traces: WeakKeyDictionary[Device, Lru[_Trace]] = WeakKeyDictionary()
+
+    def __get__(self, instance: object, _: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    @functools.cached_property
+    def _findable(self) -> Callable[..., Any]:
+        """A copy of the function under a name that leads to it, once this object has taken its own."""
+        fn = cast("types.FunctionType", self._fn)
+        copy = types.FunctionType(fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__)
+        copy.__kwdefaults__, copy.__qualname__ = fn.__kwdefaults__, f"{fn.__qualname__}._findable"
+        copy.__module__ = fn.__module__
+        return copy
+
+    def __reduce__(self) -> tuple[type[Compiled], tuple[Callable[..., Any]]]:
+        named: Any = sys.modules.get(self.__module__)
+        for part in getattr(self._fn, "__qualname__", "").split("."):
+            named = getattr(named, part, None)
+        return Compiled, (self._findable if named is self else self._fn,)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if tracing.active.get():
+            return self._fn(*args, **kwargs)
+        leaves, skeleton = trees.split((args, kwargs), _is_array)
+        if any(map(arrays.is_torch, leaves)):  # Autograd has to see each call.
+            return self._fn(*args, **kwargs)
+        inputs = [calls.accept("compile: an argument", leaf) for leaf in leaves]
+        owners = [held.device for held in inputs if isinstance(held, Tensor)]
+        device = common_device("compile", owners) or current_device()
+        with device._dispatcher.locked():
+            traces = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
+            key = _key_of(skeleton), *map(calls.signature_of, inputs)
+            trace = traces.get(key)
+            if not trace or trace.captured_signatures != list(map(calls.signature_of, trace.graph.captured)):
+                trace = self._trace(device, skeleton, inputs)
+                traces.put(key, trace, trace.graph.plan.weight)
+            return trees.join(trace.skeleton, _replay(device, trace.graph, inputs + trace.graph.captured))
+
+    def _trace(self, device: Device, skeleton: Any, inputs: list[Held]) -> _Trace:
+        tracer = Tracer(device)
+        args, kwargs = trees.join(skeleton, list(map(tracer.argument, inputs)))
+        token = tracing.active.set(tracer)
+        try:
+            with device:
+                results, skeleton = trees.split(self._fn(*args, **kwargs), _is_array)
+        finally:
+            tracing.active.reset(token)
+        graph = tracer.finish(results)
+        device._dispatcher.guarded(lambda executor: executor.reserve_tables())
+        return _Trace(graph, skeleton, list(map(calls.signature_of, graph.captured)))
+
+
+def _replay(device: Device, graph: Graph, inputs: list[Held]) -> list[Any]:
+    plan = graph.plan
+    for operator, position, plane in graph.input_checks:
+        calls.check_indices(operator, inputs[position], plane)
+    for operator in graph.narrowing[:1]:
+        arrays.warn_of_narrowing(operator)
+    outputs = zip(plan.program.outputs, plan.on_host[len(inputs) :], strict=True)
+    targets = [hosts.empty(value.form) if on_host else None for value, on_host in outputs]
+    operands = [held._stored if isinstance(held, Tensor) else held for held in inputs]
+    results: Any = device._dispatcher.run(plan, operands, targets, replayable=True)
+    for operator, position, plane in graph.output_checks:
+        calls.check_indices(operator, results[position], plane)
+    return [
+        Tensor(device, result, limit) if target is None else target
+        for result, target, limit in zip(results, targets, graph.index_limits, strict=True)
+    ]
+
+
+def compile(fn: Function) -> Function:
+    """Trace a function of vkops calls into one graph, with the same arguments and results.
+
+    `fn` runs once for each new set of shapes, types and other arguments, on stand-ins that have a
+    `.shape` and no values. A later call with that set replays the recorded commands.
+    """
+    if not callable(fn):
+        raise ArgumentTypeError(f"compile: fn is a {type(fn).__name__}; give a function")
+    return cast("Function", Compiled(fn))

@@ -1,0 +1,70 @@
+"""Kernels that only move or set elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vkops.ops.forms import Box, Form, Region, as_ncdhw, ceil_div
+from vkops.ops.stages import Launch, Stage, launch
+from vkops.ops.tuning import Tuning
+
+_BOUND = {"src": 0, "dst": 1}
+
+
+def copy(form: Form, tuning: Tuning) -> Launch:
+    """All the bytes of one buffer to another."""
+    workgroup, _, columns = tuning.tiles["copy/4"]
+    quads = ceil_div(form.nbytes, 16)
+    settings = {"WORKGROUP": workgroup, "COLUMNS": columns, "SRC_BYTES": 4, "DST_BYTES": 4, "quads": quads}
+    invocations = ceil_div(quads, workgroup * columns) * workgroup
+    return launch("copy", 4, [Region(form, form.whole)] * 2, _BOUND, settings, invocations, 4 * columns)
+
+
+def fill(regions: Sequence[Region], word: int, tuning: Tuning) -> Launch:
+    """Every word of the last region."""
+    settings = {"WORKGROUP": tuning.tiles["copy/4"].workgroup, "DST_BYTES": 4, "word": word}
+    quads = ceil_div(regions[-1].form.nbytes, 16)
+    return launch("fill", 4, regions, {"dst": len(regions) - 1}, settings, quads, 4)
+
+
+def convert(source: Region, target: Region, box: Box, tuning: Tuning) -> Launch:
+    """A box that both regions hold, from one to the other. A texture is only ever taken whole."""
+    batched = (target if source.form.layout == "planar" else source).form.batched
+    batch, channels, *size = as_ncdhw(tuple(map(len, box)), batched, 1)
+    axis = int(batched)
+    lane = (box[axis].start - source.box[axis].start) % 4 if source.form.is_packed else 0
+    settings = {
+        "WORKGROUP": tuning.tiles["copy/4"].workgroup,
+        "SRC_PACKED": source.form.is_packed and lane == 0,
+        "DST_PACKED": target.form.is_packed,
+        "channels": channels,
+        "first_channel": lane,
+        "size": tuple(size),
+        "src_strides": (source.offset_of(box, batched) - lane, *source.form.strides(batched)),
+        "dst_strides": (target.offset_of(box, batched), *target.form.strides(batched)),
+    }
+    cells = batch * ceil_div(channels, 4) * math.prod(size)
+    return launch("convert", 4, (source, target), _BOUND, settings, cells, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Convert(Stage):
+    """To another layout, or from float64 to float32."""
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return (self.sources[0].form.aligned(box),)
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        source, target = regions
+        return [convert(source, target, target.box, tuning)]
+
+
+@dataclass(frozen=True, eq=False)
+class Zeros(Stage):
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return ()
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        return [fill(regions, 0, tuning)]

@@ -1,0 +1,63 @@
+"""The host's half of `shaders/lib/table.glsl`: a row for each output of each axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.dtypes import Array
+from vkops.meta.axes import Axis
+from vkops.ops.forms import Box, ceil_div
+from vkops.ops.sites import Sites, per_axis
+
+Payload = Callable[[Axis, Array], Array]  # 32-bit columns for these outputs.
+
+
+def divisors(axis: Axis, outputs: Array) -> Array:
+    return axis.divisors(outputs).astype(np.float32)[:, None]
+
+
+def weights(axis: Axis, outputs: Array) -> Array:
+    return axis.weights(outputs[:, None], np.arange(axis.width)).astype(np.float32)
+
+
+def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
+    return sum(
+        16 * len(outputs) * (ceil_div(2 + axis.width, 4) if weighted else 1)
+        for axis, outputs in zip(axes, box[-len(axes) :], strict=True)
+        if not axis.is_identity
+    )
+
+
+class Table(NamedTuple):
+    data: bytes
+    settings: dict[str, Any]
+    rows: list[Array]  # By axis; empty for one that passes through.
+
+
+def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None, most: int) -> Array:
+    if axis.is_identity:
+        return np.zeros((0, 4), np.int32)
+    positions = np.arange(outputs.start, outputs.stop)
+    first, count = axis.windows(positions)
+    extra = payload(axis, positions) if payload else np.zeros((1, 0), np.int32)
+    rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)
+    # A shader reads one tap even of an empty window, so that tap has to exist.
+    rows[:, 0] = np.where(count > 0, first - inputs.start, 0)
+    rows[:, 1] = np.minimum(count, most)
+    rows[:, 2 : 2 + extra.shape[1]] = extra.view(np.int32)
+    return rows
+
+
+def build(sites: Sites, payload: Payload | None = None, most_taps: int = 1 << 30) -> Table:
+    parts = zip(sites.axes, sites.inputs, sites.outputs, strict=True)
+    rows = [_rows(*part, payload, most_taps) for part in parts]
+    settings = {
+        **per_axis("TABLE", [not axis.is_identity for axis in sites.axes]),
+        "table_start": (0, rows[0].size // 4, (rows[0].size + rows[1].size) // 4),
+        "table_pitch": tuple(block.shape[1] // 4 for block in rows),
+        "step": tuple(axis.step for axis in sites.axes),
+    }
+    return Table(b"".join(block.tobytes() for block in rows) or bytes(16), settings, rows)
