@@ -77,7 +77,7 @@ TABLE = SRC_BUFFER._replace(name="table")
 
 SITE_FIELDS = ("int inner rows height", "Size grid src_size dst_size")
 SITE_CONSTANTS = ("bool INTERLEAVED DEEP DST_QUADS", "int COLUMNS SRC_FORMAT DST_FORMAT")
-TABLE_FIELDS = ("Size table_start table_pitch step",)
+TABLE_FIELDS = ("Size taps step",)
 TABLE_CONSTANTS = ("bool TABLE_D TABLE_H TABLE_W",)
 INDEX_FIELDS = ("int index_origin index_pitch_d index_pitch_h",)
 

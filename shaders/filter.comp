@@ -10,18 +10,19 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
     int y = 0;
     do {
         precise Real sheet = Real(0);
-        int z = 0, h = clamp(rows.first + y * p.step.h, 0, p.src_size.h - 1);
+        int z = 0, h = clamp(tap_position(rows, y, p.step.h), 0, p.src_size.h - 1);
         do {
             precise Real row = Real(0);
-            int x = 0, d = clamp(slabs.first + z * p.step.d, 0, p.src_size.d - 1);
+            int x = 0, d = clamp(tap_position(slabs, z, p.step.d), 0, p.src_size.d - 1);
             do {
-                int w = clamp(columns.first + x * p.step.w, 0, p.src_size.w - 1);
-                row += decode(src_load(src_at(site, d, h, w))) * (TABLE_W ? weight(columns, x) : 1.0);
-            } while (TABLE_W && ++x < columns.count);
+                int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
+                uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
+                row += decode(src_load(src_at(site, d, h, w)) & mask) * (TABLE_W ? weight(columns, x) : 1.0);
+            } while (TABLE_W && ++x < p.taps.w);
             sheet += row * (TABLE_D ? weight(slabs, z) : 1.0);
-        } while (TABLE_D && ++z < slabs.count);
+        } while (TABLE_D && ++z < p.taps.d);
         total += sheet * (TABLE_H ? weight(rows, y) : 1.0);
-    } while (TABLE_H && ++y < rows.count);
+    } while (TABLE_H && ++y < p.taps.h);
     return total;
 }
 
@@ -29,9 +30,7 @@ void run(Site site) {
     Window slabs = window_d(site.d, ONE), columns = window_w(site.w, ONE);
     int h = site.h;
     do {
-        Window rows = window_h(h, ONE);
-        Bits bits = encode(sum(site, slabs, rows, columns) / p.divisor);
-        bool empty = min(min(slabs.count, rows.count), columns.count) == 0;
-        dst_store(dst_at(site, site.d, h, site.w), bits & (empty ? 0u : ~0u));
+        Real total = sum(site, slabs, window_h(h, ONE), columns);
+        dst_store(dst_at(site, site.d, h, site.w), encode(total / p.divisor));
     } while (++h < site.stop);
 }

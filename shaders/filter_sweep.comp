@@ -53,16 +53,17 @@ void run(Site site) {
         Window columns = window_w(min(site.w + c, p.dst_size.w - 1), ONE);
         unrolled(x, TAPS_W) across[c * TAPS_W + x] = tap_of(columns, x, p.step.w, p.src_size.w);
     }
-    Window slabs = window_d(site.d, ONE), rows = window_h(site.h, ONE);
+    Window slabs = window_d(site.d, ONE);
     unrolled(z, TAPS_D) through[z] = tap_of(slabs, z, p.step.d, p.src_size.d);
 
-    int h = site.h, next = rows.first;
-    do advance(site, next); while (++next < rows.first + TAPS_H - 1);
+    int h = site.h, next = window_h(h, ONE).first, primed = next + TAPS_H - 1;
+    do advance(site, next); while (++next < primed);
     do {
         advance(site, next++);
+        Window rows;
         do {
+            rows = window_h(h, ONE);
             write_row(site, h, rows);
-            rows = window_h(min(++h, site.stop - 1), ONE);
-        } while (h < site.stop && rows.first + TAPS_H == next);
+        } while (++h < site.stop && rows.count == 0);  // Here it counts the inputs to the next window.
     } while (h < site.stop);
 }

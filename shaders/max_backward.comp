@@ -9,16 +9,17 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
     precise Real total = Real(0);
     int z = 0;
     do {
-        int y = 0, d = slabs.first + z * p.step.d;
+        int y = 0, d = tap_position(slabs, z, p.step.d);
         do {
-            int x = 0, h = rows.first + y * p.step.h;
+            int x = 0, h = tap_position(rows, y, p.step.h);
             do {
-                int w = columns.first + x * p.step.w;
+                int w = tap_position(columns, x, p.step.w);
                 Mask chosen = same(src_index_read(site, d, h, w), owner);
-                total += decode(mix(Bits(0), src_load(src_at(site, d, h, w)), chosen));
-            } while (TABLE_W && ++x < columns.count);
-        } while (TABLE_H && ++y < rows.count);
-    } while (TABLE_D && ++z < slabs.count);
+                uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
+                total += decode(mix(Bits(0), src_load(src_at(site, d, h, w)) & mask, chosen));
+            } while (TABLE_W && ++x < p.taps.w);
+        } while (TABLE_H && ++y < p.taps.h);
+    } while (TABLE_D && ++z < p.taps.d);
     return total;
 }
 
@@ -26,9 +27,7 @@ void run(Site site) {
     Window slabs = window_d(site.d, site.d), columns = window_w(site.w, site.w);
     int h = site.h;
     do {
-        Window rows = window_h(h, h);
-        Bits bits = encode(sum(site, slabs, rows, columns));
-        bool empty = min(min(slabs.count, rows.count), columns.count) == 0;
-        dst_store(dst_at(site, site.d, h, site.w), bits & (empty ? 0u : ~0u));
+        Real total = sum(site, slabs, window_h(h, h), columns);
+        dst_store(dst_at(site, site.d, h, site.w), encode(total));
     } while (++h < site.stop);
 }

@@ -4,8 +4,9 @@
 {% include "lib/table.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 
-Partial read(Site site, int d, int h, int w) {
-    Partial partial = tap(src_load(src_at(site, d, h, w)), d, h, w);
+Partial read(Site site, int d, int h, int w, uint mask) {
+    Bits bits = src_load(src_at(site, d, h, w));
+    Partial partial = tap(SELECTS ? bits : bits & mask, d, h, w);
 {% if reducer == "argmax" %}
     if (CARRIES) partial.index = src_index_read(site, d, h, w);  // From an earlier pass.
 {% endif %}
@@ -15,22 +16,23 @@ Partial read(Site site, int d, int h, int w) {
 Partial reduce(Site site, Window slabs, Window rows, Window columns) {
     Partial total = NOTHING;
 {% if reducer == "argmax" %}
-    total.index = read(site, slabs.first, rows.first, columns.first).index;
+    total.index = read(site, slabs.first, rows.first, columns.first, ~0u).index;
 {% endif %}
     int z = 0;
     do {
         Partial slab = NOTHING;
-        int y = 0, d = slabs.first + z * p.step.d;
+        int y = 0, d = tap_position(slabs, z, p.step.d);
         do {
             Partial row = NOTHING;
-            int x = 0, h = rows.first + y * p.step.h;
+            int x = 0, h = tap_position(rows, y, p.step.h);
             do {
-                row = merge(row, read(site, d, h, columns.first + x * p.step.w));
-            } while (TABLE_W && ++x < columns.count);
+                uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
+                row = merge(row, read(site, d, h, tap_position(columns, x, p.step.w), mask));
+            } while (TABLE_W && ++x < p.taps.w);
             slab = merge(slab, row);
-        } while (TABLE_H && ++y < rows.count);
+        } while (TABLE_H && ++y < p.taps.h);
         total = merge(total, slab);
-    } while (TABLE_D && ++z < slabs.count);
+    } while (TABLE_D && ++z < p.taps.d);
     return total;
 }
 

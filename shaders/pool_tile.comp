@@ -39,7 +39,7 @@ void read_line(Site site, int d, int h) {
 }
 
 void reduce_line(int z) {
-    if (REGROUPS && STRIDE_W == 1 && COLUMNS <= KERNEL_W) {
+    if (SELECTS && STRIDE_W == 1 && COLUMNS <= KERNEL_W) {
         // Each window is a suffix of the first one and a prefix of what follows it.
         unrolled(i, KERNEL_W - 1) line[KERNEL_W - 2 - i] = merge(line[KERNEL_W - 2 - i], line[KERNEL_W - 1 - i]);
         unrolled(i, COLUMNS - 2) line[KERNEL_W + i + 1] = merge(line[KERNEL_W + i], line[KERNEL_W + i + 1]);

@@ -3,7 +3,7 @@
 // Sums go along W, then H, then D in every kernel, so that layout and tuning never change a bit.
 #define Partial Real
 const Partial NOTHING = Real(0);
-const bool REGROUPS = false;
+const bool SELECTS = false;
 
 Partial tap(Bits bits, int d, int h, int w) { return decode(bits); }
 

@@ -24,7 +24,7 @@ Mask beats(Int later, Int earlier) {
     return above(later, earlier + Int(same(earlier, Int(MINUS_ZERO))));
 }
 
-const bool REGROUPS = true;
+const bool SELECTS = true;  // So taps may be regrouped, or repeated.
 
 {% if reducer == "argmax" %}
 struct Partial { Int key, index; };

@@ -71,9 +71,11 @@ class Pool(AxesStage):
     def _general(self, sites: Sites) -> Launch:
         misses = any(axis.width == 0 for axis in self.axes)
         taps = 1 if misses else taps_of(self.axes)
-        table = tables.build(sites, tables.divisors, most_taps=taps)
+        table = tables.build(sites, tables.divisors)
         flags = {"CARRIES": len(self.sources) > 1, "MISSES": misses}
         settings = self._settings(sites) | table.settings | flags
+        if misses:
+            settings["taps"] = (1, 1, 1)
         return sites.launch(self._reducer, self._bound, sites.tile("table"), taps, settings, table.data)
 
     def _tiled(self, sites: Sites) -> Launch:

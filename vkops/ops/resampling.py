@@ -32,19 +32,18 @@ class Filter(AxesStage):
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         sites, taps = Sites(self.axes, regions, tuning), taps_of(self.axes)
         table = tables.build(sites, tables.weights)
-        if sites.worth_specialising and _enlarges_rows(sites, table):
+        advances = np.diff(table.rows[1][:, 0])
+        if sites.worth_specialising and _interpolates_rows(sites.axes) and (advances <= 1).all():
+            table.rows[1][:-1, 1] = advances
             settings = table.settings | per_axis("TAPS", [axis.width for axis in sites.axes])
             return [sites.launch("filter_sweep", _BOUND, sites.tile("sweep"), taps, settings, table.data)]
         settings = table.settings | {"divisor": self.divisor}
         return [sites.launch("filter", _BOUND, sites.tile("table"), taps, settings, table.data)]
 
 
-def _enlarges_rows(sites: Sites, table: tables.Table) -> bool:
-    """Whether each output row needs at most one input row that the last did not."""
-    if not all(isinstance(axis, Interpolated) or axis.is_identity for axis in sites.axes):
-        return False
-    height, advances = sites.axes[1], np.diff(table.rows[1][:, 0])
-    return not height.is_identity and height.step == 1 and bool((advances <= 1).all())
+def _interpolates_rows(axes: Sequence[Axis]) -> bool:
+    plain = all(isinstance(axis, Interpolated) or axis.is_identity for axis in axes)
+    return plain and not axes[1].is_identity and axes[1].step == 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,8 @@ def divisors(axis: Axis, outputs: Array) -> Array:
 
 
 def weights(axis: Axis, outputs: Array) -> Array:
-    return axis.weights(outputs[:, None], np.arange(axis.width)).astype(np.float32)
+    taps, (_, count) = np.arange(axis.width), axis.windows(outputs)
+    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(np.float32)
 
 
 def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
@@ -32,12 +33,15 @@ def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
 
 
 class Table(NamedTuple):
-    data: bytes
-    settings: dict[str, Any]
     rows: list[Array]  # By axis; empty for one that passes through.
+    settings: dict[str, Any]
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(block.tobytes() for block in self.rows) or bytes(16)
 
 
-def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None, most: int) -> Array:
+def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     if axis.is_identity:
         return np.zeros((0, 4), np.int32)
     positions = np.arange(outputs.start, outputs.stop)
@@ -46,18 +50,16 @@ def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None, mo
     rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)
     # A shader reads one tap even of an empty window, so that tap has to exist.
     rows[:, 0] = np.where(count > 0, first - inputs.start, 0)
-    rows[:, 1] = np.minimum(count, most)
+    rows[:, 1] = count
     rows[:, 2 : 2 + extra.shape[1]] = extra.view(np.int32)
     return rows
 
 
-def build(sites: Sites, payload: Payload | None = None, most_taps: int = 1 << 30) -> Table:
+def build(sites: Sites, payload: Payload | None = None) -> Table:
     parts = zip(sites.axes, sites.inputs, sites.outputs, strict=True)
-    rows = [_rows(*part, payload, most_taps) for part in parts]
     settings = {
         **per_axis("TABLE", [not axis.is_identity for axis in sites.axes]),
-        "table_start": (0, rows[0].size // 4, (rows[0].size + rows[1].size) // 4),
-        "table_pitch": tuple(block.shape[1] // 4 for block in rows),
+        "taps": tuple(axis.width for axis in sites.axes),
         "step": tuple(axis.step for axis in sites.axes),
     }
-    return Table(b"".join(block.tobytes() for block in rows) or bytes(16), settings, rows)
+    return Table([_rows(*part, payload) for part in parts], settings)
