@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from vkops.lru import Lru
@@ -31,6 +33,7 @@ class Stream:
         self._work = 0
         self._in_flight: deque[_Batch] = deque()
         self._recordings: Lru[Resource] = Lru(_RECORDED_COMMANDS)
+        self._captured: list[Command] | None = None
 
     def make_room(self, work: int) -> int:
         """The serial of the batch that the next command, of this much work, joins."""
@@ -50,6 +53,8 @@ class Stream:
         if len(self._in_flight) >= _IN_FLIGHT:
             self.wait(self._in_flight[0].serial)
         commands = tuple(self.pending)
+        if self._captured is not None:
+            self._captured += commands
         recording = self._recordings.get(commands) or self._record(commands)
         with Uninterrupted():
             self._in_flight.append(_Batch(self.serial, self._runtime.submit(recording), recording))
@@ -89,6 +94,17 @@ class Stream:
     def abandon(self, serial: int, count: int) -> None:
         """Drop what is still unsubmitted of all that came after `count` commands of a batch."""
         del self.pending[count if serial == self.serial else 0 :]
+
+    @contextmanager
+    def captured(self) -> Iterator[list[Command]]:
+        """The commands that a block runs, for timing them."""
+        self.drain()
+        self._captured = []
+        try:
+            yield self._captured
+            self.drain()
+        finally:
+            self._captured = None
 
     def forget_recordings(self) -> None:
         self._recordings.clear()

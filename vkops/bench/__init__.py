@@ -1,0 +1,1 @@
+"""Timing: the benchmark, its peers, and the search behind `vkops tune`."""

@@ -1,0 +1,136 @@
+"""Other libraries' versions of a call, for those that are installed and see the same device."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.conformance.cases import Case
+from vkops.device import Device
+from vkops.dtypes import FLOAT32
+
+
+class Entrant(NamedTuple):
+    name: str
+    resident: bool  # Its data stays on its device. Otherwise it goes from array to array.
+    call: Callable[[], Any]
+    read: Callable[[Any], Any] = lambda results: results  # Brings results to the host, untimed.
+
+
+def _ncnn_layer(case: Case) -> str | None:
+    given = case.kwargs
+    if case.input_shape or given.get("return_indices") or case.operands[0].dtype != FLOAT32:
+        return None
+    if case.operator in ("max_pool2d", "avg_pool2d"):
+        kernel, averages = given["kernel_size"], int("avg" in case.operator)
+        window = f"1={kernel} 2={given.get('stride', kernel)} 3={given.get('padding', 0)}"
+        return f"Pooling layer 1 1 x y 0={averages} {window} 5=1 6=1"
+    if given.get("mode") == "nearest":
+        return f"Interp layer 1 1 x y 0=1 1={given['scale_factor']:.1f} 2={given['scale_factor']:.1f}"
+    return None
+
+
+def _ncnn(case: Case, device: Device) -> Iterator[Entrant]:
+    import ncnn
+
+    names = [ncnn.get_gpu_info(index).device_name() for index in range(ncnn.get_gpu_count())]
+    if device.name not in names or not (layer := _ncnn_layer(case)):
+        return
+    net = ncnn.Net()
+    net.opt.use_vulkan_compute = True
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.set_vulkan_device(names.index(device.name))
+    net.load_param_mem(f"7767517\n2 2\nInput input 0 1 x\n{layer}\n")
+    net.load_model(ncnn.DataReaderFromEmpty())
+
+    def one_image(image: Any) -> Any:
+        matrix = ncnn.Mat(image)
+        with net.create_extractor() as extractor:
+            # ncnn misreads planes that do not start on 16 bytes, unless it copies them first.
+            extractor.input("x", matrix.clone() if image[0].nbytes % 16 else matrix)
+            return extractor.extract("y")[1]
+
+    def read(images: list[Any]) -> Any:
+        return np.stack([np.array(image) for image in images])
+
+    yield Entrant("ncnn", False, lambda: list(map(one_image, case.operands[0])), read)
+
+
+def _torch_function(case: Case) -> Callable[..., Any]:
+    import torch
+
+    given, aten = case.kwargs, torch.ops.aten
+    if not case.input_shape:
+        return partial(getattr(torch.nn.functional, case.operator), **given)
+    if case.operator == "interpolate":
+        backward = getattr(aten, f"upsample_{given['mode']}2d_backward")
+        return lambda grad: backward(grad, given["size"], case.input_shape, given["align_corners"])
+    window = [[given[name]] * 2 for name in ("kernel_size", "stride", "padding")]
+
+    def max_backward(grad: Any, indices: Any) -> Any:
+        last = torch.contiguous_format if grad.is_contiguous() else torch.channels_last
+        unread = torch.empty(case.input_shape or (), dtype=grad.dtype, device=grad.device, memory_format=last)
+        return aten.max_pool2d_with_indices_backward(grad, unread, *window, [1, 1], False, indices)
+
+    return max_backward
+
+
+def _to_host(results: Any) -> Any:
+    return tuple(r.cpu().numpy() for r in (results if isinstance(results, tuple) else (results,)))
+
+
+def _on_accelerator(name: str, case: Case, where: str, wait: Callable[[], None]) -> Iterator[Entrant]:
+    import torch
+
+    function, hosted = _torch_function(case), list(map(torch.from_numpy, case.operands))
+    resident = [operand.to(where) for operand in hosted]
+
+    def on_device() -> Any:
+        results = function(*resident)
+        wait()
+        return results
+
+    yield Entrant(name, False, lambda: _to_host(function(*(x.to(where) for x in hosted))))
+    yield Entrant(name, True, on_device, _to_host)
+
+
+def _torchvulkan(case: Case, device: Device) -> Iterator[Entrant]:
+    os.environ["TORCHVULKAN_STRICT"] = "1"  # Or it may fall back on the CPU.
+    import torchvulkan
+
+    for index in range(torchvulkan.device_count()):
+        if torchvulkan.get_device_name(index) == device.name:
+            wait = partial(torchvulkan.synchronize, index)
+            yield from _on_accelerator("torchvulkan", case, f"vulkan:{index}", wait)
+            return
+
+
+def _torch(case: Case, device: Device) -> Iterator[Entrant]:
+    import torch
+
+    function, hosted = _torch_function(case), list(map(torch.from_numpy, case.operands))
+    last = torch.channels_last if hosted[0].ndim == 4 else torch.channels_last_3d
+    interleaved = [operand.contiguous(memory_format=last) for operand in hosted]
+    yield Entrant("torch-cpu", False, partial(function, *hosted), _to_host)
+    yield Entrant("torch-cpu-nhwc", False, partial(function, *interleaved), _to_host)
+    for index in range(torch.cuda.device_count()):
+        if torch.cuda.get_device_name(index) == device.name:
+            wait = partial(torch.cuda.synchronize, index)
+            yield from _on_accelerator("torch-cuda", case, f"cuda:{index}", wait)
+            return
+
+
+_PEERS = {"ncnn": _ncnn, "torchvulkan": _torchvulkan, "torch": _torch}
+
+
+def installed() -> list[str]:
+    return [module for module in _PEERS if importlib.util.find_spec(module)]
+
+
+def entrants(module: str, case: Case, device: Device) -> list[Entrant]:
+    return list(_PEERS[module](case, device))

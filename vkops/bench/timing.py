@@ -1,0 +1,41 @@
+"""Two clocks: the wall's and the device's."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from vkops.device import Device
+
+
+def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    """Each call's median milliseconds. They take turns, so that noise falls on all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(repeats + 1):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            samples[name].append(time.perf_counter() - start)
+    return {name: 1e3 * statistics.median(seconds[1:]) for name, seconds in samples.items()}
+
+
+def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
+    """Gives a function that runs a call's commands again, and returns milliseconds by timestamps.
+
+    It is good until the device next allocates, which may take the call's scratch memory.
+    """
+    executor = device._dispatcher.executor
+    with executor.stream.captured() as commands:
+        results = call()
+
+    def run(_alive: object = results) -> float:
+        return 1e3 * executor.runtime.time(commands)
+
+    return run
+
+
+def device_time(device: Device, call: Callable[[], Any], repeats: int) -> float:
+    run = stopwatch(device, call)
+    return statistics.median(run() for _ in range(repeats))

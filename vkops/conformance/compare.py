@@ -1,0 +1,39 @@
+"""What it means for two results to agree."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.dtypes import Array
+
+TOLERANCE = 1e-5  # Relative and absolute, for float32 data of unit scale.
+
+
+def as_arrays(results: Any) -> list[Array]:
+    return [np.asarray(result) for result in (results if isinstance(results, tuple) else (results,))]
+
+
+def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
+    if exact:
+        bits = f"u{wanted.itemsize}"
+        differs: Array = found.view(bits) != wanted.view(bits)
+        return differs & ~((found != found) & (wanted != wanted))
+    if wanted.dtype == dtypes.UINT8:
+        return np.abs(found.astype(int) - wanted) > 1  # A tie may round either way.
+    # So may a sum on its way to float16.
+    relative = max(TOLERANCE, float(np.finfo(wanted.dtype).eps))
+    return ~np.isclose(found.astype(float), wanted.astype(float), relative, TOLERANCE, equal_nan=True)
+
+
+def mismatch(results: Any, expected: Any, *, exact: bool) -> str | None:
+    """The first way in which results differ from those expected, if they do."""
+    for found, wanted in zip(as_arrays(results), as_arrays(expected), strict=True):
+        if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+            return f"got {found.dtype}{found.shape} for {wanted.dtype}{wanted.shape}"
+        if (wrong := _wrong(found, wanted, exact)).any():
+            at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+            return f"{wrong.sum()} of {wrong.size} differ; at {at}, got {found[at]} for {wanted[at]}"
+    return None
