@@ -50,10 +50,7 @@ def _describe(kernel: Kernel) -> dict[str, Any]:
     if push_bytes > PUSH_LIMIT:
         raise ShaderError(f"{kernel.name} has {push_bytes} bytes of push constants; cut some")
     descriptors = {
-        variant.suffix: [
-            ("image" if binding.writes else "texture") if variant.is_image(binding) else "buffer"
-            for binding in kernel.bindings
-        ]
+        variant.suffix: list(map(variant.descriptor, kernel.bindings))
         for variant in kernel.variants()
     }
     return {

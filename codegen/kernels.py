@@ -26,15 +26,21 @@ class Variant(NamedTuple):
     lanes: int
     src_image: bool = False
     dst_image_bits: int = 0  # A storage image's format cannot be a specialization constant.
+    views: bool = False  # Buffers are read through texel views.
 
     @property
     def suffix(self) -> str:
-        source = "t" if self.src_image else "b"
+        source = "t" if self.src_image else "v" if self.views else "b"
         return f"x{self.lanes}_{source}" + (f"t{self.dst_image_bits}" if self.dst_image_bits else "b")
 
     def is_image(self, binding: Binding) -> bool:
         textured = self.src_image if binding.side == "src" else self.dst_image_bits > 0
         return textured and binding.may_be_image
+
+    def descriptor(self, binding: Binding) -> str:
+        if self.is_image(binding):
+            return "image" if binding.writes else "texture"
+        return "views" if self.views and not binding.writes else "buffer"
 
 
 def _declared(*groups: str) -> dict[str, str]:
@@ -63,7 +69,7 @@ class Kernel:
         return _declared(f"int WORKGROUP {widths}", *self.own_constants)
 
     def variants(self) -> Iterator[Variant]:
-        yield from map(Variant, self.lanes)
+        yield from (Variant(n, views=views) for n, views in product(self.lanes, (False, True)))
         sides = {binding.side for binding in self.bindings if binding.may_be_image}
         sources = (False, True) if "src" in sides else (False,)
         formats = (0, 8, 16, 32) if "dst" in sides else (0,)

@@ -64,7 +64,7 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
     for name, value in changes.items():
         if name not in own:
             raise ArgumentError(f"limits holds {name!r}; give any of {', '.join(own)}")
-        least = 0 if name == "unified_memory" else _LEAST.get(name, 1)
+        least = 0 if isinstance(own[name], bool) else _LEAST.get(name, 1)
         most = 1 << 62 if name in ("stream_bytes", "dispatch_work") else int(own[name])
         if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
             raise ArgumentError(f"limits holds {name}={value!r}; give an integer from {least} to {most}")
@@ -89,8 +89,8 @@ class Device:
         limits: Mapping[str, int] | None = None,
     ) -> None:
         self.info = _choose(which)
-        self.limits = _lowered(self.info.limits, limits or {})
         self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.installed()[0]
+        self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
         tiles = tuning.load(self.info).within(self.limits.workgroup_size)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)

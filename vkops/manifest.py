@@ -19,7 +19,7 @@ class Interface(NamedTuple):
     fields: list[str]
     packing: str  # Of the fields, for `struct`.
     constants: list[str]  # In order of their ids. The first is the workgroup's size.
-    descriptors: dict[str, list[str]]  # By variant: "buffer", "texture" or "image" per binding.
+    descriptors: dict[str, list[str]]  # By variant: "buffer", "views", "texture" or "image".
 
 
 class Kernel(NamedTuple):
@@ -32,6 +32,10 @@ class Kernel(NamedTuple):
     @property
     def descriptors(self) -> tuple[str, ...]:
         return tuple(interface(self.name).descriptors[self.variant])
+
+    def through_views(self) -> Kernel:
+        """The variant that reads its buffers as texels, if there is one."""
+        return self._replace(variant=self.variant.replace("_bb", "_vb"))
 
     def spirv(self) -> bytes:
         return (_FOLDER / f"{self.name}_{self.variant}.spv").read_bytes()

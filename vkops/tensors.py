@@ -77,7 +77,7 @@ class Tensor:
 def check_layout(layout: object, device: Device) -> None:
     if not isinstance(layout, str) or layout not in LAYOUTS:
         raise ArgumentError(f"layout={layout!r} is unknown; give one of {', '.join(LAYOUTS)}")
-    if layout == "texture" and not device._dispatcher.executor.runtime.has_images:
+    if layout == "texture" and not device.limits.image_extent:
         raise DeviceError(
             f"layout='texture' needs images, which the {device.runtime} runtime lacks;"
             " use Device(runtime='vulkan'), or layout='packed'"
@@ -89,7 +89,7 @@ def fastest_layout(form: Form, device: Device) -> Layout:
     channels, executor = form.shape[form.channel_axis], device._dispatcher.executor
     if len(form.shape) == 3 or 3 * (-channels % 4) > channels:
         return "planar"
-    return executor.tuning.layout if executor.runtime.has_images else "packed"
+    return executor.tuning.layout if device.limits.image_extent else "packed"
 
 
 def _move(

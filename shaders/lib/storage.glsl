@@ -3,54 +3,62 @@
    Elements come and go as raw bits, in the low end of a word. 8-byte elements have a second, high
    word. Buffers are addressed in 32-bit words and more, so no device feature is needed. #}
 
-{% macro buffer(name, index, writes) %}
+{% macro buffer(name, index, writes, views) %}
 {% set BYTES, base = name | upper ~ "_BYTES", "p." ~ name ~ "_base" %}
-{% for type, unit in [("uint", "words"), ("uvec2", "pairs"), ("uvec4", "quads")] %}
+{% if views %}
+layout(binding = {{ index }}) uniform usamplerBuffer {{ name }}_views[3];
+{% endif %}
+{% for type, unit, swizzle in [("uint", "words", "x"), ("uvec2", "pairs", "xy"), ("uvec4", "quads", "xyzw")] %}
+{% if views %}
+#define {{ name }}_{{ unit }}(at) texelFetch({{ name }}_views[{{ loop.index0 }}], at).{{ swizzle }}
+{% else %}
 layout(binding = {{ index }}) {{ "" if writes else "readonly" }} buffer {{ name }}_as_{{ unit }} {
-    {{ type }} {{ name }}_{{ unit }}[];
+    {{ type }} {{ name }}_all_{{ unit }}[];
 };
+#define {{ name }}_{{ unit }}(at) {{ name }}_all_{{ unit }}[at]
+{% endif %}
 {% endfor %}
 
 uint {{ name }}_load1(int at, int word) {
-    if ({{ BYTES }} == 8) return {{ name }}_pairs[{{ base }} * 2 + at][word];
-    if ({{ BYTES }} == 4) return {{ name }}_words[{{ base }} * 4 + at];
+    if ({{ BYTES }} == 8) return {{ name }}_pairs({{ base }} * 2 + at)[word];
+    if ({{ BYTES }} == 4) return {{ name }}_words({{ base }} * 4 + at);
     int byte = at * {{ BYTES }};
-    return {{ name }}_words[{{ base }} * 4 + (byte >> 2)] >> (byte & 3) * 8 & ~0u >> 32 - {{ BYTES }} * 8;
+    return {{ name }}_words({{ base }} * 4 + (byte >> 2)) >> (byte & 3) * 8 & ~0u >> 32 - {{ BYTES }} * 8;
 }
 
 uvec4 {{ name }}_load4(int at, int word) {
     if ({{ BYTES }} == 8) {
-        uvec4 a = {{ name }}_quads[{{ base }} + at * 2], b = {{ name }}_quads[{{ base }} + at * 2 + 1];
+        uvec4 a = {{ name }}_quads({{ base }} + at * 2), b = {{ name }}_quads({{ base }} + at * 2 + 1);
         return word == 0 ? uvec4(a.xz, b.xz) : uvec4(a.yw, b.yw);
     }
-    if ({{ BYTES }} == 4) return {{ name }}_quads[{{ base }} + at];
-    if ({{ BYTES }} == 2) return {{ name }}_pairs[{{ base }} * 2 + at].xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
-    return uvec4({{ name }}_words[{{ base }} * 4 + at]) >> uvec4(0, 8, 16, 24) & 0xff;
+    if ({{ BYTES }} == 4) return {{ name }}_quads({{ base }} + at);
+    if ({{ BYTES }} == 2) return {{ name }}_pairs({{ base }} * 2 + at).xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
+    return uvec4({{ name }}_words({{ base }} * 4 + at)) >> uvec4(0, 8, 16, 24) & 0xff;
 }
 
 {% if writes %}
 void {{ name }}_store1(int at, uint low, uint high) {
     if ({{ BYTES }} == 8) {
-        {{ name }}_pairs[{{ base }} * 2 + at] = uvec2(low, high);
+        {{ name }}_pairs({{ base }} * 2 + at) = uvec2(low, high);
     } else if ({{ BYTES }} == 4) {
-        {{ name }}_words[{{ base }} * 4 + at] = low;
+        {{ name }}_words({{ base }} * 4 + at) = low;
     } else {  // Other invocations own the rest of this word.
         int byte = at * {{ BYTES }}, word = {{ base }} * 4 + (byte >> 2), shift = (byte & 3) * 8;
-        atomicAnd({{ name }}_words[word], ~(~0u >> 32 - {{ BYTES }} * 8 << shift));
-        atomicOr({{ name }}_words[word], low << shift);
+        atomicAnd({{ name }}_words(word), ~(~0u >> 32 - {{ BYTES }} * 8 << shift));
+        atomicOr({{ name }}_words(word), low << shift);
     }
 }
 
 void {{ name }}_store4(int at, uvec4 low, uvec4 high) {
     if ({{ BYTES }} == 8) {
-        {{ name }}_quads[{{ base }} + at * 2] = uvec4(low.x, high.x, low.y, high.y);
-        {{ name }}_quads[{{ base }} + at * 2 + 1] = uvec4(low.z, high.z, low.w, high.w);
+        {{ name }}_quads({{ base }} + at * 2) = uvec4(low.x, high.x, low.y, high.y);
+        {{ name }}_quads({{ base }} + at * 2 + 1) = uvec4(low.z, high.z, low.w, high.w);
     } else if ({{ BYTES }} == 4) {
-        {{ name }}_quads[{{ base }} + at] = low;
+        {{ name }}_quads({{ base }} + at) = low;
     } else if ({{ BYTES }} == 2) {
-        {{ name }}_pairs[{{ base }} * 2 + at] = low.xz | low.yw << 16;
+        {{ name }}_pairs({{ base }} * 2 + at) = low.xz | low.yw << 16;
     } else {
-        {{ name }}_words[{{ base }} * 4 + at] = low.x | low.y << 8 | low.z << 16 | low.w << 24;
+        {{ name }}_words({{ base }} * 4 + at) = low.x | low.y << 8 | low.z << 16 | low.w << 24;
     }
 }
 {% endif %}
@@ -84,7 +92,7 @@ void {{ name }}_store4(ivec3 at, uvec4 low, uvec4 high) {
 {% macro declare(binding, index, variant) %}
 {% set name = binding.name %}
 {% if not variant.is_image(binding) %}
-{{ buffer(name, index, binding.writes) }}
+{{ buffer(name, index, binding.writes, variant.descriptor(binding) == "views") }}
 {% elif binding.writes %}
 {{ image(name, index, variant.dst_image_bits if name == "dst" else 32) }}
 {% else %}

@@ -11,14 +11,14 @@ Window window_{{ axis }}(int position, uint neutral) {
 {% for earlier in "dhw"[:loop.index0] %}
     if (TABLE_{{ earlier | upper }}) row += p.dst_size.{{ earlier }} * row_quads(p.taps.{{ earlier }});
 {% endfor %}
-    uvec4 quad = table_quads[row];
+    uvec4 quad = table_quads(row);
     return Window(int(quad.x), int(quad.y), row, quad.zw);
 }
 
 {% endfor %}
 const uint ONE = 0x3f800000;  // As a float.
 
-float weight(Window window, int tap) { return uintBitsToFloat(table_words[window.row * 4 + 2 + tap]); }
+float weight(Window window, int tap) { return uintBitsToFloat(table_words(window.row * 4 + 2 + tap)); }
 
 // Loops over taps run to the widest window's count, the same in every invocation. SwiftShader and
 // lavapipe 22 both spoil the sum of an invocation that leaves such a loop before its neighbours.

@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 
 def steps(launch: Launch, slots: Sequence[int], limits: Limits) -> Iterator[Step]:
-    kernel = launch.kernel
+    kernel = launch.kernel.through_views() if limits.texel_reads else launch.kernel
     workgroup = kernel.constants[0]
     bound = tuple(TABLE if operand == TABLE else slots[operand] for operand in launch.operands)
     groups = min(limits.workgroups, limits.dispatch_work // (workgroup * launch.work))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+from dataclasses import replace
 
 from vkops.errors import ArgumentError
 from vkops.runtime.protocol import DeviceInfo, Limits, Runtime
@@ -13,6 +14,11 @@ NAMES = ("kompute", "vulkan")
 def installed() -> list[str]:
     """The runtimes that can be used, the default first."""
     return list(NAMES if importlib.util.find_spec("kp") else NAMES[1:])
+
+
+def limits_of(name: str, info: DeviceInfo) -> Limits:
+    """Kompute binds storage buffers and nothing else."""
+    return replace(info.limits, texel_reads=False, image_extent=0) if name == "kompute" else info.limits
 
 
 def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:

@@ -57,9 +57,6 @@ class KomputeRuntime:
     kp only replays a sequence by waiting for it, so work is queued here and runs in `wait`.
     """
 
-    name = "kompute"
-    has_images = False
-
     def __init__(self, info: DeviceInfo, limits: Limits) -> None:
         self._kp = _import_kp()
         self.counters: Counter[str] = Counter()

@@ -22,9 +22,10 @@ class Limits:
     memory_bytes: int
     workgroups: int  # In one dispatch.
     workgroup_size: int
-    image_extent: int
+    image_extent: int  # 0 where there are no images.
     dispatch_work: int  # Element reads in one submission, which keeps it under a GPU's watchdog.
     unified_memory: bool  # False sends all data through staging memory.
+    texel_reads: bool  # Read buffers through texel views, which the `vulkan` runtime can.
     stream_bytes: int = 256 << 20  # Device memory for a call on host arrays.
 
 
@@ -80,8 +81,6 @@ class Command(NamedTuple):
 
 
 class Runtime(Protocol):
-    name: str
-    has_images: bool
     counters: Counter[str]
 
     def allocate(self, nbytes: int, memory: Memory) -> Block: ...

@@ -70,14 +70,17 @@ def _instance() -> Any:
 
 def _limits(kind: str, limits: Any, memory: Any, types: tuple[int, ...]) -> Limits:
     heaps = [memory.memoryHeaps[index] for index in range(memory.memoryHeapCount)]
+    binding_bytes = min(limits.maxStorageBufferRange, _LARGEST_BINDING)
     return Limits(
-        binding_bytes=min(limits.maxStorageBufferRange, _LARGEST_BINDING),
+        binding_bytes=binding_bytes,
         memory_bytes=max(h.size for h in heaps if h.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
         workgroups=min(limits.maxComputeWorkGroupCount[0], 65535),
         workgroup_size=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
         image_extent=limits.maxImageDimension3D,
         dispatch_work=1 << (30 if kind == "discrete" else 27),
         unified_memory=kind != "discrete" and any(flags & UNIFIED == UNIFIED for flags in types),
+        # lavapipe loads from a storage buffer a lane at a time, and fetches texels as vectors.
+        texel_reads=kind == "software" and limits.maxTexelBufferElements * 4 >= binding_bytes,
     )
 
 

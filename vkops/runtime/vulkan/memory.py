@@ -20,6 +20,7 @@ from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 HOST_IMPORT = "VK_EXT_external_memory_host"
 WHOLE_SIZE = (1 << 64) - 1
 WHOLE_IMAGE = (vk.VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1)
+VIEW_FORMATS = (vk.VK_FORMAT_R32_UINT, vk.VK_FORMAT_R32G32_UINT, vk.VK_FORMAT_R32G32B32A32_UINT)
 
 _HOST_POINTER = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _FORMATS = {
@@ -39,8 +40,9 @@ _PREFERENCES = {
 
 class Allocation(NamedTuple):
     memory: Any
-    buffer: Any
-    coherent: bool
+    buffer: Any = None
+    views: Any = None
+    coherent: bool = True
 
 
 class Image(NamedTuple):
@@ -84,10 +86,22 @@ class Allocator:
 
     def _buffer(self, cleanup: ExitStack, nbytes: int, chain: Any = None) -> tuple[Any, Any]:
         usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+        usage |= vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT if self._limits.texel_reads else 0
         buffer = create("Buffer", self._device, pNext=chain, size=nbytes, usage=usage)
         cleanup.callback(lib.vkDestroyBuffer, self._device, buffer, NULL)
         needs = queried("VkMemoryRequirements", "vkGetBufferMemoryRequirements", self._device, buffer)
         return buffer, needs
+
+    def _bind(self, cleanup: ExitStack, buffer: Any, memory: Any) -> Any:
+        """Returns the buffer's texel views."""
+        call("vkBindBufferMemory", self._device, buffer, memory, 0)
+        views = []
+        for texel in VIEW_FORMATS if self._limits.texel_reads else ():
+            fields = vk.VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO, NULL, 0, buffer, texel, 0, WHOLE_SIZE
+            info = ffi.new("VkBufferViewCreateInfo*", fields)
+            views.append(queried("VkBufferView", "vkCreateBufferView", self._device, info, NULL))
+            cleanup.callback(lib.vkDestroyBufferView, self._device, views[-1], NULL)
+        return ffi.new("VkBufferView[]", views)
 
     def allocate(self, nbytes: int, purpose: Memory) -> Block:
         unified = purpose in (Memory.DEVICE, Memory.TABLE) and self._limits.unified_memory
@@ -97,14 +111,14 @@ class Allocator:
                 # Colour images of one tiling and usage all take the same memory types.
                 allowed = self.image_requirements(ImageShape(1, 1, 1, 32)).memoryTypeBits
                 memory = self._memory(cleanup, nbytes, self._memory_type(allowed, preferences))
-                block = Block(Allocation(memory, None, True), nbytes)
+                block = Block(Allocation(memory), nbytes)
             else:
                 buffer, needs = self._buffer(cleanup, nbytes)
                 kind = self._memory_type(needs.memoryTypeBits, preferences)
                 memory = self._memory(cleanup, needs.size, kind)
-                call("vkBindBufferMemory", self._device, buffer, memory, 0)
+                views = self._bind(cleanup, buffer, memory)
                 coherent = bool(self._adapter.memory_types[kind] & COHERENT)
-                block = Block(Allocation(memory, buffer, coherent), nbytes)
+                block = Block(Allocation(memory, buffer, views, coherent), nbytes)
                 if preferences[0] & VISIBLE:
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
                     block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
@@ -126,10 +140,10 @@ class Allocator:
                 buffer, needs = self._buffer(cleanup, nbytes, external)
                 kind = self._memory_type(needs.memoryTypeBits, (UNIFIED,))
                 memory = self._memory(cleanup, nbytes, kind, imported)
-                call("vkBindBufferMemory", self._device, buffer, memory, 0)
+                views = self._bind(cleanup, buffer, memory)
             except DeviceError:  # Copying still works.
                 return None
-            block = Block(Allocation(memory, buffer, True), nbytes, borrowed=array)
+            block = Block(Allocation(memory, buffer, views), nbytes, borrowed=array)
             return self._ledger.track(block, cleanup.pop_all().close), offset
 
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:

@@ -16,10 +16,12 @@ from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import DeviceInfo
 from vkops.runtime.spirv import specialise
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+from vkops.runtime.vulkan.memory import VIEW_FORMATS
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 DESCRIPTOR_TYPES = {
     "buffer": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    "views": vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
     "texture": vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
     "image": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
 }
@@ -66,7 +68,7 @@ class Pipelines:
                 vk.VkDescriptorSetLayoutBinding(
                     index,
                     DESCRIPTOR_TYPES[kind],
-                    1,
+                    len(VIEW_FORMATS) if kind == "views" else 1,
                     COMPUTE,
                     [self._sampler] if kind == "texture" else None,
                 )

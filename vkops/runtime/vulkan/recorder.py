@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Command, Resource
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
-from vkops.runtime.vulkan.memory import WHOLE_IMAGE, WHOLE_SIZE
+from vkops.runtime.vulkan.memory import VIEW_FORMATS, WHOLE_IMAGE, WHOLE_SIZE
 from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
 
 _SHADERS = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -64,13 +64,15 @@ class Recorder:
         call("vkAllocateDescriptorSets", self._device, info, sets)
         writes = []
         for binding, (kind, resource) in enumerate(zip(signature.descriptors, resources, strict=True)):
-            image = buffer = NULL
-            if kind == "buffer":
+            image = buffer = views = NULL
+            if kind == "views":
+                views = resource.handle.views
+            elif kind == "buffer":
                 buffer = ffi.new("VkDescriptorBufferInfo*", (resource.handle.buffer, 0, WHOLE_SIZE))
             else:
                 image = ffi.new("VkDescriptorImageInfo*", (NULL, resource.handle.view, _GENERAL))
-            head = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, NULL, sets[0], binding, 0, 1
-            writes.append((*head, DESCRIPTOR_TYPES[kind], image, buffer))
+            head = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, NULL, sets[0], binding, 0
+            writes.append((*head, len(views) if views else 1, DESCRIPTOR_TYPES[kind], image, buffer, views))
         lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
         return sets
 
@@ -80,7 +82,7 @@ class Recorder:
         buffers = ffi.new("VkCommandBuffer[1]")
         recording = Resource(Recording(buffers, (commands, pipelines)))
         bound = {(pipelines[command.kernel], command.resources) for command in commands}
-        pool = self._descriptor_pool(len(bound), sum(len(resources) for _, resources in bound))
+        pool = self._descriptor_pool(len(bound), len(VIEW_FORMATS) * sum(len(resources) for _, resources in bound))
         self._ledger.track(recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL))
         sets = {key: self._descriptor_set(pool, key[0].signature, key[1]) for key in bound}
         call("vkAllocateCommandBuffers", self._device, ffi.addressof(self._one_buffer), buffers)

@@ -30,9 +30,6 @@ def _open(adapter: adapters.Adapter) -> Any:
 
 
 class VulkanRuntime:
-    name = "vulkan"
-    has_images = True
-
     def __init__(self, info: DeviceInfo, limits: Limits) -> None:
         adapter = adapters.adapter(info)
         self.counters: Counter[str] = Counter()
