@@ -2,7 +2,8 @@
 {% import "lib/storage.glsl" as storage %}
 #version 450
 #extension GL_EXT_control_flow_attributes : require
-#define unrolled(i, count) [[unroll]] for (int i = 0; i < (count); i++)
+// SwiftShader leaves an empty loop in place, and with it the arrays that it indexes in memory.
+#define unrolled(i, count) if ((count) > 0) [[unroll]] for (int i = 0; i < (count); i++)
 
 struct Size { int d, h, w; };
 struct Strides { int origin, n, group, lane, d, h, w; };
