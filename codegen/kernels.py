@@ -31,7 +31,9 @@ class Variant(NamedTuple):
     @property
     def suffix(self) -> str:
         source = "t" if self.src_image else "v" if self.views else "b"
-        return f"x{self.lanes}_{source}" + (f"t{self.dst_image_bits}" if self.dst_image_bits else "b")
+        return f"x{self.lanes}_{source}" + (
+            f"t{self.dst_image_bits}" if self.dst_image_bits else "b"
+        )
 
     def is_image(self, binding: Binding) -> bool:
         textured = self.src_image if binding.side == "src" else self.dst_image_bits > 0

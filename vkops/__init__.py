@@ -7,13 +7,85 @@ from typing import TYPE_CHECKING
 
 from vkops import grad, meta, reference
 from vkops.device import Device, current_device, devices, synchronize
-from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError, DeviceLostError, Error, OutOfMemoryError
-from vkops.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d, avg_pool1d, avg_pool2d, avg_pool3d, interpolate, max_pool1d, max_pool2d, max_pool3d, max_unpool1d, max_unpool2d, max_unpool3d, upsample_bicubic2d, upsample_bilinear2d, upsample_linear1d, upsample_nearest1d, upsample_nearest2d, upsample_nearest3d, upsample_trilinear3d
+from vkops.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    OutOfMemoryError,
+)
+from vkops.functional import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    interpolate,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
+    upsample_bicubic2d,
+    upsample_bilinear2d,
+    upsample_linear1d,
+    upsample_nearest1d,
+    upsample_nearest2d,
+    upsample_nearest3d,
+    upsample_trilinear3d,
+)
 from vkops.graph import compile
 from vkops.tensors import Tensor, tensor
 from vkops.version import __version__
 
-__all__ = ['ArgumentError', 'ArgumentTypeError', 'Device', 'DeviceError', 'DeviceLostError', 'Error', 'OutOfMemoryError', 'Tensor', '__version__', 'adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_avg_pool3d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'adaptive_max_pool3d', 'avg_pool1d', 'avg_pool2d', 'avg_pool3d', 'compile', 'current_device', 'devices', 'grad', 'interpolate', 'max_pool1d', 'max_pool2d', 'max_pool3d', 'max_unpool1d', 'max_unpool2d', 'max_unpool3d', 'meta', 'reference', 'synchronize', 'tensor', 'upsample_bicubic2d', 'upsample_bilinear2d', 'upsample_linear1d', 'upsample_nearest1d', 'upsample_nearest2d', 'upsample_nearest3d', 'upsample_trilinear3d']
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Device",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "OutOfMemoryError",
+    "Tensor",
+    "__version__",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "compile",
+    "current_device",
+    "devices",
+    "grad",
+    "interpolate",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "meta",
+    "reference",
+    "synchronize",
+    "tensor",
+    "upsample_bicubic2d",
+    "upsample_bilinear2d",
+    "upsample_linear1d",
+    "upsample_nearest1d",
+    "upsample_nearest2d",
+    "upsample_nearest3d",
+    "upsample_trilinear3d",
+]
 
 if TYPE_CHECKING:
     from vkops import torch as torch

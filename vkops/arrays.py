@@ -29,18 +29,43 @@ def is_torch(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def check_torch(name: str, tensor: Any) -> None:
+    if tensor.device.type != "cpu":
+        raise ArgumentError(f"{name} is on the device {tensor.device}; move it with .cpu()")
+    if str(tensor.layout) != "torch.strided":
+        raise ArgumentTypeError(f"{name} has layout {tensor.layout}; convert it with .to_dense()")
+
+
+def _from_torch(name: str, tensor: Any) -> Array:
+    check_torch(name, tensor)
+    torch, plain = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg()
+    try:
+        if plain.dtype == torch.bfloat16:
+            return np.asarray(plain.view(torch.uint16).numpy().view(dtypes.BFLOAT16))
+        return np.asarray(plain.numpy())
+    except TypeError:
+        raise ArgumentTypeError(f"{name} has type {plain.dtype}; cast it with .float()") from None
+
+
 def as_array(name: str, value: Any) -> Array:
     """A NumPy view of anything that offers DLPack or `__array__` on the CPU."""
     if type(value) is np.ndarray:
         return value
+    if is_torch(value):
+        return _from_torch(name, value)
     kind = type(value).__name__
     if not is_array_like(value):
         raise ArgumentTypeError(f"{name} is a {kind}; give an array, such as numpy.asarray({name})")
     if isinstance(value, np.ndarray):
         if kind == "MaskedArray":
-            raise ArgumentTypeError(f"{name} is a {kind}, whose mask would be lost; give its .filled()")
+            raise ArgumentTypeError(
+                f"{name} is a {kind}, whose mask would be lost; give its .filled()"
+            )
         return np.asarray(value)
-    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+    if (
+        hasattr(value, "__dlpack_device__")
+        and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
+    ):
         raise ArgumentError(f"{name} is a {kind} on another device; copy it to the CPU first")
     try:
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)

@@ -116,7 +116,11 @@ def call(
         homes = tuple([isinstance(held, Tensor) and held.layout for held in outs])
         key = operator, tuple(map(signature_of, inputs)), fingerprint((args, kwargs)), homes
         prepared = device._calls.get(key)
-        spec = prepared.spec if prepared else operator.describe(list(map(operand_of, inputs)), args, kwargs)
+        spec = (
+            prepared.spec
+            if prepared
+            else operator.describe(list(map(operand_of, inputs)), args, kwargs)
+        )
         if out is not None:
             _check_outs(name, outs, spec, inputs)
         if spec.follows_indices:

@@ -50,7 +50,9 @@ def _choose(which: int | str | None) -> DeviceInfo:
         # Mesa's lavapipe calls itself llvmpipe.
         text = str(which).lower().replace("lavapipe", "llvmpipe")
         by_index = not isinstance(which, str) or (text.isdigit() and len(text) <= 2)
-        matches = [d for d in found if (text == str(d.index) if by_index else text in d.name.lower())]
+        matches = [
+            d for d in found if (text == str(d.index) if by_index else text in d.name.lower())
+        ]
     if not matches:
         listed = ", ".join(f"{info.index} ({info.name})" for info in found)
         raise DeviceError(
@@ -67,7 +69,9 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
         least = 0 if isinstance(own[name], bool) else _LEAST.get(name, 1)
         most = 1 << 62 if name in ("stream_bytes", "dispatch_work") else int(own[name])
         if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-            raise ArgumentError(f"limits holds {name}={value!r}; give an integer from {least} to {most}")
+            raise ArgumentError(
+                f"limits holds {name}={value!r}; give an integer from {least} to {most}"
+            )
         own[name] = type(own[name])(value)
     own["stream_bytes"] = min(own["stream_bytes"], own["memory_bytes"])
     return Limits(**own)
@@ -130,9 +134,16 @@ class Device:
     def counters(self) -> dict[str, int]:
         """Allocations, pipelines, recordings and submissions so far, and the live driver objects."""
         return self._dispatcher.guarded(
-            lambda executor: {name: executor.runtime.counters[name] for name in _COUNTERS}
-            | {"objects": executor.runtime.collect()}
+            lambda executor: (
+                {name: executor.runtime.counters[name] for name in _COUNTERS}
+                | {"objects": executor.runtime.collect()}
+            )
         )
+
+    def _retune(self, tiles: tuning.Tuning) -> None:
+        with self._dispatcher.locked():
+            self._dispatcher.executor.tuning = tiles.within(self.limits.workgroup_size)
+            self._calls.clear()
 
     def close(self) -> None:
         """Free everything now, and not when the last reference goes. Its Tensors become unusable."""

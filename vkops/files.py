@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from pathlib import Path
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` if the block ends well."""
-    partial = path.with_name(f".vkops-{os.getpid()}-{threading.get_ident()}.partial")
+    partial = path.with_name(f".vkops-{os.urandom(8).hex()}.partial")
     try:
         yield partial
         partial.replace(path)

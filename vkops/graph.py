@@ -51,7 +51,9 @@ class Compiled:
     def _findable(self) -> Callable[..., Any]:
         """A copy of the function under a name that leads to it, once this object has taken its own."""
         fn = cast("types.FunctionType", self._fn)
-        copy = types.FunctionType(fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__)
+        copy = types.FunctionType(
+            fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__
+        )
         copy.__kwdefaults__, copy.__qualname__ = fn.__kwdefaults__, f"{fn.__qualname__}._findable"
         copy.__module__ = fn.__module__
         return copy
@@ -75,10 +77,14 @@ class Compiled:
             traces = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
             key = _key_of(skeleton), *map(calls.signature_of, inputs)
             trace = traces.get(key)
-            if not trace or trace.captured_signatures != list(map(calls.signature_of, trace.graph.captured)):
+            if not trace or trace.captured_signatures != list(
+                map(calls.signature_of, trace.graph.captured)
+            ):
                 trace = self._trace(device, skeleton, inputs)
                 traces.put(key, trace, trace.graph.plan.weight)
-            return trees.join(trace.skeleton, _replay(device, trace.graph, inputs + trace.graph.captured))
+            return trees.join(
+                trace.skeleton, _replay(device, trace.graph, inputs + trace.graph.captured)
+            )
 
     def _trace(self, device: Device, skeleton: Any, inputs: list[Held]) -> _Trace:
         tracer = Tracer(device)

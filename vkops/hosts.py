@@ -33,7 +33,9 @@ def upload_form(name: str, array: Array) -> Form:
             f"{name} has shape {array.shape}; reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
-    return form_of(array, batched=array.ndim > (3 if fastest_axis(array) == 0 else 2) or array.ndim == 5)
+    return form_of(
+        array, batched=array.ndim > (3 if fastest_axis(array) == 0 else 2) or array.ndim == 5
+    )
 
 
 def check_room(operator: str, shape: Shape, nbytes: int) -> None:

@@ -61,7 +61,9 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
-            raise ArgumentError("copy=False, but a Tensor can only be copied to the host; leave it out")
+            raise ArgumentError(
+                "copy=False, but a Tensor can only be copied to the host; leave it out"
+            )
         return self.numpy().astype(self.dtype if dtype is None else dtype, copy=False)
 
     def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Array]]:
@@ -84,18 +86,19 @@ def check_layout(layout: object, device: Device) -> None:
         )
 
 
-def fastest_layout(form: Form, device: Device) -> Layout:
+def fastest_layout(form: Form) -> Layout:
     """Packing pays unless it pads too much. Three axes may be (C, H, W) or (N, C, W), so they wait."""
-    channels, executor = form.shape[form.channel_axis], device._dispatcher.executor
-    if len(form.shape) == 3 or 3 * (-channels % 4) > channels:
-        return "planar"
-    return executor.tuning.layout if device.limits.image_extent else "packed"
+    channels = form.shape[form.channel_axis]
+    return "planar" if len(form.shape) == 3 or 3 * (-channels % 4) > channels else "packed"
 
 
 def _move(
     device: Device, source: Array | Stored, form: Form, layout: Layout, target: Array | None = None
 ) -> Any:
-    executor, on_host = device._dispatcher.executor, (not isinstance(source, Stored), target is not None)
+    executor, on_host = (
+        device._dispatcher.executor,
+        (not isinstance(source, Stored), target is not None),
+    )
     key: Hashable = form, layout, on_host
     if (plan := device._calls.get(key)) is None:
         builder, value = Builder(device.limits), Value(form)
@@ -118,7 +121,7 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
     host = arrays.as_array("tensor: array", array)
     form = hosts.upload_form("tensor: array", host)
     device = device or current_device()
-    layout = fastest_layout(form, device) if layout is None else layout
+    layout = fastest_layout(form) if layout is None else layout
     check_layout(layout, device)
     with device._dispatcher.locked():
         return Tensor(device, _move(device, host, form, layout))

@@ -61,7 +61,7 @@ class Traced:
 
     def _as_tensor(self, layout: Layout | None, device: Device | None) -> Traced:
         common_device("compile", (self.device, device or self.device))
-        return replace(self.to(layout or fastest_layout(self._value.form, self.device)), _on_host=False)
+        return replace(self.to(layout or fastest_layout(self._value.form)), _on_host=False)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ArgumentTypeError(
@@ -69,8 +69,12 @@ class Traced:
             " move indexing, arithmetic and tests of values out of the function"
         )
 
-    __array__ = __getitem__ = __bool__ = __neg__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+    __array__ = __getitem__ = __bool__ = __neg__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = (
+        _refuse
+    )
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = (
+        _refuse
+    )
 
 
 class IndexCheck(NamedTuple):
@@ -150,9 +154,13 @@ class Tracer:
                 returned.append(indices.numpy())
         outputs: list[Value] = []
         for traced in returned:
-            value = (traced.numpy() if traced._on_host and traced._value.form.is_packed else traced)._value
+            value = (
+                traced.numpy() if traced._on_host and traced._value.form.is_packed else traced
+            )._value
             # Each result has memory of its own.
-            outputs.append(self.builder.copy(value, value.form) if value in inputs + outputs else value)
+            outputs.append(
+                self.builder.copy(value, value.form) if value in inputs + outputs else value
+            )
         on_host = [traced._on_host for traced in self._inputs + returned]
         plan = Plan(self.builder.finish(inputs, outputs), on_host, self.device._dispatcher.executor)
         limits = [traced._index_limit for traced in returned]

@@ -18,6 +18,7 @@ from vkops.dtypes import Array, DType
 from vkops.errors import DeviceError
 from vkops.ops.forms import Layout
 
+_PAST_ANY_CACHE = 512 << 20
 _PEER_TOLERANCE = 1e-2  # Peers are only checked for doing the same job.
 
 
@@ -45,7 +46,9 @@ def _repeated(array: Array, scale: int) -> Array:
 def scaled(case: Case, scale: int) -> tuple[Case, tuple[Array, ...]]:
     """The case with its batch repeated, and its expected results."""
     shape = case.input_shape and (case.input_shape[0] * scale, *case.input_shape[1:])
-    larger = replace(case, operands=tuple(_repeated(x, scale) for x in case.operands), input_shape=shape)
+    larger = replace(
+        case, operands=tuple(_repeated(x, scale) for x in case.operands), input_shape=shape
+    )
     return larger, tuple(_repeated(result, scale) for result in as_arrays(case.expected))
 
 
@@ -63,12 +66,17 @@ def verify(name: str, results: Any, expected: Any, *, exact: bool) -> None:
         raise DeviceError(f"{name} gave a wrong result: {fault}; run `vkops check` and report it")
 
 
-def _agreeing(module: str, case: Case, expected: Any, device: Device, notes: list[str]) -> list[Entrant]:
+def _agreeing(
+    module: str, case: Case, expected: Any, device: Device, notes: list[str]
+) -> list[Entrant]:
     kept = []
     try:
         for entrant in peers.entrants(module, case, device):
             pairs = zip(as_arrays(entrant.read(entrant.call())), expected, strict=True)
-            if all(a.shape == b.shape and np.allclose(a, b, _PEER_TOLERANCE, _PEER_TOLERANCE) for a, b in pairs):
+            if all(
+                a.shape == b.shape and np.allclose(a, b, _PEER_TOLERANCE, _PEER_TOLERANCE)
+                for a, b in pairs
+            ):
                 kept.append(entrant)
             else:
                 notes.append(f"{entrant.name} gave another result, and is left out")
@@ -87,10 +95,13 @@ def measure(
     device: Device,
     *,
     layout: Layout | None = None,
-    scale: int = 1,
+    scale: int | None = 1,
     repeats: int = 15,
     modules: Sequence[str] = (),
 ) -> Row:
+    """With no `scale`, the batch grows until the tensors are larger than a GPU's cache."""
+    nbytes = sum(array.nbytes for array in (*case.operands, *as_arrays(case.expected)))
+    scale = scale or -(-_PAST_ANY_CACHE // nbytes)
     case, expected = scaled(case, scale)
     function, notes = case.function(vkops), list[str]()
     tensors = [vkops.tensor(operand, layout=layout, device=device) for operand in case.operands]
@@ -106,7 +117,7 @@ def measure(
         return Row(
             name,
             tensors[0].layout,
-            sum(array.nbytes for array in (*case.operands, *expected)),
+            nbytes * scale,
             timing.device_time(device, lambda: function(*tensors), repeats),
             _race(entrants, False, repeats),
             _race(entrants, True, repeats),
@@ -120,12 +131,15 @@ def _chain(operators: Any, x: Any) -> Any:
 
 
 def measure_chain(
-    device: Device, dtype: DType, layout: Layout | None, scale: int, repeats: int
+    device: Device, dtype: DType, scale: int, layout: Layout | None, repeats: int
 ) -> dict[str, float]:
     """Average, max and nearest on one (64, 56, 56) image, eager and compiled."""
     x = np.random.default_rng(0).standard_normal((scale, 64, 56, 56)).astype(dtype)
     expected, on_device = _chain(vkops.reference, x), vkops.tensor(x, layout=layout, device=device)
-    ways = {"eager": lambda x: _chain(vkops, x), "compiled": vkops.compile(lambda x: _chain(vkops, x))}
+    ways = {
+        "eager": lambda x: _chain(vkops, x),
+        "compiled": vkops.compile(lambda x: _chain(vkops, x)),
+    }
     calls = {
         f"{way}, {where}": waited(device, function, operand)
         for where, operand in (("array to array", x), ("on the device", on_device))

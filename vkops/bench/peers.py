@@ -31,7 +31,9 @@ def _ncnn_layer(case: Case) -> str | None:
         window = f"1={kernel} 2={given.get('stride', kernel)} 3={given.get('padding', 0)}"
         return f"Pooling layer 1 1 x y 0={averages} {window} 5=1 6=1"
     if given.get("mode") == "nearest":
-        return f"Interp layer 1 1 x y 0=1 1={given['scale_factor']:.1f} 2={given['scale_factor']:.1f}"
+        return (
+            f"Interp layer 1 1 x y 0=1 1={given['scale_factor']:.1f} 2={given['scale_factor']:.1f}"
+        )
     return None
 
 
@@ -74,7 +76,9 @@ def _torch_function(case: Case) -> Callable[..., Any]:
 
     def max_backward(grad: Any, indices: Any) -> Any:
         last = torch.contiguous_format if grad.is_contiguous() else torch.channels_last
-        unread = torch.empty(case.input_shape or (), dtype=grad.dtype, device=grad.device, memory_format=last)
+        unread = torch.empty(
+            case.input_shape or (), dtype=grad.dtype, device=grad.device, memory_format=last
+        )
         return aten.max_pool2d_with_indices_backward(grad, unread, *window, [1, 1], False, indices)
 
     return max_backward
@@ -84,7 +88,9 @@ def _to_host(results: Any) -> Any:
     return tuple(r.cpu().numpy() for r in (results if isinstance(results, tuple) else (results,)))
 
 
-def _on_accelerator(name: str, case: Case, where: str, wait: Callable[[], None]) -> Iterator[Entrant]:
+def _on_accelerator(
+    name: str, case: Case, where: str, wait: Callable[[], None]
+) -> Iterator[Entrant]:
     import torch
 
     function, hosted = _torch_function(case), list(map(torch.from_numpy, case.operands))

@@ -24,7 +24,7 @@ def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
 def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
     """Gives a function that runs a call's commands again, and returns milliseconds by timestamps.
 
-    It is good until the device next allocates, which may take the call's scratch memory.
+    The commands write to the call's scratch memory, which a later call may have been lent since.
     """
     executor = device._dispatcher.executor
     with executor.stream.captured() as commands:

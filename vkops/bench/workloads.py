@@ -23,6 +23,10 @@ class Workload:
     kwargs: dict[str, Any]
     backward: bool = False
 
+    def takes(self, dtype: DType) -> bool:
+        """Integers have no average and no gradient."""
+        return dtype.kind == "f" or not (self.backward or "avg" in self.op)
+
     def case(self, dtype: DType = FLOAT32) -> Case:
         rng = np.random.default_rng(0)
         case = Case(self.op, (generate.values(rng, tuple(self.shape), dtype),), self.kwargs)

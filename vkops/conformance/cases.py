@@ -37,7 +37,10 @@ class Case:
             return lambda *operands: forward(*operands, **self.kwargs)
         backward = getattr(namespace.grad, self.operator)
         return lambda gradient, *indices: backward(
-            gradient, self.input_shape, **dict(zip(["indices"], indices, strict=False)), **self.kwargs
+            gradient,
+            self.input_shape,
+            **dict(zip(["indices"], indices, strict=False)),
+            **self.kwargs,
         )
 
     @cached_property
@@ -47,8 +50,12 @@ class Case:
     @property
     def is_exact(self) -> bool:
         """Whether it only selects values."""
-        nearest = "nearest" in self.kwargs.get("mode", self.operator.replace("interpolate", "nearest"))
-        return "unpool" in self.operator or (not self.input_shape and (nearest or "max" in self.operator))
+        nearest = "nearest" in self.kwargs.get(
+            "mode", self.operator.replace("interpolate", "nearest")
+        )
+        return "unpool" in self.operator or (
+            not self.input_shape and (nearest or "max" in self.operator)
+        )
 
     def mismatch(self, results: Any) -> str | None:
         return mismatch(results, self.expected, exact=self.is_exact)

@@ -13,7 +13,9 @@ TOLERANCE = 1e-5  # Relative and absolute, for float32 data of unit scale.
 
 
 def as_arrays(results: Any) -> list[Array]:
-    return [np.asarray(result) for result in (results if isinstance(results, tuple) else (results,))]
+    return [
+        np.asarray(result) for result in (results if isinstance(results, tuple) else (results,))
+    ]
 
 
 def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
@@ -25,7 +27,9 @@ def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
         return np.abs(found.astype(int) - wanted) > 1  # A tie may round either way.
     # So may a sum on its way to float16.
     relative = max(TOLERANCE, float(np.finfo(wanted.dtype).eps))
-    return ~np.isclose(found.astype(float), wanted.astype(float), relative, TOLERANCE, equal_nan=True)
+    return ~np.isclose(
+        found.astype(float), wanted.astype(float), relative, TOLERANCE, equal_nan=True
+    )
 
 
 def mismatch(results: Any, expected: Any, *, exact: bool) -> str | None:
@@ -35,5 +39,7 @@ def mismatch(results: Any, expected: Any, *, exact: bool) -> str | None:
             return f"got {found.dtype}{found.shape} for {wanted.dtype}{wanted.shape}"
         if (wrong := _wrong(found, wanted, exact)).any():
             at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-            return f"{wrong.sum()} of {wrong.size} differ; at {at}, got {found[at]} for {wanted[at]}"
+            return (
+                f"{wrong.sum()} of {wrong.size} differ; at {at}, got {found[at]} for {wanted[at]}"
+            )
     return None

@@ -37,13 +37,17 @@ def _window(rng: Generator, sizes: Shape) -> dict[str, Any]:
 
 def _arguments(rng: Generator, operator: str, sizes: Shape) -> dict[str, Any]:
     rank, names = len(sizes), list(OPERATORS[operator].signature.parameters)
-    options: dict[str, Any] = dict.fromkeys(["ceil_mode", "count_include_pad", "return_indices"], (False, True))
+    options: dict[str, Any] = dict.fromkeys(
+        ["ceil_mode", "count_include_pad", "return_indices"], (False, True)
+    )
     options |= {"dilation": (1, 1, 2), "divisor_override": (None, None, 3, -2)}
     chosen = {name: _pick(rng, options[name]) for name in names if name in options}
     if "kernel_size" in names:
         return chosen | _window(rng, sizes)
     if "mode" in names:
-        chosen["mode"] = _pick(rng, [m for m in MODES if m not in FILTERS or FILTERS[m].rank == rank])
+        chosen["mode"] = _pick(
+            rng, [m for m in MODES if m not in FILTERS or FILTERS[m].rank == rank]
+        )
         if chosen["mode"] in FILTERS:
             chosen["antialias"] = rank == 2 and rng.random() < 0.5
     if "align_corners" in names and chosen.get("mode", "linear") in FILTERS:
@@ -68,14 +72,16 @@ def values(rng: Generator, shape: Shape, dtype: DType, *, special: bool = False)
 
 def _types(operator: str, mode: str) -> list[DType]:
     resamples = "pool" not in operator
-    accepted = dtypes.COMPARED if "max" in operator else dtypes.FILTERED if resamples else dtypes.AVERAGED
+    accepted = (
+        dtypes.COMPARED if "max" in operator else dtypes.FILTERED if resamples else dtypes.AVERAGED
+    )
     if resamples and "nearest" in mode:
         accepted = dtypes.MOVED
     return [dtype for dtype in accepted if dtype != dtypes.BFLOAT16]
 
 
 def _attempt(rng: Generator, operator: str) -> Case:
-    rank = int(operator[-2]) if operator[-1] == "d" else _pick(rng, (1, 2, 2, 3))
+    rank = OPERATORS[operator].rank or _pick(rng, (1, 2, 2, 3))
     sizes = _each(rng, rank, 1, _LONGEST[rank])
     planes = (_pick(rng, (1, 2, 3)), _pick(rng, (1, 3, 4, 5, 8)))
     shape = (*planes["pool" in operator and rng.random() < 0.2 :], *sizes)
@@ -84,7 +90,9 @@ def _attempt(rng: Generator, operator: str) -> Case:
     dtype = dtypes.FLOAT32 if rng.random() < 0.5 else _pick(rng, types)
     x = values(rng, shape, dtype, special="pool" in operator and rng.random() < 0.4)
     if "unpool" in operator:
-        pooled = getattr(reference, operator.replace("unpool", "pool"))(x, **kwargs, return_indices=True)
+        pooled = getattr(reference, operator.replace("unpool", "pool"))(
+            x, **kwargs, return_indices=True
+        )
         case = Case(operator, pooled, kwargs | {"output_size": sizes})
     else:
         case = Case(operator, (x,), kwargs)

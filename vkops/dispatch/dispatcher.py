@@ -134,7 +134,11 @@ def _run_whole(
         elif isinstance(target, Piece):
             pieces.append(executor.allocate(value.form, target))
         else:
-            borrowed = may_borrow and isinstance(target, np.ndarray) and executor.borrow(target, value.form)
+            borrowed = (
+                may_borrow
+                and isinstance(target, np.ndarray)
+                and executor.borrow(target, value.form)
+            )
             pieces.append(borrowed or executor.place(value.form, executor.pool.lease(need)))
     plan.enqueue(executor, pieces)
     results = pieces[len(inputs) :]
@@ -142,7 +146,11 @@ def _run_whole(
         return results
     pairs = list(zip(results, targets, strict=True))
     executor.finish_downloads(
-        [executor.start_download(piece, target) for piece, target in pairs if isinstance(target, np.ndarray)]
+        [
+            executor.start_download(piece, target)
+            for piece, target in pairs
+            if isinstance(target, np.ndarray)
+        ]
     )
     for piece in pieces:
         if piece.resource.borrowed is not None:  # The caller may change it once the call returns.

@@ -32,7 +32,9 @@ def _share(program: Program, executor: Executor) -> tuple[list[Need], dict[Value
             need = executor.need(value.form)
             suited = [home for home in vacant if scratch[home].memory is need.memory]
             if suited:
-                homes[value] = home = min(suited, key=lambda h: abs(scratch[h].nbytes - need.nbytes))
+                homes[value] = home = min(
+                    suited, key=lambda h: abs(scratch[h].nbytes - need.nbytes)
+                )
                 vacant.remove(home)
                 scratch[home] = Need(need.memory, *map(max, scratch[home][1:], need[1:]))
             else:

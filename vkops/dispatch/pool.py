@@ -130,7 +130,9 @@ class Pool:
         limits = self._limits
         usual = TABLE_BLOCK if need.memory is Memory.TABLE else _BLOCK
         usual = min(usual, limits.stream_bytes // 8, limits.memory_bytes // 8)
-        grain = 1 << max(need.nbytes.bit_length() - 5, 0)  # Leaves room for a slightly larger shape.
+        grain = 1 << max(
+            need.nbytes.bit_length() - 5, 0
+        )  # Leaves room for a slightly larger shape.
         size = min(max(usual, need.nbytes + -need.nbytes % grain), limits.binding_bytes)
         return max(size - size % ALIGNMENT, need.nbytes)
 

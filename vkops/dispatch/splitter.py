@@ -41,7 +41,9 @@ def _slices(box: Box) -> tuple[slice, ...]:
 class Splitter:
     """Textures are turned into buffers on the way in and back on the way out."""
 
-    def __init__(self, executor: Executor, program: Program, operands: Sequence[Array | Stored]) -> None:
+    def __init__(
+        self, executor: Executor, program: Program, operands: Sequence[Array | Stored]
+    ) -> None:
         self._executor, self._program = executor, program
         self._part_bytes = part_bytes(executor.limits)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
@@ -73,17 +75,23 @@ class Splitter:
         earlier: list[Download] = []
         for box in self._tiles(values, values[0].form.whole):
             pieces = dict(zip(values, self._pull(values, box), strict=True))
-            started = [executor.start_download(pieces[v], a[_slices(box)]) for v, a in arrays.items()]
+            started = [
+                executor.start_download(pieces[v], a[_slices(box)]) for v, a in arrays.items()
+            ]
             executor.stream.flush()
             executor.finish_downloads(earlier)
             earlier = started
         executor.finish_downloads(earlier)
 
-    def _store(self, values: Values, reused: dict[Value, Array | Stored | None]) -> dict[Value, Stored]:
+    def _store(
+        self, values: Values, reused: dict[Value, Array | Stored | None]
+    ) -> dict[Value, Stored]:
         """A value that fits one binding is one piece, and a larger one is a mosaic."""
         executor, whole = self._executor, values[0].form.whole
         pieces = {
-            value: executor.allocate(value.form.in_buffer(), old if isinstance(old, Piece) else None)
+            value: executor.allocate(
+                value.form.in_buffer(), old if isinstance(old, Piece) else None
+            )
             for value, old in reused.items()
             if value.form.nbytes <= executor.limits.binding_bytes
         }
@@ -92,10 +100,14 @@ class Splitter:
         for box in self._tiles(values, whole) if values[0].form.nbytes else ():
             homes = {value: (piece, whole) for value, piece in pieces.items()}
             for value, mosaic in tiles.items():
-                mosaic.append((box, executor.allocate(value.form.of(box), spares.get(value, {}).get(box))))
+                mosaic.append(
+                    (box, executor.allocate(value.form.of(box), spares.get(value, {}).get(box)))
+                )
                 homes[value] = mosaic[-1][1], box
             self._fill(values, box, homes)
-        stored: dict[Value, Stored] = {v: Mosaic(v.form, tuple(parts)) for v, parts in tiles.items()}
+        stored: dict[Value, Stored] = {
+            v: Mosaic(v.form, tuple(parts)) for v, parts in tiles.items()
+        }
         return stored | {value: self._as(value.form, piece) for value, piece in pieces.items()}
 
     def _parts(self, values: Values, box: Box) -> Iterator[Box]:
@@ -127,7 +139,10 @@ class Splitter:
         for part in self._parts(values, box):
             windows = {value: _writable(*home, part) for value, home in homes.items()}
             forms = [value.form.in_buffer().of(part) for value in values]
-            pieces = [windows.get(v) or self._executor.allocate(f) for v, f in zip(values, forms, strict=True)]
+            pieces = [
+                windows.get(v) or self._executor.allocate(f)
+                for v, f in zip(values, forms, strict=True)
+            ]
             self._run(self._makers[values[0]], part, pieces)
             for value, piece in zip(values, pieces, strict=True):
                 if value in homes and not windows[value]:
@@ -145,7 +160,9 @@ class Splitter:
             for value, read in sources:
                 if (value, read) not in pulled:
                     siblings = self._siblings(value)
-                    pulled |= zip(((v, read) for v in siblings), self._pull(siblings, read), strict=True)
+                    pulled |= zip(
+                        ((v, read) for v in siblings), self._pull(siblings, read), strict=True
+                    )
             pieces = [*map(pulled.__getitem__, sources), *results]
             boxes = [*reads, *[box] * len(results)]
             regions = [Region(piece.form, held) for piece, held in zip(pieces, boxes, strict=True)]
@@ -184,7 +201,9 @@ class Splitter:
         return converted
 
     def _out_of_texture(self, operand: Array | Stored) -> Array | Stored:
-        return self._as(operand.form.in_buffer(), operand) if isinstance(operand, Piece) else operand
+        return (
+            self._as(operand.form.in_buffer(), operand) if isinstance(operand, Piece) else operand
+        )
 
 
 def _writable(piece: Piece, held: Box, box: Box) -> Piece | None:

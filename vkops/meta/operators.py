@@ -37,6 +37,16 @@ class Operator:
         return inspect.getdoc(self.meta.func) or ""
 
     @property
+    def rank(self) -> int | None:
+        """The number of spatial axes, where the name gives it."""
+        return int(self.name[-2]) if self.name[-2].isdigit() else None
+
+    @cached_property
+    def options(self) -> dict[str, inspect.Parameter]:
+        """The parameters after the operands."""
+        return dict(list(self.signature.parameters.items())[len(self.operands) :])
+
+    @cached_property
     def is_max_pool(self) -> bool:
         return "return_indices" in self.signature.parameters
 

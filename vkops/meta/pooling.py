@@ -32,7 +32,9 @@ def _fixed_axes(
     dilations = check.integers("dilation", dilation, rank, 1, spread=True)
     round_up = check.flag("ceil_mode", ceil_mode)
     axes = []
-    for size, kernel, step, pad, gap in zip(sizes, kernels, strides, paddings, dilations, strict=True):
+    for size, kernel, step, pad, gap in zip(
+        sizes, kernels, strides, paddings, dilations, strict=True
+    ):
         if pad > kernel // 2:
             raise ArgumentError(
                 f"padding={padding!r} is more than half of kernel_size={kernel_size!r};"
@@ -134,7 +136,9 @@ def max_pool(
 
 def adaptive_avg_pool(rank: int, input: Operand, output_size: OptionalSizes) -> Spec:
     """Average over windows chosen to give `output_size`, in which None keeps an axis's size."""
-    planes, sizes = check.split_shape(input.shape, rank, needs_channels=rank == 3 and len(input.shape) == 5)
+    planes, sizes = check.split_shape(
+        input.shape, rank, needs_channels=rank == 3 and len(input.shape) == 5
+    )
     dtype = dtypes.result_type(input.dtype, dtypes.AVERAGED)
     return Spec(Kind.AVERAGE, planes, _adaptive_axes(sizes, output_size), dtype)
 

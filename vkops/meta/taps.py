@@ -120,7 +120,9 @@ class Cubic(Interpolated):
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         _, fraction = self.locate(outputs)
-        distance = np.where(taps < 2, fraction + _single(1 - taps), 1 - fraction + _single(taps - 2))
+        distance = np.where(
+            taps < 2, fraction + _single(1 - taps), 1 - fraction + _single(taps - 2)
+        )
         return _keys_cubic(distance, a=-0.75)
 
 

@@ -34,7 +34,9 @@ class Builder:
                 kept.append(stage)
         return Program(tuple(reversed(kept)), tuple(inputs), tuple(outputs))
 
-    def _add(self, kind: type[Stage], sources: Values, forms: Sequence[Form], *details: Any) -> Values:
+    def _add(
+        self, kind: type[Stage], sources: Values, forms: Sequence[Form], *details: Any
+    ) -> Values:
         results = tuple(map(Value, forms))
         if forms[0].nbytes:
             self._stages.append(kind(sources, results, *details))
@@ -45,7 +47,10 @@ class Builder:
         limits = self._limits
         if all(
             form.layout != "texture"
-            or (max(form.image_shape[:3]) <= limits.image_extent and form.nbytes <= limits.binding_bytes)
+            or (
+                max(form.image_shape[:3]) <= limits.image_extent
+                and form.nbytes <= limits.binding_bytes
+            )
             for form in forms
         ):
             return forms
@@ -77,7 +82,9 @@ class Builder:
             (zeros,) = self._add(Zeros, (), [results[0].in_buffer()])
             return (self.convert(zeros, results[0]),)
         types = (spec.dtype, *(operand.form.dtype for operand in operands[1:]))
-        forms = [Form(v.form.shape, t, layout, batched) for v, t in zip(operands, types, strict=True)]
+        forms = [
+            Form(v.form.shape, t, layout, batched) for v, t in zip(operands, types, strict=True)
+        ]
         sources = tuple(map(self.convert, operands, self._holdable(*forms)))
         return self._lower(spec, sources, results)
 

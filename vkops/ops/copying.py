@@ -17,9 +17,17 @@ def copy(form: Form, tuning: Tuning) -> Launch:
     """All the bytes of one buffer to another."""
     workgroup, _, columns = tuning.tiles["copy/4"]
     quads = ceil_div(form.nbytes, 16)
-    settings = {"WORKGROUP": workgroup, "COLUMNS": columns, "SRC_BYTES": 4, "DST_BYTES": 4, "quads": quads}
+    settings = {
+        "WORKGROUP": workgroup,
+        "COLUMNS": columns,
+        "SRC_BYTES": 4,
+        "DST_BYTES": 4,
+        "quads": quads,
+    }
     invocations = ceil_div(quads, workgroup * columns) * workgroup
-    return launch("copy", 4, [Region(form, form.whole)] * 2, _BOUND, settings, invocations, 4 * columns)
+    return launch(
+        "copy", 4, [Region(form, form.whole)] * 2, _BOUND, settings, invocations, 4 * columns
+    )
 
 
 def fill(regions: Sequence[Region], word: int, tuning: Tuning) -> Launch:

@@ -30,7 +30,8 @@ def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
 
 def overlap(first: Box, second: Box) -> Box:
     return tuple(
-        range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True)
+        range(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
     )
 
 
@@ -114,7 +115,9 @@ class Region(NamedTuple):
 
     def offset_of(self, box: Box, batched: bool) -> int:
         """In elements, of the first one of a box inside this one."""
-        starts = tuple(inner.start - outer.start for inner, outer in zip(box, self.box, strict=True))
+        starts = tuple(
+            inner.start - outer.start for inner, outer in zip(box, self.box, strict=True)
+        )
         n, c, *position = as_ncdhw(starts, batched, 0)
         steps = (n, c // 4, c % 4, *position)
         return sum(a * b for a, b in zip(steps, self.form.strides(batched), strict=True))

@@ -40,10 +40,14 @@ class MaxBackward(AxesStage):
         sites = Sites(self.axes, regions, tuning)
         table = tables.build(sites, _owners)
         # The table's owners count from the plane's corner already.
-        corner = [r.start * axis.is_identity for axis, r in zip(sites.axes, sites.outputs, strict=True)]
+        corner = [
+            r.start * axis.is_identity for axis, r in zip(sites.axes, sites.outputs, strict=True)
+        ]
         settings = table.settings | index_fields(as_dhw(self.plane, 1), corner)
         bound, taps = {"src": 0, "src_index": 1, "dst": 2}, taps_of(self.axes)
-        return [sites.launch("max_backward", bound, sites.tile("table"), taps, settings, table.data)]
+        return [
+            sites.launch("max_backward", bound, sites.tile("table"), taps, settings, table.data)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,9 @@ class Pool(AxesStage):
 
     @property
     def _bound(self) -> dict[str, int]:
-        names = ("src", "src_index")[: len(self.sources)] + ("dst", "dst_index")[: len(self.results)]
+        names = ("src", "src_index")[: len(self.sources)] + ("dst", "dst_index")[
+            : len(self.results)
+        ]
         return {name: position for position, name in enumerate(names)}
 
     @cached_property
@@ -55,7 +57,9 @@ class Pool(AxesStage):
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         sites = Sites(self.axes, regions, tuning)
-        return [self._tiled(sites) if self._tiles and sites.worth_specialising else self._general(sites)]
+        return [
+            self._tiled(sites) if self._tiles and sites.worth_specialising else self._general(sites)
+        ]
 
     def _settings(self, sites: Sites) -> dict[str, Any]:
         if self._reducer != "argmax":
@@ -76,7 +80,9 @@ class Pool(AxesStage):
         settings = self._settings(sites) | table.settings | flags
         if misses:
             settings["taps"] = (1, 1, 1)
-        return sites.launch(self._reducer, self._bound, sites.tile("table"), taps, settings, table.data)
+        return sites.launch(
+            self._reducer, self._bound, sites.tile("table"), taps, settings, table.data
+        )
 
     def _tiled(self, sites: Sites) -> Launch:
         axes = cast("tuple[Fixed, ...]", sites.axes)
@@ -100,9 +106,13 @@ class Pool(AxesStage):
             **per_axis("KERNEL", [axis.kernel for axis in axes]),
             **per_axis("STRIDE", [axis.stride for axis in axes]),
             "SRC_QUADS": interior
-            and sites.has_quads(math.gcd(span(tile.columns), tile.columns * width.stride), sites.inputs[2]),
+            and sites.has_quads(
+                math.gcd(span(tile.columns), tile.columns * width.stride), sites.inputs[2]
+            ),
             "COUNTS": any(axis.counted is not Counted.NONE for axis in axes),
-            "start": tuple(axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts),
+            "start": tuple(
+                axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts
+            ),
             "counted_from": tuple(low for low, _ in bounds),
             "counted_to": tuple(high for _, high in bounds),
         }

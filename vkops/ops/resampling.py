@@ -36,7 +36,11 @@ class Filter(AxesStage):
         if sites.worth_specialising and _interpolates_rows(sites.axes) and (advances <= 1).all():
             table.rows[1][:-1, 1] = advances
             settings = table.settings | per_axis("TAPS", [axis.width for axis in sites.axes])
-            return [sites.launch("filter_sweep", _BOUND, sites.tile("sweep"), taps, settings, table.data)]
+            return [
+                sites.launch(
+                    "filter_sweep", _BOUND, sites.tile("sweep"), taps, settings, table.data
+                )
+            ]
         settings = table.settings | {"divisor": self.divisor}
         return [sites.launch("filter", _BOUND, sites.tile("table"), taps, settings, table.data)]
 
@@ -56,7 +60,12 @@ class Gather(AxesStage):
         # Only bits move, so the type is of no account, and an 8-byte element is two of 4 bytes.
         width = regions[0].form.dtype.itemsize
         sites.inner *= 2 if width == 8 else 1
-        moved = {"SRC_BYTES": min(width, 4), "DST_BYTES": min(width, 4), "SRC_FORMAT": 0, "DST_FORMAT": 0}
+        moved = {
+            "SRC_BYTES": min(width, 4),
+            "DST_BYTES": min(width, 4),
+            "SRC_FORMAT": 0,
+            "DST_FORMAT": 0,
+        }
         tile = sites.tile("nearest")
         factors = list(map(_whole_factor, sites.axes, sites.inputs, sites.outputs))
         copies = math.prod(factors)

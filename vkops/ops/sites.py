@@ -77,7 +77,9 @@ class Sites:
         depth, height, width = map(len, self.inputs if over_inputs else self.outputs)
         across = ceil_div(width, tile.columns)
         strips = self.outer * depth * across * self.inner
-        rows = min(tile.rows, _TAPS_PER_INVOCATION // taps, strips * height // self._tuning.saturation)
+        rows = min(
+            tile.rows, _TAPS_PER_INVOCATION // taps, strips * height // self._tuning.saturation
+        )
         down = ceil_div(height, max(rows, 1))
         rows = ceil_div(height, down)
         formats = {

@@ -21,7 +21,9 @@ def divisors(axis: Axis, outputs: Array) -> Array:
 
 def weights(axis: Axis, outputs: Array) -> Array:
     taps, (_, count) = np.arange(axis.width), axis.windows(outputs)
-    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(np.float32)
+    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(
+        np.float32
+    )
 
 
 def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:

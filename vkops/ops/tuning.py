@@ -9,7 +9,6 @@ from itertools import product
 from typing import NamedTuple
 
 from vkops.files import CacheFile
-from vkops.ops.forms import Layout
 from vkops.runtime.protocol import DeviceInfo
 
 _FILE_VERSION = 1
@@ -26,7 +25,6 @@ class Tile(NamedTuple):
 @dataclass(frozen=True)
 class Tuning:
     tiles: Mapping[str, Tile]  # By family of kernels and channels per invocation.
-    layout: Layout  # For `vkops.tensor`, when none is asked for.
     saturation: int  # Invocations that keep the device busy. Tiles shrink to leave this many.
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
 
@@ -35,19 +33,22 @@ class Tuning:
 
     def within(self, workgroup_size: int) -> Tuning:
         return self.with_tiles(
-            {f: t._replace(workgroup=min(t.workgroup, workgroup_size)) for f, t in self.tiles.items()}
+            {
+                f: t._replace(workgroup=min(t.workgroup, workgroup_size))
+                for f, t in self.tiles.items()
+            }
         )
 
 
 # fmt: off
 _TILES = {
     #             discrete           integrated        software
-    "blocks/1":  (Tile(128, 2, 4),   Tile(64, 2, 4),   Tile(64, 32, 4)),
-    "blocks/4":  (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 32, 1)),
-    "sliding/1": (Tile(128, 4, 4),   Tile(64, 4, 4),   Tile(64, 32, 4)),
-    "sliding/4": (Tile(128, 4, 2),   Tile(64, 4, 2),   Tile(64, 32, 4)),
-    "sweep/1":   (Tile(128, 8, 4),   Tile(64, 8, 4),   Tile(64, 64, 4)),
-    "sweep/4":   (Tile(128, 8, 1),   Tile(64, 8, 1),   Tile(64, 64, 1)),
+    "blocks/1":  (Tile(128, 2, 4),   Tile(64, 2, 4),   Tile(64, 16, 4)),
+    "blocks/4":  (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 4, 1)),
+    "sliding/1": (Tile(128, 4, 4),   Tile(64, 4, 4),   Tile(64, 64, 4)),
+    "sliding/4": (Tile(128, 4, 2),   Tile(64, 4, 2),   Tile(64, 64, 4)),
+    "sweep/1":   (Tile(128, 8, 4),   Tile(64, 8, 4),   Tile(64, 32, 8)),
+    "sweep/4":   (Tile(128, 8, 1),   Tile(64, 8, 1),   Tile(64, 32, 4)),
     "nearest/1": (Tile(128, 2, 4),   Tile(64, 2, 4),   Tile(64, 32, 4)),
     "nearest/4": (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 32, 1)),
     "table/1":   (Tile(128, 1, 1),   Tile(64, 1, 1),   Tile(64, 16, 1)),
@@ -55,17 +56,13 @@ _TILES = {
     "copy/4":    (Tile(128, 1, 4),   Tile(64, 1, 4),   Tile(64, 1, 8)),
 }
 # fmt: on
-_KINDS: dict[str, tuple[Layout, int]] = {
-    "discrete": ("packed", 1 << 17),
-    "integrated": ("packed", 1 << 14),
-    "software": ("packed", 1 << 9),
-}
+_SATURATION = {"discrete": 1 << 17, "integrated": 1 << 14, "software": 1 << 9}
 
 
 def default(kind: str) -> Tuning:
-    kind = kind if kind in _KINDS else "integrated"
-    column = list(_KINDS).index(kind)
-    return Tuning({family: row[column] for family, row in _TILES.items()}, *_KINDS[kind])
+    kind = kind if kind in _SATURATION else "integrated"
+    column = list(_SATURATION).index(kind)
+    return Tuning({family: row[column] for family, row in _TILES.items()}, _SATURATION[kind])
 
 
 def candidates(family: str) -> list[Tile]:
@@ -78,11 +75,14 @@ def _file(info: DeviceInfo) -> CacheFile:
     return CacheFile(f"tuning-{info.driver_id}", _FILE_VERSION)
 
 
+def stored(info: DeviceInfo) -> dict[str, Tile]:
+    """What `vkops tune` found for this device and driver."""
+    found = json.loads(_file(info).read() or "{}")
+    return {f: Tile(*t) for f, t in found.items() if f in _TILES and tuple(t) in candidates(f)}
+
+
 def load(info: DeviceInfo) -> Tuning:
-    """The defaults, under whatever `vkops tune` stored for this device and driver."""
-    stored = json.loads(_file(info).read() or "{}")
-    known = {f: Tile(*t) for f, t in stored.items() if f in _TILES and tuple(t) in candidates(f)}
-    return default(info.kind).with_tiles(known)
+    return default(info.kind).with_tiles(stored(info))
 
 
 def store(info: DeviceInfo, tiles: Mapping[str, Tile]) -> str:

@@ -10,7 +10,8 @@ from vkops.meta.operators import OPERATORS
 from vkops.reference import engine
 
 globals().update(
-    (name, publish.backward(operator, engine.call, __name__)) for name, operator in OPERATORS.items()
+    (name, publish.backward(operator, engine.call, __name__))
+    for name, operator in OPERATORS.items()
 )
 __all__ = list(OPERATORS)
 

@@ -18,7 +18,11 @@ def installed() -> list[str]:
 
 def limits_of(name: str, info: DeviceInfo) -> Limits:
     """Kompute binds storage buffers and nothing else."""
-    return replace(info.limits, texel_reads=False, image_extent=0) if name == "kompute" else info.limits
+    return (
+        replace(info.limits, texel_reads=False, image_extent=0)
+        if name == "kompute"
+        else info.limits
+    )
 
 
 def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:

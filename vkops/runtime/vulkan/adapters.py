@@ -56,7 +56,9 @@ def _extensions(name: str, *arguments: Any) -> frozenset[str]:
 @cache
 def _instance() -> Any:
     """One for the process. Without the portability flag, the loader hides MoltenVK."""
-    wanted = _extensions("vkEnumerateInstanceExtensionProperties") & {"VK_KHR_portability_enumeration"}
+    wanted = _extensions("vkEnumerateInstanceExtensionProperties") & {
+        "VK_KHR_portability_enumeration"
+    }
     application = vk.VkApplicationInfo(pEngineName="vkops", apiVersion=_BASELINE)
     return create(
         "Instance",
@@ -75,7 +77,9 @@ def _limits(kind: str, limits: Any, memory: Any, types: tuple[int, ...]) -> Limi
         binding_bytes=binding_bytes,
         memory_bytes=max(h.size for h in heaps if h.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
         workgroups=min(limits.maxComputeWorkGroupCount[0], 65535),
-        workgroup_size=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+        workgroup_size=min(
+            limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
+        ),
         image_extent=limits.maxImageDimension3D,
         dispatch_work=1 << (30 if kind == "discrete" else 27),
         unified_memory=kind != "discrete" and any(flags & UNIFIED == UNIFIED for flags in types),
@@ -87,11 +91,15 @@ def _limits(kind: str, limits: Any, memory: Any, types: tuple[int, ...]) -> Limi
 def _examine(index: int, handle: Any) -> Adapter | None:
     properties = queried("VkPhysicalDeviceProperties", "vkGetPhysicalDeviceProperties", handle)
     families = listed("VkQueueFamilyProperties", "vkGetPhysicalDeviceQueueFamilyProperties", handle)
-    computing = [n for n, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+    computing = [
+        n for n, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT
+    ]
     version = properties.apiVersion
     if not computing or version < _BASELINE:
         return None
-    memory = queried("VkPhysicalDeviceMemoryProperties", "vkGetPhysicalDeviceMemoryProperties", handle)
+    memory = queried(
+        "VkPhysicalDeviceMemoryProperties", "vkGetPhysicalDeviceMemoryProperties", handle
+    )
     types = tuple(memory.memoryTypes[n].propertyFlags for n in range(memory.memoryTypeCount))
     kind = _KINDS[properties.deviceType]
     info = DeviceInfo(

@@ -69,13 +69,17 @@ class Allocator:
             for index, flags in enumerate(self._adapter.memory_types):
                 if allowed >> index & 1 and flags & wanted == wanted:
                     return index
-        raise DeviceError("the device has no memory type for this; set limits={'unified_memory': False}")
+        raise DeviceError(
+            "the device has no memory type for this; set limits={'unified_memory': False}"
+        )
 
     def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = None) -> Any:
         if self._live >= self._adapter.most_allocations:
             raise OutOfMemoryError(f"the driver allows only {self._live} allocations")
         info = vk.VkMemoryAllocateInfo(pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind)
-        memory = queried("VkDeviceMemory", "vkAllocateMemory", self._device, ffi.addressof(info), NULL)
+        memory = queried(
+            "VkDeviceMemory", "vkAllocateMemory", self._device, ffi.addressof(info), NULL
+        )
         self._live += 1
         cleanup.callback(self._free, memory)
         return memory
@@ -89,7 +93,9 @@ class Allocator:
         usage |= vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT if self._limits.texel_reads else 0
         buffer = create("Buffer", self._device, pNext=chain, size=nbytes, usage=usage)
         cleanup.callback(lib.vkDestroyBuffer, self._device, buffer, NULL)
-        needs = queried("VkMemoryRequirements", "vkGetBufferMemoryRequirements", self._device, buffer)
+        needs = queried(
+            "VkMemoryRequirements", "vkGetBufferMemoryRequirements", self._device, buffer
+        )
         return buffer, needs
 
     def _bind(self, cleanup: ExitStack, buffer: Any, memory: Any) -> Any:
@@ -97,7 +103,15 @@ class Allocator:
         call("vkBindBufferMemory", self._device, buffer, memory, 0)
         views = []
         for texel in VIEW_FORMATS if self._limits.texel_reads else ():
-            fields = vk.VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO, NULL, 0, buffer, texel, 0, WHOLE_SIZE
+            fields = (
+                vk.VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
+                NULL,
+                0,
+                buffer,
+                texel,
+                0,
+                WHOLE_SIZE,
+            )
             info = ffi.new("VkBufferViewCreateInfo*", fields)
             views.append(queried("VkBufferView", "vkCreateBufferView", self._device, info, NULL))
             cleanup.callback(lib.vkDestroyBufferView, self._device, views[-1], NULL)

@@ -44,7 +44,9 @@ class Pipeline:
 
 
 class Pipelines:
-    def __init__(self, device: Any, info: DeviceInfo, ledger: Ledger, counters: Counter[str]) -> None:
+    def __init__(
+        self, device: Any, info: DeviceInfo, ledger: Ledger, counters: Counter[str]
+    ) -> None:
         self._device, self._ledger, self._counters = device, ledger, counters
         self._built: Lru[Pipeline] = Lru(_PIPELINES)
         self._signatures: dict[tuple[str, ...], Signature] = {}
@@ -59,7 +61,9 @@ class Pipelines:
 
     def _lasting(self, kind: str, **fields: Any) -> Any:
         handle = create(kind, self._device, **fields)
-        self._ledger.track(self, partial(getattr(lib, f"vkDestroy{kind}"), self._device, handle, NULL))
+        self._ledger.track(
+            self, partial(getattr(lib, f"vkDestroy{kind}"), self._device, handle, NULL)
+        )
         return handle
 
     def _signature(self, descriptors: tuple[str, ...]) -> Signature:
@@ -76,7 +80,9 @@ class Pipelines:
             ]
             set_layout = self._lasting("DescriptorSetLayout", pBindings=bindings)
             push = vk.VkPushConstantRange(COMPUTE, 0, _PUSH_BYTES)
-            layout = self._lasting("PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=[push])
+            layout = self._lasting(
+                "PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=[push]
+            )
             self._signatures[descriptors] = Signature(descriptors, set_layout, layout)
         return self._signatures[descriptors]
 

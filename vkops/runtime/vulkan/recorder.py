@@ -49,21 +49,29 @@ class Recorder:
         self._device, self._pipelines, self._ledger = device, pipelines, ledger
         self._pool = create("CommandPool", device, queueFamilyIndex=family)
         ledger.track(self, partial(lib.vkDestroyCommandPool, device, self._pool, NULL))
-        self._one_buffer = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
+        self._one_buffer = vk.VkCommandBufferAllocateInfo(
+            commandPool=self._pool, commandBufferCount=1
+        )
 
     def _descriptor_pool(self, sets: int, descriptors: int) -> Any:
-        sizes = ffi.new("VkDescriptorPoolSize[]", [(t, descriptors) for t in DESCRIPTOR_TYPES.values()])
+        sizes = ffi.new(
+            "VkDescriptorPoolSize[]", [(t, descriptors) for t in DESCRIPTOR_TYPES.values()]
+        )
         fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, NULL, 0, sets, len(sizes), sizes
         info = ffi.new("VkDescriptorPoolCreateInfo*", fields)
         return queried("VkDescriptorPool", "vkCreateDescriptorPool", self._device, info, NULL)
 
-    def _descriptor_set(self, pool: Any, signature: Signature, resources: Sequence[Resource]) -> Any:
+    def _descriptor_set(
+        self, pool: Any, signature: Signature, resources: Sequence[Resource]
+    ) -> Any:
         layouts = ffi.new("VkDescriptorSetLayout[]", [signature.set_layout])
         fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL, pool, 1, layouts
         info, sets = ffi.new("VkDescriptorSetAllocateInfo*", fields), ffi.new("VkDescriptorSet[1]")
         call("vkAllocateDescriptorSets", self._device, info, sets)
         writes = []
-        for binding, (kind, resource) in enumerate(zip(signature.descriptors, resources, strict=True)):
+        for binding, (kind, resource) in enumerate(
+            zip(signature.descriptors, resources, strict=True)
+        ):
             image = buffer = views = NULL
             if kind == "views":
                 views = resource.handle.views
@@ -72,7 +80,9 @@ class Recorder:
             else:
                 image = ffi.new("VkDescriptorImageInfo*", (NULL, resource.handle.view, _GENERAL))
             head = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, NULL, sets[0], binding, 0
-            writes.append((*head, len(views) if views else 1, DESCRIPTOR_TYPES[kind], image, buffer, views))
+            writes.append(
+                (*head, len(views) if views else 1, DESCRIPTOR_TYPES[kind], image, buffer, views)
+            )
         lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
         return sets
 
@@ -82,11 +92,17 @@ class Recorder:
         buffers = ffi.new("VkCommandBuffer[1]")
         recording = Resource(Recording(buffers, (commands, pipelines)))
         bound = {(pipelines[command.kernel], command.resources) for command in commands}
-        pool = self._descriptor_pool(len(bound), len(VIEW_FORMATS) * sum(len(resources) for _, resources in bound))
-        self._ledger.track(recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL))
+        pool = self._descriptor_pool(
+            len(bound), len(VIEW_FORMATS) * sum(len(resources) for _, resources in bound)
+        )
+        self._ledger.track(
+            recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL)
+        )
         sets = {key: self._descriptor_set(pool, key[0].signature, key[1]) for key in bound}
         call("vkAllocateCommandBuffers", self._device, ffi.addressof(self._one_buffer), buffers)
-        self._ledger.track(recording, partial(lib.vkFreeCommandBuffers, self._device, self._pool, 1, buffers))
+        self._ledger.track(
+            recording, partial(lib.vkFreeCommandBuffers, self._device, self._pool, 1, buffers)
+        )
 
         buffer = buffers[0]
         call("vkBeginCommandBuffer", buffer, ffi.addressof(_BEGIN))
@@ -111,7 +127,9 @@ def _dispatch_all(
         kinds, _, layout = pipeline.signature
         images = []
         if opens_images:
-            images = [_opening(r) for kind, r in zip(kinds, resources, strict=True) if kind == "image"]
+            images = [
+                _opening(r) for kind, r in zip(kinds, resources, strict=True) if kind == "image"
+            ]
         # The first one orders this recording after earlier submissions.
         lib.vkCmdPipelineBarrier(
             buffer, _SHADERS, _SHADERS, 0, 1, barrier, 0, NULL, len(images), images or NULL

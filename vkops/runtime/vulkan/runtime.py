@@ -19,7 +19,9 @@ from vkops.runtime.vulkan.recorder import Recorder
 
 def _open(adapter: adapters.Adapter) -> Any:
     extensions = sorted(adapter.extensions & {adapters.PORTABILITY_SUBSET, HOST_IMPORT})
-    queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=adapter.queue_family, pQueuePriorities=[1.0])
+    queue = vk.VkDeviceQueueCreateInfo(
+        queueFamilyIndex=adapter.queue_family, pQueuePriorities=[1.0]
+    )
     return create(
         "Device",
         adapter.handle,
@@ -88,7 +90,9 @@ class VulkanRuntime:
         return not ticket
 
     def time(self, commands: Sequence[Command]) -> float:
-        queries = create("QueryPool", self._device, queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
+        queries = create(
+            "QueryPool", self._device, queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2
+        )
         try:
             recording = self._recorder.record(commands, queries if self._clock.valid_bits else None)
             ticket = self.submit(recording)

@@ -1,0 +1,5 @@
+import sys
+
+from vkops.cli import main
+
+sys.exit(main())

@@ -1,0 +1,34 @@
+"""The copy shader as a yardstick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vkops.bench import timing
+from vkops.device import Device
+from vkops.dtypes import Array
+from vkops.errors import DeviceError
+from vkops.tensors import Tensor, tensor
+
+
+def copier(device: Device, moved_bytes: int) -> tuple[Callable[[], Tensor], Array]:
+    """A call that reads and writes this many bytes in all, and the result that it should give."""
+    words = min(moved_bytes // 2, device.limits.binding_bytes) // 4
+    expected = np.arange(words, dtype=np.int32)[None]
+    source, executor = tensor(expected, layout="planar", device=device), device._dispatcher.executor
+
+    def call() -> Tensor:
+        piece = executor.allocate(source._stored.form)
+        executor.copy(source._stored, piece)  # type: ignore[arg-type]
+        return Tensor(device, piece)
+
+    return call, expected
+
+
+def copy_gb_per_s(device: Device, moved_bytes: int, repeats: int) -> float:
+    call, expected = copier(device, moved_bytes)
+    if not np.array_equal(call(), expected):
+        raise DeviceError("the copy shader gave a wrong result; run `vkops check` and report it")
+    return 2 * expected.nbytes / timing.device_time(device, call, repeats) / 1e6

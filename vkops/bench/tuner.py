@@ -1,0 +1,110 @@
+"""Searches for one family of kernels' best tile, a size at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import vkops
+from vkops.bench import measure, timing
+from vkops.bench.copies import copier
+from vkops.conformance.cases import Case
+from vkops.conformance.compare import mismatch
+from vkops.device import Device
+from vkops.ops import tuning
+from vkops.ops.tuning import Tile
+
+FAMILIES = tuple(tuning.default("software").tiles)
+
+# Kinds of call for each family, with a height and a width.
+CALLS: dict[str, list[tuple[str, dict[str, Any], tuple[int, int]]]] = {
+    "blocks": [
+        ("max_pool2d", {"kernel_size": 2}, (128, 160)),
+        ("avg_pool2d", {"kernel_size": 3}, (69, 75)),
+    ],
+    "sliding": [
+        ("max_pool2d", {"kernel_size": 3, "stride": 2, "padding": 1}, (96, 128)),
+        ("avg_pool2d", {"kernel_size": 5, "stride": 1, "padding": 2}, (38, 50)),
+    ],
+    "sweep": [("interpolate", {"scale_factor": 3, "mode": "bilinear"}, (36, 48))],
+    "nearest": [
+        ("interpolate", {"scale_factor": 2}, (48, 64)),
+        ("interpolate", {"scale_factor": 1.5}, (45, 61)),
+    ],
+    "table": [
+        ("adaptive_avg_pool2d", {"output_size": 9}, (70, 90)),
+        ("interpolate", {"scale_factor": 0.4, "mode": "bilinear", "antialias": True}, (96, 128)),
+    ],
+}
+_CHANNELS, _GPU_BATCH, _REPEATS = 48, 32, 7
+_WORTHWHILE = 1.05  # A smaller gain is likely to be noise.
+
+
+class _Probe(NamedTuple):
+    call: Callable[[], Any]
+    expected: Any
+    exact: bool
+
+
+def _probes(device: Device, family: str) -> list[_Probe]:
+    name, lanes = family.split("/")
+    batch = 1 if device.info.kind == "software" else _GPU_BATCH
+    if name == "copy":
+        return [_Probe(*copier(device, batch << 23), exact=True)]
+    probes, rng = [], np.random.default_rng(0)
+    for operator, kwargs, plane in CALLS[name]:
+        case = Case(operator, (rng.standard_normal((1, _CHANNELS, *plane), np.float32),), kwargs)
+        larger, expected = measure.scaled(case, batch)
+        x = vkops.tensor(
+            *larger.operands, layout="planar" if lanes == "1" else "packed", device=device
+        )
+        probes.append(_Probe(partial(case.function(vkops), x), expected, case.is_exact))
+    return probes
+
+
+def _costs(
+    device: Device,
+    family: str,
+    tiles: Iterable[Tile],
+    probes: list[_Probe],
+    say: Callable[[str], None],
+) -> dict[Tile, float]:
+    """The geometric mean of the probes' times, for each tile whose results are right."""
+    watches = {}
+    for tile in tiles:
+        device._retune(tuning.default(device.info.kind).with_tiles({family: tile}))
+        faults = [mismatch(probe.call(), probe.expected, exact=probe.exact) for probe in probes]
+        if fault := next(filter(None, faults), None):
+            say(f"{family} is wrong with {tile}, which is left out: {fault}")
+        else:
+            watches[tile] = [timing.stopwatch(device, probe.call) for probe in probes]
+    rounds = [[[watch() for watch in group] for group in watches.values()] for _ in range(_REPEATS)]
+    medians = np.median(rounds, axis=0)
+    return {
+        tile: math.prod(times) ** (1 / len(times))
+        for tile, times in zip(watches, medians, strict=True)
+    }
+
+
+def tune(device: Device, family: str, say: Callable[[str], None]) -> tuple[Tile, float]:
+    """The winner, and its gain over the default in a last race between the two."""
+    probes = _probes(device, family)
+    allowed = [
+        tile for tile in tuning.candidates(family) if tile.workgroup <= device.limits.workgroup_size
+    ]
+    best = usual = tuning.default(device.info.kind).tiles[family]
+    for size in ("columns", "rows", "workgroup"):
+        rivals = [tile for tile in allowed if tile._replace(**{size: getattr(best, size)}) == best]
+        costs = _costs(device, family, rivals, probes, say)
+        best = min(costs, key=costs.__getitem__, default=best)
+    final = _costs(device, family, {usual, best}, probes, say)
+    if best not in final:
+        raise vkops.DeviceError(
+            f"{family} is wrong with every tile; run `vkops check` and report it"
+        )
+    gain = final.get(usual, math.inf) / final[best]
+    return (best, gain) if gain >= _WORTHWHILE else (usual, 1.0)

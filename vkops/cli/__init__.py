@@ -1,0 +1,31 @@
+"""The `vkops` command. Exit codes: 0 for success, 1 for a failure, 2 for bad usage, 130 for Ctrl-C."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from vkops.cli import bench, check, flags, info, run, tune
+from vkops.errors import Error
+from vkops.version import __version__
+
+_COMMANDS = {"info": info, "check": check, "bench": bench, "tune": tune, "run": run}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="vkops", description="Pooling and resampling on Vulkan.")
+    parser.add_argument("--version", action="version", version=f"vkops {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = flags.add_command(commands, name, module.__doc__ or "")
+        command.set_defaults(execute=module.execute)
+        module.configure(command)
+    options = parser.parse_args(flags.join_numbers(sys.argv[1:] if argv is None else argv))
+    try:
+        return int(options.execute(options))
+    except (Error, OSError) as error:
+        print(f"vkops: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

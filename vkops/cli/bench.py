@@ -1,0 +1,106 @@
+"""Time layers of well-known networks, beside each peer that is installed.
+
+Every result is checked first. Peers are ncnn, torchvulkan, and PyTorch on the CPU and on CUDA.
+
+examples:
+  vkops bench --set core
+  vkops bench --scale auto --json > results.json
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from vkops.bench import measure, peers, workloads
+from vkops.bench.copies import copy_gb_per_s
+from vkops.cli import display, flags, info
+from vkops.ops.forms import LAYOUTS
+
+
+def _scale(text: str) -> int | None:
+    return None if text == "auto" else flags.positive(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags.add_device(parser)
+    add = parser.add_argument
+    add("--set", choices=("core", "family", "all"), default="all", help="default: all")
+    add(
+        "--only",
+        metavar="ID",
+        nargs="+",
+        choices=[w.id for w in workloads.load()],
+        help="these workloads",
+    )
+    add("--layout", choices=LAYOUTS, help="for data on the device; default: the fastest")
+    add(
+        "--dtype",
+        choices=("float32", "float16", "uint8"),
+        default="float32",
+        help="default: float32",
+    )
+    add("--scale", type=_scale, default=1, help="multiply the batch; `auto` passes any GPU's cache")
+    add("--repeats", type=flags.positive, default=15, help="default: 15")
+    add("--no-peers", action="store_true", help="time vkops alone")
+    add("--json", action="store_true", help="print JSON instead of tables")
+
+
+def _tables(results: dict[str, Any]) -> str:
+    rows, parts = results["workloads"], []
+    own = [(r["id"], r["layout"], f"{r['device_ms']:.3f}", f"{r['gb_per_s']:.1f}") for r in rows]
+    heading = ("workload", "layout", "device ms", "GB/s")
+    parts.append(
+        display.table([heading, *own])
+        + f"\nA copy shader moves {results['copy_gb_per_s']:.1f} GB/s."
+    )
+    for key, title in (("array_ms", "array to array, ms"), ("resident_ms", "on the device, ms")):
+        names = list(dict.fromkeys(name for row in rows for name in row[key]))
+        times = [
+            (r["id"], *(f"{r[key][n]:.2f}" if n in r[key] else "-" for n in names)) for r in rows
+        ]
+        parts.append(display.table([(title, *names), *times]))
+    if chain := results["chain_ms"]:
+        parts.append(
+            display.table(
+                [("three-operator chain", "ms"), *((k, f"{v:.2f}") for k, v in chain.items())]
+            )
+        )
+    notes = [f"{row['id']}: {note}" for row in rows for note in row["notes"]]
+    return "\n\n".join([results["summary"], *parts, *notes])
+
+
+def execute(options: argparse.Namespace) -> int:
+    device, dtype = flags.open_device(options), np.dtype(options.dtype)
+    chosen = [w for w in workloads.load() if options.set in ("all", w.set) and w.takes(dtype)]
+    chosen = [w for w in chosen if w.id in (options.only or [w.id])]
+    modules, rows = [] if options.no_peers else peers.installed(), []
+    shared = {"layout": options.layout, "repeats": options.repeats}
+    with display.Progress(len(chosen) + 1) as progress:
+        for done, workload in enumerate(chosen):
+            progress.show(done, workload.id)
+            case = workload.case(dtype)
+            row = measure.measure(
+                workload.id, case, device, scale=options.scale, modules=modules, **shared
+            )
+            rows.append(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s})
+        progress.show(len(chosen), "chain")
+        chain = (
+            measure.measure_chain(device, dtype, options.scale or 64, **shared)
+            if dtype.kind == "f"
+            else {}
+        )
+    largest = max((row["nbytes"] for row in rows), default=1 << 20)
+    results = {
+        "summary": f"{info.summary(device)}; {dtype}; median of {options.repeats}",
+        "versions": info.versions(),
+        "workloads": rows,
+        "copy_gb_per_s": copy_gb_per_s(device, largest, options.repeats),
+        "chain_ms": chain,
+    }
+    print(json.dumps(results, indent=1) if options.json else _tables(results))
+    return 0

@@ -1,0 +1,107 @@
+"""Flags that commands share, and flags made from an operator's signature."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from vkops import runtime
+from vkops.device import Device
+from vkops.meta.operators import OPERATORS, Operator
+from vkops.meta.resampling import MODES
+
+_NUMBER = re.compile(r"[\d.]+(e-?\d+)?|none", re.IGNORECASE)
+_LISTS = ("Sizes", "OptionalSizes", "Sequence[int]", "Scales")
+
+
+def add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=doc.partition("\n")[0],
+        description=doc,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    return parser
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="an index or part of a name, from `vkops info`")
+    parser.add_argument("--runtime", choices=runtime.NAMES)
+
+
+def open_device(options: argparse.Namespace) -> Device:
+    return Device(options.device, runtime=options.runtime)
+
+
+def positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is no count; give a whole number above 0")
+    return int(text)
+
+
+def flag_of(parameter: str) -> str:
+    return "--" + parameter.replace("_", "-")
+
+
+def _kind(annotation: str) -> str:
+    return annotation.partition(" | None")[0]
+
+
+def join_numbers(argv: Sequence[str]) -> list[str]:
+    """Makes one word of `--size 224 224`'s values, so that a path may follow them."""
+    lists = {
+        flag_of(name)
+        for operator in OPERATORS.values()
+        for name, option in operator.options.items()
+        if _kind(option.annotation) in _LISTS
+    }
+    words: list[str] = []
+    for word in argv:
+        if len(words) > 1 and words[-2] in lists and _NUMBER.fullmatch(word):
+            words[-1] += f",{word}"
+        else:
+            words.append(word)
+    return words
+
+
+def _list_of(number: type) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            values = [None if word.lower() == "none" else number(word) for word in text.split(",")]
+        except ValueError:
+            wanted = "whole numbers" if number is int else "numbers"
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not {wanted}; give one, or one for each axis"
+            ) from None
+        return values[0] if len(values) == 1 else tuple(values)
+
+    return parse
+
+
+def add_options(parser: argparse.ArgumentParser, operator: Operator) -> None:
+    for name, option in operator.options.items():
+        kind, required = _kind(option.annotation), option.default is option.empty
+        details: dict[str, Any] = {"type": int, "metavar": "N"}
+        if kind in _LISTS:
+            details = {"type": _list_of(float if kind == "Scales" else int), "metavar": "N [N ...]"}
+        elif kind == "bool":
+            details = {"action": argparse.BooleanOptionalAction}
+        elif kind == "str":
+            details = {"choices": MODES}
+        note = (
+            "required"
+            if required
+            else None
+            if option.default is None
+            else f"default: {option.default}"
+        )
+        parser.add_argument(
+            flag_of(name), required=required, default=argparse.SUPPRESS, help=note, **details
+        )
+
+
+def given_options(options: argparse.Namespace, operator: Operator) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in operator.options}

@@ -1,0 +1,64 @@
+"""What `vkops run` was asked to do to each file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vkops import files, functional
+from vkops.dtypes import FLOAT32, Array
+from vkops.errors import ArgumentError
+from vkops.meta.operators import Operator
+from vkops.meta.resampling import FILTERS
+from vkops.meta.spec import Operand, Spec
+
+_ROOMY = 1000
+
+
+@dataclass(frozen=True)
+class Job:
+    operator: Operator
+    options: dict[str, Any]
+    axes: str | None
+    overwrite: bool
+
+    @property
+    def rank(self) -> int | None:
+        """The number of spatial axes, if the operator or its arguments say."""
+        lengths = (len(value) for value in self.options.values() if isinstance(value, tuple))
+        mode = FILTERS.get(self.options.get("mode", ""))
+        return self.operator.rank or next(lengths, mode.rank if mode else None)
+
+    def describe(self, *operands: Operand) -> Spec:
+        return self.operator.describe(operands, (), self.options)
+
+    def check(self) -> None:
+        """Refuse at once what is wrong for any input: it draws the same complaint at two sizes."""
+        if "indices" in self.operator.operands:
+            return
+        complaints = set()
+        for side in (_ROOMY, _ROOMY + 1):
+            try:
+                self.describe(Operand((1, 1, *[side] * (self.rank or 2)), FLOAT32))
+                return
+            except ArgumentError as error:
+                complaints.add(str(error))
+        if len(complaints) == 1:
+            raise ArgumentError(*complaints)
+
+    def apply(self, *operands: Array, out: Any = None) -> Any:
+        return getattr(functional, self.operator.name)(*operands, **self.options, out=out)
+
+    def check_free(self, target: Path) -> None:
+        if target.exists() and not self.overwrite:
+            raise ArgumentError(f"{target} exists; give --overwrite to replace it")
+
+    @contextmanager
+    def writing(self, target: Path) -> Iterator[Path]:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(target) as partial:
+            yield partial
+            self.check_free(target)

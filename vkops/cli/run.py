@@ -1,0 +1,140 @@
+"""Apply an operator to images and .npy files.
+
+Each operator's flags are its arguments: see `vkops run OPERATOR --help`.
+
+examples:
+  vkops run interpolate --size 224 224 --mode bicubic --antialias photos/ -o small/
+  vkops run interpolate --scale-factor 0.5 --mode nearest mask.png -o half.png
+  vkops run avg_pool3d --kernel-size 2 --axes DHW scan.npy -o half.npy
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from vkops.cli import display, flags, volumes
+from vkops.cli.jobs import Job
+from vkops.device import Device
+from vkops.errors import ArgumentError
+from vkops.meta.operators import OPERATORS, Operator
+
+_IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_SUFFIXES = {*_IMAGES, ".npy"}
+_WORKERS = 3  # One can decode and one encode while the third has the device.
+
+
+def _example(operator: Operator) -> str:
+    first = next(iter(operator.options))
+    files = "photos/ -o results/" if operator.rank in (2, None) else "data.npy -o result.npy"
+    return (
+        f"vkops run {operator.name} {flags.flag_of(first)} {2 if 'kernel' in first else 64} {files}"
+    )
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    operators = parser.add_subparsers(metavar="OPERATOR", required=True)
+    for name, operator in OPERATORS.items():
+        command = flags.add_command(
+            operators, name, f"{operator.doc}\n\nexample:\n  {_example(operator)}"
+        )
+        command.set_defaults(operator=operator)
+        command.add_argument(
+            "paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder"
+        )
+        command.add_argument(
+            "-o", "--output", required=True, help="a folder, or a file for one input"
+        )
+        command.add_argument("--overwrite", action="store_true", help="replace files that exist")
+        command.add_argument(
+            "--axes", type=str.upper, help="of .npy files, such as HWC, DHW or NCHW"
+        )
+        flags.add_options(command, operator)
+        flags.add_device(command)
+
+
+def _sources(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for entry in sorted(path.iterdir()):
+            aside = entry.name.startswith(".") or entry.name.endswith(volumes.INDICES)
+            if entry.suffix.lower() in _SUFFIXES and not aside and not entry.is_dir():
+                yield entry
+
+
+def _targets(sources: list[Path], output: str) -> list[Path]:
+    path = Path(output)
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir() or output.endswith(("/", "\\")):
+        return [path / source.name for source in sources]
+    if len(sources) > 1:
+        raise ArgumentError(
+            f"--output {output} is one file, for {len(sources)} inputs; give a folder"
+        )
+    return [path]
+
+
+def _is_volume(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _process(job: Job, device: Device, source: Path, target: Path) -> str | None:
+    """What went wrong, if anything did."""
+    try:
+        if _is_volume(source) != _is_volume(target):
+            raise ArgumentError(
+                f"{target.name} is another kind of file; keep to images, or to .npy"
+            )
+        with device:
+            if _is_volume(source):
+                volumes.process(job, source, target)
+            else:
+                from vkops.cli import images  # Late, because Pillow is optional.
+
+                images.process(job, source, target)
+    except Exception as error:  # Decoders raise all sorts on a damaged file.
+        return f"{source}: {getattr(error, 'strerror', None) or error}"
+    return None
+
+
+def execute(options: argparse.Namespace) -> int:
+    operator = options.operator
+    job = Job(operator, flags.given_options(options, operator), options.axes, options.overwrite)
+    job.check()
+    sources = list(dict.fromkeys(_sources(options.paths)))
+    if not sources:
+        raise ArgumentError(f"found no image or .npy file in {', '.join(map(str, options.paths))}")
+    pairs: dict[Path, Path] = {}
+    for source, target in zip(sources, _targets(sources, options.output), strict=True):
+        if pairs.setdefault(target, source) != source:
+            raise ArgumentError(
+                f"{pairs[target]} and {source} would both be {target}; run them apart"
+            )
+    device, failures = flags.open_device(options), 0
+    pool = ThreadPoolExecutor(_WORKERS)
+    try:
+        # A volume can take long, so it stays on the thread that Ctrl-C reaches.
+        started = {
+            t: pool.submit(_process, job, device, s, t)
+            for t, s in pairs.items()
+            if not _is_volume(s)
+        }
+        with display.Progress(len(pairs)) as progress:
+            for done, (target, source) in enumerate(pairs.items()):
+                progress.show(done, source.name)
+                fault = (
+                    started[target].result()
+                    if target in started
+                    else _process(job, device, source, target)
+                )
+                if fault:
+                    failures += 1
+                    progress.say(f"vkops: {fault}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print(f"Wrote {len(pairs) - failures} of {len(pairs)} files", file=sys.stderr)
+    return bool(failures)

@@ -1,0 +1,133 @@
+"""`convert`: redirects a model's calls while its forward methods run."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+from vkops import functional
+from vkops.errors import ArgumentTypeError
+from vkops.meta.operators import OPERATORS
+
+_LEFT = {
+    *(f"lp_pool{rank}d" for rank in (1, 2, 3)),
+    *(f"fractional_max_pool{rank}d" for rank in (2, 3)),
+    "grid_sample",
+}
+
+
+def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs | {"return_indices": True})
+
+
+def _replacements() -> dict[Any, Callable[..., Any]]:
+    found = {}
+    for name in OPERATORS:
+        ours = getattr(functional, name)
+        for suffix, replacement in (("", ours), ("_with_indices", partial(_with_indices, ours))):
+            # `torch.adaptive_max_pool1d` always returns indices, unlike its namesake.
+            homes = (F,) if name == "adaptive_max_pool1d" else (F, torch)
+            found |= {
+                getattr(h, name + suffix): replacement for h in homes if hasattr(h, name + suffix)
+            }
+    found[torch.adaptive_max_pool1d] = partial(_with_indices, functional.adaptive_max_pool1d)
+    return found
+
+
+_REPLACEMENTS = _replacements()
+_MOVED = {*(function.__name__ for function in _REPLACEMENTS), *OPERATORS}
+_MOVED |= {"upsample", "upsample_nearest", "upsample_bilinear"}  # These call `interpolate`.
+
+
+class _Redirect(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        return _REPLACEMENTS.get(func, func)(*args, **kwargs or {})
+
+
+class _Forward:
+    """Stands in a module's `forward`. It is an object, so that the module still copies and pickles."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._original = vars(module).get("forward") or partial(type(module).forward, module)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._original)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with _Redirect():
+            return self._original(*args, **kwargs)
+
+
+@dataclass
+class Report:
+    """Each entry is a module's name, as `named_modules` gives it, and a function that it calls."""
+
+    moved: list[tuple[str, str]] = field(default_factory=list)
+    left: list[tuple[str, str]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = []
+        for title, entries in (("Moved to vkops", self.moved), ("Left on PyTorch", self.left)):
+            lines.append(f"{title}: {len(entries)}")
+            lines += [f"  {module or '(the model)'}: {function}" for module, function in entries]
+        return "\n".join(lines)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _mentions(module: torch.nn.Module) -> set[str]:
+    """The names in `forward`, and in the methods and global functions that it leads to."""
+    names: set[str] = set()
+    pending = [type(module).forward]
+    while pending:
+        function = inspect.unwrap(pending.pop())
+        for name in (
+            set(_names_in(function.__code__)) - names if inspect.isfunction(function) else ()
+        ):
+            names.add(name)
+            helper = getattr(type(module), name, None) or function.__globals__.get(name)
+            if inspect.isfunction(helper) and not helper.__module__.startswith("torch."):
+                pending.append(helper)
+    return names - set(module._modules)
+
+
+def convert(model: torch.nn.Module) -> Report:
+    """Move a model's pooling and upsampling onto vkops, in place, and report what moved and what did not.
+
+    Modules and functional calls move alike. Classes, parameters and the `state_dict` stay the same.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise ArgumentTypeError(
+            f"convert: model is a {type(model).__name__}; give a torch.nn.Module"
+        )
+    report = Report()
+    for name, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            report.left.append((name, "TorchScript"))
+            continue
+        mentioned = _mentions(module)
+        report.moved += [(name, function) for function in sorted(mentioned & _MOVED)]
+        report.left += [(name, function) for function in sorted(mentioned & _LEFT)]
+        if (module is model or mentioned & _MOVED) and not isinstance(module.forward, _Forward):
+            module.forward = _Forward(module)
+    return report
