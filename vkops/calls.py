@@ -12,7 +12,7 @@ from vkops.dispatch.plan import Plan
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError
 from vkops.meta.operators import Operator
-from vkops.meta.spec import Kind, Operand, Spec
+from vkops.meta.spec import Operand, Spec
 from vkops.ops.builder import Builder
 from vkops.ops.forms import Form
 from vkops.ops.stages import Value
@@ -53,7 +53,7 @@ def fingerprint(value: object) -> Hashable:
 
 def index_limits(spec: Spec) -> tuple[int | None, ...]:
     """What is known of each result as indices."""
-    inside = spec.kind is Kind.MAXIMUM and not spec.misses_input
+    inside = spec.returns_indices and not spec.misses_input
     return (None, spec.indexed_plane if inside else None)[: len(spec.results)]
 
 

@@ -21,9 +21,9 @@ from vkops.ops.stages import Program, Stage, Sweep, Value
 Values = tuple[Value, ...]  # One input, or all the results of one stage.
 
 
-def _bisect(form: Form, box: Box, fits: Callable[[Box], bool]) -> Iterator[Box]:
+def _bisect(form: Form, box: Box, fits: Callable[[Box], bool], first_axis: int = 0) -> Iterator[Box]:
     """Parts that fit, in the order of memory. Planes are parted before any plane is cut."""
-    axis = next((axis for axis in form.order if len(box[axis]) > form.grain(axis)), None)
+    axis = next((a for a in form.order if a >= first_axis and len(box[a]) > form.grain(a)), None)
     if axis is None or fits(box):
         yield box
         return
@@ -31,7 +31,7 @@ def _bisect(form: Form, box: Box, fits: Callable[[Box], bool]) -> Iterator[Box]:
     grain = 4 if len(box[axis]) >= 8 else form.grain(axis)
     middle = ceil_div(len(box[axis]), 2 * grain) * grain
     for half in (box[axis][:middle], box[axis][middle:]):
-        yield from _bisect(form, (*box[:axis], half, *box[axis + 1 :]), fits)
+        yield from _bisect(form, (*box[:axis], half, *box[axis + 1 :]), fits, first_axis)
 
 
 def _slices(box: Box) -> tuple[slice, ...]:
@@ -66,8 +66,8 @@ class Splitter:
     def _small(self, values: Values, box: Box) -> bool:
         return all(value.form.of(box).nbytes <= self._part_bytes for value in values)
 
-    def _tiles(self, values: Values, box: Box) -> Iterator[Box]:
-        return _bisect(values[0].form, box, lambda part: self._small(values, part))
+    def _tiles(self, values: Values, box: Box, first_axis: int = 0) -> Iterator[Box]:
+        return _bisect(values[0].form, box, lambda part: self._small(values, part), first_axis)
 
     def _stream_out(self, values: Values, arrays: dict[Value, Array]) -> None:
         """The host copies one tile out, and the next one in, while the device works on another."""
@@ -119,7 +119,7 @@ class Splitter:
         if stage.table_bytes(box) > self._part_bytes:
             return False
         reads = list(zip(stage.sources, stage.reads(box), strict=True))
-        if isinstance(stage, Sweep) and stage.results[0].form.is_one_plane(box, len(stage.axes)):
+        if isinstance(stage, Sweep) and stage.results[0].form.is_one_image(box, len(stage.axes)):
             del reads[0]
         return all(self._small((source,), read) for source, read in reads)
 
@@ -153,7 +153,8 @@ class Splitter:
         pulled: dict[tuple[Value, Box], Piece] = {}
         rounds = [reads]
         if isinstance(stage, Sweep):
-            rounds = [(tile, *reads[1:]) for tile in self._tiles(stage.sources[:1], reads[0])]
+            tiles = self._tiles(stage.sources[:1], reads[0], len(box) - len(stage.axes))
+            rounds = [(tile, *reads[1:]) for tile in tiles]
         for reads in rounds:
             sources = list(zip(stage.sources, reads, strict=True))
             pulled = {source: pulled[source] for source in sources if source in pulled}

@@ -43,7 +43,8 @@ class Axis(ABC):
     @cached_property
     def width(self) -> int:
         """No window has more taps than this."""
-        return max(int(self.windows(block)[1].max()) for block in blocks(range(self.size_out)))
+        counts = (self.windows(block)[1] for block in blocks(range(self.size_out)))
+        return max((int(count.max()) for count in counts), default=0)
 
     @property
     def is_identity(self) -> bool:

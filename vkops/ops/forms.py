@@ -86,8 +86,10 @@ class Form(NamedTuple):
         """The form of a box of this tensor, held on its own."""
         return self._replace(shape=tuple(map(len, box)))
 
-    def is_one_plane(self, box: Box, rank: int) -> bool:
-        return all(len(planes) <= self.grain(axis) for axis, planes in enumerate(box[:-rank]))
+    def is_one_image(self, box: Box, rank: int) -> bool:
+        """Whether the next cut of this box, in the order of memory, would be along a spatial axis."""
+        slower = self.order[: self.order.index(len(box) - rank)]
+        return all(len(box[axis]) <= self.grain(axis) for axis in slower)
 
     def arranged(self, flat: Array) -> Array:
         """A planar or channels-last tensor's elements, as an array of its shape."""

@@ -1,0 +1,98 @@
+"""Devices for the tests: each driver on each runtime."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import tempfile
+
+import hypothesis
+import numpy as np
+import pytest
+import torch
+
+import vkops
+
+# Set VKOPS_TEST_DRIVERS to parts of other devices' names to test those, such as a GPU.
+DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
+RUNTIMES = os.environ.get("VKOPS_TEST_RUNTIMES", "vulkan,kompute").split(",")
+
+_cache = tempfile.TemporaryDirectory()
+os.environ.update(VKOPS_CACHE_DIR=_cache.name, VKOPS_DEVICE=DRIVERS[0], VKOPS_RUNTIME=RUNTIMES[0])
+torch.set_num_threads(1)  # With more, PyTorch's unpooling of a repeated index is a race.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def open_device(driver, runtime, **limits):
+    """A missing driver or runtime fails the test."""
+    device = vkops.Device(driver, runtime=runtime, limits=limits)
+    assert driver in device.name.lower()
+    assert type(device._dispatcher.executor.runtime).__name__.lower() == f"{runtime}runtime"
+    return device
+
+
+shared_device = functools.cache(open_device)
+
+
+def layouts_of(device):
+    return ["planar", "channels_last", "packed"] + ["texture"] * (device.runtime == "vulkan")
+
+
+@contextlib.contextmanager
+def specialised(device, tiles=None):
+    """Gives small tensors the kernels and the whole tiles that large ones get."""
+    usual = device._dispatcher.executor.tuning
+    device._retune(dataclasses.replace(usual.with_tiles(tiles or {}), specialise_from=0, saturation=1))
+    try:
+        yield
+    finally:
+        device._retune(usual)
+
+
+@pytest.fixture(params=DRIVERS)
+def driver(request):
+    return request.param
+
+
+@pytest.fixture(params=RUNTIMES)
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture
+def device(driver, runtime):
+    with shared_device(driver, runtime) as current:
+        yield current
+
+
+@pytest.fixture
+def driver_device(driver):
+    """For tests of shaders, which are the same on both runtimes."""
+    with shared_device(driver, RUNTIMES[0]) as current:
+        yield current
+
+
+@pytest.fixture
+def fresh(runtime):
+    """Opens devices of the test's own on each runtime, and closes them."""
+    opened = []
+
+    def open_fresh(driver=DRIVERS[0], **limits):
+        opened.append(open_device(driver, runtime, **limits))
+        return opened[-1]
+
+    yield open_fresh
+    for device in opened:
+        device.close()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
