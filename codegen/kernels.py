@@ -155,5 +155,5 @@ KERNELS = (
         lanes=(4,),
     ),
     Kernel("copy", "copy", (SRC_BUFFER, DST_BUFFER), ("int quads",), ("int COLUMNS",), lanes=(4,)),
-    Kernel("fill", "fill", (DST_BUFFER,), ("int word",), lanes=(4,)),
+    Kernel("fill", "fill", (DST_BUFFER,), ("int quads byte",), lanes=(4,)),
 )

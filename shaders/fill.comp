@@ -1,4 +1,8 @@
-{# Sets every word of a buffer. #}
+{# Sets a buffer's bytes, and none after them: a quad for each invocation, and then a byte. #}
 {% include "lib/kernel.glsl" %}
 
-void invoke(uint id) { dst_store(int(id), uvec4(p.word)); }
+void invoke(uint id) {
+    int at = int(id);
+    if (at < p.quads) dst_quads(p.dst_base + at) = uvec4(p.byte * 0x01010101);
+    else dst_store1(p.quads * 15 + at, p.byte, 0);
+}

@@ -54,16 +54,33 @@ void reduce_line(int z) {
     }
 }
 
+// At stride 1, a row widens in the ring to the maximum of 2, 4 and 8 rows as it moves up.
+const int DOUBLINGS = !SELECTS || STRIDE_H > 1 || KERNEL_H < 4 ? 0 : KERNEL_H < 8 ? 2 : 3;
+
+void shift(int z) {
+    unrolled(y, KERNEL_H - 1) unrolled(c, COLUMNS) RING(z, y, c) = RING(z, y + 1, c);
+    unrolled(c, COLUMNS) RING(z, KERNEL_H - 1, c) = NOTHING;
+}
+
+void widen(int z) {
+    unrolled(level, DOUBLINGS) unrolled(c, COLUMNS) {
+        int y = KERNEL_H - (2 << level);
+        RING(z, y, c) = merge(RING(z, y, c), RING(z, y + (1 << level), c));
+    }
+}
+
 void advance(Site site, int h) {
     unrolled(z, KERNEL_D) {
-        unrolled(y, KERNEL_H - 1) unrolled(c, COLUMNS) RING(z, y, c) = RING(z, y + 1, c);
+        shift(z);
         read_line(site, site.d * STRIDE_D + p.start.d + z, h);
         reduce_line(z);
+        widen(z);
     }
 }
 
 Partial reduce_slab(int z, int c) {
     Partial slab = RING(z, 0, c);
+    if (DOUBLINGS > 0) return merge(slab, RING(z, KERNEL_H - (1 << DOUBLINGS), c));
     unrolled(y, KERNEL_H - 1) slab = merge(slab, RING(z, y + 1, c));
     return slab;
 }
@@ -99,12 +116,20 @@ void write_row(Site site, int h) {
 
 void run(Site site) {
     int h = site.h, next = h * STRIDE_H + p.start.h;
+    // Only where all invocations cover the same rows: see the note on loops in lib/table.glsl.
+    bool skips_padding = {{ "false" if reducer == "argmax" else "DOUBLINGS > 0 && p.grid.h == 1" }};
     if (KERNEL_H > STRIDE_H) {
         int primed = next + KERNEL_H - STRIDE_H;
+        unrolled(i, KERNEL_D * KERNEL_H * COLUMNS) ring[i] = NOTHING;
+        if (skips_padding) next = clamp(0, next, primed - 1);
         do advance(site, next); while (++next < primed);
     }
     do {
         unrolled(y, STRIDE_H) advance(site, next++);
+        write_row(site, h);
+    } while (++h < site.stop && !(skips_padding && next >= p.src_size.h));
+    if (DOUBLINGS > 0) if (skips_padding && h < site.stop) do {
+        unrolled(z, KERNEL_D) shift(z), widen(z);
         write_row(site, h);
     } while (++h < site.stop);
 }

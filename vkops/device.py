@@ -124,7 +124,7 @@ class Device:
         self._dispatcher.guarded(lambda executor: executor.stream.drain())
 
     def memory(self) -> MemoryUse:
-        """The bytes `in_use`, and those `cached` for later calls."""
+        """The bytes `in_use`, those `cached` for later calls, and the `peak` in use."""
         return self._dispatcher.guarded(lambda executor: executor.pool.use())
 
     def empty_cache(self) -> None:

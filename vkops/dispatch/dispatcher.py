@@ -88,17 +88,15 @@ class Dispatcher:
                 _check_room(executor, plan)
                 results = Splitter(executor, plan.program, operands).run(targets)
             stream.flush() if replayable else stream.flush_if_due()
+            executor.return_borrowed()
         except DeviceLostError:
             self.is_lost = True
             raise
         except BaseException:
             stream.abandon(*mark)
             executor.pool.tables.clear()  # One may have been on its way to the device.
-            if True in plan.on_host:
-                stream.drain()  # The device may be working in the caller's arrays.
+            executor.return_borrowed()
             raise
-        if True in plan.on_host:
-            executor.runtime.collect()
         return results
 
     def close(self) -> None:
@@ -152,7 +150,4 @@ def _run_whole(
             if isinstance(target, np.ndarray)
         ]
     )
-    for piece in pieces:
-        if piece.resource.borrowed is not None:  # The caller may change it once the call returns.
-            executor.stream.wait(piece.lease.last_use)
     return [target if isinstance(target, np.ndarray) else piece for piece, target in pairs]

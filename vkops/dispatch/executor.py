@@ -39,6 +39,7 @@ class Executor:
         self.runtime, self.limits, self.tuning = runtime, limits, tuning
         self.stream = Stream(runtime, limits.dispatch_work)
         self.pool = Pool(runtime, self.stream, limits)
+        self._has_borrowed = False
 
     def need(self, form: Form) -> Need:
         nbytes = form.nbytes
@@ -91,8 +92,17 @@ class Executor:
             return None
         if not array.transpose(form.order).flags.c_contiguous:
             return None
-        found = self.runtime.borrow(array)
-        return found and Piece.at(form, Lease(Memory.DEVICE, *found, array.nbytes, None))
+        if not (found := self.runtime.borrow(array)):
+            return None
+        self._has_borrowed = True
+        return Piece.at(form, Lease(Memory.DEVICE, *found, array.nbytes, None))
+
+    def return_borrowed(self) -> None:
+        """The caller may change or free its arrays as soon as the call is over."""
+        if self._has_borrowed:
+            self.stream.drain()
+            self.runtime.collect()
+            self._has_borrowed = False
 
     def upload(self, array: Array, form: Form, memory: Memory = Memory.DEVICE) -> Piece:
         landing = piece = Piece.at(form, self.pool.lease(Need(memory, form.nbytes)))

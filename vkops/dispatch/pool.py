@@ -25,10 +25,11 @@ class Need(NamedTuple):
 
 
 class MemoryUse(NamedTuple):
-    """In bytes. Together they are all that vkops holds."""
+    """In bytes. `in_use` and `cached` together are all that vkops holds."""
 
     in_use: int
     cached: int
+    peak: int  # The most in use since the cache was last emptied.
 
 
 class Lease:
@@ -66,7 +67,7 @@ class Pool:
         self._heaps = {memory: Heap() for memory in Memory}
         self._returns: deque[_Return] = deque()
         self._busy: defaultdict[int, list[_Return]] = defaultdict(list)  # By the serial they await.
-        self._busy_bytes = self._lent_bytes = self._reclaimed_at = 0
+        self._busy_bytes = self._lent_bytes = self._reclaimed_at = self._peak_bytes = 0
         self._images: Lru[Resource] = Lru(_IMAGES)
         self.tables: Lru[Lease] = Lru(TABLE_BLOCK // 2)
 
@@ -75,7 +76,8 @@ class Pool:
         self._stream.poll()
         self._reclaim()
         in_use = self._lent_bytes + self._busy_bytes
-        return MemoryUse(in_use, sum(heap.nbytes for heap in self._heaps.values()) - in_use)
+        held = sum(heap.nbytes for heap in self._heaps.values())
+        return MemoryUse(in_use, held - in_use, self._peak_bytes)
 
     def _reclaim(self) -> None:
         finished = self._stream.finished
@@ -101,6 +103,7 @@ class Pool:
         found = self._heaps[memory].take(nbytes, alignment)
         block, offset = found or self._find_room(Need(memory, nbytes, alignment))
         self._lent_bytes += nbytes
+        self._peak_bytes = max(self._peak_bytes, self._lent_bytes + self._busy_bytes)
         return Lease(memory, block, offset, nbytes, self._returns)
 
     def _take(self, need: Need) -> tuple[Block, int] | None:
@@ -173,6 +176,7 @@ class Pool:
         self._stream.drain()
         self._reclaim()
         self._drop_idle(*self._heaps.values())
+        self._peak_bytes = self._lent_bytes
 
     def image(self, lease: Lease, shape: ImageShape) -> Resource:
         key: Hashable = lease.block, lease.offset, shape

@@ -74,10 +74,9 @@ class Splitter:
         executor = self._executor
         earlier: list[Download] = []
         for box in self._tiles(values, values[0].form.whole):
-            pieces = dict(zip(values, self._pull(values, box), strict=True))
-            started = [
-                executor.start_download(pieces[v], a[_slices(box)]) for v, a in arrays.items()
-            ]
+            chunks = {value: array[_slices(box)] for value, array in arrays.items()}
+            pieces = dict(zip(values, self._pull(values, box, chunks), strict=True))
+            started = [executor.start_download(pieces[v], chunk) for v, chunk in chunks.items()]
             executor.stream.flush()
             executor.finish_downloads(earlier)
             earlier = started
@@ -123,11 +122,15 @@ class Splitter:
             del reads[0]
         return all(self._small((source,), read) for source, read in reads)
 
-    def _pull(self, values: Values, box: Box) -> list[Piece]:
-        """A box, of no more than a part's size, on the device."""
+    def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[Piece]:
+        """A box, of no more than a part's size, on the device; in its host array if that can be."""
         if values[0] in self._inputs:
             return [self._fetch(values[0], box)]
-        pieces = [self._executor.allocate(value.form.in_buffer().of(box)) for value in values]
+        pieces = []
+        for value in values:
+            form = value.form.in_buffer().of(box)
+            borrowed = self._executor.borrow(bound_for[value], form) if value in bound_for else None
+            pieces.append(borrowed or self._executor.allocate(form))
         self._fill(values, box, {v: (piece, box) for v, piece in zip(values, pieces, strict=True)})
         return pieces
 
@@ -137,7 +140,7 @@ class Splitter:
             self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
             return
         for part in self._parts(values, box):
-            windows = {value: _writable(*home, part) for value, home in homes.items()}
+            windows = {value: piece.window(held, part) for value, (piece, held) in homes.items()}
             forms = [value.form.in_buffer().of(part) for value in values]
             pieces = [
                 windows.get(v) or self._executor.allocate(f)
@@ -161,9 +164,8 @@ class Splitter:
             for value, read in sources:
                 if (value, read) not in pulled:
                     siblings = self._siblings(value)
-                    pulled |= zip(
-                        ((v, read) for v in siblings), self._pull(siblings, read), strict=True
-                    )
+                    keys = [(sibling, read) for sibling in siblings]
+                    pulled |= zip(keys, self._pull(siblings, read, {}), strict=True)
             pieces = [*map(pulled.__getitem__, sources), *results]
             boxes = [*reads, *[box] * len(results)]
             regions = [Region(piece.form, held) for piece, held in zip(pieces, boxes, strict=True)]
@@ -174,7 +176,8 @@ class Splitter:
     def _fetch(self, value: Value, box: Box) -> Piece:
         held, form = self._inputs[value], value.form.in_buffer().of(box)
         if isinstance(held, np.ndarray):
-            return self._executor.upload(held[_slices(box)], form)
+            chunk = held[_slices(box)]
+            return self._executor.borrow(chunk, form) or self._executor.upload(chunk, form)
         tiles = held.tiles if isinstance(held, Mosaic) else ((value.form.whole, held),)
         shares = [(piece, tile, share) for tile, piece in tiles if all(share := overlap(tile, box))]
         if len(shares) == 1 and (window := shares[0][0].window(shares[0][1], box)):
@@ -185,8 +188,8 @@ class Splitter:
         return gathered
 
     def _paste(self, source: tuple[Piece, Box], target: tuple[Piece, Box], box: Box) -> None:
-        run, room = source[0].window(source[1], box), _writable(*target, box)
-        if run and room and run.form.layout == room.form.layout != "texture":
+        run, room = (piece.window(held, box) for piece, held in (source, target))
+        if run and room and run.form == room.form and run.form.nbytes % BASE_UNIT == 0:
             self._executor.copy(run, room)
         else:
             regions = [Region(piece.form, held) for piece, held in (source, target)]
@@ -205,9 +208,3 @@ class Splitter:
         return (
             self._as(operand.form.in_buffer(), operand) if isinstance(operand, Piece) else operand
         )
-
-
-def _writable(piece: Piece, held: Box, box: Box) -> Piece | None:
-    """Some kernels write whole quads, which must not run into the next part."""
-    window = piece.window(held, box)
-    return window if window and (box == held or window.form.nbytes % BASE_UNIT == 0) else None

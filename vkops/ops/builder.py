@@ -12,7 +12,7 @@ from vkops.ops.copying import Convert, Zeros
 from vkops.ops.forms import Form, Layout
 from vkops.ops.indexing import Claim, MaxBackward, Take
 from vkops.ops.passes import Axes
-from vkops.ops.pooling import TILED_TAPS, Pool
+from vkops.ops.pooling import TILED_TAPS, Pool, can_tile
 from vkops.ops.resampling import JOINT_TAPS, Filter, Gather
 from vkops.ops.stages import Program, Stage, Value
 from vkops.runtime.protocol import Limits
@@ -108,7 +108,9 @@ class Builder:
             case Kind.FILTER:
                 steps = passes.passes(spec.axes, JOINT_TAPS)
             case _:
-                steps = [spec.axes] if spec.misses_input else passes.passes(spec.axes, TILED_TAPS)
+                plain_maximum = spec.kind is Kind.MAXIMUM and not spec.returns_indices
+                at_once = spec.misses_input or can_tile(spec.axes, plain_maximum)
+                steps = [spec.axes] if at_once else passes.passes(spec.axes, TILED_TAPS)
         partial_types = (spec.dtype, INT32) if spec.kind is Kind.MAXIMUM else (FLOAT32,)
         for axes in steps[:-1]:
             shape = (*spec.planes, *(axis.size_out for axis in axes))

@@ -14,7 +14,7 @@ _BOUND = {"src": 0, "dst": 1}
 
 
 def copy(form: Form, tuning: Tuning) -> Launch:
-    """All the bytes of one buffer to another."""
+    """One buffer to another, in whole quads of 16 bytes."""
     workgroup, _, columns = tuning.tiles["copy/4"]
     quads = ceil_div(form.nbytes, 16)
     settings = {
@@ -30,11 +30,12 @@ def copy(form: Form, tuning: Tuning) -> Launch:
     )
 
 
-def fill(regions: Sequence[Region], word: int, tuning: Tuning) -> Launch:
-    """Every word of the last region."""
-    settings = {"WORKGROUP": tuning.tiles["copy/4"].workgroup, "DST_BYTES": 4, "word": word}
-    quads = ceil_div(regions[-1].form.nbytes, 16)
-    return launch("fill", 4, regions, {"dst": len(regions) - 1}, settings, quads, 4)
+def fill(regions: Sequence[Region], byte: int, tuning: Tuning) -> Launch:
+    """Every byte of the last region."""
+    quads, rest = divmod(regions[-1].form.nbytes, 16)
+    workgroup = tuning.tiles["copy/4"].workgroup
+    settings = {"WORKGROUP": workgroup, "DST_BYTES": 1, "quads": quads, "byte": byte}
+    return launch("fill", 4, regions, {"dst": len(regions) - 1}, settings, quads + rest, 4)
 
 
 def convert(source: Region, target: Region, box: Box, tuning: Tuning) -> Launch:

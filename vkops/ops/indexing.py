@@ -17,7 +17,7 @@ from vkops.ops.sites import Sites, index_fields
 from vkops.ops.stages import AxesStage, Launch, Sweep
 from vkops.ops.tuning import Tuning
 
-_UNCLAIMED = -1
+_UNCLAIMED = 0xFF  # In each byte, which makes -1.
 
 
 def _owners(axis: Axis, outputs: Array) -> Array:

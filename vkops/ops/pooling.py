@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from vkops.meta.windows import Counted, Fixed
 from vkops.ops import tables
 from vkops.ops.forms import Box, Region
-from vkops.ops.passes import taps_of
+from vkops.ops.passes import Axes, taps_of
 from vkops.ops.sites import Sites, index_fields, per_axis
 from vkops.ops.stages import AxesStage, Launch
 from vkops.ops.tuning import Tuning
@@ -22,6 +21,15 @@ TILED_TAPS = 49
 _TILED_SIDE = 16
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
 _UNBOUNDED = 1 << 30
+
+
+def can_tile(axes: Axes, plain_maximum: bool) -> bool:
+    """Whether `pool_tile` takes these windows. Maxima at stride 1 share so much that they may be wide."""
+    dense = [a for a in axes if isinstance(a, Fixed) and a.dilation == 1 and a.stride <= a.kernel]
+    if len(dense) < len(axes) or any(axis.kernel > _TILED_SIDE for axis in dense):
+        return False
+    slides = plain_maximum and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
+    return slides or math.prod(axis.kernel for axis in dense) <= TILED_TAPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +50,9 @@ class Pool(AxesStage):
         ]
         return {name: position for position, name in enumerate(names)}
 
-    @cached_property
+    @property
     def _tiles(self) -> bool:
-        kernels = [
-            axis.kernel
-            for axis in self.axes
-            if isinstance(axis, Fixed) and axis.dilation == 1 and axis.stride <= axis.kernel
-        ]
-        dense = len(kernels) == len(self.axes) and len(self.sources) == 1
-        return dense and max(kernels) <= _TILED_SIDE and math.prod(kernels) <= TILED_TAPS
+        return len(self.sources) == 1 and can_tile(self.axes, self._reducer == "maximum")
 
     def table_bytes(self, box: Box) -> int:
         return 0 if self._tiles else tables.size(self.axes, box)
@@ -89,6 +91,8 @@ class Pool(AxesStage):
         depth, height, width = axes
         parts = list(zip(axes, sites.inputs, sites.outputs, strict=True))
         tile = sites.tile("sliding" if any(a.stride < a.kernel for a in axes) else "blocks")
+        # Each invocation reads the overlap again, so a taller window gets a taller tile.
+        tile = tile._replace(rows=tile.rows * max((height.kernel - height.stride) // 2, 1))
 
         def span(columns: int) -> int:
             return (columns - 1) * width.stride + width.kernel
@@ -116,7 +120,8 @@ class Pool(AxesStage):
             "counted_from": tuple(low for low, _ in bounds),
             "counted_to": tuple(high for _, high in bounds),
         }
-        return sites.launch(f"{self._reducer}_tile", self._bound, tile, taps_of(axes), settings)
+        reads = depth.kernel * height.stride * width.kernel  # For an output, at most.
+        return sites.launch(f"{self._reducer}_tile", self._bound, tile, reads, settings)
 
 
 def _counted_bounds(axis: Fixed, inputs: range) -> tuple[int, int]:

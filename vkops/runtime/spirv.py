@@ -32,6 +32,7 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
     173: operator.gt,
     177: operator.lt,
     179: operator.le,
+    196: operator.lshift,
     194: lambda a, b: (a & _WORD) >> min(b & _WORD, 32),
 }
 

@@ -1,11 +1,11 @@
 """Vulkan's C functions, with failures as vkops errors.
 
-The `vulkan` package's constants and struct makers are used as they are. Its function wrappers cost
-several times the calls that they wrap, so calls go to its `lib` directly.
+The `vulkan` package's wrappers cost several times the calls that they wrap, so calls go to its `lib`.
 """
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
@@ -21,7 +21,7 @@ try:
 except (ImportError, OSError) as error:
     raise DeviceError(f"no Vulkan loader was found; {INSTALL_HINT}") from error
 
-__all__ = ["INSTALL_HINT", "NULL", "call", "create", "ffi", "lib", "listed", "queried", "vk"]
+__all__ = ["INSTALL_HINT", "NULL", "call", "create", "ffi", "lib", "listed", "queried", "struct", "vk"]
 
 NULL = ffi.NULL
 _EXHAUSTED = (
@@ -41,12 +41,23 @@ def call(name: str, *arguments: Any) -> int:
     raise (OutOfMemoryError if result in _EXHAUSTED else DeviceError)(f"{name} gave {reason}")
 
 
+@cache
+def _structure_type(name: str) -> int:
+    return int(getattr(vk, name)().sType)
+
+
+def struct(name: str, **fields: Any) -> Any:
+    """A pointer to a new struct. What its fields point to is for the caller to keep alive."""
+    return ffi.new(f"{name}*", {"sType": _structure_type(name), **fields})
+
+
 def create(kind: str, parent: Any, **fields: Any) -> Any:
     """Call `vkCreate<kind>` with a `Vk<kind>CreateInfo` of these fields."""
-    info, handle = getattr(vk, f"Vk{kind}CreateInfo")(**fields), ffi.new(f"Vk{kind}*")
-    parents = () if parent is None else (parent,)
-    call(f"vkCreate{kind}", *parents, ffi.addressof(info), NULL, handle)
-    return handle[0]
+    name, parents = f"Vk{kind}CreateInfo", () if parent is None else (parent,)
+    if list in map(type, fields.values()):  # The package's own maker turns these into arrays.
+        made = getattr(vk, name)(**fields)
+        return queried(f"Vk{kind}", f"vkCreate{kind}", *parents, ffi.addressof(made), NULL)
+    return queried(f"Vk{kind}", f"vkCreate{kind}", *parents, struct(name, **fields), NULL)
 
 
 def queried(kind: str, name: str, *arguments: Any) -> Any:

@@ -15,7 +15,7 @@ from vkops.errors import DeviceError, OutOfMemoryError
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource
 from vkops.runtime.vulkan.adapters import CACHED, COHERENT, DEVICE_LOCAL, UNIFIED, VISIBLE, Adapter
-from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
 
 HOST_IMPORT = "VK_EXT_external_memory_host"
 WHOLE_SIZE = (1 << 64) - 1
@@ -73,13 +73,11 @@ class Allocator:
             "the device has no memory type for this; set limits={'unified_memory': False}"
         )
 
-    def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = None) -> Any:
+    def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = NULL) -> Any:
         if self._live >= self._adapter.most_allocations:
             raise OutOfMemoryError(f"the driver allows only {self._live} allocations")
-        info = vk.VkMemoryAllocateInfo(pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind)
-        memory = queried(
-            "VkDeviceMemory", "vkAllocateMemory", self._device, ffi.addressof(info), NULL
-        )
+        info = struct("VkMemoryAllocateInfo", pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind)
+        memory = queried("VkDeviceMemory", "vkAllocateMemory", self._device, info, NULL)
         self._live += 1
         cleanup.callback(self._free, memory)
         return memory
@@ -88,7 +86,7 @@ class Allocator:
         self._live -= 1
         lib.vkFreeMemory(self._device, memory, NULL)
 
-    def _buffer(self, cleanup: ExitStack, nbytes: int, chain: Any = None) -> tuple[Any, Any]:
+    def _buffer(self, cleanup: ExitStack, nbytes: int, chain: Any = NULL) -> tuple[Any, Any]:
         usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
         usage |= vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT if self._limits.texel_reads else 0
         buffer = create("Buffer", self._device, pNext=chain, size=nbytes, usage=usage)
@@ -103,17 +101,7 @@ class Allocator:
         call("vkBindBufferMemory", self._device, buffer, memory, 0)
         views = []
         for texel in VIEW_FORMATS if self._limits.texel_reads else ():
-            fields = (
-                vk.VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
-                NULL,
-                0,
-                buffer,
-                texel,
-                0,
-                WHOLE_SIZE,
-            )
-            info = ffi.new("VkBufferViewCreateInfo*", fields)
-            views.append(queried("VkBufferView", "vkCreateBufferView", self._device, info, NULL))
+            views.append(create("BufferView", self._device, buffer=buffer, format=texel, range=WHOLE_SIZE))
             cleanup.callback(lib.vkDestroyBufferView, self._device, views[-1], NULL)
         return ffi.new("VkBufferView[]", views)
 
@@ -140,13 +128,13 @@ class Allocator:
             return self._ledger.track(block, cleanup.pop_all().close)
 
     def borrow(self, array: Array) -> tuple[Block, int] | None:
-        address = array.ctypes.data
+        address = array.__array_interface__["data"][0]
         offset = address % mmap.PAGESIZE
         nbytes = -(-(offset + array.nbytes) // mmap.PAGESIZE) * mmap.PAGESIZE
         if not self._borrows or offset % 16 or nbytes > self._limits.binding_bytes:
             return None
-        external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=_HOST_POINTER)
-        imported = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_POINTER)
+        external = struct("VkExternalMemoryBufferCreateInfo", handleTypes=_HOST_POINTER)
+        imported = struct("VkImportMemoryHostPointerInfoEXT", handleType=_HOST_POINTER)
         imported.pHostPointer = ffi.cast("void*", address - offset)
         with ExitStack() as cleanup:
             cleanup.callback(id, array)  # The pages have to outlive their import.
@@ -163,8 +151,8 @@ class Allocator:
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
         if not block.handle.coherent:
             size = -(-nbytes // ALIGNMENT) * ALIGNMENT
-            span = vk.VkMappedMemoryRange(memory=block.handle.memory, offset=offset, size=size)
-            call("vkInvalidateMappedMemoryRanges", self._device, 1, ffi.addressof(span))
+            span = struct("VkMappedMemoryRange", memory=block.handle.memory, offset=offset, size=size)
+            call("vkInvalidateMappedMemoryRanges", self._device, 1, span)
 
     def _unbound_image(self, cleanup: ExitStack, shape: ImageShape) -> tuple[Any, Any]:
         image = create(

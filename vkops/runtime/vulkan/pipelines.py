@@ -91,7 +91,8 @@ class Pipelines:
 
     def _build(self, kernel: Kernel) -> Pipeline:
         signature, code = self._signature(kernel.descriptors), specialise(kernel)
-        module = create("ShaderModule", self._device, codeSize=len(code), pCode=code)
+        words = ffi.from_buffer("uint32_t[]", bytearray(code))
+        module = create("ShaderModule", self._device, codeSize=len(code), pCode=words)
         try:
             # In a variable, because a struct nested by value does not keep its strings alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")

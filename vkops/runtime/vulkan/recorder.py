@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Command, Resource
-from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, struct, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS, WHOLE_IMAGE, WHOLE_SIZE
 from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
 
@@ -44,6 +44,21 @@ def _opening(image: Resource) -> dict[str, Any]:
     }
 
 
+def _write(descriptor_set: Any, binding: int, kind: str, handle: Any) -> dict[str, Any]:
+    write = {
+        "sType": vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+        "dstSet": descriptor_set,
+        "dstBinding": binding,
+        "descriptorCount": len(handle.views) if kind == "views" else 1,
+        "descriptorType": DESCRIPTOR_TYPES[kind],
+    }
+    if kind == "views":
+        return write | {"pTexelBufferView": handle.views}
+    if kind == "buffer":
+        return write | {"pBufferInfo": ffi.new("VkDescriptorBufferInfo*", (handle.buffer, 0, WHOLE_SIZE))}
+    return write | {"pImageInfo": ffi.new("VkDescriptorImageInfo*", (NULL, handle.view, _GENERAL))}
+
+
 class Recorder:
     def __init__(self, device: Any, family: int, pipelines: Pipelines, ledger: Ledger) -> None:
         self._device, self._pipelines, self._ledger = device, pipelines, ledger
@@ -53,36 +68,17 @@ class Recorder:
             commandPool=self._pool, commandBufferCount=1
         )
 
-    def _descriptor_pool(self, sets: int, descriptors: int) -> Any:
-        sizes = ffi.new(
-            "VkDescriptorPoolSize[]", [(t, descriptors) for t in DESCRIPTOR_TYPES.values()]
-        )
-        fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, NULL, 0, sets, len(sizes), sizes
-        info = ffi.new("VkDescriptorPoolCreateInfo*", fields)
-        return queried("VkDescriptorPool", "vkCreateDescriptorPool", self._device, info, NULL)
+    def _descriptor_pool(self, sets: int, bindings: int) -> Any:
+        each = [(kind, bindings * len(VIEW_FORMATS)) for kind in DESCRIPTOR_TYPES.values()]
+        sizes = ffi.new("VkDescriptorPoolSize[]", each)
+        return create("DescriptorPool", self._device, maxSets=sets, poolSizeCount=len(each), pPoolSizes=sizes)
 
-    def _descriptor_set(
-        self, pool: Any, signature: Signature, resources: Sequence[Resource]
-    ) -> Any:
-        layouts = ffi.new("VkDescriptorSetLayout[]", [signature.set_layout])
-        fields = vk.VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL, pool, 1, layouts
-        info, sets = ffi.new("VkDescriptorSetAllocateInfo*", fields), ffi.new("VkDescriptorSet[1]")
+    def _descriptor_set(self, pool: Any, signature: Signature, resources: Sequence[Resource]) -> Any:
+        layouts, sets = ffi.new("VkDescriptorSetLayout[]", [signature.set_layout]), ffi.new("VkDescriptorSet[1]")
+        info = struct("VkDescriptorSetAllocateInfo", descriptorPool=pool, descriptorSetCount=1, pSetLayouts=layouts)
         call("vkAllocateDescriptorSets", self._device, info, sets)
-        writes = []
-        for binding, (kind, resource) in enumerate(
-            zip(signature.descriptors, resources, strict=True)
-        ):
-            image = buffer = views = NULL
-            if kind == "views":
-                views = resource.handle.views
-            elif kind == "buffer":
-                buffer = ffi.new("VkDescriptorBufferInfo*", (resource.handle.buffer, 0, WHOLE_SIZE))
-            else:
-                image = ffi.new("VkDescriptorImageInfo*", (NULL, resource.handle.view, _GENERAL))
-            head = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, NULL, sets[0], binding, 0
-            writes.append(
-                (*head, len(views) if views else 1, DESCRIPTOR_TYPES[kind], image, buffer, views)
-            )
+        pairs = enumerate(zip(signature.descriptors, resources, strict=True))
+        writes = [_write(sets[0], binding, kind, resource.handle) for binding, (kind, resource) in pairs]
         lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
         return sets
 
@@ -92,9 +88,7 @@ class Recorder:
         buffers = ffi.new("VkCommandBuffer[1]")
         recording = Resource(Recording(buffers, (commands, pipelines)))
         bound = {(pipelines[command.kernel], command.resources) for command in commands}
-        pool = self._descriptor_pool(
-            len(bound), len(VIEW_FORMATS) * sum(len(resources) for _, resources in bound)
-        )
+        pool = self._descriptor_pool(len(bound), sum(len(resources) for _, resources in bound))
         self._ledger.track(
             recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL)
         )

@@ -11,7 +11,7 @@ from vkops.dtypes import Array
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
 from vkops.runtime.vulkan import adapters
-from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
 from vkops.runtime.vulkan.memory import HOST_IMPORT, Allocator
 from vkops.runtime.vulkan.pipelines import Pipelines
 from vkops.runtime.vulkan.recorder import Recorder
@@ -42,8 +42,7 @@ class VulkanRuntime:
         self._allocator = Allocator(device, adapter, limits, self._ledger, self.counters)
         self._pipelines = Pipelines(device, info, self._ledger, self.counters)
         self._recorder = Recorder(device, adapter.queue_family, self._pipelines, self._ledger)
-        self._submission = ffi.new("VkSubmitInfo*", {"sType": vk.VK_STRUCTURE_TYPE_SUBMIT_INFO})
-        self._submission.commandBufferCount = 1
+        self._submission = struct("VkSubmitInfo", commandBufferCount=1)
         self._spare_fences: list[Any] = []
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:

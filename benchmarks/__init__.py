@@ -1,0 +1,1 @@
+"""The comparison with peers, and the speed targets. `make bench` runs `python -m benchmarks`."""

@@ -1,0 +1,39 @@
+"""The floor for queued calls: the same dispatches, recorded by hand on the `vulkan` package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from vkops.device import Device
+from vkops.runtime.protocol import Command
+from vkops.runtime.vulkan.api import ffi, vk
+
+
+def bare_loop(device: Device, command: Command, count: int) -> Callable[[], None]:
+    """All is made beforehand and bound once. The loop has a barrier, a push and a dispatch."""
+    runtime: Any = device._dispatcher.executor.runtime
+    recorder, pipeline = runtime._recorder, runtime._pipelines.get(command.kernel)
+    layout = pipeline.signature.layout
+    descriptors = recorder._descriptor_pool(1, 16)
+    sets = recorder._descriptor_set(descriptors, pipeline.signature, command.resources)
+    (buffer,) = vk.vkAllocateCommandBuffers(runtime._device, recorder._one_buffer)[0:1]
+    write, shaders = vk.VK_ACCESS_SHADER_WRITE_BIT, vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+    barrier = vk.VkMemoryBarrier(srcAccessMask=write, dstAccessMask=write | vk.VK_ACCESS_SHADER_READ_BIT)
+    begin, submit = vk.VkCommandBufferBeginInfo(), vk.VkSubmitInfo(pCommandBuffers=[buffer])
+    push, compute = ffi.from_buffer(command.push), vk.VK_PIPELINE_BIND_POINT_COMPUTE
+
+    def run() -> None:
+        vk.vkResetCommandPool(runtime._device, recorder._pool, 0)
+        vk.vkBeginCommandBuffer(buffer, begin)
+        vk.vkCmdBindPipeline(buffer, compute, pipeline.handle)
+        vk.vkCmdBindDescriptorSets(buffer, compute, layout, 0, 1, sets, 0, None)
+        for _ in range(count):
+            vk.vkCmdPipelineBarrier(buffer, shaders, shaders, 0, 1, barrier, 0, None, 0, None)
+            vk.vkCmdPushConstants(buffer, layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, len(push), push)
+            vk.vkCmdDispatch(buffer, command.groups, 1, 1)
+        vk.vkEndCommandBuffer(buffer)
+        vk.vkQueueSubmit(runtime._queue, 1, submit, None)
+        vk.vkQueueWaitIdle(runtime._queue)
+
+    return run

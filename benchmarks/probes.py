@@ -1,0 +1,170 @@
+"""The measurements that are not a race with a peer. Each checks its results, and gives ratios by name."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import vkops
+from benchmarks.bare_loop import bare_loop
+from vkops.bench import measure, peers, timing, workloads
+from vkops.bench.copies import copier
+from vkops.conformance.cases import Case
+
+REPEATS = 21
+Ratios = dict[str, float]
+WORKLOADS = {workload.id: workload for workload in workloads.load()}
+CORE = [workload for workload in WORKLOADS.values() if workload.set == "core"]
+
+
+def _resident(case: Case, device: vkops.Device) -> Callable[[], Any]:
+    call = partial(case.function(vkops), *(vkops.tensor(x, device=device) for x in case.operands))
+    measure.verify(str(case), call(), case.expected, exact=case.is_exact)
+    return call
+
+
+def _device_ratio(device: vkops.Device, call: Callable[[], Any], other: Callable[[], Any]) -> float:
+    watches = timing.stopwatch(device, call), timing.stopwatch(device, other)
+    ours, theirs = zip(*((watches[0](), watches[1]()) for _ in range(REPEATS)), strict=True)
+    return statistics.median(ours) / statistics.median(theirs)
+
+
+def against_copy(which: str) -> Ratios:
+    device, ratios = vkops.Device(which, runtime="vulkan"), {}
+    for name in ("vgg-pool", "densenet-transition", "yolo-neck", "unet3d-down"):
+        case = WORKLOADS[name].case()
+        copy, expected = copier(device, case.operands[0].nbytes + case.expected.nbytes)
+        measure.verify("the copy", copy(), expected, exact=True)
+        ratios[name] = _device_ratio(device, _resident(case, device), copy)
+    return ratios
+
+
+def wide_window(which: str) -> Ratios:
+    device, ratios = vkops.Device(which, runtime="vulkan"), {}
+    for shape in ((1, 512, 20, 20), (1, 32, 128, 128)):
+        x = np.random.default_rng(0).standard_normal(shape, np.float32)
+        wide, narrow = (
+            _resident(Case("max_pool2d", (x,), {"kernel_size": k, "stride": 1, "padding": k // 2}), device)
+            for k in (13, 5)
+        )
+        ratios[str(shape)] = _device_ratio(device, wide, narrow)
+    return ratios
+
+
+def kompute(which: str, **limits: int) -> Ratios:
+    devices = [vkops.Device(which, runtime=name, limits=limits) for name in ("kompute", "vulkan")]
+    ratios = {}
+    for workload in CORE:
+        case = workload.case()
+        times = timing.alternate({d.runtime: measure.waited(d, _resident(case, d)) for d in devices}, REPEATS)
+        ratios[workload.id] = times["kompute"] / times["vulkan"]
+    return ratios
+
+
+def queued_calls(which: str) -> Ratios:
+    device, other = (vkops.Device(which, runtime="vulkan") for _ in range(2))
+    case = Case("max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2})
+    x, call = vkops.tensor(*case.operands, device=device), _resident(case, other)
+    with other._dispatcher.executor.stream.captured() as commands:
+        bare_result = call()
+
+    def queued() -> vkops.Tensor:
+        for _ in range(1000):
+            y = vkops.max_pool2d(x, 2)
+        device.synchronize()
+        return y
+
+    times = timing.alternate({"vkops": queued, "bare": bare_loop(other, commands[0], 1000)}, REPEATS)
+    for result in (queued(), bare_result):
+        measure.verify("a queued call", result, case.expected, exact=True)
+    return {"1,000 calls": times["vkops"] / times["bare"]}
+
+
+def start_up(which: str) -> Ratios:
+    first_result = (
+        "import numpy, vkops; x = numpy.arange(64, dtype='float32').reshape(1, 1, 8, 8);"
+        "assert vkops.max_pool2d(x, 2)[0, 0, 0, 0] == 9"
+    )
+    environment = os.environ | {"VKOPS_DEVICE": which, "VKOPS_RUNTIME": "vulkan"}
+    runs = {
+        name: partial(subprocess.run, [sys.executable, "-c", code], env=environment, check=True)
+        for name, code in (("vkops", first_result), ("torch", "import torch"))
+    }
+    times = timing.alternate(runs, 7)
+    return {"whole processes": times["vkops"] / times["torch"]}
+
+
+def memory(which: str) -> Ratios:
+    """The peak over the Tensors' own sizes, and one intermediate for a separable pass."""
+    device, ratios = vkops.Device(which, runtime="vulkan"), {}
+    for workload in WORKLOADS.values():
+        case = workload.case()
+        tensors = [vkops.tensor(x, device=device) for x in case.operands]
+        device.empty_cache()
+        measured = case.function(vkops)(*tensors)
+        peak = device.memory().peak
+        measure.verify(workload.id, measured, case.expected, exact=case.is_exact)
+        source, results = tensors[0], measured if isinstance(measured, tuple) else (measured,)
+        allowed = sum(tensor._stored.form.nbytes for tensor in (*tensors, *results))
+        if workload.id in ("photo-to-224", "deeplab-logits-backward"):
+            allowed += source._stored.form.nbytes // source.shape[-1] * results[0].shape[-1]
+        ratios[workload.id] = peak / allowed
+        del tensors, measured, source, results
+    return ratios
+
+
+def tenfold(which: str) -> Ratios:
+    """From 12.8 MB of input to ten and to a hundred times that, array to array."""
+    device, case = vkops.Device(which, runtime="vulkan"), WORKLOADS["vgg-pool"].case()
+    ratios, base = {}, (0.0, 0)
+    for scale in (1, 10, 100):
+        larger, expected = measure.scaled(case, scale)
+        call = partial(larger.function(vkops), *larger.operands)
+        with device:
+            measure.verify("vgg-pool", call(), expected, exact=True)
+            device.empty_cache()
+            tracemalloc.start()
+            call()
+            used = tracemalloc.get_traced_memory()[1] + device.memory().peak
+            tracemalloc.stop()
+            found = timing.alternate({"": call}, 5)[""], used
+        base = found if scale == 1 else base
+        if scale > 1:
+            ratios |= {f"time at {scale}x": found[0] / base[0], f"peak memory at {scale}x": used / base[1]}
+    return ratios
+
+
+def near_shapes(which: str) -> Ratios:
+    """`core` with odd channel counts and sizes, array to array, against the faster Vulkan peer."""
+    device, ratios = vkops.Device(which, runtime="vulkan"), {}
+    modules = [module for module in peers.installed() if module != "torch"]
+    for workload in CORE:
+        batch, channels, height, width = workload.shape
+        near = replace(workload, shape=[batch, channels - 3, height + 3, width - 1])
+        times = measure.measure(near.id, near.case(), device, modules=modules).array_ms
+        ours = times.pop("vkops")
+        if times:
+            ratios[near.id] = min(times.values()) / ours
+    return ratios
+
+
+PROBES: dict[str, Callable[[str], Ratios]] = {
+    "against_copy": against_copy,
+    "wide_window": wide_window,
+    "kompute": kompute,
+    "kompute_same_shaders": partial(kompute, texel_reads=False),
+    "queued_calls": queued_calls,
+    "start_up": start_up,
+    "memory": memory,
+    "tenfold": tenfold,
+    "near_shapes": near_shapes,
+}
