@@ -98,16 +98,16 @@ class _Ops:
             )
             self.with_indices.register_autograd(self._gradient, setup_context=self._save)
 
-    def _bind(
-        self, shape: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[list[Any], bool]:
-        named = {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **kwargs}
-        sizes = shape[-self.rank :] if self.rank else shape[2:]
-        options = [_normal(kind, named[key], sizes) for key, kind in self.kinds.items()]
-        return options, bool(named.get("return_indices"))
+    def _named(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **kwargs}
+
+    def options(self, shape: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        named, sizes = self._named(args, kwargs), shape[-self.rank :] if self.rank else shape[2:]
+        return [_normal(kind, named[key], sizes) for key, kind in self.kinds.items()]
 
     def call(self, operands: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        options, returns_indices = self._bind(operands[0].shape, args, kwargs)
+        options = self.options(operands[0].shape, args, kwargs)
+        returns_indices = self._named(args, kwargs).get("return_indices")
         trains = torch.is_grad_enabled() and operands[0].requires_grad
         if not (returns_indices or (self.is_max_pool and trains)):
             return self.forward(*operands, *options)
@@ -155,7 +155,7 @@ class _BackwardOps:
         self._ops = ops
 
     def call(self, operands: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        options, _ = self._ops._bind(args[0], (), kwargs)
+        options = self._ops.options(args[0], (), kwargs)
         return self._ops.backward(*operands, list(args[0]), *options)
 
 

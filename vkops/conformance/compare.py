@@ -19,7 +19,7 @@ def as_arrays(results: Any) -> list[Array]:
 
 
 def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
-    if exact:
+    if exact or wanted.dtype == dtypes.INT64:
         bits = f"u{wanted.itemsize}"
         differs: Array = found.view(bits) != wanted.view(bits)
         return differs & ~((found != found) & (wanted != wanted))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -101,6 +102,8 @@ class Dispatcher:
 
     def close(self) -> None:
         if _Process.is_forked:
+            # Leaked on purpose: kp's destructors would wait for the parent's threads.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
             return
         with self._lock:
             if not self.is_closed:

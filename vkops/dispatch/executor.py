@@ -19,7 +19,7 @@ from vkops.ops.stages import TABLE, Launch
 from vkops.ops.tuning import Tuning
 from vkops.runtime.protocol import ALIGNMENT, Command, Limits, Memory, Runtime
 
-_BORROWED_FROM = 256 << 10  # A smaller array is copied in less time than it is imported.
+_BORROWED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
 
 
 def _view(piece: Piece) -> Array:

@@ -1,0 +1,150 @@
+"""`vkops.compile`."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import vkops
+from tests.conftest import layouts_of
+from vkops import reference
+from vkops.conformance.compare import mismatch
+
+
+def decoder(operators, deep, skip, window=3):
+    enlarged = operators.upsample_nearest2d(operators.avg_pool2d(deep, window, 1, 1), skip.shape[2:])
+    values, indices = operators.max_pool2d(skip, 2, return_indices=True)
+    return operators.interpolate(enlarged, scale_factor=0.7, mode="bilinear"), values, indices
+
+
+@vkops.compile
+def halve(x, window=2):
+    return vkops.max_pool2d(x, window)
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, "float32")
+
+
+def test_follows_new_shapes_and_never_changes_an_earlier_result(device, rng):
+    compiled, kept = vkops.compile(decoder), []
+    for layout in (None, *layouts_of(device)):
+        for deep, skip in [((5, 6), (11, 13)), ((9, 4), (30, 7)), ((5, 6), (11, 13)), ((5, 6), (8, 8))]:
+            arrays = normal(rng, 2, 5, *deep), normal(rng, 1, 3, *skip)
+            operands = [vkops.tensor(x, layout=layout) if layout else x for x in arrays]
+            results = compiled(vkops, *operands)
+            assert {getattr(result, "layout", None) for result in results} == {layout}
+            kept.append((results, decoder(vkops, *arrays)))
+    for results, eager in kept:
+        assert mismatch(results, eager, exact=True) is None
+
+
+@pytest.mark.parametrize("unified", [True, False])
+def test_the_same_shapes_replay_in_one_submission(fresh, unified, rng):
+    traces = []
+
+    @vkops.compile
+    def chain(x):
+        traces.append(x.shape)
+        return decoder(vkops, x, x)
+
+    with fresh(unified_memory=unified) as device:
+        for _ in range(2):
+            chain(normal(rng, 1, 8, 200, 200))
+        before, x = device.counters(), normal(rng, 1, 8, 200, 200)
+        results, after = chain(x), device.counters()
+    submissions = after.pop("submissions") - before.pop("submissions")
+    assert (after, len(traces)) == (before, 1)
+    assert submissions == 1 or device.runtime == "kompute"
+    assert mismatch(results, decoder(reference, x, x), exact=False) is None
+
+
+def test_smaller_shapes_allocate_nothing_and_build_few_pipelines(fresh, rng):
+    def chain(operators, x):
+        pooled = operators.max_pool2d(operators.avg_pool2d(x, 3, 1, 1), 2)
+        return operators.upsample_nearest2d(pooled, x.shape[2:])
+
+    compiled, sizes = vkops.compile(chain), rng.permutation(np.mgrid[4:96, 4:96].reshape(2, -1).T)
+    with fresh() as device:
+        for layout in layouts_of(device)[2:]:
+            compiled(vkops, vkops.tensor(normal(rng, 1, 8, 96, 96), layout=layout)).numpy()
+            warm = device.counters()
+            for size in sizes[:500]:
+                x = normal(rng, 1, 8, *size)
+                result = compiled(vkops, vkops.tensor(x, layout=layout))
+                np.testing.assert_allclose(result, chain(reference, x), atol=1e-5)
+            assert device.counters()["allocations"] == warm["allocations"]
+            # Small tensors take the general kernels; Kompute has a pipeline for each class of grid.
+            built = device.counters()["pipelines"] - warm["pipelines"]
+            assert built <= {"vulkan": 3, "kompute": 25}[device.runtime]
+
+
+def test_intermediates_share_memory(fresh, rng):
+    @vkops.compile
+    def deep(x):
+        for _ in range(12):
+            x = vkops.max_pool2d(x, 3, 1, 1)
+        return x
+
+    x = normal(rng, 1, 8, 64, 64)
+    with fresh() as device:
+        for layout in layouts_of(device)[2:]:
+            t = vkops.tensor(x, layout=layout)
+            device.empty_cache()
+            result = deep(t)
+            assert device.memory().peak < 4.1 * x.nbytes  # The input, the output and two between.
+            np.testing.assert_array_equal(result, reference.max_pool2d(x, 25, 1, 12))
+            del result
+
+
+def test_a_refused_shape_raises_the_usual_error_and_leaves_the_graph_usable(device, rng):
+    x = normal(rng, 1, 2, 6, 6)
+    halve(x)
+    with pytest.raises(vkops.ArgumentError, match="max_pool2d: kernel_size=2"):
+        halve(normal(rng, 1, 2, 1, 6))
+    for window in (2, 3, [1, 2]):
+        np.testing.assert_array_equal(halve(x, window=window), reference.max_pool2d(x, window))
+    with pytest.raises(vkops.ArgumentTypeError, match=r"2\.0"):
+        halve(x, window=2.0)
+
+
+def test_structures_constants_and_nested_graphs(device, rng):
+    x, constant = normal(rng, 1, 4, 6, 6), normal(rng, 1, 4, 8, 8)
+
+    @vkops.compile
+    def mixed(inputs, *, label):
+        pooled = halve(vkops.tensor(inputs["x"], layout="packed"))
+        return {"same": inputs["x"], "twice": [pooled, pooled], "host": halve(constant), label: 7}
+
+    for _ in range(2):
+        constant += 1
+        results = mixed({"x": x}, label="seven")
+        assert (results["seven"], results["twice"][0].layout) == (7, "packed")
+        assert not np.shares_memory(results["same"], x)
+        np.testing.assert_array_equal(results["same"], x)
+        np.testing.assert_array_equal(results["twice"][1], reference.max_pool2d(x, 2))
+        np.testing.assert_array_equal(results["host"], reference.max_pool2d(constant, 2))
+
+
+def test_unpooling_indices_are_checked_inside_a_graph(device):
+    there_and_back = vkops.compile(lambda x: vkops.max_unpool1d(*vkops.max_pool1d(x, 3, 2, return_indices=True), 2))
+    rising = np.arange(5, dtype="float32")[None, None]
+    assert there_and_back(-rising).ravel().tolist() == [0, 0, -2, 0]
+    with pytest.raises(vkops.ArgumentError, match="indices holds 4"):
+        there_and_back(rising)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [lambda x: x + 1, lambda x: x[0], np.abs, lambda x: x == 0, lambda x: vkops.max_pool2d(x, 1, out=x)],
+)
+def test_what_cannot_be_traced_is_refused(misuse, rng):
+    with pytest.raises(vkops.Error, match=r"inside vkops\.compile"):
+        vkops.compile(misuse)(normal(rng, 1, 1, 4, 4))
+
+
+def test_compiled_functions_pickle(rng):
+    x = normal(rng, 1, 2, 6, 6)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(halve))(x), halve(x))
+    copy = pickle.loads(pickle.dumps(vkops.compile(decoder)))
+    assert mismatch(copy(vkops, x, x), decoder(vkops, x, x), exact=True) is None

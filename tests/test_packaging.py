@@ -1,0 +1,73 @@
+"""The wheel, the sdist and a git URL each install, and run from another folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.processes import ROOT
+
+JOB = """
+import numpy as np, vkops
+x = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
+y = vkops.upsample_nearest2d(vkops.max_pool2d(vkops.avg_pool2d(x, 2), 2), 3)
+assert y.tolist() == [[[[12.5] * 3] * 3]] and "site-packages" in vkops.__file__
+"""
+
+
+def execute(*command, cwd):
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=clean, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def interpreters():
+    """This one, and the other supported ones that pyenv has."""
+    versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
+    found = {path.parts[-3].split(".")[1]: path for path in sorted(versions.glob("3.1[0-3].*/bin/python"))}
+    return list((found | {str(sys.version_info.minor): sys.executable}).values())
+
+
+def install_and_run(python, requirement, folder):
+    execute(python, "-m", "venv", "--without-pip", folder, cwd=ROOT)
+    execute(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", requirement, cwd=folder)
+    execute(folder / "bin/python", "-c", JOB, cwd=folder)
+
+
+@pytest.fixture
+def source(tmp_path):
+    """The tracked files, as they are now."""
+    for name in execute("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tmp_path / "source" / name)
+    return tmp_path / "source"
+
+
+def test_the_wheel_on_each_python(source, tmp_path):
+    execute(sys.executable, "-m", "build", "--wheel", cwd=source)
+    (wheel,) = source.glob("dist/*-py3-none-any.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    assert wheel.stat().st_size < 5e6
+    assert "vkops/py.typed" in names
+    assert all(name.startswith("vkops") for name in names)
+    for number, python in enumerate(interpreters()):
+        install_and_run(python, wheel, folder := tmp_path / f"env{number}")
+        assert "GB/s" in execute(folder / "bin/vkops", "bench", "--only", "yolo-sppf", "--repeats", "1", cwd=folder)
+
+
+def test_the_sdist(source, tmp_path):
+    execute(sys.executable, "-m", "build", "--sdist", cwd=source)
+    install_and_run(interpreters()[0], *source.glob("dist/*.tar.gz"), tmp_path / "env")
+
+
+def test_a_git_url(source, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "core.hooksPath="]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        execute(*git, *arguments, cwd=source)
+    install_and_run(interpreters()[-1], f"git+{source.as_uri()}", tmp_path / "env")

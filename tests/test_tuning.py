@@ -1,0 +1,52 @@
+"""Every tile that `vkops tune` or a GPU's defaults could pick gives the right answer."""
+
+import numpy as np
+import pytest
+
+from tests import oracle
+from tests.conftest import DRIVERS, open_device, shared_device, specialised
+from vkops.bench import tuner
+from vkops.bench.copies import copier
+from vkops.conformance.cases import Case
+from vkops.ops import tuning
+
+
+@pytest.mark.parametrize("family", [family for family in tuner.FAMILIES if family != "copy/4"])
+def test_every_candidate(family, rng):
+    name, lanes = family.split("/")
+    x = rng.standard_normal((1, 5, 70, 44), "float32")
+    cases = [Case(operator, (x,), kwargs) for operator, kwargs, _ in tuner.CALLS[name]]
+    for tile in tuning.candidates(family):
+        # Rows are a push constant. Each pipeline goes to one driver and one kind of call.
+        turn = tile.workgroup.bit_length()
+        case = cases[(turn // 2 + tile.columns.bit_length()) % len(cases)]
+        with shared_device(DRIVERS[turn % len(DRIVERS)], "vulkan") as device, specialised(device, {family: tile}):
+            with device._dispatcher.executor.stream.captured() as commands:
+                result = oracle.run(case, "planar" if lanes == "1" else "packed")
+            assert commands[-1].kernel.constants[0] == tile.workgroup
+            oracle.check(case, result, case.expected, tile)
+
+
+def test_every_copy_candidate(driver_device):
+    call, expected = copier(driver_device, 2 * 40_012)
+    kept = []  # Or the pool would hand back memory that holds the right answer already.
+    for tile in tuning.candidates("copy/4"):
+        with specialised(driver_device, {"copy/4": tile}):
+            kept.append(call())
+            np.testing.assert_array_equal(kept[-1], expected)
+
+
+@pytest.mark.parametrize("kind", ["discrete", "integrated", "software", "virtual"])
+def test_defaults_are_candidates_that_any_device_can_run(kind):
+    for family, tile in tuning.default(kind).tiles.items():
+        assert tile in tuning.candidates(family)
+        assert tile.workgroup <= 128  # The least that Vulkan allows a device to offer.
+
+
+def test_a_tile_with_a_wrong_result_never_wins(monkeypatch):
+    device, said = open_device(DRIVERS[0], "vulkan"), []
+    usual = tuning.default(device.info.kind).tiles["copy/4"]
+    current = lambda: device._dispatcher.executor.tuning.tiles["copy/4"]  # noqa: E731
+    monkeypatch.setattr(tuner, "mismatch", lambda *_, **__: None if current() == usual else "spoilt")
+    assert tuner.tune(device, "copy/4", said.append) == (usual, 1.0)
+    assert len(said) == 6

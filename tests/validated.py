@@ -1,0 +1,44 @@
+"""A pass over every kernel and path, to be run under the validation layer."""
+
+import sys
+
+import numpy as np
+
+import vkops
+from tests import oracle
+from tests.conftest import layouts_of, open_device, specialised
+from tests.records import RECORDS, SPECIALISED
+from vkops.bench import timing
+from vkops.conformance.cases import Case
+
+
+def main(driver, runtime):
+    rng = np.random.default_rng(0)
+    for limits in ({}, {"unified_memory": False, "binding_bytes": 1 << 16, "workgroups": 4}):
+        with open_device(driver, runtime, **limits) as device:
+            layouts = [None, *layouts_of(device)]
+            for turn, record in enumerate(r for r in RECORDS if r.rank == 2):
+                case = record.case(record.types[turn % len(record.types)])
+                oracle.check(case, oracle.run(case, layouts[-1]))
+                backward = record.case().backward(rng)
+                oracle.check(backward, oracle.run(backward, layouts[turn % len(layouts)]))
+            with specialised(device):
+                for turn, record in enumerate(SPECIALISED[::2]):
+                    case = record.case()
+                    oracle.check(case, oracle.run(case, layouts[-1 - turn % 3], vkops.compile))
+            large = rng.standard_normal((1, 1, 130 if limits else 600, 600), "float32")
+            case = Case("interpolate", (large,), {"scale_factor": 0.99, "mode": "bicubic", "antialias": True})
+            oracle.check(case, oracle.run(case))
+            t = vkops.tensor(large[..., :40, :40], layout=layouts[-1])
+            outs = [vkops.max_pool2d(t, 2) for _ in range(3)]
+            for _ in range(3):
+                vkops.compile(lambda x: vkops.avg_pool2d(vkops.avg_pool2d(x, 2), 2))(t)
+                vkops.avg_pool2d(t, 4, out=outs[0])
+            if runtime == "vulkan":  # Kompute never resets its query pools.
+                timing.device_time(device, lambda t=t: vkops.max_pool2d(t, 2), 2)
+            device.empty_cache()
+        device.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
