@@ -19,7 +19,9 @@ def bare_loop(device: Device, command: Command, count: int) -> Callable[[], None
     sets = recorder._descriptor_set(descriptors, pipeline.signature, command.resources)
     (buffer,) = vk.vkAllocateCommandBuffers(runtime._device, recorder._one_buffer)[0:1]
     write, shaders = vk.VK_ACCESS_SHADER_WRITE_BIT, vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-    barrier = vk.VkMemoryBarrier(srcAccessMask=write, dstAccessMask=write | vk.VK_ACCESS_SHADER_READ_BIT)
+    barrier = vk.VkMemoryBarrier(
+        srcAccessMask=write, dstAccessMask=write | vk.VK_ACCESS_SHADER_READ_BIT
+    )
     begin, submit = vk.VkCommandBufferBeginInfo(), vk.VkSubmitInfo(pCommandBuffers=[buffer])
     push, compute = ffi.from_buffer(command.push), vk.VK_PIPELINE_BIND_POINT_COMPUTE
 
@@ -30,7 +32,9 @@ def bare_loop(device: Device, command: Command, count: int) -> Callable[[], None
         vk.vkCmdBindDescriptorSets(buffer, compute, layout, 0, 1, sets, 0, None)
         for _ in range(count):
             vk.vkCmdPipelineBarrier(buffer, shaders, shaders, 0, 1, barrier, 0, None, 0, None)
-            vk.vkCmdPushConstants(buffer, layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, len(push), push)
+            vk.vkCmdPushConstants(
+                buffer, layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, len(push), push
+            )
             vk.vkCmdDispatch(buffer, command.groups, 1, 1)
         vk.vkEndCommandBuffer(buffer)
         vk.vkQueueSubmit(runtime._queue, 1, submit, None)

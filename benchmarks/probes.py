@@ -1,7 +1,8 @@
-"""The measurements that are not a race with a peer. Each checks its results, and gives ratios by name."""
+"""The measurements beside `vkops bench`. Each checks its results, and gives ratios by name."""
 
 from __future__ import annotations
 
+import json
 import os
 import statistics
 import subprocess
@@ -53,7 +54,9 @@ def wide_window(which: str) -> Ratios:
     for shape in ((1, 512, 20, 20), (1, 32, 128, 128)):
         x = np.random.default_rng(0).standard_normal(shape, np.float32)
         wide, narrow = (
-            _resident(Case("max_pool2d", (x,), {"kernel_size": k, "stride": 1, "padding": k // 2}), device)
+            _resident(
+                Case("max_pool2d", (x,), {"kernel_size": k, "stride": 1, "padding": k // 2}), device
+            )
             for k in (13, 5)
         )
         ratios[str(shape)] = _device_ratio(device, wide, narrow)
@@ -65,14 +68,18 @@ def kompute(which: str, **limits: int) -> Ratios:
     ratios = {}
     for workload in CORE:
         case = workload.case()
-        times = timing.alternate({d.runtime: measure.waited(d, _resident(case, d)) for d in devices}, REPEATS)
+        times = timing.alternate(
+            {d.runtime: measure.waited(d, _resident(case, d)) for d in devices}, REPEATS
+        )
         ratios[workload.id] = times["kompute"] / times["vulkan"]
     return ratios
 
 
 def queued_calls(which: str) -> Ratios:
     device, other = (vkops.Device(which, runtime="vulkan") for _ in range(2))
-    case = Case("max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2})
+    case = Case(
+        "max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2}
+    )
     x, call = vkops.tensor(*case.operands, device=device), _resident(case, other)
     with other._dispatcher.executor.stream.captured() as commands:
         bare_result = call()
@@ -83,7 +90,9 @@ def queued_calls(which: str) -> Ratios:
         device.synchronize()
         return y
 
-    times = timing.alternate({"vkops": queued, "bare": bare_loop(other, commands[0], 1000)}, REPEATS)
+    times = timing.alternate(
+        {"vkops": queued, "bare": bare_loop(other, commands[0], 1000)}, REPEATS
+    )
     for result in (queued(), bare_result):
         measure.verify("a queued call", result, case.expected, exact=True)
     return {"1,000 calls": times["vkops"] / times["bare"]}
@@ -125,7 +134,7 @@ def memory(which: str) -> Ratios:
 def tenfold(which: str) -> Ratios:
     """From 12.8 MB of input to ten and to a hundred times that, array to array."""
     device, case = vkops.Device(which, runtime="vulkan"), WORKLOADS["vgg-pool"].case()
-    ratios, base = {}, (0.0, 0)
+    ratios, base = Ratios(), (0.0, 0)
     for scale in (1, 10, 100):
         larger, expected = measure.scaled(case, scale)
         call = partial(larger.function(vkops), *larger.operands)
@@ -139,7 +148,10 @@ def tenfold(which: str) -> Ratios:
             found = timing.alternate({"": call}, 5)[""], used
         base = found if scale == 1 else base
         if scale > 1:
-            ratios |= {f"time at {scale}x": found[0] / base[0], f"peak memory at {scale}x": used / base[1]}
+            ratios |= {
+                f"time at {scale}x": found[0] / base[0],
+                f"peak memory at {scale}x": used / base[1],
+            }
     return ratios
 
 
@@ -168,3 +180,6 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "tenfold": tenfold,
     "near_shapes": near_shapes,
 }
+
+if __name__ == "__main__":
+    print(json.dumps(PROBES[sys.argv[1]](sys.argv[2])))

@@ -79,7 +79,7 @@ def build(output: Path = OUTPUT) -> int:
         fresh = Path(work, output.name)
         fresh.mkdir()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda job: compile_variant(templates, *job, fresh), jobs))
+            list(pool.map(lambda job: compile_variant(templates, job[0], job[1], fresh), jobs))
         described = {"digest": digest, "formats": FORMATS, "kernels": kernels}
         (fresh / manifest.name).write_text(json.dumps(described))
         shutil.rmtree(output, ignore_errors=True)

@@ -30,7 +30,9 @@ def side_by_side(panels: dict[str, Array]) -> Image.Image:
     sheet = Image.new("RGB", (size[0] * len(panels), _PANEL_HEIGHT + _CAPTION_HEIGHT), "white")
     for position, (caption, x) in enumerate(panels.items()):
         pixels = np.rint(vkops.interpolate(x, size[::-1], mode="area") * 255).astype(np.uint8)
-        sheet.paste(Image.fromarray(pixels[0].transpose(1, 2, 0)), (position * size[0], _CAPTION_HEIGHT))
+        sheet.paste(
+            Image.fromarray(pixels[0].transpose(1, 2, 0)), (position * size[0], _CAPTION_HEIGHT)
+        )
         ImageDraw.Draw(sheet).text((position * size[0] + 4, 5), caption, "black", font_size=14)
     return sheet
 
@@ -48,7 +50,9 @@ def main() -> None:
     panels = {"photograph": x}
     for operator in ("avg_pool2d", "max_pool2d"):
         pooled = checked(operator, x, window, ceil_mode=True)
-        panels[f"{operator}, upsample_nearest2d"] = checked("upsample_nearest2d", pooled, scale_factors=window)
+        panels[f"{operator}, upsample_nearest2d"] = checked(
+            "upsample_nearest2d", pooled, scale_factors=window
+        )
     side_by_side(panels).save(options.output)
     print(f"Wrote {options.output}")
 

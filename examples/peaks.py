@@ -16,7 +16,9 @@ def smooth_and_surround(heatmap: Array) -> tuple[Array, Array]:
 
 def find_peaks(heatmap: Array, threshold: float = 0.5) -> list[list[int]]:
     smooth, surround = smooth_and_surround(heatmap[None])
-    peaks: list[list[int]] = np.argwhere((smooth[0] == surround[0]) & (smooth[0] > threshold)).tolist()
+    peaks: list[list[int]] = np.argwhere(
+        (smooth[0] == surround[0]) & (smooth[0] > threshold)
+    ).tolist()
     return peaks
 
 

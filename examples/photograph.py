@@ -1,4 +1,4 @@
-"""A public-domain photograph for the examples."""
+"""A public-domain photograph for the examples, from those that Matplotlib ships."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from vkops.dtypes import Array
 
 
 def load(path: str | None = None) -> Array:
-    """As uint8 (1, 3, H, W). By default, the US Navy's portrait of Grace Hopper that Matplotlib ships."""
+    """As uint8 (1, 3, H, W). The default is the US Navy's portrait of Grace Hopper."""
     if not path:
         matplotlib = importlib.util.find_spec("matplotlib")
         if not matplotlib or not matplotlib.origin:

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import vkops
+from vkops.dispatch.pool import Pool
 
 # Set VKOPS_TEST_DRIVERS to parts of other devices' names to test those, such as a GPU.
 DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
@@ -28,6 +29,17 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def _poisoned(pool, need, lease=Pool.lease):
+    """Or an output that a kernel never wrote could still hold an earlier call's right answer."""
+    lent = lease(pool, need)
+    if lent.block.mapped is not None:
+        lent.block.mapped[lent.offset :][: lent.nbytes] = 0x7D
+    return lent
+
+
+Pool.lease = _poisoned
 
 
 def open_device(driver, runtime, **limits):
@@ -49,7 +61,9 @@ def layouts_of(device):
 def specialised(device, tiles=None):
     """Gives small tensors the kernels and the whole tiles that large ones get."""
     usual = device._dispatcher.executor.tuning
-    device._retune(dataclasses.replace(usual.with_tiles(tiles or {}), specialise_from=0, saturation=1))
+    device._retune(
+        dataclasses.replace(usual.with_tiles(tiles or {}), specialise_from=0, saturation=1)
+    )
     try:
         yield
     finally:

@@ -13,7 +13,9 @@ def python(*arguments, cwd=ROOT, timeout=600, **environment):
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     merged = {**os.environ, "PYTHONPATH": path, **environment}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=merged, capture_output=True, text=True, timeout=timeout)
+    return subprocess.run(
+        command, cwd=cwd, env=merged, capture_output=True, text=True, timeout=timeout
+    )
 
 
 def succeed(*arguments, **options):

@@ -23,7 +23,9 @@ class Record:
     kwargs: dict
 
     def __str__(self):
-        variety = "-".join(str(self.kwargs[key]) for key in ("mode", "antialias") if key in self.kwargs)
+        variety = "-".join(
+            str(self.kwargs[key]) for key in ("mode", "antialias") if key in self.kwargs
+        )
         return f"{self.operator}-{variety}" if variety else self.operator
 
     def case(self, dtype="float32", planes=(2, 5), sizes=None, special=False):
@@ -56,7 +58,12 @@ RECORDS = [
     Record("interpolate", 2, IMAGES, {"scale_factor": 0.6, "mode": "area"}),
     Record("interpolate", 2, IMAGES, {"size": (3, 4), "mode": "bicubic", "antialias": True}),
     Record("interpolate", 2, IMAGES, {"size": (13, 5), "mode": "lanczos", "antialias": True}),
-    Record("interpolate", 1, IMAGES, {"scale_factor": 1.3, "mode": "linear", "recompute_scale_factor": True}),
+    Record(
+        "interpolate",
+        1,
+        IMAGES,
+        {"scale_factor": 1.3, "mode": "linear", "recompute_scale_factor": True},
+    ),
 ]
 
 # Calls that large tensors run on kernels of their own.
@@ -67,7 +74,9 @@ SPECIALISED = [
     Record("max_pool2d", 2, ORDERED, {"kernel_size": 2}),
     Record("max_pool2d", 2, IMAGES, WINDOW | {"return_indices": True}),
     Record("max_pool3d", 3, FLOATS[:1], {"kernel_size": 2, "stride": 1, "return_indices": True}),
-    Record("upsample_nearest2d", 2, ("float32", "float16", "bool", "int64"), {"scale_factors": (2, 3)}),
+    Record(
+        "upsample_nearest2d", 2, ("float32", "float16", "bool", "int64"), {"scale_factors": (2, 3)}
+    ),
     Record("upsample_bilinear2d", 2, IMAGES, {"scale_factors": (2.3, 2)}),
     Record("upsample_bicubic2d", 2, FLOATS[:1], {"output_size": (14, 7), "align_corners": True}),
     Record("upsample_trilinear3d", 3, FLOATS[:1], {"scale_factors": 2}),

@@ -38,11 +38,18 @@ def test_adjoint_identity(name, rng):
         g = rng.standard_normal(y.shape, "float32")
         back = getattr(vkops.grad, name)(g, x, **drawn.kwargs)
         forward_terms = y.astype(float) * g
-        assert abs(forward_terms.sum() - (x.astype(float) * back).sum()) < 1e-5 * np.abs(forward_terms).sum()
+        assert (
+            abs(forward_terms.sum() - (x.astype(float) * back).sum())
+            < 1e-5 * np.abs(forward_terms).sum()
+        )
 
 
 def test_max_pool_finds_its_own_indices(rng):
-    case = Case("max_pool2d", (rng.standard_normal((2, 3, 8, 9), "float32"),), {"kernel_size": 3, "stride": 1})
+    case = Case(
+        "max_pool2d",
+        (rng.standard_normal((2, 3, 8, 9), "float32"),),
+        {"kernel_size": 3, "stride": 1},
+    )
     backward = case.backward(rng)
     found = vkops.grad.max_pool2d(backward.operands[0], case.operands[0], 3, 1)
     oracle.check(backward, found, oracle.gradient(case, backward))

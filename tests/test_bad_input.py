@@ -33,7 +33,9 @@ REFUSED = {
     "scale_factor holds inf": lambda: vkops.interpolate(X, scale_factor=float("inf")),
     "give exactly one": lambda: vkops.upsample_nearest2d(X, 4, 2),
     r"past the limit of 2\*\*40": lambda: vkops.interpolate(X, scale_factor=1e6),
-    "which this machine lacks": lambda: vkops.adaptive_avg_pool1d(np.ones((500, 3), "float32"), 2**31 - 1),
+    "which this machine lacks": lambda: vkops.adaptive_avg_pool1d(
+        np.ones((500, 3), "float32"), 2**31 - 1
+    ),
     r"out has shape \(4, 4\)": lambda: vkops.max_pool2d(X, 2, out=np.zeros((4, 4), "float32")),
     "out has type float64": lambda: vkops.max_pool2d(X, 1, out=np.zeros(X.shape)),
     "out is read-only": lambda: vkops.max_pool2d(X, 1, out=read_only(X.shape)),
@@ -100,14 +102,22 @@ def test_a_closed_device(fresh):
         t, result = vkops.tensor(X), vkops.max_pool2d(X, 2)
         device.close()
         device.close()
-        for use in (t.numpy, device.synchronize, lambda: vkops.max_pool2d(X, 2), lambda: t.to("packed")):
+        for use in (
+            t.numpy,
+            device.synchronize,
+            lambda: vkops.max_pool2d(X, 2),
+            lambda: t.to("packed"),
+        ):
             with pytest.raises(vkops.DeviceError, match="closed"):
                 use()
     np.testing.assert_array_equal(result, X[..., 1::2, 1::2])
 
 
 def test_no_driver_says_what_to_install(runtime, tmp_path):
-    nothing = {"VK_ICD_FILENAMES": str(tmp_path / "none.json"), "VK_DRIVER_FILES": str(tmp_path / "none.json")}
+    nothing = {
+        "VK_ICD_FILENAMES": str(tmp_path / "none.json"),
+        "VK_DRIVER_FILES": str(tmp_path / "none.json"),
+    }
     done = python("-m", "vkops", "info", "--runtime", runtime, **nothing)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "mesa-vulkan-drivers" in done.stderr

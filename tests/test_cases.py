@@ -16,7 +16,9 @@ FILLS = {
     "randn": lambda rng, shape: rng.standard_normal(shape),
     "arange": lambda rng, shape: np.arange(np.prod(shape)).reshape(shape),
     "neg_inf": lambda rng, shape: np.full(shape, -np.inf),
-    "nan_mix": lambda rng, shape: np.where(rng.random(shape) < 0.2, np.nan, rng.standard_normal(shape)),
+    "nan_mix": lambda rng, shape: np.where(
+        rng.random(shape) < 0.2, np.nan, rng.standard_normal(shape)
+    ),
     "ties": lambda rng, shape: rng.integers(0, 3, shape),
     "large_fp16": lambda rng, shape: rng.uniform(59_000, 61_000, shape),
     "rand_uint8": lambda rng, shape: rng.integers(0, 256, shape),

@@ -33,8 +33,12 @@ def test_check_passes_with_a_row_for_each_operator(capsys):
 
 def off_by_one(monkeypatch):
     real = vkops.avg_pool2d
-    monkeypatch.setattr(vkops, "avg_pool2d", lambda *args, **kwargs: real(*args, **kwargs).__array__() + 1)
-    monkeypatch.setattr(vkops.grad, "avg_pool2d", lambda gradient, *_, **__: gradient.__array__() + 1)
+    monkeypatch.setattr(
+        vkops, "avg_pool2d", lambda *args, **kwargs: real(*args, **kwargs).__array__() + 1
+    )
+    monkeypatch.setattr(
+        vkops.grad, "avg_pool2d", lambda gradient, *_, **__: gradient.__array__() + 1
+    )
 
 
 def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
@@ -48,7 +52,9 @@ def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
 def test_bench_runs_every_workload(runtime, capsys):
     assert cli.main(["bench", "--runtime", runtime, "--repeats", "1", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
-    assert [row["id"] for row in results["workloads"]] == [workload.id for workload in workloads.load()]
+    assert [row["id"] for row in results["workloads"]] == [
+        workload.id for workload in workloads.load()
+    ]
     for row in results["workloads"]:
         assert {"vkops", "torch-cpu", "torch-cpu-nhwc"} <= set(row["array_ms"])
         assert row["gb_per_s"] == pytest.approx(row["nbytes"] / row["device_ms"] / 1e6)
@@ -59,7 +65,9 @@ def test_bench_options(capsys):
     flags = "--only yolo-sppf --layout texture --dtype float16 --scale 2 --repeats 1 --no-peers"
     assert cli.main(["bench", *flags.split()]) == 0
     text = capsys.readouterr().out
-    assert all(word in text for word in ("yolo-sppf", "texture", "float16", "compiled, on the device"))
+    assert all(
+        word in text for word in ("yolo-sppf", "texture", "float16", "compiled, on the device")
+    )
 
 
 def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
@@ -75,7 +83,8 @@ def test_tune_stores_winners_that_new_devices_use(tmp_path, monkeypatch, capsys)
     info = vkops.Device().info
     assert set(tuning.stored(info)) == {"nearest/4", "copy/4"}
     tuning.store(info, {"nearest/4": (odd := tuning.Tile(32, 2, 8))})
-    tiles = [vkops.Device(driver)._dispatcher.executor.tuning.tiles["nearest/4"] for driver in DRIVERS]
+    devices = list(map(vkops.Device, DRIVERS))
+    tiles = [device._dispatcher.executor.tuning.tiles["nearest/4"] for device in devices]
     assert [tile == odd for tile in tiles] == [driver == DRIVERS[0] for driver in DRIVERS]
     assert cli.main(["tune", "--reset"]) == 0
     assert tuning.stored(info) == {}

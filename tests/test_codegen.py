@@ -23,7 +23,9 @@ def test_the_modules_are_up_to_date():
 def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
     for variant in kernel.variants():
         constants = (4,) * len(kernel.constants)
-        (tmp_path / "m.spv").write_bytes(specialise(manifest.Kernel(kernel.name, variant.suffix, constants)))
+        (tmp_path / "m.spv").write_bytes(
+            specialise(manifest.Kernel(kernel.name, variant.suffix, constants))
+        )
         glslang.validate(tmp_path / "m.spv")
 
 
@@ -34,7 +36,9 @@ def test_swiftshaders_optimiser_unrolls_every_window(record, tmp_path):
     with specialised(device), device._dispatcher.executor.stream.captured() as commands:
         oracle.run(record.case())
     (tmp_path / "m.spv").write_bytes(specialise(commands[-1].kernel))
-    subprocess.run([glslang.find("spirv-opt"), "-O", "m.spv", "-o", "m.spv"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [glslang.find("spirv-opt"), "-O", "m.spv", "-o", "m.spv"], cwd=tmp_path, check=True
+    )
     listing = subprocess.check_output([glslang.find("spirv-dis"), "m.spv"], cwd=tmp_path, text=True)
     assert "OpLoopMerge" in listing
     assert "Unroll" not in listing
@@ -45,5 +49,7 @@ def test_a_compile_error_shows_the_template_and_the_rendered_line(tmp_path):
     with (shaders / "copy.comp").open("a") as template:
         template.write("int lanes = {{ variant.lanes }} + undeclared;\n")
     (kernel,) = (kernel for kernel in KERNELS if kernel.name == "copy")
-    with pytest.raises(glslang.ShaderError, match=r"(?s)shaders/copy\.comp.*\d+ \| int lanes = 4 \+ undeclared"):
+    with pytest.raises(
+        glslang.ShaderError, match=r"(?s)shaders/copy\.comp.*\d+ \| int lanes = 4 \+ undeclared"
+    ):
         build.compile_variant(build.environment(shaders), kernel, next(kernel.variants()), tmp_path)

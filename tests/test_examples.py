@@ -19,20 +19,29 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     ("name", "says"),
-    [("sppf", "(1, 1024, 15, 9)"), ("peaks", "[66, 89]"), ("dask_stack", "3 chunks"), ("resnet", "Gradients differ")],
+    [
+        ("sppf", "(1, 1024, 15, 9)"),
+        ("peaks", "[66, 89]"),
+        ("dask_stack", "3 chunks"),
+        ("resnet", "Gradients differ"),
+    ],
 )
 def test_example(name, says):
     assert says in succeed(f"examples/{name}.py").stdout
 
 
 def test_demo(driver, runtime, tmp_path):
-    done = succeed("examples/demo.py", "-o", tmp_path / "demo.png", VKOPS_DEVICE=driver, VKOPS_RUNTIME=runtime)
+    done = succeed(
+        "examples/demo.py", "-o", tmp_path / "demo.png", VKOPS_DEVICE=driver, VKOPS_RUNTIME=runtime
+    )
     assert driver in done.stdout.lower()
     assert runtime in done.stdout
     assert Image.open(tmp_path / "demo.png").size == (768, 326)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_python_in_the_manual(page, tmp_path):
     """A line that ends in `# -> value` prints that value."""
     code = "\n".join(blocks(page, "python"))

@@ -18,7 +18,7 @@ POOLED = reference.max_pool2d(X, 2)
 
 
 def inject(monkeypatch, device, method, fault, turns):
-    """Runs `fault` before the given calls of a runtime's method. Returns all the calls' arguments."""
+    """Runs `fault` before the given calls of a runtime's method. Returns a log of calls."""
     runtime, seen = device._dispatcher.executor.runtime, []
     real = getattr(runtime, method)
 
@@ -43,7 +43,9 @@ def test_out_of_memory_empties_the_cache_and_retries_once(fresh, monkeypatch):
     large = np.ones((1, 1, 3000, 3000), "float32")
     kept = vkops.tensor(large, device=device)
     assert (len(asked), device.memory().cached) == (2, 0)
-    with pytest.raises(vkops.OutOfMemoryError, match=r"34\.3 MiB more is needed, with 34\.3 MiB in use"):
+    with pytest.raises(
+        vkops.OutOfMemoryError, match=r"34\.3 MiB more is needed, with 34\.3 MiB in use"
+    ):
         vkops.tensor(large, device=device)
     assert len(asked) == 4
     assert vkops.adaptive_avg_pool2d(kept, 1).numpy().item() == 1
@@ -75,7 +77,10 @@ def test_a_lost_device_raises_and_a_new_one_works(fresh, monkeypatch, method):
 
 @pytest.mark.parametrize(
     ("function", "result", "error"),
-    [("vkQueueSubmit", -4, vkops.DeviceLostError), ("vkAllocateMemory", -2, vkops.OutOfMemoryError)],
+    [
+        ("vkQueueSubmit", -4, vkops.DeviceLostError),
+        ("vkAllocateMemory", -2, vkops.OutOfMemoryError),
+    ],
 )
 def test_vulkans_own_codes_become_errors(monkeypatch, function, result, error):
     from vkops.runtime.vulkan import api
@@ -97,7 +102,9 @@ def test_vulkans_own_codes_become_errors(monkeypatch, function, result, error):
 def test_ctrl_c_stops_a_long_job_and_loses_no_earlier_call(fresh, monkeypatch, method, unified):
     with fresh(stream_bytes=1 << 20, unified_memory=unified) as device:
         queued = vkops.max_pool2d(vkops.tensor(X[..., :20, :20]), 2)
-        calls = inject(monkeypatch, device, method, lambda: os.kill(os.getpid(), signal.SIGINT), {3})
+        calls = inject(
+            monkeypatch, device, method, lambda: os.kill(os.getpid(), signal.SIGINT), {3}
+        )
         with pytest.raises(KeyboardInterrupt):
             vkops.adaptive_max_pool2d(X, 150)
         assert len(calls) == 3
@@ -107,7 +114,12 @@ def test_ctrl_c_stops_a_long_job_and_loses_no_earlier_call(fresh, monkeypatch, m
 
 @pytest.mark.parametrize(
     "spoil",
-    [lambda data: data[:-3], lambda data: data[:-1] + b"?", lambda data: data.replace(b"vkops 1", b"vkops 0"), bytes.upper],
+    [
+        lambda data: data[:-3],
+        lambda data: data[:-1] + b"?",
+        lambda data: data.replace(b"vkops 1", b"vkops 0"),
+        bytes.upper,
+    ],
     ids=["cut", "changed", "stale", "garbled"],
 )
 def test_a_stale_or_damaged_cache_file_is_rebuilt(spoil, tmp_path, monkeypatch):
@@ -115,7 +127,8 @@ def test_a_stale_or_damaged_cache_file_is_rebuilt(spoil, tmp_path, monkeypatch):
     first = open_device(DRIVERS[0], "vulkan")
     tuning.store(first.info, {"blocks/1": tuning.Tile(32, 2, 2)})
     first.close()
-    assert len(files := list(tmp_path.iterdir())) == 2
+    files = list(tmp_path.iterdir())
+    assert len(files) == 2
     for file in files:
         file.write_bytes(spoil(file.read_bytes()))
     with open_device(DRIVERS[0], "vulkan") as device:

@@ -12,7 +12,9 @@ from vkops.conformance.compare import mismatch
 
 
 def decoder(operators, deep, skip, window=3):
-    enlarged = operators.upsample_nearest2d(operators.avg_pool2d(deep, window, 1, 1), skip.shape[2:])
+    enlarged = operators.upsample_nearest2d(
+        operators.avg_pool2d(deep, window, 1, 1), skip.shape[2:]
+    )
     values, indices = operators.max_pool2d(skip, 2, return_indices=True)
     return operators.interpolate(enlarged, scale_factor=0.7, mode="bilinear"), values, indices
 
@@ -29,7 +31,12 @@ def normal(rng, *shape):
 def test_follows_new_shapes_and_never_changes_an_earlier_result(device, rng):
     compiled, kept = vkops.compile(decoder), []
     for layout in (None, *layouts_of(device)):
-        for deep, skip in [((5, 6), (11, 13)), ((9, 4), (30, 7)), ((5, 6), (11, 13)), ((5, 6), (8, 8))]:
+        for deep, skip in [
+            ((5, 6), (11, 13)),
+            ((9, 4), (30, 7)),
+            ((5, 6), (11, 13)),
+            ((5, 6), (8, 8)),
+        ]:
             arrays = normal(rng, 2, 5, *deep), normal(rng, 1, 3, *skip)
             operands = [vkops.tensor(x, layout=layout) if layout else x for x in arrays]
             results = compiled(vkops, *operands)
@@ -127,7 +134,9 @@ def test_structures_constants_and_nested_graphs(device, rng):
 
 
 def test_unpooling_indices_are_checked_inside_a_graph(device):
-    there_and_back = vkops.compile(lambda x: vkops.max_unpool1d(*vkops.max_pool1d(x, 3, 2, return_indices=True), 2))
+    there_and_back = vkops.compile(
+        lambda x: vkops.max_unpool1d(*vkops.max_pool1d(x, 3, 2, return_indices=True), 2)
+    )
     rising = np.arange(5, dtype="float32")[None, None]
     assert there_and_back(-rising).ravel().tolist() == [0, 0, -2, 0]
     with pytest.raises(vkops.ArgumentError, match="indices holds 4"):
@@ -136,7 +145,13 @@ def test_unpooling_indices_are_checked_inside_a_graph(device):
 
 @pytest.mark.parametrize(
     "misuse",
-    [lambda x: x + 1, lambda x: x[0], np.abs, lambda x: x == 0, lambda x: vkops.max_pool2d(x, 1, out=x)],
+    [
+        lambda x: x + 1,
+        lambda x: x[0],
+        np.abs,
+        lambda x: x == 0,
+        lambda x: vkops.max_pool2d(x, 1, out=x),
+    ],
 )
 def test_what_cannot_be_traced_is_refused(misuse, rng):
     with pytest.raises(vkops.Error, match=r"inside vkops\.compile"):

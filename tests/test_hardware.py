@@ -38,8 +38,13 @@ def test_the_validation_layer_would_notice_a_missing_barrier():
 
 def test_kompute_waits_for_each_dispatch_before_the_next(rng):
     """The validation layer cannot see this hazard."""
-    with open_device(DRIVERS[0], "kompute") as device, device._dispatcher.executor.stream.captured() as commands:
-        vkops.compile(lambda x: vkops.avg_pool2d(vkops.max_pool2d(x, 2), 2))(rng.random((1, 8, 8), "float32"))
+    with (
+        open_device(DRIVERS[0], "kompute") as device,
+        device._dispatcher.executor.stream.captured() as commands,
+    ):
+        vkops.compile(lambda x: vkops.avg_pool2d(vkops.max_pool2d(x, 2), 2))(
+            rng.random((1, 8, 8), "float32")
+        )
     assert device.counters()["submissions"] == len(commands) == 2
 
 
@@ -82,7 +87,9 @@ def test_the_default_is_a_discrete_gpu_then_an_integrated_one(monkeypatch):
     from vkops import device
 
     kinds = ["software", "integrated", "discrete"]
-    found = [dataclasses.replace(vkops.devices()[0], index=n, kind=kind) for n, kind in enumerate(kinds)]
+    found = [
+        dataclasses.replace(vkops.devices()[0], index=n, kind=kind) for n, kind in enumerate(kinds)
+    ]
     monkeypatch.delenv("VKOPS_DEVICE")
     for count, kind in enumerate(kinds, 1):
         monkeypatch.setattr(device, "devices", lambda count=count: found[:count])
@@ -92,10 +99,14 @@ def test_the_default_is_a_discrete_gpu_then_an_integrated_one(monkeypatch):
 def guarded_out(device, like, layout):
     """A tensor whose memory is all guard bytes, with a margin on each side."""
     out = vkops.tensor(np.zeros((1, 1, 1), like.dtype), layout=layout)
-    lease = device._dispatcher.executor.pool.lease(Need(Memory.DEVICE, 2 * MARGIN + 8 * like.nbytes))
+    lease = device._dispatcher.executor.pool.lease(
+        Need(Memory.DEVICE, 2 * MARGIN + 8 * like.nbytes)
+    )
     memory = lease.block.mapped[lease.offset :][: lease.nbytes]
     memory[:] = GUARD
-    inner = type(lease)(Memory.DEVICE, lease.block, lease.offset + MARGIN, lease.nbytes - MARGIN, None)
+    inner = type(lease)(
+        Memory.DEVICE, lease.block, lease.offset + MARGIN, lease.nbytes - MARGIN, None
+    )
     out._stored = out._stored._replace(lease=inner)
     return out, memory, lease
 
@@ -112,7 +123,9 @@ def test_nothing_is_written_around_an_output(record, rng):
                 oracle.run(dataclasses.replace(case, kwargs=case.kwargs | {"out": outs}), layout)
                 oracle.check(case, outs, case.expected)
                 for out, memory, _ in guards:
-                    assert (np.delete(memory, slice(MARGIN, MARGIN + out._stored.form.nbytes)) == GUARD).all()
+                    assert (
+                        np.delete(memory, slice(MARGIN, MARGIN + out._stored.form.nbytes)) == GUARD
+                    ).all()
 
 
 @pytest.mark.parametrize("output_size", [0, 5])
@@ -122,7 +135,9 @@ def test_nothing_is_written_around_the_callers_own_array(driver_device, output_s
     memory = np.full(2 * length + 2 * MARGIN, GUARD, "uint8")
     out = memory[MARGIN:-MARGIN].view("float16").reshape(1, 1, length)
     vkops.grad.adaptive_avg_pool1d(gradient, out.shape, output_size, out=out)
-    oracle.check(Case("adaptive_avg_pool1d", (gradient,), {"output_size": output_size}, out.shape), out)
+    oracle.check(
+        Case("adaptive_avg_pool1d", (gradient,), {"output_size": output_size}, out.shape), out
+    )
     assert (np.delete(memory, slice(MARGIN, -MARGIN)) == GUARD).all()
 
 

@@ -50,4 +50,6 @@ def test_imports_point_down():
         for part in imported_parts(path.read_text()) if path.suffix != ".pyc" else ():
             if part != own and (DEPTHS[part] <= DEPTHS[own] or part in STRANGERS.get(own, ())):
                 upward.add((own, part))
-    assert upward == {("__init__", "torch")}  # For type checkers only, so that `vkops.torch` resolves.
+    assert upward == {
+        ("__init__", "torch")
+    }  # For type checkers only, so that `vkops.torch` resolves.

@@ -24,7 +24,9 @@ def test_every_half_is_read_summed_and_rounded_once(driver_device, dtype, rng):
         found = vkops.avg_pool2d(x, (1, 2), divisor_override=divisor)
         # A GPU may flush a float32 subnormal, and bfloat16 has the same ones.
         torch.testing.assert_close(found, expected, rtol=0, atol=3e-38, equal_nan=True)
-    found, expected = (f(x, (1, 2), return_indices=True) for f in (vkops.max_pool2d, oracle.F.max_pool2d))
+    found, expected = (
+        f(x, (1, 2), return_indices=True) for f in (vkops.max_pool2d, oracle.F.max_pool2d)
+    )
     torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
@@ -80,7 +82,9 @@ def test_a_special_value_reaches_only_its_own_windows(driver_device, name, kwarg
     oracle.check(case, oracle.run(case))
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 3_000_000), (1, 2, 1500, 1500), (1, 1, 130, 140, 150)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 3_000_000), (1, 2, 1500, 1500), (1, 1, 130, 140, 150)], ids=str
+)
 def test_global_pooling_of_millions(device, shape, rng):
     rank, x = len(shape) - 2, rng.random(shape, "float32") + 1000
     mean = getattr(vkops, f"adaptive_avg_pool{rank}d")(x, 1)
@@ -88,7 +92,9 @@ def test_global_pooling_of_millions(device, shape, rng):
     ties = rng.integers(0, 100_000, shape).astype("float32")
     nans = np.where(ties < 3, np.float32(np.nan), ties)
     for data in (ties, nans, np.full_like(x, -np.inf)):
-        case = Case(f"adaptive_max_pool{rank}d", (data,), {"output_size": 1, "return_indices": True})
+        case = Case(
+            f"adaptive_max_pool{rank}d", (data,), {"output_size": 1, "return_indices": True}
+        )
         oracle.check(case, oracle.run(case))
 
 

@@ -39,7 +39,11 @@ def test_every_layout_and_type(device, record):
 def test_specialised_kernels_give_the_general_kernels_values(driver_device, record):
     # Rows of whole quads take vector loads and stores, and four channels take vector lanes.
     wide = {1: (24,), 2: (10, 16), 3: (4, 6, 8)}[record.rank]
-    trials = [(dtype, layout, (2, 4), wide) for dtype in record.types for layout in layouts_of(driver_device)]
+    trials = [
+        (dtype, layout, (2, 4), wide)
+        for dtype in record.types
+        for layout in layouts_of(driver_device)
+    ]
     trials += [(record.types[0], layout, (1, 3), None) for layout in layouts_of(driver_device)]
     for dtype, layout, planes, sizes in trials:
         case = record.case(dtype, planes, sizes, special="pool" in record.operator)
@@ -57,7 +61,10 @@ def test_reference_and_meta(record):
         case = record.case(dtype, special="pool" in record.operator)
         oracle.check(case, case.expected)
         assert case.function(vkops.meta)(*case.operands) == as_arrays(case.expected)[0].shape
-    assert case.function(vkops.meta)(*(x.shape for x in case.operands)) == as_arrays(case.expected)[0].shape
+    assert (
+        case.function(vkops.meta)(*(x.shape for x in case.operands))
+        == as_arrays(case.expected)[0].shape
+    )
 
 
 @each_record
@@ -72,7 +79,9 @@ def test_other_types_are_refused_with_the_cast_to_make(record):
 @pytest.mark.parametrize("record", [r for r in RECORDS if "float64" not in r.types], ids=str)
 def test_float64_is_narrowed_with_a_warning(record):
     narrow = record.case()
-    case = Case(narrow.operator, (narrow.operands[0].astype(float), *narrow.operands[1:]), narrow.kwargs)
+    case = Case(
+        narrow.operator, (narrow.operands[0].astype(float), *narrow.operands[1:]), narrow.kwargs
+    )
     for layout in (None, "packed"):
         with pytest.warns(UserWarning, match="float64") as caught:
             oracle.check(narrow, oracle.run(case, layout))
@@ -86,9 +95,13 @@ def test_out(device, record):
     tensors = [vkops.tensor(x, layout="packed") for x in case.operands]
     for operands in (case.operands, tensors):
         strided = [np.zeros((*x.shape, 2), x.dtype)[..., 1] for x in expected]
-        resident = [vkops.tensor(np.zeros((1, 1, 3), x.dtype), layout="channels_last") for x in expected]
+        resident = [
+            vkops.tensor(np.zeros((1, 1, 3), x.dtype), layout="channels_last") for x in expected
+        ]
         for outs in (strided, resident):
-            returned = function(*operands, **case.kwargs, out=tuple(outs) if len(outs) > 1 else outs[0])
+            returned = function(
+                *operands, **case.kwargs, out=tuple(outs) if len(outs) > 1 else outs[0]
+            )
             assert list(map(id, returned if len(outs) > 1 else [returned])) == list(map(id, outs))
             oracle.check(case, tuple(outs), expected)
 
@@ -97,7 +110,9 @@ def test_out(device, record):
 def test_compiled(device, record):
     case = record.case()
     for layout in (None, layouts_of(device)[-1]):
-        assert mismatch(oracle.run(case, layout, vkops.compile), oracle.run(case), exact=True) is None
+        assert (
+            mismatch(oracle.run(case, layout, vkops.compile), oracle.run(case), exact=True) is None
+        )
 
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if "pool" in r.operator], ids=str)

@@ -23,7 +23,9 @@ def _call(namespace, info, sample):
 
 
 def test_the_samples_are_all_there():
-    samples = (info.sample_inputs("cpu", torch.float32) for info in INFOS if "unpool" not in info.name)
+    samples = (
+        info.sample_inputs("cpu", torch.float32) for info in INFOS if "unpool" not in info.name
+    )
     assert sum(len(list(some)) for some in samples) == 3142
 
 
@@ -37,7 +39,9 @@ def test_samples(device, info):
         assert mismatch(_call(vkops, info, sample), tuple(expected), exact=exact) is None, sample
 
 
-@pytest.mark.parametrize("info", [i for i in INFOS if i.error_inputs_func], ids=lambda info: info.full_name)
+@pytest.mark.parametrize(
+    "info", [i for i in INFOS if i.error_inputs_func], ids=lambda info: info.full_name
+)
 def test_error_inputs(info):
     for error in info.error_inputs("cpu"):
         with pytest.raises((vkops.ArgumentError, vkops.ArgumentTypeError)):

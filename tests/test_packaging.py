@@ -21,7 +21,9 @@ assert y.tolist() == [[[[12.5] * 3] * 3]] and "site-packages" in vkops.__file__
 
 def execute(*command, cwd):
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=clean, capture_output=True, text=True)
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=clean, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -29,13 +31,25 @@ def execute(*command, cwd):
 def interpreters():
     """This one, and the other supported ones that pyenv has."""
     versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
-    found = {path.parts[-3].split(".")[1]: path for path in sorted(versions.glob("3.1[0-3].*/bin/python"))}
+    found = {
+        path.parts[-3].split(".")[1]: path
+        for path in sorted(versions.glob("3.1[0-3].*/bin/python"))
+    }
     return list((found | {str(sys.version_info.minor): sys.executable}).values())
 
 
 def install_and_run(python, requirement, folder):
     execute(python, "-m", "venv", "--without-pip", folder, cwd=ROOT)
-    execute(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", requirement, cwd=folder)
+    execute(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        requirement,
+        cwd=folder,
+    )
     execute(folder / "bin/python", "-c", JOB, cwd=folder)
 
 
@@ -58,7 +72,9 @@ def test_the_wheel_on_each_python(source, tmp_path):
     assert all(name.startswith("vkops") for name in names)
     for number, python in enumerate(interpreters()):
         install_and_run(python, wheel, folder := tmp_path / f"env{number}")
-        assert "GB/s" in execute(folder / "bin/vkops", "bench", "--only", "yolo-sppf", "--repeats", "1", cwd=folder)
+        assert "GB/s" in execute(
+            folder / "bin/vkops", "bench", "--only", "yolo-sppf", "--repeats", "1", cwd=folder
+        )
 
 
 def test_the_sdist(source, tmp_path):
@@ -67,7 +83,15 @@ def test_the_sdist(source, tmp_path):
 
 
 def test_a_git_url(source, tmp_path):
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "core.hooksPath="]
+    git = [
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "-c",
+        "core.hooksPath=",
+    ]
     for arguments in (["init"], ["add", "."], ["commit", "-m", "test"]):
         execute(*git, *arguments, cwd=source)
     install_and_run(interpreters()[-1], f"git+{source.as_uri()}", tmp_path / "env")

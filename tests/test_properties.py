@@ -29,7 +29,9 @@ def calls(draw, name):
     sizes = draw(st.tuples(*[st.integers(1, {1: 90, 2: 70, 3: 9}[rank])] * rank))
     planes = draw(st.sampled_from([(1, 1), (2, 3), (1, 4), (3, 5)] + [(3,)] * ("pool" in name)))
     size = per_axis(rank, mostly(st.integers(1, 40 if rank < 3 else 12), 0, -1))
-    scale = per_axis(rank, mostly(st.floats(0.2, 3) | st.sampled_from([1.0, 2.0, 1.01, 2.01]), 0.0, -1.0))
+    scale = per_axis(
+        rank, mostly(st.floats(0.2, 3) | st.sampled_from([1.0, 2.0, 1.01, 2.01]), 0.0, -1.0)
+    )
     fitting = [mode for mode in MODES if mode not in FILTERS or FILTERS[mode].rank == rank]
     arguments = {
         "kernel_size": per_axis(rank, mostly(st.integers(1, 6), 0, -2, 20)),
@@ -44,11 +46,20 @@ def calls(draw, name):
     flags = ("ceil_mode", "count_include_pad", "return_indices")
     kwargs |= {key: draw(st.booleans()) for key in options if key in flags}
     if "kernel_size" not in options:
-        size_name, scale_name = next(iter(options)), next((k for k in options if k.startswith("scale")), None)
-        kwargs |= {scale_name: draw(scale)} if scale_name and draw(st.booleans()) else {size_name: draw(size)}
+        size_name, scale_name = (
+            next(iter(options)),
+            next((k for k in options if k.startswith("scale")), None),
+        )
+        kwargs |= (
+            {scale_name: draw(scale)}
+            if scale_name and draw(st.booleans())
+            else {size_name: draw(size)}
+        )
     filters = kwargs.get("mode", "linear") in FILTERS
     for key in {"align_corners", "antialias", "recompute_scale_factor"} & set(options):
-        suits = filters and (key != "antialias" or rank == 2) if key[0] == "a" else "size" not in kwargs
+        suits = (
+            filters and (key != "antialias" or rank == 2) if key[0] == "a" else "size" not in kwargs
+        )
         if suits:
             kwargs[key] = True
     for key in sorted({"align_corners", "antialias", "recompute_scale_factor"} & set(kwargs)):
@@ -63,7 +74,9 @@ def calls(draw, name):
 @given(data=st.data())
 def test_answers_or_refuses_as_pytorch_does(name, data):
     case = data.draw(calls(name))
-    device = shared_device(data.draw(st.sampled_from(DRIVERS)), data.draw(st.sampled_from(RUNTIMES)))
+    device = shared_device(
+        data.draw(st.sampled_from(DRIVERS)), data.draw(st.sampled_from(RUNTIMES))
+    )
     try:
         expected = oracle.answer(case)
     except (RuntimeError, ValueError, NotImplementedError):
@@ -78,9 +91,14 @@ def test_answers_or_refuses_as_pytorch_does(name, data):
 
 
 def test_antialiasing_to_one_column_is_that_to_one_row_transposed(rng):
-    x, options = rng.standard_normal((1, 2, 9, 12), "float32"), {"mode": "bilinear", "antialias": True}
+    x, options = (
+        rng.standard_normal((1, 2, 9, 12), "float32"),
+        {"mode": "bilinear", "antialias": True},
+    )
     (row,) = oracle.answer(Case("interpolate", (x.swapaxes(2, 3),), {"size": (1, 5)} | options))
-    np.testing.assert_allclose(vkops.interpolate(x, (5, 1), **options), row.swapaxes(2, 3), 1e-5, 1e-5)
+    np.testing.assert_allclose(
+        vkops.interpolate(x, (5, 1), **options), row.swapaxes(2, 3), 1e-5, 1e-5
+    )
 
 
 @pytest.mark.parametrize("name", OPERATORS)

@@ -37,7 +37,9 @@ def test_a_folder_of_photographs(tmp_path, rng, capsys):
     (photos / "cut.png").write_bytes((photos / "a.png").read_bytes()[:200])
     assert run("interpolate --mode bicubic --antialias --size 24 32 photos/ -o small/") == 1
     assert "cut.png" in capsys.readouterr().err
-    assert {path.name: Image.open(path).size for path in (tmp_path / "small").iterdir()} == dict.fromkeys(names, (32, 24))
+    assert {
+        path.name: Image.open(path).size for path in (tmp_path / "small").iterdir()
+    } == dict.fromkeys(names, (32, 24))
 
 
 @pytest.mark.parametrize(
@@ -87,11 +89,17 @@ def test_a_palette_keeps_its_labels_or_is_blended_as_colours(rng):
     mask = Image.frombytes("P", (12, 10), labels.tobytes())
     mask.putpalette(rng.integers(0, 256, 768, "uint8").tobytes())
     mask.save("x.png")
-    assert run("interpolate --scale-factor 2 x.png -o near.png") == run(HALVE, "x.png", "-o", "soft.png") == 0
+    assert (
+        run("interpolate --scale-factor 2 x.png -o near.png")
+        == run(HALVE, "x.png", "-o", "soft.png")
+        == 0
+    )
     near = Image.open("near.png")
     assert (near.mode, near.getpalette()) == ("P", mask.getpalette())
     np.testing.assert_array_equal(near, labels.repeat(2, 0).repeat(2, 1))
-    np.testing.assert_allclose(np.asarray(Image.open("soft.png")), halved(np.asarray(mask.convert("RGB"))), atol=0.51)
+    np.testing.assert_allclose(
+        np.asarray(Image.open("soft.png")), halved(np.asarray(mask.convert("RGB"))), atol=0.51
+    )
 
 
 @pytest.mark.parametrize("name", ["x.png", "x.tif", "x.jpg"])
@@ -119,7 +127,9 @@ def test_volumes_and_their_axes(rng, capsys):
     assert run("max_pool2d --kernel-size 2 x.npy -o b.npy") == 1
     assert "ambiguous; name them with --axes" in capsys.readouterr().err
     assert run("max_pool2d --kernel-size 2 --axes hwc x.npy -o b.npy") == 0
-    np.testing.assert_array_equal(np.load("b.npy"), reference.max_pool2d(x.transpose(2, 0, 1), 2).transpose(1, 2, 0))
+    np.testing.assert_array_equal(
+        np.load("b.npy"), reference.max_pool2d(x.transpose(2, 0, 1), 2).transpose(1, 2, 0)
+    )
     assert run("max_pool2d --kernel-size 2 --axes HW x.npy -o c.npy") == 1
 
 
@@ -186,5 +196,10 @@ def test_help_has_every_argument_and_an_example(name, capsys):
 
 
 def test_without_pillow_the_extra_is_named(tmp_path):
-    code = "import sys; sys.modules['PIL'] = None; from vkops.cli import main; main('run interpolate --size 2 x.png -o out'.split())"
+    code = """
+        import sys
+        sys.modules["PIL"] = None
+        from vkops.cli import main
+        main("run interpolate --size 2 x.png -o out".split())
+    """
     assert "vkops[image]" in script(code, cwd=tmp_path).stderr

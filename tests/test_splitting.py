@@ -18,13 +18,18 @@ PLANES = {1: (17_001,), 2: (131, 129), 3: (25, 26, 27)}  # Each is larger than a
 def same_bits(case, device, layout, wrap=lambda function: function):
     whole = oracle.run(case)
     with device:
-        assert mismatch(oracle.run(case, layout, wrap), whole, exact=True) is None, (str(case), layout)
+        assert mismatch(oracle.run(case, layout, wrap), whole, exact=True) is None, (
+            str(case),
+            layout,
+        )
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=str)
 def test_one_plane_larger_than_a_binding(record, rng):
     turn = RECORDS.index(record)
-    device = shared_device(DRIVERS[turn % len(DRIVERS)], "vulkan", **SMALL, unified_memory=turn % 3 > 0)
+    device = shared_device(
+        DRIVERS[turn % len(DRIVERS)], "vulkan", **SMALL, unified_memory=turn % 3 > 0
+    )
     case = record.case(planes=(1, 2), sizes=PLANES[record.rank], special="max" in record.operator)
     for direction in (case, case.backward(rng)):
         for layout in (None, layouts_of(device)[turn % 4]):
@@ -51,7 +56,9 @@ def test_a_graph_and_a_global_reduction_are_split_too(fresh, rng):
     device, x = fresh(**SMALL), rng.integers(0, 999, (1, 1, 300, 310)).astype("float32")
 
     def chain(x):
-        values, indices = vkops.adaptive_max_pool2d(vkops.avg_pool2d(x, 3, 1, 1), 1, return_indices=True)
+        values, indices = vkops.adaptive_max_pool2d(
+            vkops.avg_pool2d(x, 3, 1, 1), 1, return_indices=True
+        )
         return values, indices, vkops.interpolate(x, 5, mode="bicubic", antialias=True)
 
     whole = chain(x)
@@ -61,7 +68,11 @@ def test_a_graph_and_a_global_reduction_are_split_too(fresh, rng):
 
 def test_a_window_wider_than_a_binding(fresh, rng):
     x = rng.standard_normal((1, 1, 400_000), "float32")
-    case = Case("max_pool1d", (x,), {"kernel_size": 3, "stride": 9_000, "dilation": 150_000, "return_indices": True})
+    case = Case(
+        "max_pool1d",
+        (x,),
+        {"kernel_size": 3, "stride": 9_000, "dilation": 150_000, "return_indices": True},
+    )
     with fresh(binding_bytes=1 << 19):
         oracle.check(case, oracle.run(case))
 
@@ -77,7 +88,10 @@ def test_a_large_out_tensor_keeps_its_memory(fresh, rng):
 
 
 def test_no_dispatch_passes_the_work_or_the_workgroup_limit(fresh, rng):
-    x, device = rng.standard_normal((1, 8, 100, 100), "float32"), fresh(dispatch_work=100_000, workgroups=5)
+    x, device = (
+        rng.standard_normal((1, 8, 100, 100), "float32"),
+        fresh(dispatch_work=100_000, workgroups=5),
+    )
     with device, device._dispatcher.executor.stream.captured() as commands:
         result = vkops.adaptive_avg_pool2d(x, 99)
     assert max(command.groups for command in commands) <= 5
@@ -103,7 +117,9 @@ def test_more_than_65535_workgroups(device, rng):
 
 def test_an_8192_image_at_real_size(runtime, rng):
     x = rng.random((1, 1, 8192, 8192), "float32")
-    case = Case("max_pool2d", (x,), {"kernel_size": 3, "stride": 2, "padding": 1, "return_indices": True})
+    case = Case(
+        "max_pool2d", (x,), {"kernel_size": 3, "stride": 2, "padding": 1, "return_indices": True}
+    )
     with open_device(DRIVERS[-1], runtime):
         oracle.check(case, oracle.run(case, "planar"))
 
@@ -126,5 +142,8 @@ def test_more_than_2_to_the_31_elements(tmp_path):
     x[0, 0, marks] = [1, 2, 3, 4, 5]
     with open_device(DRIVERS[-1], "vulkan") as device:
         y = vkops.max_pool1d(x, 16).ravel()
-    assert (y.nonzero()[0].tolist(), y[marks // 16].tolist()) == ((marks // 16).tolist(), [1, 2, 3, 4, 5])
+    assert (y.nonzero()[0].tolist(), y[marks // 16].tolist()) == (
+        (marks // 16).tolist(),
+        [1, 2, 3, 4, 5],
+    )
     assert device.memory().peak <= 256 << 20

@@ -34,7 +34,11 @@ def test_padding_lanes_never_reach_a_result(device):
 
 def test_texture_on_kompute_names_the_other_runtime():
     with pytest.raises(vkops.DeviceError, match="runtime='vulkan'"):
-        vkops.tensor(np.ones((1, 4, 2, 2), "float32"), layout="texture", device=open_device(DRIVERS[0], "kompute"))
+        vkops.tensor(
+            np.ones((1, 4, 2, 2), "float32"),
+            layout="texture",
+            device=open_device(DRIVERS[0], "kompute"),
+        )
 
 
 def test_a_texture_past_the_image_extent_says_that_it_is_packed(driver, rng):
@@ -43,7 +47,9 @@ def test_a_texture_past_the_image_extent_says_that_it_is_packed(driver, rng):
         t = vkops.tensor(x, layout="texture")
         wider = vkops.upsample_nearest2d(t, scale_factors=2)
         values, indices = vkops.max_pool2d(t, 1, return_indices=True)
-        assert [r.layout for r in (t, wider, wider.to("texture"), indices)] == ["texture"] + ["packed"] * 3
+        assert [r.layout for r in (t, wider, wider.to("texture"), indices)] == ["texture"] + [
+            "packed"
+        ] * 3
         np.testing.assert_array_equal(wider, x.repeat(2, 2).repeat(2, 3))
         np.testing.assert_array_equal(vkops.max_unpool2d(values.to("texture"), indices, 1), x)
 
@@ -91,7 +97,10 @@ def test_dependent_calls_run_in_order(device, rng):
 
 def test_calls_queue_and_memory_waits_for_the_device(fresh, monkeypatch, rng):
     device, x = fresh(), rng.standard_normal((1, 16, 256, 256), "float32")
-    t, runtime = vkops.tensor(x, layout="planar", device=device), device._dispatcher.executor.runtime
+    t, runtime = (
+        vkops.tensor(x, layout="planar", device=device),
+        device._dispatcher.executor.runtime,
+    )
     with monkeypatch.context() as patch:
         patch.setattr(runtime, "wait", lambda ticket, seconds: seconds and pytest.fail("it waited"))
         for _ in range(3):
@@ -130,8 +139,10 @@ def test_200_shapes_build_few_pipelines(fresh, rng):
         shapes = {(1, *rng.integers(1, 9, 1), *rng.integers(4, 90, 2)) for _ in range(220)}
         for shape in sorted(shapes)[:200]:
             x = rng.standard_normal(shape, "float32")
-            np.testing.assert_array_equal(vkops.max_pool2d(x, 3, 2, 1), reference.max_pool2d(x, 3, 2, 1))
-        # The general kernel, and the tiled one with and without vector stores; on Kompute, by grid too.
+            np.testing.assert_array_equal(
+                vkops.max_pool2d(x, 3, 2, 1), reference.max_pool2d(x, 3, 2, 1)
+            )
+        # General, and tiled with and without vector stores; on Kompute, for each class of grid.
         assert device.counters()["pipelines"] <= {"vulkan": 3, "kompute": 10}[device.runtime]
         assert device.counters()["allocations"] == 2
 

@@ -97,7 +97,9 @@ def test_torch_compile_takes_the_whole_graph_with_dynamic_shapes(backend):
         x = torch.randn(2, 3, height, width, requires_grad=True)
         ours, theirs = compiled(x), Head(F)(x)
         torch.testing.assert_close(ours, theirs)
-        torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs))
+        )
 
 
 def test_torch_compile_may_be_the_first_use():
@@ -110,7 +112,9 @@ def test_torch_compile_may_be_the_first_use():
 
 def test_export():
     auto = torch.export.Dim.DYNAMIC
-    program = torch.export.export(Head(vkops), (torch.randn(2, 3, 12, 14),), dynamic_shapes=[{0: auto, 2: auto}])
+    program = torch.export.export(
+        Head(vkops), (torch.randn(2, 3, 12, 14),), dynamic_shapes=[{0: auto, 2: auto}]
+    )
     assert "vkops.max_pool2d" in program.graph_module.code
     x = torch.randn(3, 3, 19, 14)
     torch.testing.assert_close(program.module()(x), Head(F)(x))
@@ -150,7 +154,11 @@ def test_bad_tensors(x, kernel, message):
 class UNet(nn.Module):
     def __init__(self):
         super().__init__()
-        self.enter, self.middle, self.leave = nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 3, 1, 1), nn.Conv2d(16, 2, 1)
+        self.enter, self.middle, self.leave = (
+            nn.Conv2d(3, 8, 3),
+            nn.Conv2d(8, 8, 3, 1, 1),
+            nn.Conv2d(16, 2, 1),
+        )
         self.pool, self.unpool = nn.MaxPool2d(2, return_indices=True), nn.MaxUnpool2d(2)
         self.up = nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True)
 

@@ -21,7 +21,7 @@ assert_type(vkops.interpolate(vkops.tensor(x), size=(2, 2)), vkops.Tensor)
 assert_type(vkops.max_pool2d(torch.ones(1, 4, 4), 2), torch.Tensor)
 assert_type(vkops.max_pool2d(x, 2, return_indices=True), tuple[Array, Array])
 assert_type(vkops.adaptive_max_pool2d(vkops.tensor(x), 2, return_indices=True)[1], vkops.Tensor)
-vkops.avg_pool2d(x, "2")  # type: ignore[call-overload]
+vkops.avg_pool2d(x, "2")  # type: ignore[arg-type]
 """
 
 

@@ -27,7 +27,11 @@ def main(driver, runtime):
                     case = record.case()
                     oracle.check(case, oracle.run(case, layouts[-1 - turn % 3], vkops.compile))
             large = rng.standard_normal((1, 1, 130 if limits else 600, 600), "float32")
-            case = Case("interpolate", (large,), {"scale_factor": 0.99, "mode": "bicubic", "antialias": True})
+            case = Case(
+                "interpolate",
+                (large,),
+                {"scale_factor": 0.99, "mode": "bicubic", "antialias": True},
+            )
             oracle.check(case, oracle.run(case))
             t = vkops.tensor(large[..., :40, :40], layout=layouts[-1])
             outs = [vkops.max_pool2d(t, 2) for _ in range(3)]

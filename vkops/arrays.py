@@ -15,7 +15,7 @@ from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.meta.spec import Operand
 
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # Plain memory, and the pinned memory of CUDA and ROCm.
-_OVERLAP_EFFORT = 100_000
+_OVERLAP_EFFORT: Any = 100_000
 
 
 def is_array_like(value: Any) -> bool:
@@ -91,7 +91,8 @@ def unpack_out(operator: str, out: Any, count: int) -> tuple[Any, ...]:
 def check_out_type(operator: str, found: DType, wanted: DType) -> None:
     if found != wanted:
         raise ArgumentTypeError(
-            f"{operator}: out has type {dtypes.name_of(found)}; give one of {dtypes.name_of(wanted)}"
+            f"{operator}: out has type {dtypes.name_of(found)};"
+            f" give one of {dtypes.name_of(wanted)}"
         )
 
 
@@ -123,7 +124,7 @@ def _overlaps_itself(array: Array) -> bool:
 
 def _overlap(first: Array, second: Array) -> bool:
     try:
-        return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))  # type: ignore[call-overload, unused-ignore]
+        return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))
     except RuntimeError:  # NumPy could not rule it out.
         return True
 

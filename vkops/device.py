@@ -56,7 +56,8 @@ def _choose(which: int | str | None) -> DeviceInfo:
     if not matches:
         listed = ", ".join(f"{info.index} ({info.name})" for info in found)
         raise DeviceError(
-            f"{name}={which!r} matches no device; give one of {listed}, or install that device's driver"
+            f"{name}={which!r} matches no device; give one of {listed},"
+            " or install that device's driver"
         )
     return min(matches, key=lambda info: _PREFERENCE.index(info.kind))
 
@@ -81,7 +82,7 @@ class Device:
     """An open Vulkan device, with its own memory pool and queue. Threads may share one.
 
     `which` is an index or part of a name, and `runtime` is "kompute" or "vulkan". They default to
-    `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device and to Kompute if it is installed.
+    `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device, and Kompute if it is installed.
     `limits` overrides fields of `.limits`. `with device:` makes it this thread's current device.
     """
 
@@ -132,7 +133,7 @@ class Device:
         self._dispatcher.guarded(lambda executor: executor.pool.empty())
 
     def counters(self) -> dict[str, int]:
-        """Allocations, pipelines, recordings and submissions so far, and the live driver objects."""
+        """Allocations, pipelines, recordings and submissions so far, and live driver objects."""
         return self._dispatcher.guarded(
             lambda executor: (
                 {name: executor.runtime.counters[name] for name in _COUNTERS}
@@ -146,7 +147,7 @@ class Device:
             self._calls.clear()
 
     def close(self) -> None:
-        """Free everything now, and not when the last reference goes. Its Tensors become unusable."""
+        """Free everything now. Its Tensors become unusable."""
         self._dispatcher.close()
 
 

@@ -20,10 +20,13 @@ UINT8 = np.dtype("uint8")
 # NumPy has no bfloat16. A one-field record carries its bits and refuses all arithmetic.
 BFLOAT16 = np.dtype([("bfloat16", "=u2")])
 
-AVERAGED = (FLOAT32, np.dtype("float16"), BFLOAT16)
-FILTERED = (*AVERAGED, UINT8)
-COMPARED = (*FILTERED, *map(np.dtype, ("int8", "int16", "uint16", "int32", "bool")))
-MOVED = (*COMPARED, INT64, FLOAT64)
+AVERAGED: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)
+FILTERED: tuple[DType, ...] = (*AVERAGED, UINT8)
+COMPARED: tuple[DType, ...] = (
+    *FILTERED,
+    *map(np.dtype, ("int8", "int16", "uint16", "int32", "bool")),
+)
+MOVED: tuple[DType, ...] = (*COMPARED, INT64, FLOAT64)
 
 
 def name_of(dtype: DType) -> str:
@@ -43,6 +46,7 @@ def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") 
         return FLOAT32
     cast = "int32" if dtype.kind in "iu" and INT32 in accepted else "float32"
     raise ArgumentTypeError(
-        f"{name} has type {name_of(dtype)}, which is not one of {', '.join(map(name_of, accepted))};"
+        f"{name} has type {name_of(dtype)},"
+        f" which is not one of {', '.join(map(name_of, accepted))};"
         f" cast it with .astype(numpy.{cast})"
     )

@@ -49,7 +49,7 @@ class Compiled:
 
     @functools.cached_property
     def _findable(self) -> Callable[..., Any]:
-        """A copy of the function under a name that leads to it, once this object has taken its own."""
+        """A copy of the function that pickle can find, since this object has taken its name."""
         fn = cast("types.FunctionType", self._fn)
         copy = types.FunctionType(
             fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__

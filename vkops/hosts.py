@@ -30,7 +30,8 @@ def upload_form(name: str, array: Array) -> Form:
     """The form of an array whose operator is not yet known."""
     if not 2 <= array.ndim <= 5:
         raise ArgumentError(
-            f"{name} has shape {array.shape}; reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
+            f"{name} has shape {array.shape};"
+            " reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
     return form_of(

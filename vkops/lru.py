@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Lru(Generic[T]):
-    """Drops the least recently used entries once their weights pass `capacity`, but never the last."""
+    """Drops the least recently used entries once their weights pass `capacity`, down to one."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

@@ -1,4 +1,4 @@
-"""Sends a public call to PyTorch's dispatcher, to the graph being traced, or straight to a device."""
+"""Sends a public call to PyTorch's dispatcher, to the graph being traced, or to a device."""
 
 from __future__ import annotations
 

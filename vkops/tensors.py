@@ -87,7 +87,7 @@ def check_layout(layout: object, device: Device) -> None:
 
 
 def fastest_layout(form: Form) -> Layout:
-    """Packing pays unless it pads too much. Three axes may be (C, H, W) or (N, C, W), so they wait."""
+    """Packing pays unless it pads too much. Of three axes, either of two may be the channels."""
     channels = form.shape[form.channel_axis]
     return "planar" if len(form.shape) == 3 or 3 * (-channels % 4) > channels else "packed"
 
@@ -114,8 +114,7 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
     buffer) or "texture" (the same, in an image). None picks the fastest.
     """
     if hasattr(array, "_as_tensor"):  # It stands for an array inside `vkops.compile`.
-        traced: Tensor = array._as_tensor(layout, device)
-        return traced
+        return array._as_tensor(layout, device)
     if device is not None and not isinstance(device, Device):
         raise ArgumentTypeError(f"tensor: device={device!r}; give a vkops.Device, or None")
     host = arrays.as_array("tensor: array", array)

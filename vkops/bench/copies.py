@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from vkops.bench import timing
 from vkops.device import Device
+from vkops.dispatch.pieces import Piece
 from vkops.dtypes import Array
 from vkops.errors import DeviceError
 from vkops.tensors import Tensor, tensor
 
 
-def copier(device: Device, moved_bytes: int) -> tuple[Callable[[], Tensor], Array]:
+def copier(device: Device, moved_bytes: int) -> tuple[Callable[..., Tensor], Array]:
     """A call that reads and writes this many bytes in all, and the result that it should give."""
     words = min(moved_bytes // 2, device.limits.binding_bytes) // 4
     expected = np.arange(words, dtype=np.int32)[None]
     source, executor = tensor(expected, layout="planar", device=device), device._dispatcher.executor
 
-    def call() -> Tensor:
-        piece = executor.allocate(source._stored.form)
-        executor.copy(source._stored, piece)  # type: ignore[arg-type]
+    def call(out: Any = None) -> Tensor:
+        piece = out._stored if out else executor.allocate(source._stored.form)
+        executor.copy(cast("Piece", source._stored), piece)
         return Tensor(device, piece)
 
     return call, expected

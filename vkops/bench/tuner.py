@@ -15,6 +15,7 @@ from vkops.bench.copies import copier
 from vkops.conformance.cases import Case
 from vkops.conformance.compare import mismatch
 from vkops.device import Device
+from vkops.dtypes import Array
 from vkops.ops import tuning
 from vkops.ops.tuning import Tile
 
@@ -45,9 +46,15 @@ _WORTHWHILE = 1.05  # A smaller gain is likely to be noise.
 
 
 class _Probe(NamedTuple):
-    call: Callable[[], Any]
-    expected: Any
+    call: Callable[..., Any]
+    expected: Array
     exact: bool
+
+    def fault(self) -> str | None:
+        # Written over other values, or a gap would show the last tile's right answer.
+        used = self.call()
+        stale = vkops.tensor(self.expected + 1, layout=used.layout, device=used.device)
+        return mismatch(self.call(out=stale), self.expected, exact=self.exact)
 
 
 def _probes(device: Device, family: str) -> list[_Probe]:
@@ -58,7 +65,7 @@ def _probes(device: Device, family: str) -> list[_Probe]:
     probes, rng = [], np.random.default_rng(0)
     for operator, kwargs, plane in CALLS[name]:
         case = Case(operator, (rng.standard_normal((1, _CHANNELS, *plane), np.float32),), kwargs)
-        larger, expected = measure.scaled(case, batch)
+        larger, (expected,) = measure.scaled(case, batch)
         x = vkops.tensor(
             *larger.operands, layout="planar" if lanes == "1" else "packed", device=device
         )
@@ -77,8 +84,7 @@ def _costs(
     watches = {}
     for tile in tiles:
         device._retune(tuning.default(device.info.kind).with_tiles({family: tile}))
-        faults = [mismatch(probe.call(), probe.expected, exact=probe.exact) for probe in probes]
-        if fault := next(filter(None, faults), None):
+        if fault := next(filter(None, map(_Probe.fault, probes)), None):
             say(f"{family} is wrong with {tile}, which is left out: {fault}")
         else:
             watches[tile] = [timing.stopwatch(device, probe.call) for probe in probes]

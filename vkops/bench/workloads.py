@@ -1,4 +1,4 @@
-"""Layers of well-known networks. `core` has the three commonest operators, and `family` the rest."""
+"""Layers of well-known networks. `core` has the commonest operators, and `family` the rest."""
 
 from __future__ import annotations
 

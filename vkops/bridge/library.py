@@ -46,7 +46,7 @@ def _define(name: str, operator: Operator, parameters: dict[str, str], **fixed: 
     count = len(operator.operands)
 
     def split(values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        named = dict(zip(parameters, values[count:], strict=True)) | fixed
+        named: dict[str, Any] = dict(zip(parameters, values[count:], strict=True)) | fixed
         return (tuple(named.pop("input_shape")),) if "input_shape" in named else (), named
 
     def describe(values: Sequence[Any]) -> Spec:
@@ -101,7 +101,9 @@ class _Ops:
     def _named(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **kwargs}
 
-    def options(self, shape: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def options(
+        self, shape: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> list[Any]:
         named, sizes = self._named(args, kwargs), shape[-self.rank :] if self.rank else shape[2:]
         return [_normal(kind, named[key], sizes) for key, kind in self.kinds.items()]
 
@@ -143,7 +145,7 @@ class _Ops:
 
 
 def _pick(values: torch.Tensor, indices: torch.Tensor, rank: int) -> Any:
-    """The values at the indices: unpooling's backward pass, with a window that relates their sizes."""
+    """The values at the indices: unpooling's backward pass, with a window that fits their sizes."""
     padding = list(indices.shape[-rank:])
     kernel = [size + pooled + 1 for size, pooled in zip(values.shape[-rank:], padding, strict=True)]
     unpool = getattr(torch.ops.vkops, f"max_unpool{rank}d_backward")

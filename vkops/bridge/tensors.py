@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 
 from vkops import dtypes
@@ -19,7 +18,7 @@ def operand_of(tensor: torch.Tensor) -> Operand:
         raise ArgumentTypeError(
             f"no operator takes a tensor of type {tensor.dtype}; cast it with .float()"
         )
-    return Operand(tuple(tensor.shape), np.dtype(_FROM_TORCH[tensor.dtype]))
+    return Operand(tuple(tensor.shape), _FROM_TORCH[tensor.dtype])
 
 
 def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:

@@ -1,4 +1,4 @@
-"""The `vkops` command. Exit codes: 0 for success, 1 for a failure, 2 for bad usage, 130 for Ctrl-C."""
+"""The `vkops` command. It exits with 1 on a failure, 2 on bad usage and 130 on Ctrl-C."""
 
 from __future__ import annotations
 

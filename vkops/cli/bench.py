@@ -78,7 +78,8 @@ def execute(options: argparse.Namespace) -> int:
     device, dtype = flags.open_device(options), np.dtype(options.dtype)
     chosen = [w for w in workloads.load() if options.set in ("all", w.set) and w.takes(dtype)]
     chosen = [w for w in chosen if w.id in (options.only or [w.id])]
-    modules, rows = [] if options.no_peers else peers.installed(), []
+    modules = [] if options.no_peers else peers.installed()
+    rows: list[dict[str, Any]] = []
     shared = {"layout": options.layout, "repeats": options.repeats}
     with display.Progress(len(chosen) + 1) as progress:
         for done, workload in enumerate(chosen):

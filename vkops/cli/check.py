@@ -58,6 +58,7 @@ def execute(options: argparse.Namespace) -> int:
     rows = [(operator, *(counts[operator, column] for column in columns)) for operator in OPERATORS]
     print(display.table([("operator", *columns), *rows]), "", *faults[:_SHOWN_FAULTS], sep="\n")
     print(
-        f"{'FAILED' if faults else 'Passed'}: {len(faults)} wrong in {number} calls, seed {options.seed}"
+        f"{'FAILED' if faults else 'Passed'}: {len(faults)} wrong in {number} calls,"
+        f" seed {options.seed}"
     )
     return bool(faults)

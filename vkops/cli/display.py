@@ -18,7 +18,7 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 class Progress:
-    """On standard error. A terminal gets one line that changes, and a log gets one for each tenth."""
+    """On standard error. A terminal gets one line that changes, and a log gets one a tenth."""
 
     def __init__(self, total: float) -> None:
         self._total, self._tenth = total, -1

@@ -12,19 +12,18 @@ from vkops.device import Device
 from vkops.meta.operators import OPERATORS, Operator
 from vkops.meta.resampling import MODES
 
-_NUMBER = re.compile(r"[\d.]+(e-?\d+)?|none", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
 _LISTS = ("Sizes", "OptionalSizes", "Sequence[int]", "Scales")
 
 
 def add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
+    return commands.add_parser(
         name,
         help=doc.partition("\n")[0],
         description=doc,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    return parser
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

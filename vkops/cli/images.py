@@ -37,8 +37,7 @@ def _prepared(image: Image.Image, blends: bool) -> Image.Image:
 
 
 def _apply(job: Job, pixels: Array) -> Array:
-    result: Array = job.apply(pixels.transpose(2, 0, 1)[None])[0].transpose(1, 2, 0)
-    return result
+    return job.apply(pixels.transpose(2, 0, 1)[None])[0].transpose(1, 2, 0)
 
 
 def _blend(job: Job, pixels: Array, has_alpha: bool) -> Array:

@@ -23,8 +23,7 @@ def _load(path: Path) -> Array:
     with path.open("rb") as file:
         if file.read(6) != np.lib.format.MAGIC_PREFIX:
             raise ArgumentError("it is not a .npy file; save it with numpy.save")
-    array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-    return array
+    return np.load(path, mmap_mode="r", allow_pickle=False)
 
 
 def _axes(job: Job, shape: Shape) -> str:

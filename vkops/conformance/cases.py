@@ -34,7 +34,7 @@ class Case:
         """The call, as a function of its operands."""
         if not self.input_shape:
             forward = getattr(namespace, self.operator)
-            return lambda *operands: forward(*operands, **self.kwargs)
+            return lambda *operands, **out: forward(*operands, **self.kwargs, **out)
         backward = getattr(namespace.grad, self.operator)
         return lambda gradient, *indices: backward(
             gradient,

@@ -83,7 +83,7 @@ class Executor:
         return Piece.at(form, lease)
 
     def reserve_tables(self) -> None:
-        """A graph may need its first table only at some later shape, which should allocate nothing."""
+        """A graph may need its first table only at a later shape, which should not allocate."""
         self._table(bytes(BASE_UNIT))
 
     def borrow(self, array: Array, form: Form) -> Piece | None:

@@ -8,7 +8,7 @@ from vkops.runtime.protocol import Block
 
 
 class Heap:
-    """A range leaves the list before its remains return, so Ctrl-C can leak one but never lend it twice."""
+    """A range leaves before its remains return, so Ctrl-C may leak one but never lend it twice."""
 
     def __init__(self) -> None:
         self._free: dict[Block, list[tuple[int, int]]] = {}

@@ -60,7 +60,7 @@ def _mib(nbytes: int) -> str:
 
 
 class Pool:
-    """Few, large blocks keep under the driver's allocation count, and keep Kompute's pipelines few."""
+    """Few, large blocks keep the driver's allocations and Kompute's pipelines few."""
 
     def __init__(self, runtime: Runtime, stream: Stream, limits: Limits) -> None:
         self._runtime, self._stream, self._limits = runtime, stream, limits
@@ -113,8 +113,8 @@ class Pool:
     def _find_room(self, need: Need) -> tuple[Block, int]:
         if need.memory is not Memory.IMAGE and need.nbytes > self._limits.binding_bytes:
             raise DeviceError(
-                f"one window needs {need.nbytes} bytes, past binding_bytes={self._limits.binding_bytes};"
-                " raise that limit"
+                f"one window needs {need.nbytes} bytes,"
+                f" past binding_bytes={self._limits.binding_bytes}; raise that limit"
             )
         self._stream.poll()
         # Growing keeps calls from waiting, until too much memory is only waiting to be returned.
@@ -152,8 +152,9 @@ class Pool:
 
     def exhausted(self, nbytes: int) -> OutOfMemoryError:
         return OutOfMemoryError(
-            f"out of device memory: {_mib(nbytes)} more is needed, with {_mib(self.use().in_use)} in use"
-            f" of {_mib(self._limits.memory_bytes)}; delete Tensors, or pass host arrays, which are streamed"
+            f"out of device memory: {_mib(nbytes)} more is needed,"
+            f" with {_mib(self.use().in_use)} in use of {_mib(self._limits.memory_bytes)};"
+            " delete Tensors, or pass host arrays, which are streamed"
         )
 
     def _grow(self, memory: Memory, nbytes: int) -> None:

@@ -21,7 +21,9 @@ from vkops.ops.stages import Program, Stage, Sweep, Value
 Values = tuple[Value, ...]  # One input, or all the results of one stage.
 
 
-def _bisect(form: Form, box: Box, fits: Callable[[Box], bool], first_axis: int = 0) -> Iterator[Box]:
+def _bisect(
+    form: Form, box: Box, fits: Callable[[Box], bool], first_axis: int = 0
+) -> Iterator[Box]:
     """Parts that fit, in the order of memory. Planes are parted before any plane is cut."""
     axis = next((a for a in form.order if a >= first_axis and len(box[a]) > form.grain(a)), None)
     if axis is None or fits(box):
@@ -135,7 +137,7 @@ class Splitter:
         return pieces
 
     def _fill(self, values: Values, box: Box, homes: dict[Value, tuple[Piece, Box]]) -> None:
-        """Compute a box into the pieces that hold it: in place where it is one run of their bytes."""
+        """Compute a box into the pieces that hold it: in place where it is one run of bytes."""
         if values[0] in self._inputs:
             self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
             return

@@ -1,4 +1,4 @@
-"""The operators' signatures, for editors and type checkers. A test holds them to the meta functions.
+"""The operators' signatures, for editors and type checkers.
 
 Each has two readings: a `vkops.Tensor` or a `torch.Tensor` comes back as one, and any other array
 comes back as NumPy's.

@@ -41,7 +41,7 @@ def per_axis(name: str, value: Any, rank: int, *, spread: bool = False) -> tuple
 
 def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
     if type(value).__name__ == "SymInt":  # torch.compile's sizes must stay symbolic.
-        return value  # type: ignore[no-any-return]
+        return value
     try:
         if isinstance(value, (bool, np.bool_)):
             raise TypeError

@@ -65,8 +65,7 @@ class Axis(ABC):
         return self.clamp(first), self.clamp(last)
 
     def clamp(self, inputs: Array) -> Array:
-        clamped: Array = np.minimum(np.maximum(inputs, 0), self.size_in - 1)
-        return clamped
+        return np.minimum(np.maximum(inputs, 0), self.size_in - 1)
 
     def span(self, outputs: range) -> range:
         """A range of inputs that holds all that these outputs read."""

@@ -77,7 +77,7 @@ class Operator:
 
     @cached_property
     def backward(self) -> Operator:
-        """Takes `grad_output`, any indices, the input's shape, and then this operator's arguments."""
+        """Takes `grad_output`, any indices, the input's shape, and this operator's arguments."""
 
         def linear(grad_output: Operand, shape: Shape, /, *args: Any, **kwargs: Any) -> Spec:
             return transpose(self.meta(Operand(shape, FLOAT32), *args, **kwargs), grad_output)

@@ -109,7 +109,7 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Spec:
-    """Average over sliding windows, as `avg_pool2d` does. PyTorch has no `divisor_override` in 1-D."""
+    """Average over sliding windows, as `avg_pool2d` does. There is no `divisor_override`."""
     return avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 

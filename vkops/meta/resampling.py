@@ -1,4 +1,4 @@
-"""The meta functions of resampling. Their parameters after `mode` and `rank` are the operators' own."""
+"""The meta functions of resampling. Parameters after `mode` and `rank` are the operators' own."""
 
 from __future__ import annotations
 
@@ -160,7 +160,8 @@ def interpolate(
     rank, names = len(input.shape) - 2, ("size", "scale_factor")
     if rank not in (1, 2, 3):
         raise ArgumentError(
-            f"input has shape {input.shape}; reshape it to (N, C, W), (N, C, H, W) or (N, C, D, H, W)"
+            f"input has shape {input.shape};"
+            " reshape it to (N, C, W), (N, C, H, W) or (N, C, D, H, W)"
         )
     antialias = check.flag("antialias", antialias)
     aligned = align_corners is not None and check.flag("align_corners", align_corners)

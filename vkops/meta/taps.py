@@ -22,8 +22,7 @@ def _single(values: Array) -> Array:
 
 
 def _floor(values: Array) -> Array:
-    whole: Array = np.floor(values).astype(np.int64)
-    return whole
+    return np.floor(values).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Resampled(Sliding):
         return _single(outputs) * np.float32(self.scale)
 
     def centres(self, outputs: Array) -> Array:
-        """Source positions when cells' centres correspond, with one rounding as in a fused multiply-add."""
+        """Source positions when cells' centres correspond, rounded once as by an FMA."""
         return _single((_single(outputs) + _HALF).astype(np.float64) * self.scale - 0.5)
 
 
@@ -81,8 +80,7 @@ class Interpolated(Resampled):
         first = self.windows(outputs)[0][..., None]
         taps = np.arange(self.width)
         reads = self.clamp(first + taps * self.step) == inputs[..., None]
-        total: Array = (self.weights(outputs[..., None], taps) * reads).sum(axis=-1)
-        return total
+        return (self.weights(outputs[..., None], taps) * reads).sum(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -100,8 +98,7 @@ class Linear(Interpolated):
         return super().locate(outputs)
 
     def positions(self, outputs: Array) -> Array:
-        inside: Array = np.maximum(super().positions(outputs), 0)
-        return inside
+        return np.maximum(super().positions(outputs), 0)
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         _, fraction = self.locate(outputs)
@@ -127,8 +124,7 @@ class Cubic(Interpolated):
 
 
 def triangle(distance: Array) -> Array:
-    height: Array = np.maximum(1 - distance, 0)
-    return height
+    return np.maximum(1 - distance, 0)
 
 
 def catmull_rom(distance: Array) -> Array:
@@ -141,7 +137,7 @@ def lanczos(distance: Array) -> Array:
 
 @dataclass(frozen=True)
 class Antialiased(Resampled):
-    """A filter stretched over all the inputs that an output covers, cut at the edges and normalised."""
+    """A filter stretched over the inputs that an output covers, cut at the edges and normalised."""
 
     profile: Callable[[Array], Array]
     radius: int

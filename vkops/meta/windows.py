@@ -62,8 +62,7 @@ class Fixed(Sliding):
         if self.counted is Counted.INPUT:
             return self.windows(outputs)[1]
         start = outputs * self.stride - self.padding
-        padded: Array = np.minimum(self.kernel, self.size_in + self.padding - start)
-        return padded
+        return np.minimum(self.kernel, self.size_in + self.padding - start)
 
     def span(self, outputs: range) -> range:
         stop = self.start(outputs[-1]) + (self.kernel - 1) * self.dilation + 1

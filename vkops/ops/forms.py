@@ -87,7 +87,7 @@ class Form(NamedTuple):
         return self._replace(shape=tuple(map(len, box)))
 
     def is_one_image(self, box: Box, rank: int) -> bool:
-        """Whether the next cut of this box, in the order of memory, would be along a spatial axis."""
+        """Whether the next cut of this box, in the order of memory, is along a spatial axis."""
         slower = self.order[: self.order.index(len(box) - rank)]
         return all(len(box[axis]) <= self.grain(axis) for axis in slower)
 

@@ -24,7 +24,7 @@ _UNBOUNDED = 1 << 30
 
 
 def can_tile(axes: Axes, plain_maximum: bool) -> bool:
-    """Whether `pool_tile` takes these windows. Maxima at stride 1 share so much that they may be wide."""
+    """Whether `pool_tile` takes these windows. Maxima at stride 1 share enough to be wide."""
     dense = [a for a in axes if isinstance(a, Fixed) and a.dilation == 1 and a.stride <= a.kernel]
     if len(dense) < len(axes) or any(axis.kernel > _TILED_SIDE for axis in dense):
         return False

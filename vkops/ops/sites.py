@@ -73,7 +73,7 @@ class Sites:
         *,
         over_inputs: bool = False,
     ) -> Launch:
-        """Run a kernel with a site for each output, or for each input, that makes `taps` accesses."""
+        """A site for each output, or for each input, that makes `taps` accesses."""
         depth, height, width = map(len, self.inputs if over_inputs else self.outputs)
         across = ceil_div(width, tile.columns)
         strips = self.outer * depth * across * self.inner

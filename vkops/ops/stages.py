@@ -43,7 +43,7 @@ def launch(
     work: int,
     table: bytes = b"",
 ) -> Launch:
-    """`settings` holds constants and push fields by name. A binding not in `bound` gets the table."""
+    """`settings` holds constants and push fields by name. A binding left out gets the table."""
     interface = manifest.interface(name)
     forms = {binding: regions[position].form for binding, position in bound.items()}
     widths = {f"{binding.upper()}_BYTES": form.dtype.itemsize for binding, form in forms.items()}

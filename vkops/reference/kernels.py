@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,7 @@ def _weighted_sum(values: Array, axis: Axis) -> Array:
     for taps, inputs, read in _taps(axis, math.prod(values.shape[:-1])):
         weights = axis.weights(outputs[:, None], taps).astype(np.float64)
         total += np.where(read, values[..., inputs] * weights, 0).sum(axis=-1)
-    average: Array = total / axis.divisors(outputs)
-    return average
+    return total / axis.divisors(outputs)
 
 
 def _filter(spec: Spec, values: Array) -> Array:
@@ -71,7 +71,8 @@ def _maximum(spec: Spec, values: Array) -> tuple[Array, Array]:
 
 def _nearest(spec: Spec, values: Array) -> Array:
     sources = (axis.windows(np.arange(axis.size_out))[0] for axis in spec.axes)
-    return values[(..., *np.ix_(*sources))]
+    grid: tuple[Any, ...] = (..., *np.ix_(*sources))
+    return values[grid]
 
 
 def _by_index(spec: Spec, values: Array, indices: Array) -> Array:

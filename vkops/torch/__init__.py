@@ -1,4 +1,4 @@
-"""Runs a PyTorch model's pooling and upsampling on vkops. Importing this registers `torch.ops.vkops`."""
+"""Runs a PyTorch model's pooling and upsampling on vkops. Registers `torch.ops.vkops`."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 
 def _replacements() -> dict[Any, Callable[..., Any]]:
-    found = {}
+    found: dict[Any, Callable[..., Any]] = {}
     for name in OPERATORS:
         ours = getattr(functional, name)
         for suffix, replacement in (("", ours), ("_with_indices", partial(_with_indices, ours))):
@@ -59,7 +59,7 @@ class _Redirect(TorchFunctionMode):
 
 
 class _Forward:
-    """Stands in a module's `forward`. It is an object, so that the module still copies and pickles."""
+    """Stands in a module's `forward`. As an object, it lets the module copy and pickle."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         self._original = vars(module).get("forward") or partial(type(module).forward, module)
@@ -71,6 +71,8 @@ class _Forward:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with _Redirect():
             return self._original(*args, **kwargs)
+
+    __code__ = __call__.__code__  # torch.export looks for it.
 
 
 @dataclass
@@ -112,7 +114,7 @@ def _mentions(module: torch.nn.Module) -> set[str]:
 
 
 def convert(model: torch.nn.Module) -> Report:
-    """Move a model's pooling and upsampling onto vkops, in place, and report what moved and what did not.
+    """Move a model's pooling and upsampling onto vkops, in place, and report on it.
 
     Modules and functional calls move alike. Classes, parameters and the `state_dict` stay the same.
     """

@@ -1,6 +1,6 @@
 """Vulkan's C functions, with failures as vkops errors.
 
-The `vulkan` package's wrappers cost several times the calls that they wrap, so calls go to its `lib`.
+The `vulkan` package's wrappers cost more than the calls that they wrap, so these use its `lib`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,18 @@ try:
 except (ImportError, OSError) as error:
     raise DeviceError(f"no Vulkan loader was found; {INSTALL_HINT}") from error
 
-__all__ = ["INSTALL_HINT", "NULL", "call", "create", "ffi", "lib", "listed", "queried", "struct", "vk"]
+__all__ = [
+    "INSTALL_HINT",
+    "NULL",
+    "call",
+    "create",
+    "ffi",
+    "lib",
+    "listed",
+    "queried",
+    "struct",
+    "vk",
+]
 
 NULL = ffi.NULL
 _EXHAUSTED = (

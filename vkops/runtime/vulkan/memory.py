@@ -76,7 +76,9 @@ class Allocator:
     def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = NULL) -> Any:
         if self._live >= self._adapter.most_allocations:
             raise OutOfMemoryError(f"the driver allows only {self._live} allocations")
-        info = struct("VkMemoryAllocateInfo", pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind)
+        info = struct(
+            "VkMemoryAllocateInfo", pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind
+        )
         memory = queried("VkDeviceMemory", "vkAllocateMemory", self._device, info, NULL)
         self._live += 1
         cleanup.callback(self._free, memory)
@@ -101,7 +103,9 @@ class Allocator:
         call("vkBindBufferMemory", self._device, buffer, memory, 0)
         views = []
         for texel in VIEW_FORMATS if self._limits.texel_reads else ():
-            views.append(create("BufferView", self._device, buffer=buffer, format=texel, range=WHOLE_SIZE))
+            views.append(
+                create("BufferView", self._device, buffer=buffer, format=texel, range=WHOLE_SIZE)
+            )
             cleanup.callback(lib.vkDestroyBufferView, self._device, views[-1], NULL)
         return ffi.new("VkBufferView[]", views)
 
@@ -151,7 +155,9 @@ class Allocator:
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
         if not block.handle.coherent:
             size = -(-nbytes // ALIGNMENT) * ALIGNMENT
-            span = struct("VkMappedMemoryRange", memory=block.handle.memory, offset=offset, size=size)
+            span = struct(
+                "VkMappedMemoryRange", memory=block.handle.memory, offset=offset, size=size
+            )
             call("vkInvalidateMappedMemoryRanges", self._device, 1, span)
 
     def _unbound_image(self, cleanup: ExitStack, shape: ImageShape) -> tuple[Any, Any]:

@@ -30,7 +30,7 @@ class Recording(NamedTuple):
 
 
 def _opening(image: Resource) -> dict[str, Any]:
-    """Images share memory over time, so each is taken from the undefined layout when it is written."""
+    """Images share memory over time, so each starts from the undefined layout when written."""
     return {
         "sType": vk.VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
         "srcAccessMask": _WRITE,
@@ -55,7 +55,9 @@ def _write(descriptor_set: Any, binding: int, kind: str, handle: Any) -> dict[st
     if kind == "views":
         return write | {"pTexelBufferView": handle.views}
     if kind == "buffer":
-        return write | {"pBufferInfo": ffi.new("VkDescriptorBufferInfo*", (handle.buffer, 0, WHOLE_SIZE))}
+        return write | {
+            "pBufferInfo": ffi.new("VkDescriptorBufferInfo*", (handle.buffer, 0, WHOLE_SIZE))
+        }
     return write | {"pImageInfo": ffi.new("VkDescriptorImageInfo*", (NULL, handle.view, _GENERAL))}
 
 
@@ -71,14 +73,28 @@ class Recorder:
     def _descriptor_pool(self, sets: int, bindings: int) -> Any:
         each = [(kind, bindings * len(VIEW_FORMATS)) for kind in DESCRIPTOR_TYPES.values()]
         sizes = ffi.new("VkDescriptorPoolSize[]", each)
-        return create("DescriptorPool", self._device, maxSets=sets, poolSizeCount=len(each), pPoolSizes=sizes)
+        return create(
+            "DescriptorPool", self._device, maxSets=sets, poolSizeCount=len(each), pPoolSizes=sizes
+        )
 
-    def _descriptor_set(self, pool: Any, signature: Signature, resources: Sequence[Resource]) -> Any:
-        layouts, sets = ffi.new("VkDescriptorSetLayout[]", [signature.set_layout]), ffi.new("VkDescriptorSet[1]")
-        info = struct("VkDescriptorSetAllocateInfo", descriptorPool=pool, descriptorSetCount=1, pSetLayouts=layouts)
+    def _descriptor_set(
+        self, pool: Any, signature: Signature, resources: Sequence[Resource]
+    ) -> Any:
+        layouts, sets = (
+            ffi.new("VkDescriptorSetLayout[]", [signature.set_layout]),
+            ffi.new("VkDescriptorSet[1]"),
+        )
+        info = struct(
+            "VkDescriptorSetAllocateInfo",
+            descriptorPool=pool,
+            descriptorSetCount=1,
+            pSetLayouts=layouts,
+        )
         call("vkAllocateDescriptorSets", self._device, info, sets)
         pairs = enumerate(zip(signature.descriptors, resources, strict=True))
-        writes = [_write(sets[0], binding, kind, resource.handle) for binding, (kind, resource) in pairs]
+        writes = [
+            _write(sets[0], binding, kind, resource.handle) for binding, (kind, resource) in pairs
+        ]
         lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
         return sets
 

@@ -1,0 +1,62 @@
+"""Writes a run's results as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from benchmarks.targets import verdicts
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+
+
+def _times(rows: list[Any], key: str, title: str) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row[key]))
+    cells = (
+        [row["id"], *(f"{row[key][n]:.2f}" if n in row[key] else "" for n in names)] for row in rows
+    )
+    return _table([title, *names], cells)
+
+
+def _section(name: str, device: Any) -> list[str]:
+    run, probes = device["vulkan"], device["probes"]
+    rows = run["workloads"]
+    judged = (
+        [*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in verdicts(name, device)
+    )
+    kernels = ([row["id"], f"{row['device_ms']:.2f}", f"{row['gb_per_s']:.1f}"] for row in rows)
+    return [
+        f"## {name}",
+        _table(["Measure", "Target", "Measured", ""], judged),
+        _times(rows, "array_ms", "Array to array, ms"),
+        _times(rows, "resident_ms", "On the device, ms"),
+        _table(
+            ["By timestamps", "ms", "GB/s"],
+            [*kernels, ["a copy shader", "", f"{run['copy_gb_per_s']:.1f}"]],
+        ),
+        _times(device["kompute"]["workloads"], "array_ms", "Kompute runtime, array to array, ms"),
+        _table(
+            ["Three-operator chain", "ms"],
+            ([way, f"{ms:.2f}"] for way, ms in run["chain_ms"].items()),
+        ),
+        _table(
+            ["vgg-pool with a larger batch", "Growth"],
+            ([k, f"{v:.1f}x"] for k, v in probes["tenfold"].items()),
+        ),
+        *(f"{row['id']}: {note}." for row in rows for note in row["notes"]),
+    ]
+
+
+def markdown(results: dict[str, Any]) -> str:
+    peers = ", ".join(f"{name} {version}" for name, version in results["peers"].items())
+    versions = next(iter(results["devices"].values()))["vulkan"]["versions"]
+    parts = [
+        "# Benchmark results",
+        "`make bench` writes this page; [Performance](../docs/performance.md) has the method.",
+        f"{results['processor']}; {versions}; {peers}. Speed-ups are geometric means.",
+    ]
+    for name, device in results["devices"].items():
+        parts += _section(name, device)
+    return "\n\n".join(parts) + "\n"

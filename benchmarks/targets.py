@@ -1,0 +1,84 @@
+"""The project's speed targets, and what a run measured for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+VULKAN_PEERS = ("ncnn", "torchvulkan")
+
+
+class Verdict(NamedTuple):
+    measure: str
+    target: str
+    found: str
+    met: bool
+
+
+def speedups(rows: list[Any], key: str, names: tuple[str, ...]) -> dict[str, float]:
+    """Over the fastest of these peers, for each workload that one of them ran."""
+    fastest = {row["id"]: [row[key][name] for name in names if name in row[key]] for row in rows}
+    return {
+        row["id"]: min(fastest[row["id"]]) / row[key]["vkops"] for row in rows if fastest[row["id"]]
+    }
+
+
+def _at_least(
+    measure: str, ratios: dict[str, float], mean: float, floor: float
+) -> Iterator[Verdict]:
+    if ratios:
+        found, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+        yield Verdict(
+            measure,
+            f"{mean}x, none under {floor}x",
+            f"{found:.2f}x, least {ratios[worst]:.2f}x ({worst})",
+            found >= mean and ratios[worst] >= floor,
+        )
+
+
+def _at_most(measure: str, ratios: dict[str, float], most: float) -> Verdict:
+    low, worst = min(ratios.values()), max(ratios, key=ratios.__getitem__)
+    found = f"{low:.2f}x to {ratios[worst]:.2f}x ({worst})" if len(ratios) > 1 else f"{low:.2f}x"
+    return Verdict(measure, f"at most {most}x", found, ratios[worst] <= most)
+
+
+def verdicts(name: str, device: Any) -> Iterator[Verdict]:
+    rows, probes = device["vulkan"]["workloads"], device["probes"]
+    core = [row for row in rows if row["set"] == "core"]
+    if device["kind"] == "software":
+        mean = 12 if "SwiftShader" in name else 5
+        yield from _at_least(
+            "`core`, array to array, over the faster Vulkan peer",
+            speedups(core, "array_ms", VULKAN_PEERS),
+            mean,
+            2,
+        )
+        yield from _at_least("The same on nearby, odd shapes", probes["near_shapes"], mean, 2)
+        if "SwiftShader" in name:
+            on_kompute = speedups(device["kompute"]["workloads"], "array_ms", VULKAN_PEERS)
+            yield from _at_least(
+                "`core`, array to array, Kompute runtime over ncnn", on_kompute, 4, 1.5
+            )
+    else:
+        shares = {row["id"]: row["gb_per_s"] / device["vulkan"]["copy_gb_per_s"] for row in core}
+        yield from _at_least("`core`, bandwidth over a copy shader's", shares, 0.85, 0.85)
+        yield from _at_least(
+            "On the device, over PyTorch CUDA", speedups(rows, "resident_ms", ("torch-cuda",)), 1, 1
+        )
+    yield from _at_least(
+        "All workloads, on the device, over torchvulkan",
+        speedups(rows, "resident_ms", ("torchvulkan",)),
+        5,
+        1.5,
+    )
+    yield _at_most(
+        "Blocks and whole-number nearest: time over a copy shader's", probes["against_copy"], 1.25
+    )
+    yield _at_most("Max pooling at stride 1: window 13 over window 5", probes["wide_window"], 2)
+    yield _at_most("`core`, on the device: Kompute over `vulkan`", probes["kompute"], 1.25)
+    if "llvmpipe" in name:
+        yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
+    yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
+    yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)
+    yield _at_most("Device memory over input, output and a separable pass", probes["memory"], 1.1)
