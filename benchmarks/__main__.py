@@ -47,7 +47,7 @@ def measure() -> dict[str, Any]:
             "--scale",
             scale,
             "--repeats",
-            "31",
+            "15",
         )
         devices[info.name] = {
             "kind": info.kind,

@@ -21,7 +21,7 @@ from vkops.bench import measure, peers, timing, workloads
 from vkops.bench.copies import copier
 from vkops.conformance.cases import Case
 
-REPEATS = 21
+REPEATS = 15
 Ratios = dict[str, float]
 WORKLOADS = {workload.id: workload for workload in workloads.load()}
 CORE = [workload for workload in WORKLOADS.values() if workload.set == "core"]
@@ -108,7 +108,7 @@ def start_up(which: str) -> Ratios:
         name: partial(subprocess.run, [sys.executable, "-c", code], env=environment, check=True)
         for name, code in (("vkops", first_result), ("torch", "import torch"))
     }
-    times = timing.alternate(runs, 7)
+    times = timing.alternate(runs, 5)
     return {"whole processes": times["vkops"] / times["torch"]}
 
 
@@ -145,7 +145,7 @@ def tenfold(which: str) -> Ratios:
             call()
             used = tracemalloc.get_traced_memory()[1] + device.memory().peak
             tracemalloc.stop()
-            found = timing.alternate({"": call}, 5)[""], used
+            found = timing.alternate({"": call}, 3)[""], used
         base = found if scale == 1 else base
         if scale > 1:
             ratios |= {

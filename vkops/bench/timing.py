@@ -11,14 +11,18 @@ from vkops.device import Device
 
 
 def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
-    """Each call's median milliseconds. They take turns, so that noise falls on all alike."""
+    """Each call's median milliseconds. They take turns, so that noise falls on all alike.
+
+    A turn starts with an untimed call, while the last library's threads are still spinning.
+    """
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(repeats + 1):
+    for _ in range(repeats):
         for name, call in calls.items():
+            call()
             start = time.perf_counter()
             call()
             samples[name].append(time.perf_counter() - start)
-    return {name: 1e3 * statistics.median(seconds[1:]) for name, seconds in samples.items()}
+    return {name: 1e3 * statistics.median(seconds) for name, seconds in samples.items()}
 
 
 def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
