@@ -37,8 +37,8 @@ void write(Cell cell, uvec4 low, uvec4 high) {
         return;
     }
     unrolled(lane, 4) {
-        int channel = cell.group * 4 + lane;
-        if (channel < p.channels) dst_store1(element(p.dst_strides, cell, channel), low[lane], high[lane]);
+        int channel = cell.group * 4 + lane, at = element(p.dst_strides, cell, channel);
+        if (channel < p.channels) dst_store1(at, low[lane], high[lane]);
     }
 {% endif %}
 }

@@ -17,7 +17,8 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
             do {
                 int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                row += decode(src_load(src_at(site, d, h, w)) & mask) * (TABLE_W ? weight(columns, x) : 1.0);
+                Real value = decode(src_load(src_at(site, d, h, w)) & mask);
+                row += value * (TABLE_W ? weight(columns, x) : 1.0);
             } while (TABLE_W && ++x < p.taps.w);
             sheet += row * (TABLE_D ? weight(slabs, z) : 1.0);
         } while (TABLE_D && ++z < p.taps.d);

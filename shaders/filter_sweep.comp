@@ -33,7 +33,9 @@ void advance(Site site, int row) {
     unrolled(i, (TAPS_H - 1) * COLUMNS) ring[i] = ring[i + COLUMNS];
     unrolled(c, COLUMNS) {
         precise Real sheet = Real(0);
-        unrolled(z, TAPS_D) sheet += filter_row(site, through[z].position, h, c) * through[z].weight;
+        unrolled(z, TAPS_D) {
+            sheet += filter_row(site, through[z].position, h, c) * through[z].weight;
+        }
         ring[(TAPS_H - 1) * COLUMNS + c] = sheet;
     }
 }
@@ -60,10 +62,10 @@ void run(Site site) {
     do advance(site, next); while (++next < primed);
     do {
         advance(site, next++);
-        Window rows;
+        Window rows;  // For this kernel, `count` holds how far the next row's window moves on.
         do {
             rows = window_h(h, ONE);
             write_row(site, h, rows);
-        } while (++h < site.stop && rows.count == 0);  // Here it counts the inputs to the next window.
+        } while (++h < site.stop && rows.count == 0);
     } while (h < site.stop);
 }

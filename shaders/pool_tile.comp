@@ -10,7 +10,7 @@
 {% endif %}
 
 const int SPAN = (COLUMNS - 1) * STRIDE_W + KERNEL_W;
-Partial line[SPAN];                        // The part of one input row under all the columns.
+Partial line[SPAN];  // The part of one input row under all the columns.
 Partial ring[KERNEL_D * KERNEL_H * COLUMNS];  // The last rows, each reduced along W.
 #define RING(z, y, c) ring[((z) * KERNEL_H + (y)) * COLUMNS + (c)]
 
@@ -41,10 +41,11 @@ void read_line(Site site, int d, int h) {
 void reduce_line(int z) {
     if (SELECTS && STRIDE_W == 1 && COLUMNS <= KERNEL_W) {
         // Each window is a suffix of the first one and a prefix of what follows it.
-        unrolled(i, KERNEL_W - 1) line[KERNEL_W - 2 - i] = merge(line[KERNEL_W - 2 - i], line[KERNEL_W - 1 - i]);
-        unrolled(i, COLUMNS - 2) line[KERNEL_W + i + 1] = merge(line[KERNEL_W + i], line[KERNEL_W + i + 1]);
+        const int K = KERNEL_W;
+        unrolled(i, K - 1) line[K - 2 - i] = merge(line[K - 2 - i], line[K - 1 - i]);
+        unrolled(i, COLUMNS - 2) line[K + i + 1] = merge(line[K + i], line[K + i + 1]);
         RING(z, KERNEL_H - 1, 0) = line[0];
-        unrolled(i, COLUMNS - 1) RING(z, KERNEL_H - 1, i + 1) = merge(line[i + 1], line[KERNEL_W + i]);
+        unrolled(i, COLUMNS - 1) RING(z, KERNEL_H - 1, i + 1) = merge(line[i + 1], line[K + i]);
         return;
     }
     unrolled(c, COLUMNS) {
@@ -88,8 +89,9 @@ Partial reduce_slab(int z, int c) {
 {% if reducer == "average" %}
 {% for axis in "dhw" %}
 float count_{{ axis }}(int position) {
-    int start = position * STRIDE_{{ axis | upper }} + p.start.{{ axis }}, stop = start + KERNEL_{{ axis | upper }};
-    return COUNTS ? float(min(stop, p.counted_to.{{ axis }}) - max(start, p.counted_from.{{ axis }})) : 1.0;
+    int start = position * STRIDE_{{ axis | upper }} + p.start.{{ axis }};
+    int stop = min(start + KERNEL_{{ axis | upper }}, p.counted_to.{{ axis }});
+    return COUNTS ? float(stop - max(start, p.counted_from.{{ axis }})) : 1.0;
 }
 
 {% endfor %}
@@ -100,7 +102,8 @@ void write_row(Site site, int h) {
         Partial total = reduce_slab(0, c);
         unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
 {% if reducer == "average" %}
-        values[c] = encode(total / (p.divisor * count_d(site.d) * count_h(h) * count_w(site.w + c)));
+        float divisor = p.divisor * count_d(site.d) * count_h(h) * count_w(site.w + c);
+        values[c] = encode(total / divisor);
 {% else %}
         values[c] = bits_of(key(total));
 {% endif %}

@@ -2,6 +2,8 @@
 
 import os
 import signal
+from collections import deque
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -90,6 +92,8 @@ def test_vulkans_own_codes_become_errors(monkeypatch, function, result, error):
             return (lambda *_: result) if name == function else getattr(real, name)
 
     with open_device(DRIVERS[0], "vulkan") as device:
+        vkops.max_pool2d(X, 2)
+        device.empty_cache()
         objects = device.counters()["objects"]
         monkeypatch.setattr(api, "lib", Failing())
         with pytest.raises(error):
@@ -148,3 +152,23 @@ def test_a_home_folder_that_cannot_be_written_is_no_error(tmp_path):
         MESA_SHADER_CACHE_DISABLE="true",
     )
     assert (done.stdout, done.stderr) == ("[[1.]]\n", "")
+
+
+def test_kompute_notices_a_submission_that_never_ran(monkeypatch):
+    """kp itself ignores the error, and would hand back whatever the memory held."""
+    with open_device(DRIVERS[0], "kompute") as device:
+        dropped = deque([Mock()])
+        monkeypatch.setattr(device._dispatcher.executor.runtime, "submit", lambda _: dropped)
+        with pytest.raises(vkops.DeviceLostError):
+            vkops.max_pool2d(X, 2)
+
+
+def test_a_pipeline_that_cannot_be_built_fails_only_its_own_call(monkeypatch):
+    with open_device(DRIVERS[0], "vulkan") as device:
+        t = vkops.tensor(X[..., :8, :8])
+        with monkeypatch.context() as patch:
+            pipelines = device._dispatcher.executor.runtime._pipelines
+            patch.setattr(pipelines, "_build", lambda _: out_of_memory())
+            with pytest.raises(vkops.OutOfMemoryError):
+                vkops.avg_pool2d(t, 2)
+        np.testing.assert_array_equal(vkops.max_pool2d(t, 2), POOLED[..., :4, :4])

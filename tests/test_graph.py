@@ -1,5 +1,6 @@
 """`vkops.compile`."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -22,6 +23,17 @@ def decoder(operators, deep, skip, window=3):
 @vkops.compile
 def halve(x, window=2):
     return vkops.max_pool2d(x, window)
+
+
+class Holder:
+    def __init__(self, x, window=2):
+        self.x, self.window = x, window
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    first: object
+    second: object
 
 
 def normal(rng, *shape):
@@ -149,6 +161,8 @@ def test_unpooling_indices_are_checked_inside_a_graph(device):
         lambda x: x + 1,
         lambda x: x[0],
         np.abs,
+        lambda x: x.astype("float16"),
+        lambda x: Holder(halve(x)),
         lambda x: x == 0,
         lambda x: vkops.max_pool2d(x, 1, out=x),
     ],
@@ -163,3 +177,15 @@ def test_compiled_functions_pickle(rng):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(halve))(x), halve(x))
     copy = pickle.loads(pickle.dumps(vkops.compile(decoder)))
     assert mismatch(copy(vkops, x, x), decoder(vkops, x, x), exact=True) is None
+
+
+def test_changed_attributes_and_rebound_arrays_are_noticed(rng):
+    holder, outer = Holder(normal(rng, 1, 1, 8, 8)), normal(rng, 1, 1, 8, 8)
+    compiled = vkops.compile(lambda held: Pair(halve(held.x, held.window), halve(outer)))
+    for change in ("none", "array", "window", "outer"):
+        holder.x = holder.x + 1 if change == "array" else holder.x
+        holder.window += change == "window"
+        outer = outer + 1 if change == "outer" else outer
+        pair = compiled(holder)
+        np.testing.assert_array_equal(pair.first, reference.max_pool2d(holder.x, holder.window))
+        np.testing.assert_array_equal(pair.second, reference.max_pool2d(outer, 2))

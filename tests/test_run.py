@@ -203,3 +203,33 @@ def test_without_pillow_the_extra_is_named(tmp_path):
         main("run interpolate --size 2 x.png -o out".split())
     """
     assert "vkops[image]" in script(code, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_rotated_grey_tiff(dtype):
+    pixels, exif = np.arange(6, dtype=dtype).reshape(2, 3), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(pixels).save("x.tif", exif=exif)
+    assert run("interpolate --scale-factor 1 x.tif -o y.tif") == 0
+    np.testing.assert_array_equal(Image.open("y.tif"), np.rot90(pixels, -1))
+
+
+def test_an_output_format_loses_nothing_silently(tmp_path, rng, capsys):
+    Image.fromarray(pixels := rng.integers(0, 256, (8, 8, 3), "uint8")).save("x.png")
+    assert run("interpolate --scale-factor 1 x.png -o x.webp") == 0
+    np.testing.assert_array_equal(Image.open("x.webp"), pixels)
+    Image.new("I;16", (8, 8)).save("deep.png")
+    Image.new("RGBA", (8, 8)).save("clear.png")
+    (tmp_path / "deep.ppm").write_bytes(b"P6 2 2 65535\n" + bytes(24))
+    for source, target in ("deep.png", "y.webp"), ("clear.png", "y.jpg"), ("deep.ppm", "y.ppm"):
+        assert run(HALVE, source, "-o", target) == 1
+        assert "tif" in capsys.readouterr().err.lower()
+
+
+def test_an_integer_volume_is_cast_on_request(tmp_path, rng, capsys):
+    np.save("x.npy", x := rng.integers(-1000, 3000, (4, 6, 8), "int16"))
+    assert run("avg_pool3d --kernel-size 2 x.npy -o out/") == 1
+    assert "give --float32" in capsys.readouterr().err
+    assert run("avg_pool3d --kernel-size 2 --float32 x.npy -o out/") == 0
+    np.testing.assert_array_equal(np.load("out/x.npy"), x.reshape(2, 2, 3, 2, 4, 2).mean((1, 3, 5)))
+    assert len(list((tmp_path / "out").iterdir())) == 1

@@ -218,3 +218,19 @@ def test_convert_reports_and_the_model_still_copies_saves_and_exports():
     nn.init.zeros_(model[0].enter.weight)
     for twin in twins:
         torch.testing.assert_close(twin(x), expected)
+
+
+def test_forward_mode_is_refused_and_not_taken_for_zero():
+    x = torch.ones(1, 1, 4, 4)
+    with pytest.raises(vkops.ArgumentError, match="forward-mode"):
+        torch.func.jvp(lambda x: vkops.avg_pool2d(x, 2), (x,), (x,))
+
+
+def test_an_exported_pool_and_upsample_take_odd_sizes():
+    model, auto = nn.Sequential(nn.MaxPool2d(2), nn.Upsample(scale_factor=2)), torch.export.Dim.AUTO
+    x = torch.randn(2, 4, 11, 15)
+    expected, _ = model(x), vkops.torch.convert(model)
+    program = torch.export.export(
+        model, (torch.randn(2, 4, 8, 8),), dynamic_shapes=[{2: auto, 3: auto}]
+    )
+    torch.testing.assert_close(program.module()(x), expected)

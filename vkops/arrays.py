@@ -55,7 +55,7 @@ def as_array(name: str, value: Any) -> Array:
         return _from_torch(name, value)
     kind = type(value).__name__
     if not is_array_like(value):
-        raise ArgumentTypeError(f"{name} is a {kind}; give an array, such as numpy.asarray({name})")
+        raise ArgumentTypeError(f"{name} is a {kind}; give an array, as numpy.asarray makes")
     if isinstance(value, np.ndarray):
         if kind == "MaskedArray":
             raise ArgumentTypeError(

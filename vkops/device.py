@@ -19,7 +19,7 @@ from vkops.dispatch.pool import MemoryUse
 from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
 from vkops.lru import Lru
 from vkops.ops import tuning
-from vkops.runtime.protocol import DeviceInfo, Limits
+from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
 
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 _COUNTERS = ("allocations", "pipelines", "recordings", "submissions")
@@ -75,6 +75,7 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
             )
         own[name] = type(own[name])(value)
     own["stream_bytes"] = min(own["stream_bytes"], own["memory_bytes"])
+    own["binding_bytes"] -= own["binding_bytes"] % ALIGNMENT
     return Limits(**own)
 
 
@@ -94,7 +95,7 @@ class Device:
         limits: Mapping[str, int] | None = None,
     ) -> None:
         self.info = _choose(which)
-        self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.installed()[0]
+        self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.default(self.info)
         self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
         tiles = tuning.load(self.info).within(self.limits.workgroup_size)
         with _opening:

@@ -48,5 +48,5 @@ def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") 
     raise ArgumentTypeError(
         f"{name} has type {name_of(dtype)},"
         f" which is not one of {', '.join(map(name_of, accepted))};"
-        f" cast it with .astype(numpy.{cast})"
+        f" cast it with .astype(numpy.{cast}), or .to(torch.{cast})"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import types
@@ -16,7 +17,7 @@ from vkops.dispatch.plan import CACHE_BYTES
 from vkops.errors import ArgumentTypeError
 from vkops.lru import Lru
 from vkops.tensors import Tensor
-from vkops.tracing import Graph, Tracer
+from vkops.tracing import Graph, Traced, Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,10 +28,33 @@ class _Trace(NamedTuple):
     captured_signatures: list[Hashable]
 
 
-def _key_of(tree: Any) -> Hashable:
-    if isinstance(tree, (tuple, list, dict)):
-        return type(tree), *map(_key_of, tree.items() if isinstance(tree, dict) else tree)
-    return (type(tree), tree) if isinstance(tree, Hashable) else calls.fingerprint(tree)
+def _key_of(value: Any, depth: int = 3) -> Any:
+    """Changes when an argument does, or one of its attributes, as far as `depth` objects down."""
+    if isinstance(value, (tuple, list, dict)):
+        items = value.items() if isinstance(value, dict) else value
+        return type(value), *(_key_of(item, depth) for item in items)
+    if _is_array(value):
+        return id(value), getattr(value, "shape", None)
+    opaque = isinstance(value, (type, types.ModuleType, types.FunctionType, Device, Compiled))
+    if depth and not opaque and (state := trees.attributes(value)):
+        return type(value), _key_of(state, depth - 1)
+    return (type(value), value) if isinstance(value, Hashable) else calls.fingerprint(value)
+
+
+def _outer_arrays(fn: Any) -> Hashable:
+    """Changes when a name that the function takes from outside is bound to another array."""
+    if not isinstance(fn, types.FunctionType):
+        return ()
+    values = list(map(fn.__globals__.get, fn.__code__.co_names))
+    for cell in fn.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is not bound yet.
+            values.append(cell.cell_contents)
+    return tuple(_key_of(value) for value in values if value is not None and _is_array(value))
+
+
+def _hides_arrays(value: Any) -> bool:
+    held = trees.attributes(value) if not trees.is_record(value) else {}
+    return bool(held) and bool(trees.split(dict(held), lambda leaf: isinstance(leaf, Traced))[0])
 
 
 def _is_array(leaf: Any) -> bool:
@@ -65,7 +89,7 @@ class Compiled:
         return Compiled, (self._findable if named is self else self._fn,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if tracing.active.get():
+        if any(map(arrays.is_torch, args)) or tracing.active.get():
             return self._fn(*args, **kwargs)
         leaves, skeleton = trees.split((args, kwargs), _is_array)
         if any(map(arrays.is_torch, leaves)):  # Autograd has to see each call.
@@ -75,7 +99,7 @@ class Compiled:
         device = common_device("compile", owners) or current_device()
         with device._dispatcher.locked():
             traces = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
-            key = _key_of(skeleton), *map(calls.signature_of, inputs)
+            key = _key_of(skeleton), _outer_arrays(self._fn), *map(calls.signature_of, inputs)
             trace = traces.get(key)
             if not trace or trace.captured_signatures != list(
                 map(calls.signature_of, trace.graph.captured)
@@ -95,6 +119,11 @@ class Compiled:
                 results, skeleton = trees.split(self._fn(*args, **kwargs), _is_array)
         finally:
             tracing.active.reset(token)
+        for hider in trees.split(skeleton, _hides_arrays)[0]:
+            raise ArgumentTypeError(
+                f"a {type(hider).__name__} cannot carry arrays out from inside vkops.compile;"
+                " return them in a tuple, list, dict or dataclass"
+            )
         graph = tracer.finish(results)
         device._dispatcher.guarded(lambda executor: executor.reserve_tables())
         return _Trace(graph, skeleton, list(map(calls.signature_of, graph.captured)))

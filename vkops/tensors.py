@@ -43,6 +43,9 @@ class Tensor:
     def layout(self) -> Layout:
         return self._stored.form.layout
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def to(self, layout: Layout) -> Tensor:
         """A copy in another layout, made on the device; or this tensor, if it has that layout."""
         check_layout(layout, self.device)

@@ -23,6 +23,10 @@ from vkops.tensors import Tensor, check_layout, fastest_layout
 active: ContextVar[Tracer | None] = ContextVar("vkops.tracer", default=None)
 
 
+class _NoValues(ArgumentTypeError, AttributeError):
+    """`hasattr` still works."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Traced:
     """Has an array's shape and type, and no values."""
@@ -63,18 +67,18 @@ class Traced:
         common_device("compile", (self.device, device or self.device))
         return replace(self.to(layout or fastest_layout(self._value.form)), _on_host=False)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise ArgumentTypeError(
+        raise _NoValues(
             "an array has no values inside vkops.compile, only a shape and a type;"
-            " move indexing, arithmetic and tests of values out of the function"
+            " move indexing, arithmetic, casts and tests of values out of the function"
         )
 
-    __array__ = __getitem__ = __bool__ = __neg__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = (
-        _refuse
-    )
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = (
-        _refuse
-    )
+    __getattr__ = __array__ = __getitem__ = __bool__ = __neg__ = __abs__ = __pow__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __rtruediv__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
 class IndexCheck(NamedTuple):

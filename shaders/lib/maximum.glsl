@@ -31,7 +31,9 @@ struct Partial { Int key, index; };
 const Partial NOTHING = Partial(Int(LOWEST), Int(0));
 #define key(partial) (partial).key
 
-Partial tap(Bits bits, int d, int h, int w) { return Partial(key_of(bits), Int(index_of(d, h, w))); }
+Partial tap(Bits bits, int d, int h, int w) {
+    return Partial(key_of(bits), Int(index_of(d, h, w)));
+}
 
 Partial merge(Partial earlier, Partial later) {
     Mask wins = beats(later.key, earlier.key);

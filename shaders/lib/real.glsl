@@ -4,7 +4,8 @@ const uint EXPONENT_GAP = 112u << 23;  // Between the biases of float32 and floa
 
 Real from_half(Bits bits) {
     Bits size = bits & 0x7fff;
-    Bits wide = (size << 13) + mix(Bits(EXPONENT_GAP), Bits(2 * EXPONENT_GAP), above(size, Bits(0x7bff)));
+    Mask special = above(size, Bits(0x7bff));
+    Bits wide = (size << 13) + mix(Bits(EXPONENT_GAP), Bits(2 * EXPONENT_GAP), special);
     Bits subnormal = floatBitsToUint(Real(Int(size)) * (1.0 / 16777216.0));
     return uintBitsToFloat(mix(subnormal, wide, above(size, Bits(0x3ff))) | (bits & 0x8000) << 16);
 }
@@ -32,7 +33,8 @@ Bits encode(Real value) {
     if (DST_FORMAT == UNSIGNED) return Bits(Int(roundEven(clamp(value, 0.0, 255.0))));
     Bits bits = floatBitsToUint(value);
     if (DST_FORMAT == BFLOAT) {
-        return mix(shift_to_even(bits, 16), Bits(0x7fc0), above(bits & 0x7fffffff, Bits(0x7f800000)));
+        Mask nan = above(bits & 0x7fffffff, Bits(0x7f800000));
+        return mix(shift_to_even(bits, 16), Bits(0x7fc0), nan);
     }
     if (DST_BYTES == 2) return to_half(bits);
     return bits;

@@ -5,15 +5,17 @@ void {{ name }}_store_run(Site site, int d, int h, int w, Bits values[{{ count }
 {% if variant.lanes == 1 %}
     if (DST_QUADS) {
         unrolled(q, {{ count }} / 4) {
-            uvec4 quad = uvec4(values[q * 4], values[q * 4 + 1], values[q * 4 + 2], values[q * 4 + 3]);
-            int at = ({{ name }}_at(site, d, h, w) >> 2) + q;
-            if (q == 0 || w + q * 4 < p.dst_size.w) {{ name }}_store4(at, quad, uvec4(0));
+            int c = q * 4, at = ({{ name }}_at(site, d, h, w) >> 2) + q;
+            uvec4 quad = uvec4(values[c], values[c + 1], values[c + 2], values[c + 3]);
+            if (c == 0 || w + c < p.dst_size.w) {{ name }}_store4(at, quad, uvec4(0));
         }
         return;
     }
 {% endif %}
     unrolled(c, {{ count }}) {
-        if (c == 0 || w + c < p.dst_size.w) {{ name }}_store({{ name }}_at(site, d, h, w + c), values[c]);
+        if (c == 0 || w + c < p.dst_size.w) {
+            {{ name }}_store({{ name }}_at(site, d, h, w + c), values[c]);
+        }
     }
 }
 {% endmacro %}

@@ -12,7 +12,8 @@ ivec3 {{ name }}_at(Site site, int d, int h, int w) {
 }
 {% else %}
 int {{ name }}_at(Site site, int d, int h, int w) {
-    return (((site.outer * {{ size }}.d + d) * {{ size }}.h + h) * {{ size }}.w + w) * INNER + site.inner;
+    int row = (site.outer * {{ size }}.d + d) * {{ size }}.h + h;
+    return (row * {{ size }}.w + w) * INNER + site.inner;
 }
 {% endif %}
 {% if name in ("src_index", "picks") %}

@@ -8,9 +8,9 @@
 {% if views %}
 layout(binding = {{ index }}) uniform usamplerBuffer {{ name }}_views[3];
 {% endif %}
-{% for type, unit, swizzle in [("uint", "words", "x"), ("uvec2", "pairs", "xy"), ("uvec4", "quads", "xyzw")] %}
+{% for type, unit, count in [("uint", "words", 1), ("uvec2", "pairs", 2), ("uvec4", "quads", 4)] %}
 {% if views %}
-#define {{ name }}_{{ unit }}(at) texelFetch({{ name }}_views[{{ loop.index0 }}], at).{{ swizzle }}
+#define {{ name }}_{{ unit }}(at) texelFetch({{ name }}_views[{{ loop.index0 }}], at).{{ "xyzw"[:count] }}
 {% else %}
 layout(binding = {{ index }}) {{ "" if writes else "readonly" }} buffer {{ name }}_as_{{ unit }} {
     {{ type }} {{ name }}_all_{{ unit }}[];
@@ -23,16 +23,20 @@ uint {{ name }}_load1(int at, int word) {
     if ({{ BYTES }} == 8) return {{ name }}_pairs({{ base }} * 2 + at)[word];
     if ({{ BYTES }} == 4) return {{ name }}_words({{ base }} * 4 + at);
     int byte = at * {{ BYTES }};
-    return {{ name }}_words({{ base }} * 4 + (byte >> 2)) >> (byte & 3) * 8 & ~0u >> 32 - {{ BYTES }} * 8;
+    uint word_bits = {{ name }}_words({{ base }} * 4 + (byte >> 2));
+    return (word_bits >> (byte & 3) * 8) & (~0u >> 32 - {{ BYTES }} * 8);
 }
 
 uvec4 {{ name }}_load4(int at, int word) {
     if ({{ BYTES }} == 8) {
-        uvec4 a = {{ name }}_quads({{ base }} + at * 2), b = {{ name }}_quads({{ base }} + at * 2 + 1);
+        uvec4 a = {{ name }}_quads({{ base }} + at * 2);
+        uvec4 b = {{ name }}_quads({{ base }} + at * 2 + 1);
         return word == 0 ? uvec4(a.xz, b.xz) : uvec4(a.yw, b.yw);
     }
     if ({{ BYTES }} == 4) return {{ name }}_quads({{ base }} + at);
-    if ({{ BYTES }} == 2) return {{ name }}_pairs({{ base }} * 2 + at).xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
+    if ({{ BYTES }} == 2) {
+        return {{ name }}_pairs({{ base }} * 2 + at).xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
+    }
     return uvec4({{ name }}_words({{ base }} * 4 + at)) >> uvec4(0, 8, 16, 24) & 0xff;
 }
 
@@ -83,8 +87,9 @@ void {{ name }}_store4(ivec3 at, uvec4 low, uvec4 high) {
     if ({{ name | upper }}_BYTES < 8) {
         imageStore({{ name }}_texels, at, low);
     } else {
-        imageStore({{ name }}_texels, ivec3(at.x * 2, at.yz), uvec4(low.x, high.x, low.y, high.y));
-        imageStore({{ name }}_texels, ivec3(at.x * 2 + 1, at.yz), uvec4(low.z, high.z, low.w, high.w));
+        ivec3 first = ivec3(at.x * 2, at.yz);
+        imageStore({{ name }}_texels, first, uvec4(low.x, high.x, low.y, high.y));
+        imageStore({{ name }}_texels, first + ivec3(1, 0, 0), uvec4(low.z, high.z, low.w, high.w));
     }
 }
 {% endmacro %}

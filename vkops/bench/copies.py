@@ -22,7 +22,7 @@ def copier(device: Device, moved_bytes: int) -> tuple[Callable[..., Tensor], Arr
     source, executor = tensor(expected, layout="planar", device=device), device._dispatcher.executor
 
     def call(out: Any = None) -> Tensor:
-        piece = out._stored if out else executor.allocate(source._stored.form)
+        piece = executor.allocate(source._stored.form) if out is None else out._stored
         executor.copy(cast("Piece", source._stored), piece)
         return Tensor(device, piece)
 

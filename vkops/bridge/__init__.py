@@ -28,6 +28,8 @@ def call(
                     f"{label} is a {type(operand).__name__}; give a torch.Tensor"
                 )
             arrays.check_torch(label, operand)
+            if torch.autograd.forward_ad.unpack_dual(operand).tangent is not None:
+                raise ArgumentError(f"{label} has a forward-mode tangent; use reverse mode")
         operator.describe(list(map(operand_of, operands)), args, kwargs)
     if out is not None:
         return _into(operator, operands, args, kwargs, out)

@@ -24,12 +24,19 @@ def _raw_mode(tile: Any) -> str:
 
 def is_deep(image: Any) -> bool:
     """Asked before the image is loaded."""
+    if (
+        image.format == "PPM"
+        and image.mode == "RGB"
+        and image.tile[0][0] != "raw"
+        and image.tile[0][3][-1] > 255
+    ):
+        raise ArgumentError("Pillow would cut this PPM's 16 bits to 8; convert it to PNG or TIFF")
     coloured = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA", "CMYK")
     return coloured and ";16" in _raw_mode(image.tile[0])
 
 
 def _decode(path: Path, rename: Any) -> Array:
-    with Image.open(path) as image:
+    with path.open("rb") as file, Image.open(file) as image:
         tiles: Any = image.tile
         for position, tile in enumerate(tiles):
             mode = rename(_raw_mode(tile))
@@ -41,7 +48,7 @@ def _decode(path: Path, rename: Any) -> Array:
 
 def read(path: Path) -> Array:
     """Pillow keeps each sample's high byte. Told the other byte order, it keeps the low one."""
-    with Image.open(path) as image:
+    with path.open("rb") as file, Image.open(file) as image:
         is_grey = _raw_mode(image.tile[0]) == "LA;16B"
     if is_grey:
         return _decode(path, lambda _: "RGBA").view(">u2")

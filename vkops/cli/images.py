@@ -21,7 +21,10 @@ except ImportError as error:
     raise Error("images need Pillow; run `pip install 'vkops[image]'`") from error
 
 _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "F", "I;16", "I;16L", "I;16B")
-_JPEG_QUALITY = 95
+_DEEP_FORMATS = ("PNG", "TIFF", "PPM")
+_QUALITY = 95
+
+Image.MAX_IMAGE_PIXELS = None  # These are the user's own files, and large ones are the point.
 
 
 def _prepared(image: Image.Image, blends: bool) -> Image.Image:
@@ -56,7 +59,10 @@ def _blend(job: Job, pixels: Array, has_alpha: bool) -> Array:
     return np.clip(np.rint(values, dtype=np.float64), limits.min, limits.max).astype(pixels.dtype)
 
 
-def _save(pixels: Array, like: Image.Image, path: Path, kind: str) -> None:
+def _save(pixels: Array, like: Image.Image, path: Path, kind: str, blended: bool) -> None:
+    refusal = ArgumentError(f"{kind} cannot hold an image of mode {like.mode}; write a .tif")
+    if pixels.itemsize > 1 and kind not in _DEEP_FORMATS:
+        raise refusal
     if like.mode in ("P", "CMYK"):
         image = Image.frombytes(like.mode, pixels.shape[1::-1], pixels.tobytes())
     else:
@@ -68,11 +74,16 @@ def _save(pixels: Array, like: Image.Image, path: Path, kind: str) -> None:
     details: dict[str, Any] = {
         k: like.info[k] for k in ("icc_profile", "exif", "transparency") if k in like.info
     }
-    if kind == "JPEG":
-        details["quality"] = _JPEG_QUALITY
+    if kind in ("JPEG", "WEBP", "AVIF"):
+        details |= {"quality": _QUALITY, "lossless": not blended, "exact": True}
+    elif kind == "TIFF" and like.info.get("compression", "raw") != "raw":
+        details["compression"] = "tiff_adobe_deflate"
     elif kind == "GIF":
         details["optimize"] = False  # It would renumber the palette.
-    image.save(path, kind, **details)
+    try:
+        image.save(path, kind, **details)
+    except OSError as error:
+        raise refusal if "cannot write mode" in str(error) else error from None
 
 
 def process(job: Job, source: Path, target: Path) -> None:
@@ -83,7 +94,8 @@ def process(job: Job, source: Path, target: Path) -> None:
     if job.options.get("return_indices") or len(job.operator.operands) > 1:
         raise ArgumentError("an image has no indices; work on .npy files")
     job.check_free(target)
-    with Image.open(source) as opened:
+    # Given a path, Pillow maps an uncompressed TIFF, and then scrambles it if it is rotated.
+    with source.open("rb") as file, Image.open(file) as opened:
         if (
             opened.format != "MPO" and getattr(opened, "n_frames", 1) > 1
         ):  # MPO is a JPEG and its preview.
@@ -106,6 +118,6 @@ def process(job: Job, source: Path, target: Path) -> None:
     kind = Image.registered_extensions().get(target.suffix.lower()) or opened.format or "PNG"
     with job.writing(target) as partial:
         if deep is None:
-            _save(result, image, partial, kind)
+            _save(result, image, partial, kind, blends)
         else:
             deep_colour.write(result, image, partial, kind)

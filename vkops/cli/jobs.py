@@ -23,6 +23,7 @@ class Job:
     operator: Operator
     options: dict[str, Any]
     axes: str | None
+    float32: bool
     overwrite: bool
 
     @property

@@ -22,7 +22,20 @@ from vkops.device import Device
 from vkops.errors import ArgumentError
 from vkops.meta.operators import OPERATORS, Operator
 
-_IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_IMAGES = {
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 _SUFFIXES = {*_IMAGES, ".npy"}
 _WORKERS = 3  # One can decode and one encode while the third has the device.
 
@@ -52,6 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command.add_argument(
             "--axes", type=str.upper, help="of .npy files, such as HWC, DHW or NCHW"
         )
+        command.add_argument("--float32", action="store_true", help="cast .npy files to it first")
         flags.add_options(command, operator)
         flags.add_device(command)
 
@@ -103,7 +117,13 @@ def _process(job: Job, device: Device, source: Path, target: Path) -> str | None
 
 def execute(options: argparse.Namespace) -> int:
     operator = options.operator
-    job = Job(operator, flags.given_options(options, operator), options.axes, options.overwrite)
+    job = Job(
+        operator,
+        flags.given_options(options, operator),
+        options.axes,
+        options.float32,
+        options.overwrite,
+    )
     job.check()
     sources = list(dict.fromkeys(_sources(options.paths)))
     if not sources:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,8 +12,8 @@ import numpy as np
 
 from vkops import arrays
 from vkops.cli.jobs import Job
-from vkops.dtypes import Array, Shape
-from vkops.errors import ArgumentError
+from vkops.dtypes import FLOAT32, Array, Shape
+from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.meta.spec import Operand
 
 INDICES = ".indices.npy"  # Max pooling's indices lie beside its values, and unpooling looks there.
@@ -32,6 +34,11 @@ def _axes(job: Job, shape: Shape) -> str:
         if not distinct or not set(job.axes) & set("DHW"):
             raise ArgumentError(
                 f"--axes {job.axes} does not fit the shape {shape}; give one of {_ORDER} for each"
+            )
+        if job.rank not in (None, len(set(job.axes) & set("DHW"))):
+            raise ArgumentError(
+                f"--axes {job.axes} must have {job.rank} of D, H and W for this call;"
+                " name an axis N or C to leave it as it is"
             )
         return job.axes
     rank = job.rank or {1: 1, 2: 2, 4: 2, 5: 3}.get(len(shape))
@@ -69,12 +76,25 @@ def process(job: Job, source: Path, target: Path) -> None:
     stored = list(map(_load, [source, source.with_suffix(INDICES)][: len(job.operator.operands)]))
     axes = _axes(job, stored[0].shape)
     operands = [_arranged(array, axes) for array in stored]
-    results = job.describe(*map(arrays.operand_of, operands)).results
+    described = list(map(arrays.operand_of, operands))
+    if job.float32:
+        described[0] = described[0]._replace(dtype=FLOAT32)
+    try:
+        results = job.describe(*described).results
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(
+            re.sub("cast it with.*float32.*", "give --float32", str(error))
+        ) from None
     targets = [target, target.with_suffix(INDICES)][: len(results)]
     for path in targets:
         job.check_free(path)
     with ExitStack() as stack:
         partials = [stack.enter_context(job.writing(path)) for path in targets]
+        if job.float32:  # Through a file, since the cast may not fit in memory either.
+            spare = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent))
+            cast = _arranged(_create(Path(spare, "cast.npy"), described[0], axes), axes)
+            np.copyto(cast, operands[0], casting="same_kind")
+            operands[0] = cast
         outs = [
             _create(partial, result, axes)
             for partial, result in zip(partials, results, strict=True)

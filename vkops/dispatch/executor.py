@@ -69,8 +69,14 @@ class Executor:
             push = struct.pack(packing, *bases) + tail
             self.stream.pending.append(Command(kernel, resources, push, groups, opens_images))
 
+    def steps(self, launch: Launch, slots: Sequence[int]) -> list[Step]:
+        planned = list(steps(launch, slots, self.limits))
+        if planned:
+            self.runtime.prepare(planned[0].kernel)
+        return planned
+
     def launch(self, launch: Launch, *pieces: Piece) -> None:
-        self.enqueue(steps(launch, range(len(pieces)), self.limits), pieces)
+        self.enqueue(self.steps(launch, range(len(pieces))), pieces)
 
     def copy(self, source: Piece, target: Piece) -> None:
         self.launch(copying.copy(source.form, self.tuning), source, target)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vkops.dispatch.executor import Executor
 from vkops.dispatch.pieces import Piece
 from vkops.dispatch.pool import Need
-from vkops.dispatch.steps import Step, steps
+from vkops.dispatch.steps import Step
 from vkops.ops.forms import Region
 from vkops.ops.stages import Program, Value
 from vkops.runtime.protocol import Limits
@@ -62,7 +62,7 @@ class Plan:
             regions = [Region(value.form, value.form.whole) for value in operands]
             slots = [values.index(value) for value in operands]
             for launch in stage.launches(regions, executor.tuning):
-                self._steps += steps(launch, slots, executor.limits)
+                self._steps += executor.steps(launch, slots)
 
     def _fits(self, values: Sequence[Value], limits: Limits) -> bool:
         sizes = [value.form.nbytes for value in values]

@@ -87,6 +87,8 @@ class Pool:
                     self._busy_bytes -= nbytes
                     self._heaps[memory].give_back(block, offset, offset + nbytes)
             self._reclaimed_at = finished
+            if not self._busy:
+                self._busy_bytes = 0  # Ctrl-C may have cut an earlier count short.
         while self._returns:
             serial, memory, block, offset, nbytes = returned = self._returns.popleft()
             self._lent_bytes -= nbytes
@@ -118,16 +120,14 @@ class Pool:
             )
         self._stream.poll()
         # Growing keeps calls from waiting, until too much memory is only waiting to be returned.
-        while not (found := self._take(need)) and self._busy_bytes > self._patience(need):
+        patience = max(self._limits.stream_bytes // 4, need.nbytes)
+        while not (found := self._take(need)) and self._busy and self._busy_bytes > patience:
             self._stream.wait(min(self._busy))
         if not found:
             with suppress(OutOfMemoryError):
                 self._grow(need.memory, self._block_size(need))
                 found = self._take(need)
         return found or self._last_resort(need)
-
-    def _patience(self, need: Need) -> int:
-        return max(self._limits.stream_bytes // 4, need.nbytes)
 
     def _block_size(self, need: Need) -> int:
         limits = self._limits
@@ -174,6 +174,7 @@ class Pool:
     def empty(self) -> None:
         """Wait for the device, and free every block that holds nothing."""
         self.tables.clear()
+        self._drop_idle(*self._heaps.values())  # Submitting what is queued needs memory too.
         self._stream.drain()
         self._reclaim()
         self._drop_idle(*self._heaps.values())

@@ -63,7 +63,11 @@ def _resizes(
         counts = check.integers(size_name, size, len(sizes), 0)
         return [_Resize(*pair, None) for pair in zip(sizes, counts, strict=True)]
     factors = [check.scale(scale_name, f) for f in check.per_axis(scale_name, scale, len(sizes))]
-    return [_Resize(n, math.floor(n * f), f) for n, f in zip(sizes, factors, strict=True)]
+    # A whole factor stays an integer, which keeps PyTorch's symbolic sizes free of guards.
+    return [
+        _Resize(n, n * int(f) if f.is_integer() else math.floor(n * f), f)
+        for n, f in zip(sizes, factors, strict=True)
+    ]
 
 
 def _filter_axis(mode: Filter, resize: _Resize, align_corners: bool, antialias: bool) -> Axis:

@@ -16,13 +16,19 @@ def installed() -> list[str]:
     return list(NAMES if importlib.util.find_spec("kp") else NAMES[1:])
 
 
+def default(info: DeviceInfo) -> str:
+    """Kompute where it is installed, unless the device is MoltenVK's, which it cannot open."""
+    from vkops.runtime.vulkan.adapters import adapter
+
+    return "vulkan" if adapter(info).is_portability_subset else installed()[0]
+
+
 def limits_of(name: str, info: DeviceInfo) -> Limits:
-    """Kompute binds storage buffers and nothing else."""
-    return (
-        replace(info.limits, texel_reads=False, image_extent=0)
-        if name == "kompute"
-        else info.limits
-    )
+    """Kompute binds only storage buffers, and crashes if an allocation fails, so it keeps slack."""
+    if name != "kompute":
+        return info.limits
+    memory_bytes = info.limits.memory_bytes * 3 // 4
+    return replace(info.limits, texel_reads=False, image_extent=0, memory_bytes=memory_bytes)
 
 
 def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import numpy as np
 from vkops.dtypes import Array
 from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from vkops.lru import Lru
+from vkops.manifest import Kernel
 from vkops.runtime.interrupts import Uninterrupted
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
@@ -40,8 +42,6 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if "DeviceLost" in str(error):
-            raise DeviceLostError(f"the device was lost ({error}); open a new Device") from error
         exhausted = isinstance(error, MemoryError) or "OutOf" in str(error)
         raise (OutOfMemoryError if exhausted else DeviceError)(f"Kompute: {error}") from error
 
@@ -60,7 +60,7 @@ class KomputeRuntime:
     def __init__(self, info: DeviceInfo, limits: Limits) -> None:
         self._kp = _import_kp()
         self.counters: Counter[str] = Counter()
-        self._unified = limits.unified_memory
+        self._unified, self._is_software = limits.unified_memory, info.kind == "software"
         self._clock = adapters.adapter(info).clock
         self._ledger = Ledger()
         self._algorithms: Lru[Resource] = Lru(_ALGORITHMS)
@@ -71,6 +71,12 @@ class KomputeRuntime:
         if self._manager.get_device_properties()["device_name"] != info.name:
             self._manager.destroy()
             raise DeviceError(f"Kompute does not see {info.name}; give runtime='vulkan'")
+        # kp ignores a failed submission or wait. Each recording ends by copying this word back.
+        self._receipt = self._manager.tensor_t(np.ones(1, np.uint32))
+        self._manager.sequence().eval(self._kp.OpTensorSyncDevice([self._receipt]))
+
+    def prepare(self, kernel: Kernel) -> None:
+        """A pipeline depends on its tensors too, so it has to wait for `record`."""
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
         mapped = self._unified or memory in (Memory.UPLOAD, Memory.READBACK)
@@ -124,6 +130,8 @@ class KomputeRuntime:
                 needed.append(algorithm)
                 sequences.append(self._manager.sequence(0, timestamps))
                 sequences[-1].record(self._kp.OpAlgoDispatch(algorithm.handle, push))
+            if not timestamps:
+                sequences[-1].record(self._kp.OpTensorSyncLocal([self._receipt]))
         self.counters["recordings"] += 1
         return recording
 
@@ -132,13 +140,24 @@ class KomputeRuntime:
 
     def wait(self, ticket: Any, seconds: float) -> bool:
         if ticket and seconds:
-            with Uninterrupted(), _translated():
-                ticket[0].eval()
+            receipt = self._receipt.data()
+            receipt[0] = 0
+            with Uninterrupted():
+                with _translated():
+                    ticket[0].eval()
+                if len(ticket) == 1 and not receipt[0]:
+                    raise DeviceLostError("the device was lost; open a new vkops.Device")
                 ticket.popleft()
             self.counters["submissions"] += 1
         return not ticket
 
     def time(self, commands: Sequence[Command]) -> float:
+        if not self._is_software:  # kp never resets its queries, which a GPU does not forgive.
+            sequences = (recording := self.record(commands)).handle[0]
+            start = time.perf_counter()
+            for sequence in sequences:
+                sequence.eval()
+            return time.perf_counter() - start
         recording = self.record(commands, timestamps=1)
         with _translated():
             stamps = [sequence.eval().get_timestamps() for sequence in recording.handle[0]]

@@ -83,6 +83,9 @@ class Command(NamedTuple):
 class Runtime(Protocol):
     counters: Counter[str]
 
+    def prepare(self, kernel: Kernel) -> None:
+        """Build what can be built now, so that a failure falls on the call that needs it."""
+
     def allocate(self, nbytes: int, memory: Memory) -> Block: ...
 
     def borrow(self, array: Array) -> tuple[Block, int] | None:

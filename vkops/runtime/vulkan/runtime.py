@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from vkops.dtypes import Array
+from vkops.manifest import Kernel
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
 from vkops.runtime.vulkan import adapters
@@ -44,6 +45,9 @@ class VulkanRuntime:
         self._recorder = Recorder(device, adapter.queue_family, self._pipelines, self._ledger)
         self._submission = struct("VkSubmitInfo", commandBufferCount=1)
         self._spare_fences: list[Any] = []
+
+    def prepare(self, kernel: Kernel) -> None:
+        self._pipelines.get(kernel)
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
         return self._allocator.allocate(nbytes, memory)
