@@ -9,15 +9,19 @@ from typing import Any
 
 from vkops.device import Device
 
+_SETTLE_SECONDS = 0.02
+
 
 def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """Each call's median milliseconds. They take turns, so that noise falls on all alike.
 
-    A turn starts with an untimed call, while the last library's threads are still spinning.
+    A turn starts with a pause, since the last library's OpenMP threads spin on after its call, and
+    then with an untimed call that wakes the cores.
     """
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
+            time.sleep(_SETTLE_SECONDS)
             call()
             start = time.perf_counter()
             call()
