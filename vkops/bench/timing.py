@@ -15,14 +15,15 @@ _SETTLE_SECONDS = 0.02
 def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """Each call's median milliseconds. They take turns, so that noise falls on all alike.
 
-    A turn starts with a pause, since the last library's OpenMP threads spin on after its call, and
-    then with an untimed call that wakes the cores.
+    A turn starts with untimed calls, which outlast the last library's spinning OpenMP threads. A
+    pause would not do: threads that wake after one often share a core.
     """
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
-            time.sleep(_SETTLE_SECONDS)
-            call()
+            settled = time.perf_counter() + _SETTLE_SECONDS
+            while time.perf_counter() < settled:
+                call()
             start = time.perf_counter()
             call()
             samples[name].append(time.perf_counter() - start)

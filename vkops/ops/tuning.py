@@ -44,7 +44,7 @@ class Tuning:
 _TILES = {
     #             discrete           integrated        software
     "blocks/1":  (Tile(128, 2, 4),   Tile(64, 2, 4),   Tile(64, 16, 4)),
-    "blocks/4":  (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 8, 1)),
+    "blocks/4":  (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 8, 2)),
     "sliding/1": (Tile(128, 4, 4),   Tile(64, 4, 4),   Tile(64, 32, 4)),
     "sliding/4": (Tile(128, 4, 2),   Tile(64, 4, 2),   Tile(64, 32, 4)),
     "sweep/1":   (Tile(128, 8, 4),   Tile(64, 8, 4),   Tile(64, 32, 8)),
