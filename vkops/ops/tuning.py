@@ -50,7 +50,7 @@ _TILES = {
     "sweep/1":   (Tile(128, 8, 4),   Tile(64, 8, 4),   Tile(64, 32, 8)),
     "sweep/4":   (Tile(128, 8, 1),   Tile(64, 8, 1),   Tile(64, 32, 4)),
     "nearest/1": (Tile(128, 2, 4),   Tile(64, 2, 4),   Tile(64, 32, 4)),
-    "nearest/4": (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 32, 1)),
+    "nearest/4": (Tile(128, 2, 1),   Tile(64, 2, 1),   Tile(64, 32, 2)),
     "table/1":   (Tile(128, 1, 1),   Tile(64, 1, 1),   Tile(64, 16, 1)),
     "table/4":   (Tile(128, 1, 1),   Tile(64, 1, 1),   Tile(64, 16, 1)),
     "copy/4":    (Tile(128, 1, 4),   Tile(64, 1, 4),   Tile(64, 1, 8)),
