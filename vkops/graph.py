@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import sys
 import types
 from collections.abc import Callable, Hashable
@@ -26,6 +27,17 @@ class _Trace(NamedTuple):
     graph: Graph
     skeleton: Any  # Of the results.
     captured_signatures: list[Hashable]
+
+    @property
+    def is_current(self) -> bool:
+        """A captured Tensor may have been resized as some call's `out`."""
+        return self.captured_signatures == list(map(calls.signature_of, self.graph.captured))
+
+    @property
+    def weight(self) -> int:
+        """It keeps what it captured alive."""
+        held = sum(math.prod(x.shape) * x.dtype.itemsize for x in self.graph.captured)
+        return self.graph.plan.weight + held
 
 
 def _key_of(value: Any, depth: int = 3) -> Any:
@@ -101,14 +113,11 @@ class Compiled:
             traces = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
             key = _key_of(skeleton), _outer_arrays(self._fn), *map(calls.signature_of, inputs)
             trace = traces.get(key)
-            if not trace or trace.captured_signatures != list(
-                map(calls.signature_of, trace.graph.captured)
-            ):
+            if not trace or not trace.is_current:
                 trace = self._trace(device, skeleton, inputs)
-                traces.put(key, trace, trace.graph.plan.weight)
-            return trees.join(
-                trace.skeleton, _replay(device, trace.graph, inputs + trace.graph.captured)
-            )
+                traces.put(key, trace, trace.weight)
+            results = _replay(device, trace.graph, inputs + trace.graph.captured)
+        return trees.join(trace.skeleton, results)
 
     def _trace(self, device: Device, skeleton: Any, inputs: list[Held]) -> _Trace:
         tracer = Tracer(device)

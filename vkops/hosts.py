@@ -34,9 +34,8 @@ def upload_form(name: str, array: Array) -> Form:
             " reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
-    return form_of(
-        array, batched=array.ndim > (3 if fastest_axis(array) == 0 else 2) or array.ndim == 5
-    )
+    is_hwc_image = array.ndim == 3 and fastest_axis(array) == 0
+    return form_of(array, batched=array.ndim > 2 and not is_hwc_image)
 
 
 def check_room(operator: str, shape: Shape, nbytes: int) -> None:
