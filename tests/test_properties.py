@@ -118,3 +118,22 @@ def test_nearest_picks_pytorchs_sources_on_both_sides_of_its_small_image_rule(mo
             for scale in ((1.0, 1.1), (2.0, 2.07), (1.01, 1.3), (0.5, 41.0), (1.7, 2.0)):
                 case = Case("interpolate", (x,), {"scale_factor": scale, "mode": mode})
                 np.testing.assert_array_equal(oracle.run(case), as_arrays(oracle.answer(case))[0])
+
+
+def test_wide_sliding_maxima_share_rows_correctly(driver_device, rng):
+    layouts = layouts_of(driver_device)
+    with specialised(driver_device):
+        for turn, height in enumerate((4, 5, 7, 8, 9, 13, 16)):
+            kernel = (height, int(rng.integers(1, 8 if height < 8 else 17)))
+            for rows, padding in (
+                (height // 2 + 1, height // 2),
+                (height + 3, 1),
+                (300, height // 2),
+            ):
+                x = values(rng, (1, 4, rows, 19), np.dtype("float32"), special=True)
+                window = {"kernel_size": kernel, "stride": 1, "padding": (padding, kernel[1] // 2)}
+                case = Case("max_pool2d", (x,), window | {"return_indices": height in (5, 7)})
+                # Mostly negative and finite, so that the winners differ from window to window.
+                x[rng.random(x.shape) < 0.97] = -np.inf
+                x[...] = np.where(np.isneginf(x), -rng.random(x.shape), x)
+                oracle.check(case, oracle.run(case, layouts[turn % len(layouts)]))
