@@ -79,13 +79,16 @@ def operand_of(array: Array) -> Operand:
     return Operand(array.shape, dtypes.native(array.dtype))
 
 
-def unpack_out(operator: str, out: Any, count: int) -> tuple[Any, ...]:
-    """One destination for each result."""
-    outs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+def destinations(out: Any) -> tuple[Any, ...]:
+    if out is None:
+        return ()
+    return tuple(out) if isinstance(out, (tuple, list)) else (out,)
+
+
+def check_out_count(operator: str, outs: Sequence[Any], count: int) -> None:
     if len(outs) != count:
         wanted = "one array" if count == 1 else "a pair, for the values and the indices"
         raise ArgumentError(f"{operator}: out holds {len(outs)} arrays; give {wanted}")
-    return outs
 
 
 def check_out_type(operator: str, found: DType, wanted: DType) -> None:

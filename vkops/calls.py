@@ -68,7 +68,7 @@ def check_indices(operator: str, indices: Held, plane: int) -> None:
 
 
 def _check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[Held]) -> None:
-    arrays.unpack_out(operator, outs, len(spec.results))
+    arrays.check_out_count(operator, outs, len(spec.results))
     for position, (out, result) in enumerate(zip(outs, spec.results, strict=True)):
         others = [*inputs, *outs[:position]]
         if not isinstance(out, Tensor):
@@ -80,8 +80,10 @@ def _check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence
 
 
 def _prepare(device: Device, spec: Spec, inputs: Sequence[Held], outs: Sequence[Any]) -> _Prepared:
-    batched, on_host = len(spec.planes) == 2, [not isinstance(held, Tensor) for held in inputs]
-    forms = [h._stored.form if isinstance(h, Tensor) else hosts.form_of(h, batched) for h in inputs]
+    on_host = [not isinstance(held, Tensor) for held in inputs]
+    forms = [
+        h._stored.form if isinstance(h, Tensor) else hosts.form_of(h, spec.batched) for h in inputs
+    ]
     narrows = forms[0].dtype != spec.dtype
     if on_host[0]:
         forms[0] = forms[0]._replace(dtype=spec.dtype)
@@ -106,7 +108,7 @@ def call(
 ) -> Any:
     name = operator.name
     inputs = list(map(accept, operator.labels, operands))
-    outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+    outs = arrays.destinations(out)
     owners = [held.device for held in (*inputs, *outs) if isinstance(held, Tensor)]
     device = common_device(name, owners) or current_if_open()
     if device is None:  # A bad argument should not wait for a device, or need one.
@@ -138,7 +140,7 @@ def call(
 
 def check_room(operator: str, spec: Spec, device: Device | None) -> None:
     """Refuse a result that no memory could hold, before any time goes into planning it."""
-    nbytes = sum(Form(*result, "planar", len(spec.planes) == 2).nbytes for result in spec.results)
+    nbytes = sum(Form(*result, "planar", spec.batched).nbytes for result in spec.results)
     if device is None:
         hosts.check_room(operator, spec.shape, nbytes)
     elif nbytes > device.limits.memory_bytes:

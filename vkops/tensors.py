@@ -98,10 +98,8 @@ def fastest_layout(form: Form) -> Layout:
 def _move(
     device: Device, source: Array | Stored, form: Form, layout: Layout, target: Array | None = None
 ) -> Any:
-    executor, on_host = (
-        device._dispatcher.executor,
-        (not isinstance(source, Stored), target is not None),
-    )
+    executor = device._dispatcher.executor
+    on_host = not isinstance(source, Stored), target is not None
     key: Hashable = form, layout, on_host
     if (plan := device._calls.get(key)) is None:
         builder, value = Builder(device.limits), Value(form)

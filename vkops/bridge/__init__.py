@@ -43,7 +43,7 @@ def _into(
     kwargs: dict[str, Any],
     out: Any,
 ) -> Any:
-    outs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+    outs = arrays.destinations(out)
     written = [target for target in outs if isinstance(target, torch.Tensor)]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*operands, *written)):
         raise ArgumentError(

@@ -101,9 +101,8 @@ class Pool:
     def lease(self, need: Need) -> Lease:
         memory, nbytes, alignment = need
         nbytes += -nbytes % ALIGNMENT if nbytes else ALIGNMENT
-        self._reclaim()
-        found = self._heaps[memory].take(nbytes, alignment)
-        block, offset = found or self._find_room(Need(memory, nbytes, alignment))
+        rounded = Need(memory, nbytes, alignment)
+        block, offset = self._take(rounded) or self._find_room(rounded)
         self._lent_bytes += nbytes
         self._peak_bytes = max(self._peak_bytes, self._lent_bytes + self._busy_bytes)
         return Lease(memory, block, offset, nbytes, self._returns)
@@ -133,9 +132,8 @@ class Pool:
         limits = self._limits
         usual = TABLE_BLOCK if need.memory is Memory.TABLE else _BLOCK
         usual = min(usual, limits.stream_bytes // 8, limits.memory_bytes // 8)
-        grain = 1 << max(
-            need.nbytes.bit_length() - 5, 0
-        )  # Leaves room for a slightly larger shape.
+        # Rounding up leaves room for a slightly larger shape.
+        grain = 1 << max(need.nbytes.bit_length() - 5, 0)
         size = min(max(usual, need.nbytes + -need.nbytes % grain), limits.binding_bytes)
         return max(size - size % ALIGNMENT, need.nbytes)
 

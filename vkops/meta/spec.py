@@ -42,6 +42,10 @@ class Spec:
     divisor: int = 1  # Of every sum, beside the axes' own.
 
     @property
+    def batched(self) -> bool:
+        return len(self.planes) == 2
+
+    @property
     def shape_in(self) -> Shape:
         return (*self.planes, *(axis.size_in for axis in self.axes))
 

@@ -74,7 +74,7 @@ class Builder:
 
     def apply(self, spec: Spec, operands: Sequence[Value]) -> Values:
         """The results of a call, in the layout of its first operand."""
-        layout, batched = operands[0].form.layout, len(spec.planes) == 2
+        layout, batched = operands[0].form.layout, spec.batched
         results = self._holdable(*(Form(*result, layout, batched) for result in spec.results))
         if results[0].nbytes == 0:
             return tuple(map(Value, results))

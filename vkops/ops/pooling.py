@@ -45,10 +45,9 @@ class Pool(AxesStage):
 
     @property
     def _bound(self) -> dict[str, int]:
-        names = ("src", "src_index")[: len(self.sources)] + ("dst", "dst_index")[
-            : len(self.results)
-        ]
-        return {name: position for position, name in enumerate(names)}
+        read = ("src", "src_index")[: len(self.sources)]
+        written = ("dst", "dst_index")[: len(self.results)]
+        return {name: position for position, name in enumerate(read + written)}
 
     @property
     def _tiles(self) -> bool:

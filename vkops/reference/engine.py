@@ -20,7 +20,9 @@ def call(
     inputs = list(map(arrays.as_array, operator.labels, operands))
     described = [arrays.operand_of(array) for array in inputs]
     spec = operator.describe(described, args, kwargs)
-    outs = () if out is None else arrays.unpack_out(name, out, len(spec.results))
+    outs = arrays.destinations(out)
+    if out is not None:
+        arrays.check_out_count(name, outs, len(spec.results))
     for position, destination in enumerate(outs):
         arrays.check_out(name, destination, spec.results[position], [*inputs, *outs[:position]])
     if spec.follows_indices:

@@ -61,10 +61,11 @@ class KomputeRuntime:
         self._kp = _import_kp()
         self.counters: Counter[str] = Counter()
         self._unified, self._is_software = limits.unified_memory, info.kind == "software"
-        self._clock = adapters.adapter(info).clock
+        adapter = adapters.adapter(info)
+        self._clock = adapter.clock
         self._ledger = Ledger()
         self._algorithms: Lru[Resource] = Lru(_ALGORITHMS)
-        if adapters.adapter(info).is_portability_subset:
+        if adapter.is_portability_subset:
             raise DeviceError(f"Kompute cannot open {info.name}; give runtime='vulkan'")
         with _translated():
             self._manager = self._kp.Manager(info.index)
