@@ -1,26 +1,35 @@
 # make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   the three commonest operators on a photograph
-# make test [TESTS="-k graph"]                    ruff, mypy and pytest, on both drivers and runtimes
+# make test [TESTS="-k graph"]                    ruff, mypy and pytest, on each driver and runtime
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
+# make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
 
 BASE_PYTHON ?= python3
 RUNTIME ?= vulkan
 DRIVERS ?= all
+PYTHON_VERSION ?= 3.12
 
 DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 PEERS := $(CURDIR)/.deps/peers
+PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
+OPERATOR_TESTS := tests/test_operators.py tests/test_backward.py tests/test_numbers.py tests/test_cases.py
+MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test lint bench shaders
+.PHONY: demo test test-mesa26 lint bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
 		$(if $(filter kompute,$(RUNTIME)),tools/kompute.sh) \
 		"$(DEMO)/bin/python" examples/demo.py $(if $(IMAGE),"$(IMAGE)")
 
-test: lint
-	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh \
-		"$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal $(TESTS)
+test: lint $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa26))
+	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh $(PYTEST) $(TESTS)
+	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
+
+test-mesa26: shaders
+	$(if $(MESA26),PYTHON="$(DEV)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe tools/drivers.sh mesa26 \
+		tools/kompute.sh $(PYTEST) $(or $(TESTS),$(OPERATOR_TESTS)))
 
 lint: shaders
 	"$(DEV)/bin/ruff" check .
@@ -28,8 +37,11 @@ lint: shaders
 	"$(DEV)/bin/mypy"
 
 bench: shaders .deps/peers
-	PYTHON="$(DEV)/bin/python" PYTHONPATH="$(PEERS)" tools/drivers.sh $(DRIVERS) tools/kompute.sh \
-		"$(DEV)/bin/python" -m benchmarks
+	PYTHON="$(DEV)/bin/python" PYTHONPATH="$(PEERS)" tools/kompute.sh \
+		"$(DEV)/bin/python" -m benchmarks $(DRIVERS) $(if $(filter all,$(DRIVERS)),$(MESA26))
+
+kit:
+	PYTHON="$(BASE_PYTHON)" tools/kit.sh $(PYTHON_VERSION) dist/kit
 
 shaders: .venv/installed
 	"$(DEV)/bin/python" -m codegen

@@ -6,23 +6,23 @@ import json
 import platform
 import subprocess
 import sys
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import vkops
-from benchmarks import chart, report
+from benchmarks import amd, chart, report
 from benchmarks.probes import PROBES
-from vkops.bench import peers
+from vkops.diagnostics.bench import peers
 
 FOLDER = Path(__file__).parent
 
 
-def _json_from(*arguments: str) -> Any:
+def _json_from(drivers: str, *arguments: str) -> Any:
     """A process for each measurement, so that none inherits another's heap or threads."""
-    print(*arguments, file=sys.stderr)
-    done = subprocess.run([sys.executable, "-m", *arguments], stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
+    print(drivers, *arguments, file=sys.stderr)
+    command = [str(FOLDER.parent / "tools/drivers.sh"), drivers, sys.executable, "-m", *arguments]
+    return json.loads(subprocess.check_output(command))
 
 
 def _processor() -> str:
@@ -32,37 +32,37 @@ def _processor() -> str:
     return f"{names[0]}, {len(names)} cores" if names else platform.processor()
 
 
-def measure() -> dict[str, Any]:
-    found = vkops.devices()
-    chosen = [info for info in found if info.kind != "software"] or found
+def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
+    run, index = partial(_json_from, drivers), str(info["index"])
+    scale = "1" if info["kind"] == "software" else "auto"
+    bench = partial(run, "vkops", "bench", "--json", "--device", index, "--scale", scale)
+    return {
+        "kind": info["kind"],
+        "vulkan": bench("--runtime", "vulkan"),
+        "kompute": bench("--runtime", "kompute", "--set", "core"),
+        "probes": {name: run("benchmarks.probes", name, index) for name in PROBES},
+    }
+
+
+def measure(driver_sets: list[str]) -> dict[str, Any]:
+    """Each set is a first argument of `tools/drivers.sh`."""
     devices = {}
-    for info in chosen:
-        scale = "1" if info.kind == "software" else "auto"
-        bench = (
-            "vkops",
-            "bench",
-            "--json",
-            "--device",
-            str(info.index),
-            "--scale",
-            scale,
-            "--repeats",
-            "15",
-        )
-        devices[info.name] = {
-            "kind": info.kind,
-            "vulkan": _json_from(*bench, "--runtime", "vulkan"),
-            "kompute": _json_from(*bench, "--runtime", "kompute", "--set", "core"),
-            "probes": {
-                name: _json_from("benchmarks.probes", name, str(info.index)) for name in PROBES
-            },
-        }
-    versions = {name: metadata.version(name) for name in peers.installed()}
-    return {"processor": _processor(), "peers": versions, "devices": devices}
+    for drivers in driver_sets:
+        found = _json_from(drivers, "vkops", "info", "--json")["devices"]
+        for info in [info for info in found if info["kind"] != "software"] or found:
+            is_lavapipe = info["name"].startswith("llvmpipe")
+            title = info["driver"].replace("llvmpipe", "lavapipe,") if is_lavapipe else info["name"]
+            devices[title] = _measure_device(drivers, info)
+    return {
+        "processor": _processor(),
+        "peers": {name: metadata.version(name) for name in peers.installed()},
+        "devices": devices,
+        "amd": {chip: amd.worst_by_workload(amd.measure(chip)) for chip in amd.CHIPS},
+    }
 
 
 if __name__ == "__main__":
-    results = measure()
+    results = measure(sys.argv[1:])
     (FOLDER / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     (FOLDER / "results.md").write_text(text := report.markdown(results))
     chart.draw(results, FOLDER / "results.png")

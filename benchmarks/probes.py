@@ -17,9 +17,9 @@ import numpy as np
 
 import vkops
 from benchmarks.bare_loop import bare_loop
-from vkops.bench import measure, peers, timing, workloads
-from vkops.bench.copies import copier
-from vkops.conformance.cases import Case
+from vkops.diagnostics.bench import measure, peers, timing, workloads
+from vkops.diagnostics.bench.copies import copier
+from vkops.diagnostics.check.cases import Case
 
 REPEATS = 15
 Ratios = dict[str, float]
@@ -136,10 +136,10 @@ def tenfold(which: str) -> Ratios:
     device, case = vkops.Device(which, runtime="vulkan"), WORKLOADS["vgg-pool"].case()
     ratios, base = Ratios(), (0.0, 0)
     for scale in (1, 10, 100):
-        larger, expected = measure.scaled(case, scale)
+        larger = case.repeated(scale)
         call = partial(larger.function(vkops), *larger.operands)
         with device:
-            measure.verify("vgg-pool", call(), expected, exact=True)
+            measure.verify("vgg-pool", call(), case.expected, exact=True, copies=scale)
             device.empty_cache()
             tracemalloc.start()
             call()

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 from benchmarks.targets import verdicts
-
-
-def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+from vkops.diagnostics.markdown import grid, table
 
 
 def _times(rows: list[Any], key: str, title: str) -> str:
@@ -17,7 +13,7 @@ def _times(rows: list[Any], key: str, title: str) -> str:
     cells = (
         [row["id"], *(f"{row[key][n]:.2f}" if n in row[key] else "" for n in names)] for row in rows
     )
-    return _table([title, *names], cells)
+    return grid([title, *names], cells)
 
 
 def _section(name: str, device: Any) -> list[str]:
@@ -29,19 +25,19 @@ def _section(name: str, device: Any) -> list[str]:
     kernels = ([row["id"], f"{row['device_ms']:.2f}", f"{row['gb_per_s']:.1f}"] for row in rows)
     return [
         f"## {name}",
-        _table(["Measure", "Target", "Measured", ""], judged),
+        grid(["Measure", "Target", "Measured", ""], judged),
         _times(rows, "array_ms", "Array to array, ms"),
         _times(rows, "resident_ms", "On the device, ms"),
-        _table(
+        grid(
             ["By timestamps", "ms", "GB/s"],
             [*kernels, ["a copy shader", "", f"{run['copy_gb_per_s']:.1f}"]],
         ),
         _times(device["kompute"]["workloads"], "array_ms", "Kompute runtime, array to array, ms"),
-        _table(
+        grid(
             ["Three-operator chain", "ms"],
             ([way, f"{ms:.2f}"] for way, ms in run["chain_ms"].items()),
         ),
-        _table(
+        grid(
             ["vgg-pool with a larger batch", "Growth"],
             ([k, f"{v:.1f}x"] for k, v in probes["tenfold"].items()),
         ),
@@ -59,4 +55,10 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     for name, device in results["devices"].items():
         parts += _section(name, device)
+    parts.append("## AMD's compiler")
+    parts.append(
+        "Each workload's largest kernel, of any type and layout, with a discrete GPU's tiles."
+    )
+    for chip, rows in results["amd"].items():
+        parts += [f"### {chip}", table(rows)]
     return "\n\n".join(parts) + "\n"

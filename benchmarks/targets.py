@@ -77,7 +77,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     )
     yield _at_most("Max pooling at stride 1: window 13 over window 5", probes["wide_window"], 2)
     yield _at_most("`core`, on the device: Kompute over `vulkan`", probes["kompute"], 1.25)
-    if "llvmpipe" in name:
+    if "lavapipe" in name:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
     yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)

@@ -55,6 +55,7 @@ def _describe(kernel: Kernel) -> dict[str, Any]:
     }
     return {
         "bindings": [binding.name for binding in kernel.bindings],
+        "first_written": sum(not binding.writes for binding in kernel.bindings),
         "fields": list(kernel.fields),
         "packing": packing,
         "constants": list(kernel.constants),

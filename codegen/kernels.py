@@ -54,7 +54,7 @@ def _declared(*groups: str) -> dict[str, str]:
 class Kernel:
     name: str
     template: str
-    bindings: tuple[Binding, ...]
+    bindings: tuple[Binding, ...]  # Those that it writes come last.
     own_fields: tuple[str, ...] = ()
     own_constants: tuple[str, ...] = ()
     options: dict[str, str] = field(default_factory=dict)
@@ -84,7 +84,10 @@ SRC_INDEX, DST_INDEX = SRC._replace(name="src_index"), DST._replace(name="dst_in
 TABLE = SRC_BUFFER._replace(name="table")
 
 SITE_FIELDS = ("int inner rows height", "Size grid src_size dst_size")
-SITE_CONSTANTS = ("bool INTERLEAVED DEEP DST_QUADS", "int COLUMNS SRC_FORMAT DST_FORMAT")
+SITE_CONSTANTS = (
+    "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION",
+    "int COLUMNS SRC_FORMAT DST_FORMAT",
+)
 TABLE_FIELDS = ("Size taps step",)
 TABLE_CONSTANTS = ("bool TABLE_D TABLE_H TABLE_W",)
 INDEX_FIELDS = ("int index_origin index_pitch_d index_pitch_h",)
@@ -113,7 +116,7 @@ def _pools(reducer: str) -> list[Kernel]:
     return [
         _on_sites(
             reducer,
-            (SRC, *carried, *results, TABLE),
+            (SRC, *carried, TABLE, *results),
             fields,
             ("bool CARRIES MISSES",),
             template="pool",
@@ -134,11 +137,11 @@ KERNELS = (
     *_pools("average"),
     *_pools("maximum"),
     *_pools("argmax"),
-    _on_sites("filter", (SRC, DST, TABLE), ("float divisor",)),
-    _on_sites("filter_sweep", (SRC, DST, TABLE), constants=("int TAPS_D TAPS_H TAPS_W",)),
-    _on_sites("gather", (SRC, DST, TABLE)),
+    _on_sites("filter", (SRC, TABLE, DST), ("float divisor",)),
+    _on_sites("filter_sweep", (SRC, TABLE, DST), constants=("int TAPS_D TAPS_H TAPS_W",)),
+    _on_sites("gather", (SRC, TABLE, DST)),
     _on_sites("repeat", (SRC, DST), constants=("int FACTOR_D FACTOR_H FACTOR_W",)),
-    _on_sites("max_backward", (SRC, SRC_INDEX, DST, TABLE), INDEX_FIELDS),
+    _on_sites("max_backward", (SRC, SRC_INDEX, TABLE, DST), INDEX_FIELDS),
     _on_sites("claim", (SRC_INDEX, DST_BUFFER), (*INDEX_FIELDS, "Size plane origin")),
     _on_sites(
         "take",

@@ -3,6 +3,6 @@
 
 void invoke(uint id) {
     int at = int(id);
-    if (at < p.quads) dst_quads(p.dst_base + at) = uvec4(p.byte * 0x01010101);
+    if (at < p.quads) dst_quads(p.dst_base + at) = uvec4(p.byte * 0x01010101u);
     else dst_store1(p.quads * 15 + at, p.byte, 0);
 }

@@ -32,6 +32,6 @@ void run(Site site) {
     int h = site.h;
     do {
         Real total = sum(site, slabs, window_h(h, ONE), columns);
-        dst_store(dst_at(site, site.d, h, site.w), encode(total / p.divisor));
+        dst_store(dst_at(site, site.d, h, site.w), encode(divide(total, p.divisor)));
     } while (++h < site.stop);
 }

@@ -44,7 +44,7 @@ void run(Site site) {
         Partial total = reduce(site, slabs, rows, columns);
 {% if reducer == "average" %}
         vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
-        Bits bits = encode(total / (p.divisor * counts.x * counts.y * counts.z));
+        Bits bits = encode(divide(total, p.divisor * counts.x * counts.y * counts.z));
 {% else %}
         Bits bits = bits_of(MISSES ? Int(LOWEST) : key(total));
 {% endif %}

@@ -103,7 +103,7 @@ void write_row(Site site, int h) {
         unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
 {% if reducer == "average" %}
         float divisor = p.divisor * count_d(site.d) * count_h(h) * count_w(site.w + c);
-        values[c] = encode(total / divisor);
+        values[c] = encode(divide(total, divisor));
 {% else %}
         values[c] = bits_of(key(total));
 {% endif %}

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import tempfile
 
@@ -13,6 +14,8 @@ import torch
 
 import vkops
 from vkops.dispatch.pool import Pool
+from vkops.runtime import kompute, protocol
+from vkops.runtime.vulkan import recorder
 
 # Set VKOPS_TEST_DRIVERS to parts of other devices' names to test those, such as a GPU.
 DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
@@ -39,7 +42,13 @@ def _poisoned(pool, need, lease=Pool.lease):
     return lent
 
 
+def _backwards(commands, levels=protocol.levels):
+    """Software drivers run dispatches in order, which would hide a missing barrier."""
+    return [level[::-1] for level in levels(commands)]
+
+
 Pool.lease = _poisoned
+recorder.levels = kompute.levels = _backwards
 
 
 def open_device(driver, runtime, **limits):
@@ -80,17 +89,23 @@ def runtime(request):
     return request.param
 
 
-@pytest.fixture
-def device(driver, runtime):
-    with shared_device(driver, runtime) as current:
+STAND_INS = [(DRIVERS[-1], RUNTIMES[0], "discrete"), (DRIVERS[0], RUNTIMES[-1], "integrated")]
+
+
+def _entered(driver, runtime, kind=None):
+    with shared_device(driver, runtime, **{"kind": kind} if kind else {}) as current:
         yield current
 
 
-@pytest.fixture
-def driver_device(driver):
+@pytest.fixture(params=[*itertools.product(DRIVERS, RUNTIMES), *STAND_INS], ids="-".join)
+def device(request):
+    yield from _entered(*request.param)
+
+
+@pytest.fixture(params=[*itertools.product(DRIVERS, RUNTIMES[:1]), STAND_INS[0]], ids="-".join)
+def driver_device(request):
     """For tests of shaders, which are the same on both runtimes."""
-    with shared_device(driver, RUNTIMES[0]) as current:
-        yield current
+    yield from _entered(*request.param)
 
 
 @pytest.fixture

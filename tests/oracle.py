@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import vkops
-from vkops.conformance.compare import as_arrays, mismatch
+from vkops.diagnostics.check.compare import as_arrays, mismatch
 
 
 def function(name):

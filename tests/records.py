@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import vkops
-from vkops.conformance.cases import Case
-from vkops.conformance.generate import values
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.generate import values
 
 FLOATS = ("float32", "float16")
 IMAGES = (*FLOATS, "uint8")
@@ -57,6 +57,7 @@ RECORDS = [
     Record("interpolate", 2, ANY, {"size": (4, 17), "mode": "nearest-exact"}),
     Record("interpolate", 2, IMAGES, {"scale_factor": 0.6, "mode": "area"}),
     Record("interpolate", 2, IMAGES, {"size": (3, 4), "mode": "bicubic", "antialias": True}),
+    Record("interpolate", 2, IMAGES, {"size": (5, 3), "mode": "bilinear", "antialias": True}),
     Record("interpolate", 2, IMAGES, {"size": (13, 5), "mode": "lanczos", "antialias": True}),
     Record(
         "interpolate",

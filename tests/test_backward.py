@@ -7,9 +7,9 @@ import vkops
 from tests import oracle
 from tests.conftest import layouts_of
 from tests.records import FLOATS, RECORDS
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import mismatch
-from vkops.conformance.generate import random_case
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
+from vkops.diagnostics.check.generate import random_case
 from vkops.meta.operators import OPERATORS
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)

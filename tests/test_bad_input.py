@@ -54,6 +54,7 @@ REFUSED = {
     "which='voodoo' matches no device; give one of 0": lambda: vkops.Device("voodoo"),
     "which=99 matches no device": lambda: vkops.Device(99),
     "limits holds 'speed'": lambda: vkops.Device(limits={"speed": 1}),
+    "limits holds kind='fast'; give discrete or": lambda: vkops.Device(limits={"kind": "fast"}),
     "limits holds workgroups=0": lambda: vkops.Device(limits={"workgroups": 0}),
 }
 

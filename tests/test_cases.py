@@ -9,7 +9,7 @@ import pytest
 import vkops
 from tests import oracle
 from tests.conftest import layouts_of
-from vkops.conformance.cases import Case
+from vkops.diagnostics.check.cases import Case
 
 CASES = json.loads((Path(__file__).parent / "data" / "cases.json").read_text())
 FILLS = {

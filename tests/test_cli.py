@@ -6,8 +6,12 @@ import pytest
 
 import vkops
 from tests.conftest import DRIVERS
+from tools import record_answers
 from vkops import cli
-from vkops.bench import workloads
+from vkops.diagnostics.bench import workloads
+from vkops.diagnostics.check import answers
+from vkops.diagnostics.check.compare import mismatch
+from vkops.meta import taps
 from vkops.meta.operators import OPERATORS
 from vkops.ops import tuning
 
@@ -27,7 +31,9 @@ def test_info(driver, runtime, capsys):
 def test_check_passes_with_a_row_for_each_operator(capsys):
     assert cli.main(["check", "--seconds", "1"]) == 0
     captured = capsys.readouterr()
-    assert set(OPERATORS) <= {line.split()[0] for line in captured.out.splitlines() if line}
+    rows = {words[0]: words[1:] for words in map(str.split, captured.out.splitlines()) if words}
+    for operator in OPERATORS:  # Forward, backward and recorded, though a second is far too short.
+        assert "0" not in rows[operator][:3]
     assert "%" in captured.err
 
 
@@ -47,6 +53,18 @@ def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
     text = capsys.readouterr().out
     assert "avg_pool2d(float" in text
     assert "FAILED" in text
+
+
+def test_check_fails_on_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
+    monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
+    assert cli.main(["check", "--seconds", "1"]) == 1
+    assert "upsample_bicubic2d(float32" in capsys.readouterr().out
+
+
+def test_the_recorded_answers_are_pytorchs():
+    for stored, fresh in zip(answers.load(), record_answers.from_pytorch(), strict=True):
+        assert mismatch(stored.case.operands, fresh.case.operands, exact=True) is None
+        assert mismatch(stored.results, fresh.results, exact=fresh.case.is_exact) is None
 
 
 def test_bench_runs_every_workload(runtime, capsys):
@@ -81,10 +99,10 @@ def test_tune_stores_winners_that_new_devices_use(tmp_path, monkeypatch, capsys)
     assert cli.main(["tune", "--only", "nearest/4", "copy/4"]) == 0
     assert "gain" in capsys.readouterr().out
     info = vkops.Device().info
-    assert set(tuning.stored(info)) == {"nearest/4", "copy/4"}
-    tuning.store(info, {"nearest/4": (odd := tuning.Tile(32, 2, 8))})
+    assert set(tuning.stored(info, info.kind)) == {"nearest/4", "copy/4"}
+    tuning.store(info, info.kind, {"nearest/4": (odd := tuning.Tile(32, 2, 8))})
     devices = list(map(vkops.Device, DRIVERS))
     tiles = [device._dispatcher.executor.tuning.tiles["nearest/4"] for device in devices]
     assert [tile == odd for tile in tiles] == [driver == DRIVERS[0] for driver in DRIVERS]
     assert cli.main(["tune", "--reset"]) == 0
-    assert tuning.stored(info) == {}
+    assert tuning.stored(info, info.kind) == {}

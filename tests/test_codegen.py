@@ -12,7 +12,7 @@ from tests import oracle
 from tests.conftest import specialised
 from tests.records import SPECIALISED
 from vkops import manifest
-from vkops.runtime.spirv import specialise
+from vkops.runtime.spirv import Dialect, specialise
 
 
 def test_the_modules_are_up_to_date():
@@ -24,7 +24,7 @@ def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
     for variant in kernel.variants():
         constants = (4,) * len(kernel.constants)
         (tmp_path / "m.spv").write_bytes(
-            specialise(manifest.Kernel(kernel.name, variant.suffix, constants))
+            specialise(manifest.Kernel(kernel.name, variant.suffix, constants), Dialect(True))
         )
         glslang.validate(tmp_path / "m.spv")
 
@@ -35,7 +35,7 @@ def test_swiftshaders_optimiser_unrolls_every_window(record, tmp_path):
     device = vkops.current_device()
     with specialised(device), device._dispatcher.executor.stream.captured() as commands:
         oracle.run(record.case())
-    (tmp_path / "m.spv").write_bytes(specialise(commands[-1].kernel))
+    (tmp_path / "m.spv").write_bytes(specialise(commands[-1].kernel, Dialect()))
     subprocess.run(
         [glslang.find("spirv-opt"), "-O", "m.spv", "-o", "m.spv"], cwd=tmp_path, check=True
     )

@@ -129,14 +129,14 @@ def test_ctrl_c_stops_a_long_job_and_loses_no_earlier_call(fresh, monkeypatch, m
 def test_a_stale_or_damaged_cache_file_is_rebuilt(spoil, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
     first = open_device(DRIVERS[0], "vulkan")
-    tuning.store(first.info, {"blocks/1": tuning.Tile(32, 2, 2)})
+    tuning.store(first.info, first.info.kind, {"blocks/1": tuning.Tile(32, 2, 2)})
     first.close()
     files = list(tmp_path.iterdir())
     assert len(files) == 2
     for file in files:
         file.write_bytes(spoil(file.read_bytes()))
     with open_device(DRIVERS[0], "vulkan") as device:
-        assert tuning.stored(device.info) == {}
+        assert tuning.stored(device.info, device.info.kind) == {}
         np.testing.assert_array_equal(vkops.max_pool2d(X, 2), POOLED)
     device.close()
     assert CacheFile(f"pipelines-{device.info.driver_id}", 1).read()

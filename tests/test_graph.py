@@ -9,7 +9,7 @@ import pytest
 import vkops
 from tests.conftest import layouts_of
 from vkops import reference
-from vkops.conformance.compare import mismatch
+from vkops.diagnostics.check.compare import mismatch
 
 
 def decoder(operators, deep, skip, window=3):

@@ -10,8 +10,8 @@ from tests import oracle
 from tests.conftest import DRIVERS, layouts_of, open_device, shared_device, specialised
 from tests.processes import python, succeed
 from tests.records import RECORDS, SPECIALISED
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import as_arrays
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays
 from vkops.dispatch.pool import Need
 from vkops.runtime.protocol import Memory
 
@@ -36,7 +36,7 @@ def test_the_validation_layer_would_notice_a_missing_barrier():
     assert "SYNC-HAZARD" in python("-c", code, VKOPS_RUNTIME="vulkan", **VALIDATION).stdout
 
 
-def test_kompute_waits_for_each_dispatch_before_the_next(rng):
+def test_kompute_waits_for_a_dispatch_before_one_that_reads_it(rng):
     """The validation layer cannot see this hazard."""
     with (
         open_device(DRIVERS[0], "kompute") as device,
@@ -58,7 +58,7 @@ def test_staging_as_on_a_discrete_gpu(runtime, record, rng):
 
 
 def test_non_coherent_memory_is_invalidated_in_whole_atoms(monkeypatch):
-    from vkops.runtime.vulkan import adapters, memory
+    from vkops.runtime.vulkan import memory, memory_types
 
     spans, real = [], memory.call
 
@@ -71,7 +71,10 @@ def test_non_coherent_memory_is_invalidated_in_whole_atoms(monkeypatch):
     with open_device(DRIVERS[0], "vulkan", unified_memory=False) as device:
         allocator = device._dispatcher.executor.runtime._allocator
         x = vkops.tensor(np.ones((1, 3, 101), "uint8"))
-        incoherent = tuple(flags & ~adapters.COHERENT for flags in allocator._adapter.memory_types)
+        incoherent = tuple(
+            t._replace(flags=t.flags & ~memory_types.COHERENT.value)
+            for t in allocator._adapter.memory_types
+        )
         allocator._adapter = dataclasses.replace(allocator._adapter, memory_types=incoherent)
         assert x.numpy().all()
     assert spans == [(0, 512)]

@@ -8,8 +8,7 @@ from tests.processes import ROOT
 LAYERS = [
     {"__main__"},
     {"cli", "torch"},
-    {"bench"},
-    {"conformance"},
+    {"diagnostics"},
     {"__init__"},
     {"functional", "grad", "graph"},
     {"routing"},

@@ -7,8 +7,8 @@ import torch
 import vkops
 from tests import oracle
 from tests.conftest import layouts_of
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import mismatch
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
 
 EVERY_16_BITS = np.arange(1 << 16, dtype=np.uint16)
 

@@ -11,8 +11,8 @@ import vkops
 from tests import oracle
 from tests.conftest import layouts_of, specialised
 from tests.records import ANY, RECORDS, SPECIALISED
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import as_arrays, mismatch
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.meta.operators import OPERATORS
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)

@@ -6,8 +6,8 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 import vkops
 from tests import oracle
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import as_arrays, mismatch
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.meta.operators import OPERATORS
 
 INFOS = [info for info in op_db if info.name.removeprefix("nn.functional.") in OPERATORS]

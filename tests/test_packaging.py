@@ -1,5 +1,6 @@
 """The wheel, the sdist and a git URL each install, and run from another folder."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -95,3 +96,34 @@ def test_a_git_url(source, tmp_path):
     for arguments in (["init"], ["add", "."], ["commit", "-m", "test"]):
         execute(*git, *arguments, cwd=source)
     install_and_run(interpreters()[-1], f"git+{source.as_uri()}", tmp_path / "env")
+
+
+def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_path):
+    version = "{}.{}".format(*sys.version_info)
+    settings = f"BASE_PYTHON={sys.executable}", f"PYTHON_VERSION={version}"
+    execute("make", "kit", *settings, f"VKOPS_DEPS={ROOT / '.deps'}", cwd=source)
+    kit = Path(shutil.move(source / "dist/kit", tmp_path / "another folder"))
+    assert sum(path.stat().st_size for path in kit.rglob("*")) <= 50 << 20
+    execute(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare", cwd=tmp_path)
+    # No loader is on the library path, and with no pip there is nothing that could fetch.
+    bare = {
+        "PATH": str(tmp_path / "bare/bin"),
+        "HOME": str(tmp_path),
+        "VK_ICD_FILENAMES": os.environ["VK_ICD_FILENAMES"].split(os.pathsep)[0],
+    }
+    done = subprocess.run(
+        [kit / "run", "--quick", tmp_path / "out"], cwd=source, env=bare, capture_output=True
+    )
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert done.returncode == 0, report
+    tables = {name: part["tables"] for name, part in report["parts"].items()}
+    calls = {row["call"]: row for row in tables["first calls"]["calls"]}
+    for operator in ("avg_pool2d", "max_pool2d", "upsample_nearest2d"):
+        row = calls[f"{operator}, discrete path"]
+        assert (row["result"], row["device ms"] > 0) == ("right", True)
+    assert all(row["forward"] and row["backward"] for row in tables["check"]["operators"])
+    assert "host_visible" in tables["device"]["memory types"][0]["properties"]
+    assert tables["transfers"]["rates"][0]["download GB/s"] > 0
+    assert "copy/4" in tables["tuning"]["data file"][0]["contents"]["tiles"]
+    assert tables["benchmark"]["workloads"][1]["of a copy"] > 0
+    assert str(tmp_path) not in (tmp_path / "out/report.md").read_text()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import vkops
 from tests import oracle
 from tests.conftest import DRIVERS, RUNTIMES, layouts_of, shared_device, specialised
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import as_arrays
-from vkops.conformance.generate import random_case, values
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays
+from vkops.diagnostics.check.generate import random_case, values
 from vkops.meta.operators import OPERATORS
 from vkops.meta.resampling import FILTERS, MODES
 

@@ -8,8 +8,8 @@ from tests import oracle
 from tests.conftest import DRIVERS, layouts_of, open_device, shared_device, specialised
 from tests.records import RECORDS, SPECIALISED
 from vkops import reference
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import mismatch
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
 
 SMALL = {"binding_bytes": 1 << 16, "stream_bytes": 1 << 18, "workgroups": 2}
 PLANES = {1: (17_001,), 2: (131, 129), 3: (25, 26, 27)}  # Each is larger than a binding.
@@ -108,7 +108,7 @@ def test_batches_and_channels_past_65535(device, shape, rng):
 
 
 def test_more_than_65535_workgroups(device, rng):
-    x = rng.integers(0, 256, (1, 1, 2100, 2100), "uint8")  # Converting takes an invocation a pixel.
+    x = rng.integers(0, 256, (1, 1, 2900, 2900), "uint8")  # Converting takes an invocation a pixel.
     with device._dispatcher.executor.stream.captured() as commands:
         t = vkops.tensor(x, layout="packed")
     assert sum(command.groups for command in commands) > 65535 or device.info.kind != "software"

@@ -12,7 +12,7 @@ import vkops
 from tests.conftest import DRIVERS, layouts_of, open_device
 from tests.records import ANY
 from vkops import reference
-from vkops.conformance.generate import values
+from vkops.diagnostics.check.generate import values
 
 
 @pytest.mark.parametrize("dtype", ANY)

@@ -1,13 +1,17 @@
 """Every tile that `vkops tune` or a GPU's defaults could pick gives the right answer."""
 
+import dataclasses
+import json
+
 import numpy as np
 import pytest
 
+import vkops
 from tests import oracle
 from tests.conftest import DRIVERS, open_device, shared_device, specialised
-from vkops.bench import tuner
-from vkops.bench.copies import copier
-from vkops.conformance.cases import Case
+from vkops.diagnostics.bench import tuner
+from vkops.diagnostics.bench.copies import copier
+from vkops.diagnostics.check.cases import Case
 from vkops.ops import tuning
 
 
@@ -53,3 +57,15 @@ def test_a_tile_with_a_wrong_result_never_wins(monkeypatch):
     )
     assert tuner.tune(device, "copy/4", said.append) == (usual, 1.0)
     assert len(said) == 6
+
+
+def test_one_data_file_gives_a_vendor_its_defaults(tmp_path, monkeypatch):
+    info, tile = vkops.devices()[0], tuning.Tile(32, 2, 8)
+    monkeypatch.setattr(tuning, "SHIPPED", tmp_path)
+    contents = json.dumps(tuning.for_shipping(info, {"blocks/1": tile}))
+    (tmp_path / tuning.shipped_name(info, "discrete")).write_text(contents)
+    usual = tuning.default("discrete").tiles
+    device = vkops.Device(info.index, limits={"kind": "discrete"})
+    assert device._dispatcher.executor.tuning.tiles == usual | {"blocks/1": tile}
+    assert tuning.load(dataclasses.replace(info, vendor="amd"), "discrete").tiles == usual
+    assert tuning.load(info, "integrated") == tuning.default("integrated")

@@ -8,13 +8,34 @@ import vkops
 from tests import oracle
 from tests.conftest import layouts_of, open_device, specialised
 from tests.records import RECORDS, SPECIALISED
-from vkops.bench import timing
-from vkops.conformance.cases import Case
+from vkops.diagnostics.bench import timing
+from vkops.diagnostics.check.cases import Case
+from vkops.dispatch.heap import Heap
+from vkops.dispatch.pool import Pool
+from vkops.runtime.vulkan import recorder
+
+
+def keep_leases_apart():
+    """The layer takes a dispatch to touch the whole of each buffer that it binds."""
+
+    def take(heap, nbytes, alignment):
+        for block, ranges in heap._free.items():
+            if ranges == [(0, block.nbytes)] and nbytes <= block.nbytes:
+                ranges[:] = [(nbytes, block.nbytes)] * (nbytes < block.nbytes)
+                return block, 0
+        return None
+
+    Heap.take = take
+    Pool._block_size = lambda pool, need: need.nbytes
 
 
 def main(driver, runtime):
     rng = np.random.default_rng(0)
+    if runtime == "vulkan":
+        keep_leases_apart()
     for limits in ({}, {"unified_memory": False, "binding_bytes": 1 << 16, "workgroups": 4}):
+        if limits:  # Nor can it tell that the parts of a split job write different bytes.
+            recorder.levels = lambda commands: [[command] for command in commands]
         with open_device(driver, runtime, **limits) as device:
             layouts = [None, *layouts_of(device)]
             for turn, record in enumerate(r for r in RECORDS if r.rank == 2):

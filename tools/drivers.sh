@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Runs a command with Debian's software Vulkan drivers, unpacked into a local folder.
+# Runs a command with Vulkan drivers that need no GPU, unpacked into a local folder.
 #
-#   drivers.sh any COMMAND...   the machine's own driver if it has one, or else SwiftShader
-#   drivers.sh all COMMAND...   SwiftShader, lavapipe and the validation layer, and nothing else
+#   drivers.sh any COMMAND...      the machine's own driver if it has one, or else SwiftShader
+#   drivers.sh all COMMAND...      SwiftShader, lavapipe 22 and the validation layer, and no other
+#   drivers.sh mesa26 COMMAND...   conda-forge's lavapipe 26, which cannot share a process with 22
+#   drivers.sh radv COMMAND...     AMD's driver, for its compiler: see benchmarks/amd.py
 set -euo pipefail
 source "$(dirname "$0")/debian.sh"
 
@@ -22,6 +24,28 @@ add_swiftshader() {
     add_driver swiftshader "$DEPS/swiftshader/usr/lib/chromium/libvk_swiftshader.so"
 }
 
+add_mesa() {
+    unpack "$DEPS/mesa" mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
+    local library; library=$(echo "$DEPS"/mesa/usr/lib/*/"libvulkan_$2.so")
+    add_driver "$1" "$library"
+    add_library_path "$(dirname "$library")"
+}
+
+add_mesa26() {
+    local prefix=$DEPS/mesa26
+    if [ ! -d "$prefix/first" ]; then
+        echo "Fetching mesa-lavapipe into $prefix" >&2
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+            'mesa-lavapipe=26' libvulkan-loader >&2
+        # Python's packages would load the machine's older C++ library before the driver could.
+        mkdir "$prefix/first"
+        ln -s ../lib/libstdc++.so.6 ../lib/libgcc_s.so.1 ../lib/libvulkan.so.1 "$prefix/first"
+    fi
+    add_driver lavapipe26 "$prefix/lib/libvulkan_lvp.so"
+    add_library_path "$prefix/first"
+}
+
 manifests=()
 case $1 in
 any)
@@ -32,14 +56,13 @@ any)
     ;;
 all)
     add_swiftshader
-    unpack "$DEPS/mesa" mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
-    lavapipe=$(echo "$DEPS"/mesa/usr/lib/*/libvulkan_lvp.so)
-    add_driver lavapipe "$lavapipe"
-    add_library_path "$(dirname "$lavapipe")"
+    add_mesa lavapipe lvp
     export VK_LAYER_PATH="$DEPS/mesa/usr/share/vulkan/explicit_layer.d"
     ;;
+mesa26) add_mesa26 ;;
+radv) add_mesa radv radeon ;;
 *)
-    echo "usage: $0 any|all COMMAND..." >&2
+    echo "usage: $0 any|all|mesa26|radv COMMAND..." >&2
     exit 2
     ;;
 esac

@@ -21,6 +21,7 @@ from vkops.lru import Lru
 from vkops.ops import tuning
 from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
 
+STAND_INS = ("discrete", "integrated")
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 _COUNTERS = ("allocations", "pipelines", "recordings", "submissions")
 _LEAST = {"binding_bytes": 4096, "memory_bytes": 4096, "stream_bytes": 16384}
@@ -62,9 +63,26 @@ def _choose(which: int | str | None) -> DeviceInfo:
     return min(matches, key=lambda info: _PREFERENCE.index(info.kind))
 
 
+def _standing_in(limits: Limits, kind: object) -> Limits:
+    """The path of another kind of device. The integrated one is an APU's, with uncached memory."""
+    if kind == limits.kind:
+        return limits
+    if kind not in STAND_INS:
+        raise ArgumentError(f"limits holds kind={kind!r}; give {' or '.join(STAND_INS)}")
+    return dataclasses.replace(
+        limits,
+        kind=str(kind),
+        unified_memory=limits.unified_memory and kind == "integrated",
+        readable_memory=False,
+        texel_reads=False,
+    )
+
+
 def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
-    own = dataclasses.asdict(limits)
+    own = dataclasses.asdict(_standing_in(limits, changes.get("kind", limits.kind)))
     for name, value in changes.items():
+        if name == "kind":
+            continue
         if name not in own:
             raise ArgumentError(f"limits holds {name!r}; give any of {', '.join(own)}")
         least = 0 if isinstance(own[name], bool) else _LEAST.get(name, 1)
@@ -75,6 +93,7 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
             )
         own[name] = type(own[name])(value)
     own["stream_bytes"] = min(own["stream_bytes"], own["memory_bytes"])
+    own["readable_memory"] &= own["unified_memory"]
     own["binding_bytes"] -= own["binding_bytes"] % ALIGNMENT
     return Limits(**own)
 
@@ -92,12 +111,12 @@ class Device:
         which: int | str | None = None,
         *,
         runtime: str | None = None,
-        limits: Mapping[str, int] | None = None,
+        limits: Mapping[str, int | str] | None = None,
     ) -> None:
         self.info = _choose(which)
         self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.default(self.info)
         self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
-        tiles = tuning.load(self.info).within(self.limits.workgroup_size)
+        tiles = tuning.load(self.info, self.limits.kind).within(self.limits.workgroup_size)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
         self._dispatcher = Dispatcher(Executor(opened, self.limits, tiles))

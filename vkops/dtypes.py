@@ -29,6 +29,11 @@ COMPARED: tuple[DType, ...] = (
 MOVED: tuple[DType, ...] = (*COMPARED, INT64, FLOAT64)
 
 
+def arange(*bounds: int) -> Array:
+    """Positions, always in 64 bits. NumPy 1's own are 32 bits on Windows, and products wrap."""
+    return np.arange(*bounds, dtype=np.int64)
+
+
 def name_of(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else str(dtype)
 

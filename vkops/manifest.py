@@ -16,6 +16,7 @@ class Interface(NamedTuple):
     """A kernel's push block is a base for each binding, a range of invocations, then `fields`."""
 
     bindings: list[str]
+    first_written: int  # It writes the bindings from this one on.
     fields: list[str]
     packing: str  # Of the fields, for `struct`.
     constants: list[str]  # In order of their ids. The first is the workgroup's size.
@@ -32,6 +33,10 @@ class Kernel(NamedTuple):
     @property
     def descriptors(self) -> tuple[str, ...]:
         return tuple(interface(self.name).descriptors[self.variant])
+
+    @property
+    def first_written(self) -> int:
+        return interface(self.name).first_written
 
     def through_views(self) -> Kernel:
         """The variant that reads its buffers as texels, if there is one."""

@@ -9,12 +9,13 @@ Int mirror_negatives(Int bits) { return bits ^ bits >> 31 & 0x7fffffff; }
 
 Int key_of(Bits bits) {
     Int top = Int(bits << UNUSED_BITS);
-    if (FLOATING) return mirror_negatives(top) - NANS;  // Negative NaNs wrap round to the top.
+    // Negative NaNs wrap round to the top. Only unsigned sums may wrap: Metal's are C++'s.
+    if (FLOATING) return Int(Bits(mirror_negatives(top)) - uint(NANS));
     return SRC_FORMAT == SIGNED ? top : top ^ LOWEST;
 }
 
 Bits bits_of(Int key) {
-    if (FLOATING) return Bits(mirror_negatives(key + NANS)) >> UNUSED_BITS;
+    if (FLOATING) return Bits(mirror_negatives(Int(Bits(key) + uint(NANS)))) >> UNUSED_BITS;
     return Bits(SRC_FORMAT == SIGNED ? key : key ^ LOWEST) >> UNUSED_BITS;
 }
 

@@ -39,3 +39,20 @@ Bits encode(Real value) {
     if (DST_BYTES == 2) return to_half(bits);
     return bits;
 }
+
+#define high_half(value) uintBitsToFloat(floatBitsToUint(value) & 0xfffff000u)
+
+// A GPU's division may be 2.5 ULP off, which would make the mean of 41 ones less than 1. Halves of
+// 12 bits multiply exactly, and so give the remainder that corrects it.
+Real divide(Real total, float divisor) {
+    precise Real rough = total / divisor;
+    if (EXACT_DIVISION) return rough;
+    Real high = high_half(rough);
+    float upper = high_half(divisor);
+    precise Real low = rough - high;
+    precise float lower = divisor - upper;
+    precise Real remainder = total - high * upper - high * lower - low * upper - low * lower;
+    precise Real corrected = rough + remainder / divisor;
+    Bits size = floatBitsToUint(remainder) & 0x7fffffff;
+    return mix(rough, corrected, above(Bits(0x7f7fffff), size - 1));  // Finite, and not 0.
+}

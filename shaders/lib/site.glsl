@@ -31,7 +31,7 @@ Int {{ name }}_read(Site site, int d, int h, int w) {
 {% if "index_origin" in kernel.fields %}
 // The index of a position within the whole plane, of which this dispatch may see only a part.
 int index_of(int d, int h, int w) {
-    return p.index_origin + d * p.index_pitch_d + h * p.index_pitch_h + w;
+    return int(uint(p.index_origin) + uint(d) * p.index_pitch_d + uint(h) * p.index_pitch_h + w);
 }
 
 {% endif %}
@@ -39,7 +39,7 @@ int index_of(int d, int h, int w) {
 // The reverse: finds an index within the part of `size` at `p.origin`, if it is there.
 bool locate(int index, Size size, out Size at) {
     uint row = uint(index) / uint(p.plane.w), slab = row / uint(p.plane.h);
-    at.d = int(slab) - p.origin.d;
+    at.d = int(slab - p.origin.d);
     at.h = int(row - slab * p.plane.h) - p.origin.h;
     at.w = int(index - row * p.plane.w) - p.origin.w;
     return index >= 0 && all(lessThan(uvec3(at.d, at.h, at.w), uvec3(size.d, size.h, size.w)));

@@ -6,11 +6,18 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from vkops.cli import bench, check, flags, info, run, tune
+from vkops.cli import bench, check, flags, info, report, run, tune
 from vkops.errors import Error
 from vkops.version import __version__
 
-_COMMANDS = {"info": info, "check": check, "bench": bench, "tune": tune, "run": run}
+_COMMANDS = {
+    "info": info,
+    "check": check,
+    "bench": bench,
+    "tune": tune,
+    "report": report,
+    "run": run,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

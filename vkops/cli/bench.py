@@ -16,10 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from vkops.bench import measure, peers, workloads
-from vkops.bench.copies import copy_gb_per_s
-from vkops.cli import display, flags, info
+from vkops.cli import display, flags
+from vkops.diagnostics import facts
+from vkops.diagnostics.bench import measure, peers, workloads
+from vkops.diagnostics.bench.copies import copy_gb_per_s
 from vkops.ops.forms import LAYOUTS
+
+_PAST_ANY_CACHE = 512 << 20
 
 
 def _scale(text: str) -> int | None:
@@ -81,13 +84,12 @@ def execute(options: argparse.Namespace) -> int:
     modules = [] if options.no_peers else peers.installed()
     rows: list[dict[str, Any]] = []
     shared = {"layout": options.layout, "repeats": options.repeats}
+    size = {"scale": options.scale} if options.scale else {"least_bytes": _PAST_ANY_CACHE}
     with display.Progress(len(chosen) + 1) as progress:
         for done, workload in enumerate(chosen):
             progress.show(done, workload.id)
             case = workload.case(dtype)
-            row = measure.measure(
-                workload.id, case, device, scale=options.scale, modules=modules, **shared
-            )
+            row = measure.measure(workload.id, case, device, modules=modules, **size, **shared)
             rows.append(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s})
         progress.show(len(chosen), "chain")
         chain = (
@@ -97,8 +99,8 @@ def execute(options: argparse.Namespace) -> int:
         )
     largest = max((row["nbytes"] for row in rows), default=1 << 20)
     results = {
-        "summary": f"{info.summary(device)}; {dtype}; median of {options.repeats}",
-        "versions": info.versions(),
+        "summary": f"{facts.summary(device)}; {dtype}; median of {options.repeats}",
+        "versions": facts.versions(),
         "workloads": rows,
         "copy_gb_per_s": copy_gb_per_s(device, largest, options.repeats),
         "chain_ms": chain,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vkops import runtime
-from vkops.device import Device
+from vkops.device import STAND_INS, Device
 from vkops.meta.operators import OPERATORS, Operator
 from vkops.meta.resampling import MODES
 
@@ -29,10 +29,14 @@ def add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="an index or part of a name, from `vkops info`")
     parser.add_argument("--runtime", choices=runtime.NAMES)
+    parser.add_argument(
+        "--stand-in", choices=STAND_INS, help="take this kind of GPU's tiles, kernels and transfers"
+    )
 
 
 def open_device(options: argparse.Namespace) -> Device:
-    return Device(options.device, runtime=options.runtime)
+    limits = {"kind": options.stand_in} if options.stand_in else {}
+    return Device(options.device, runtime=options.runtime, limits=limits)
 
 
 def positive(text: str) -> int:

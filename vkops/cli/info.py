@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import platform
 from dataclasses import asdict
-
-import numpy as np
 
 from vkops import runtime
 from vkops.cli import flags
 from vkops.device import Device, devices
+from vkops.diagnostics import facts
 from vkops.version import __version__
 
 
@@ -20,25 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print it as JSON")
 
 
-def versions() -> str:
-    python = f"Python {platform.python_version()}, NumPy {np.__version__}"
-    return f"vkops {__version__}, {python}, {platform.system()} {platform.machine()}"
-
-
-def summary(device: Device) -> str:
-    kind = (
-        "a software driver, not a GPU"
-        if device.info.kind == "software"
-        else f"{device.info.kind} GPU"
-    )
-    return f"{device.name} ({kind}), on the {device.runtime} runtime"
-
-
 def report(device: Device) -> str:
     lines = [
-        versions(),
-        f"In use: {summary(device)}",
-        f"Driver: {device.info.driver_id}",
+        facts.versions(),
+        f"In use: {facts.summary(device)}",
+        f"Driver: {device.info.driver} ({device.info.driver_id})",
         "",
         "Devices",
     ]
@@ -59,7 +43,7 @@ def report(device: Device) -> str:
 
 def execute(options: argparse.Namespace) -> int:
     device = flags.open_device(options)
-    facts = {
+    found = {
         "version": __version__,
         "device": device.info.index,
         "runtime": device.runtime,
@@ -67,5 +51,5 @@ def execute(options: argparse.Namespace) -> int:
         "devices": list(map(asdict, devices())),
         "runtimes": runtime.installed(),
     }
-    print(json.dumps(facts, indent=2) if options.json else report(device))
+    print(json.dumps(found, indent=2) if options.json else report(device))
     return 0

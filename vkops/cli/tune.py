@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import argparse
 
-from vkops.bench import tuner
-from vkops.cli import display, flags, info
+from vkops.cli import display, flags
+from vkops.diagnostics import facts
+from vkops.diagnostics.bench import tuner
 from vkops.ops import tuning
 
 
@@ -23,10 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     device = flags.open_device(options)
     if options.reset:
-        print(f"Cleared {tuning.store(device.info, {})}")
+        print(f"Cleared {tuning.store(device.info, device.limits.kind, {})}")
         return 0
-    print(info.summary(device), flush=True)
-    families, winners = options.only or tuner.FAMILIES, tuning.stored(device.info)
+    print(facts.summary(device), flush=True)
+    families, winners = (
+        options.only or tuner.FAMILIES,
+        tuning.stored(device.info, device.limits.kind),
+    )
     rows: list[tuple[object, ...]] = [("kernels/channels", "workgroup", "rows", "columns", "gain")]
     with display.Progress(len(families)) as progress:
         for done, family in enumerate(families):
@@ -34,5 +38,5 @@ def execute(options: argparse.Namespace) -> int:
             winners[family], gain = tuner.tune(device, family, progress.say)
             rows.append((family, *winners[family], f"{gain:.2f}x"))
     print(display.table(rows))
-    print(f"Stored in {tuning.store(device.info, winners)}")
+    print(f"Stored in {tuning.store(device.info, device.limits.kind, winners)}")
     return 0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkops.dispatch.hazards import claim_level
 from vkops.dispatch.pieces import BASE_UNIT, Piece
 from vkops.dispatch.pool import Lease, Need, Pool
 from vkops.dispatch.steps import Step, steps
@@ -25,7 +26,7 @@ _BORROWED_FROM = 1 << 20  # A smaller array is copied in less time than it is im
 def _view(piece: Piece) -> Array:
     form, mapped = piece.form, piece.lease.block.mapped
     assert mapped is not None
-    flat = mapped[piece.base * BASE_UNIT :][: form.nbytes].view(form.dtype)
+    flat = mapped[piece.span.start * BASE_UNIT :][: form.nbytes].view(form.dtype)
     return form.arranged(flat)
 
 
@@ -41,8 +42,10 @@ class Executor:
         self.pool = Pool(runtime, self.stream, limits)
         self._has_borrowed = False
 
-    def need(self, form: Form) -> Need:
+    def need(self, form: Form, for_host: bool = False) -> Need:
         nbytes = form.nbytes
+        if for_host and self.limits.unified_memory and not self.limits.readable_memory:
+            return Need(Memory.READBACK, nbytes)  # An integrated GPU writes there just as well.
         if form.layout != "texture" or not nbytes:
             return Need(Memory.DEVICE, nbytes)
         nbytes, alignment = self.runtime.image_needs(form.image_shape)
@@ -50,24 +53,27 @@ class Executor:
 
     def place(self, form: Form, lease: Lease) -> Piece:
         if form.layout == "texture" and form.nbytes:
-            return Piece(form, lease, self.pool.image(lease, form.image_shape), 0)
+            return Piece.at(form, lease)._replace(resource=self.pool.image(lease, form.image_shape))
         return Piece.at(form, lease)
 
-    def allocate(self, form: Form, reused: Piece | None = None) -> Piece:
-        need = self.need(form)
+    def allocate(self, form: Form, reused: Piece | None = None, for_host: bool = False) -> Piece:
+        need = self.need(form, for_host)
         fits = reused is not None and (reused.lease.meets(need) or not need.nbytes)
         return self.place(form, reused.lease if reused and fits else self.pool.lease(need))
 
     def enqueue(self, planned: Iterable[Step], pieces: Sequence[Piece]) -> None:
-        for kernel, slots, packing, tail, groups, work, opens_images, data in planned:
-            table = self._table(data) if data else pieces[0]
-            bound = [table if slot == TABLE else pieces[slot] for slot in slots]
-            serial = self.stream.make_room(work)
-            _, leases, resources, bases = zip(*bound, strict=True)
-            for lease in leases:
-                lease.last_use = serial
-            push = struct.pack(packing, *bases) + tail
-            self.stream.pending.append(Command(kernel, resources, push, groups, opens_images))
+        serial = level = -1
+        for step in planned:
+            table = self._table(step.table) if step.table else pieces[0]
+            bound = [table if slot == TABLE else pieces[slot] for slot in step.slots]
+            earlier, serial = serial, self.stream.make_room(step.work)
+            if step.is_first or serial != earlier:
+                level = claim_level(bound, step.first_written, serial)
+            _, _, resources, spans = zip(*bound, strict=True)
+            push = struct.pack(step.packing, *[span.start for span in spans]) + step.tail
+            self.stream.pending.append(
+                Command(step.kernel, resources, push, step.groups, step.opens_images, level)
+            )
 
     def steps(self, launch: Launch, slots: Sequence[int]) -> list[Step]:
         planned = list(steps(launch, slots, self.limits))
@@ -124,7 +130,7 @@ class Executor:
         return piece
 
     def start_download(self, piece: Piece, target: Array) -> Download:
-        if self.limits.unified_memory:
+        if self.limits.readable_memory or piece.lease.memory is Memory.READBACK:
             return Download(piece, target)
         landing = Piece.at(piece.form, self.pool.lease(Need(Memory.READBACK, piece.form.nbytes)))
         self.copy(piece, landing)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from vkops.dispatch.pool import Lease
-from vkops.ops.forms import Box, Form, Region
+from vkops.ops.forms import Box, Form, Region, ceil_div
 from vkops.runtime.protocol import Resource
 
 BASE_UNIT = 16  # Shaders take a piece's offset in these.
@@ -15,11 +15,14 @@ class Piece(NamedTuple):
     form: Form
     lease: Lease
     resource: Resource  # The lease's block, or an image in it.
-    base: int
+    span: range  # In units of the block. An image counts as the whole lease.
 
     @classmethod
     def at(cls, form: Form, lease: Lease) -> Piece:
-        return cls(form, lease, lease.block, lease.offset // BASE_UNIT)
+        start = lease.offset // BASE_UNIT
+        return cls(
+            form, lease, lease.block, range(start, start + ceil_div(lease.nbytes, BASE_UNIT))
+        )
 
     def window(self, held: Box, box: Box) -> Piece | None:
         """Part of this piece without a copy, where it is one aligned run of bytes."""
@@ -27,7 +30,8 @@ class Piece(NamedTuple):
         offset = region.offset_of(box, self.form.batched) * self.form.dtype.itemsize
         if offset % BASE_UNIT or not region.holds_in_one_run(box):
             return None
-        return self._replace(form=self.form.of(box), base=self.base + offset // BASE_UNIT)
+        form, start = self.form.of(box), self.span.start + offset // BASE_UNIT
+        return self._replace(form=form, span=range(start, start + ceil_div(form.nbytes, BASE_UNIT)))
 
 
 class Mosaic(NamedTuple):

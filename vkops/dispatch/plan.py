@@ -14,6 +14,9 @@ from vkops.runtime.protocol import Limits
 
 CACHE_BYTES = 32 << 20
 _LEAST_WEIGHT = 64 << 10
+_FILLS_DEVICE = (
+    4 << 20
+)  # A dispatch that writes this much gains nothing from running beside another.
 
 
 def part_bytes(limits: Limits) -> int:
@@ -22,15 +25,28 @@ def part_bytes(limits: Limits) -> int:
 
 
 def _share(program: Program, executor: Executor) -> tuple[list[Need], dict[Value, int]]:
-    """Scratch memory, and which of it each intermediate has while it is alive."""
+    """Scratch memory, and which of it each intermediate has while it is alive.
+
+    A stage waits for the last users of the memory that it takes over. So a small one takes only
+    from stages that are shallower in the graph, for which it would have waited anyway.
+    """
     last_use = {v: stage for stage in program.stages for v in (*stage.results, *stage.sources)}
     scratch: list[Need] = []
     homes: dict[Value, int] = {}
     vacant: list[int] = []
+    depths: dict[Value, int] = {}
+    used_until: dict[int, int] = {}
     for stage in program.stages:
+        depth = 1 + max((depths.get(value, 0) for value in stage.sources), default=0)
+        depths |= dict.fromkeys(stage.results, depth)
         for value in (result for result in stage.results if result not in program.outputs):
             need = executor.need(value.form)
-            suited = [home for home in vacant if scratch[home].memory is need.memory]
+            suited = [
+                home
+                for home in vacant
+                if scratch[home].memory is need.memory
+                and (used_until[home] < depth or need.nbytes >= _FILLS_DEVICE)
+            ]
             if suited:
                 homes[value] = home = min(
                     suited, key=lambda h: abs(scratch[h].nbytes - need.nbytes)
@@ -40,8 +56,9 @@ def _share(program: Program, executor: Executor) -> tuple[list[Need], dict[Value
             else:
                 homes[value] = len(scratch)
                 scratch.append(need)
-        touched = dict.fromkeys((*stage.sources, *stage.results))
-        vacant += [homes[value] for value in touched if value in homes and last_use[value] is stage]
+        for value in filter(homes.__contains__, dict.fromkeys((*stage.sources, *stage.results))):
+            used_until[homes[value]] = max(used_until.get(homes[value], 0), depth)
+            vacant += [homes[value]] if last_use[value] is stage else []
     return scratch, homes
 
 
@@ -51,7 +68,8 @@ class Plan:
     def __init__(self, program: Program, on_host: Sequence[bool], executor: Executor) -> None:
         self.program = program
         self.on_host = tuple(on_host)  # For each input, and then each output.
-        self.needs = [executor.need(value.form) for value in program.outputs]
+        leaving = zip(program.outputs, self.on_host[len(program.inputs) :], strict=True)
+        self.needs = [executor.need(value.form, for_host) for value, for_host in leaving]
         self._scratch, homes = _share(program, executor)
         self._tenants = [(value.form, home) for value, home in homes.items()]
         values = (*program.inputs, *program.outputs, *homes)

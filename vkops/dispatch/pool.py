@@ -35,12 +35,13 @@ class MemoryUse(NamedTuple):
 class Lease:
     """A range of a block. It returns to its pool when the last reference to it goes."""
 
-    __slots__ = ("_returns", "block", "last_use", "memory", "nbytes", "offset")
+    __slots__ = ("_returns", "block", "last_use", "levels", "memory", "nbytes", "offset")
 
     def __init__(
         self, memory: Memory, block: Block, offset: int, nbytes: int, returns: deque[_Return] | None
     ) -> None:
         self._returns, self.last_use = returns, 0  # The serial of the last batch to touch it.
+        self.levels: dict[range, tuple[int, int]] = {}  # Of that batch's commands: see `hazards`.
         self.memory, self.block, self.offset, self.nbytes = memory, block, offset, nbytes
 
     def __del__(self) -> None:

@@ -132,7 +132,7 @@ class Splitter:
         for value in values:
             form = value.form.in_buffer().of(box)
             borrowed = self._executor.borrow(bound_for[value], form) if value in bound_for else None
-            pieces.append(borrowed or self._executor.allocate(form))
+            pieces.append(borrowed or self._executor.allocate(form, for_host=value in bound_for))
         self._fill(values, box, {v: (piece, box) for v, piece in zip(values, pieces, strict=True)})
         return pieces
 

@@ -21,7 +21,9 @@ class Step(NamedTuple):
     tail: bytes
     groups: int
     work: int
+    is_first: bool  # Of its launch, whose steps do not depend on each other.
     opens_images: bool
+    first_written: int  # Of the slots.
     table: bytes
 
 
@@ -40,6 +42,8 @@ def steps(launch: Launch, slots: Sequence[int], limits: Limits) -> Iterator[Step
             struct.pack("2I", first, first + count) + launch.fields,
             ceil_div(count, workgroup),
             count * launch.work,
+            first == 0,
             first == 0 and "image" in kernel.descriptors,
+            kernel.first_written,
             launch.table,
         )

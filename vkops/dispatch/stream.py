@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import NamedTuple
 
 from vkops.lru import Lru
@@ -52,9 +53,10 @@ class Stream:
         self.poll()
         if len(self._in_flight) >= _IN_FLIGHT:
             self.wait(self._in_flight[0].serial)
-        commands = tuple(self.pending)
+        commands = tuple(sorted(self.pending, key=attrgetter("level")))
         if self._captured is not None:
-            self._captured += commands
+            lowest = self._captured[-1].level + 1 if self._captured else 0
+            self._captured += [c._replace(level=lowest + c.level) for c in commands]
         recording = self._recordings.get(commands) or self._record(commands)
         with Uninterrupted():
             self._in_flight.append(_Batch(self.serial, self._runtime.submit(recording), recording))

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vkops.dtypes import Array
+from vkops.dtypes import Array, arange
 
 _BLOCK = 1 << 20
 
@@ -22,7 +22,7 @@ _BLOCK = 1 << 20
 def blocks(positions: range) -> Iterator[Array]:
     """The positions as arrays of bounded size."""
     for start in range(positions.start, positions.stop, _BLOCK):
-        yield np.arange(start, min(start + _BLOCK, positions.stop), dtype=np.int64)
+        yield arange(start, min(start + _BLOCK, positions.stop))
 
 
 @dataclass(frozen=True)

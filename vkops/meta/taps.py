@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkops.dtypes import Array
+from vkops.dtypes import Array, arange
 from vkops.meta.axes import Sliding
 
 _HALF = np.float32(0.5)
@@ -78,7 +78,7 @@ class Interpolated(Resampled):
 
     def influence(self, outputs: Array, inputs: Array) -> Array:
         first = self.windows(outputs)[0][..., None]
-        taps = np.arange(self.width)
+        taps = arange(self.width)
         reads = self.clamp(first + taps * self.step) == inputs[..., None]
         return (self.weights(outputs[..., None], taps) * reads).sum(axis=-1)
 
@@ -159,6 +159,6 @@ class Antialiased(Resampled):
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         distinct = np.unique(outputs)
-        totals = self._heights(distinct[:, None], np.arange(self.width)).sum(1, np.float64)
+        totals = self._heights(distinct[:, None], arange(self.width)).sum(1, np.float64)
         totals = np.where(totals == 0, 1, totals)[np.searchsorted(distinct, outputs)]
         return _single(self._heights(outputs, taps) / totals)

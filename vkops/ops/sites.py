@@ -93,6 +93,7 @@ class Sites:
             "INTERLEAVED": self.inner > 1,
             "DEEP": self._rank == 3,
             "DST_QUADS": self.has_quads(tile.columns, self.outputs[2]),
+            "EXACT_DIVISION": self._tuning.exact_division,
             "inner": self.inner,
             "rows": rows,
             "height": height,

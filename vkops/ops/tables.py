@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkops.dtypes import Array
+from vkops.dtypes import Array, arange
 from vkops.meta.axes import Axis
 from vkops.ops.forms import Box, ceil_div
 from vkops.ops.sites import Sites, per_axis
@@ -20,7 +20,7 @@ def divisors(axis: Axis, outputs: Array) -> Array:
 
 
 def weights(axis: Axis, outputs: Array) -> Array:
-    taps, (_, count) = np.arange(axis.width), axis.windows(outputs)
+    taps, (_, count) = arange(axis.width), axis.windows(outputs)
     return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(
         np.float32
     )
@@ -46,7 +46,7 @@ class Table(NamedTuple):
 def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     if axis.is_identity:
         return np.zeros((0, 4), np.int32)
-    positions = np.arange(outputs.start, outputs.stop)
+    positions = arange(outputs.start, outputs.stop)
     first, count = axis.windows(positions)
     extra = payload(axis, positions) if payload else np.zeros((1, 0), np.int32)
     rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)

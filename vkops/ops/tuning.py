@@ -6,12 +6,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from vkops.files import CacheFile
 from vkops.runtime.protocol import DeviceInfo
 
 _FILE_VERSION = 1
+SHIPPED = Path(__file__).with_name("tiles")
 
 
 class Tile(NamedTuple):
@@ -26,6 +28,7 @@ class Tile(NamedTuple):
 class Tuning:
     tiles: Mapping[str, Tile]  # By family of kernels and channels per invocation.
     saturation: int  # Invocations that keep the device busy. Tiles shrink to leave this many.
+    exact_division: bool  # A processor's is, and a GPU's needs correcting.
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
 
     def with_tiles(self, tiles: Mapping[str, Tile]) -> Tuning:
@@ -62,7 +65,8 @@ _SATURATION = {"discrete": 1 << 17, "integrated": 1 << 14, "software": 1 << 9}
 def default(kind: str) -> Tuning:
     kind = kind if kind in _SATURATION else "integrated"
     column = list(_SATURATION).index(kind)
-    return Tuning({family: row[column] for family, row in _TILES.items()}, _SATURATION[kind])
+    tiles = {family: row[column] for family, row in _TILES.items()}
+    return Tuning(tiles, _SATURATION[kind], exact_division=kind == "software")
 
 
 def candidates(family: str) -> list[Tile]:
@@ -71,21 +75,40 @@ def candidates(family: str) -> list[Tile]:
     return [Tile(*sizes) for sizes in product((32, 64, 128, 256), rows, columns)]
 
 
-def _file(info: DeviceInfo) -> CacheFile:
-    return CacheFile(f"tuning-{info.driver_id}", _FILE_VERSION)
-
-
-def stored(info: DeviceInfo) -> dict[str, Tile]:
-    """What `vkops tune` found for this device and driver."""
-    found = json.loads(_file(info).read() or "{}")
+def _known(found: Mapping[str, Any]) -> dict[str, Tile]:
     return {f: Tile(*t) for f, t in found.items() if f in _TILES and tuple(t) in candidates(f)}
 
 
-def load(info: DeviceInfo) -> Tuning:
-    return default(info.kind).with_tiles(stored(info))
+def shipped_name(info: DeviceInfo, kind: str) -> str:
+    return f"{info.vendor}-{kind}.json"
 
 
-def store(info: DeviceInfo, tiles: Mapping[str, Tile]) -> str:
-    file = _file(info)
+def for_shipping(info: DeviceInfo, tiles: Mapping[str, Tile]) -> dict[str, Any]:
+    return {"measured on": f"{info.name}; {info.driver}", "tiles": dict(tiles)}
+
+
+def shipped(info: DeviceInfo, kind: str) -> Tuning:
+    """The defaults for this kind of device, under any tiles that were measured for its vendor."""
+    path = SHIPPED / shipped_name(info, kind)
+    measured = json.loads(path.read_bytes())["tiles"] if path.exists() else {}
+    return default(kind).with_tiles(_known(measured))
+
+
+def _file(info: DeviceInfo, kind: str) -> CacheFile:
+    standing_in = "" if kind == info.kind else f"-as-{kind}"
+    return CacheFile(f"tuning-{info.driver_id}{standing_in}", _FILE_VERSION)
+
+
+def stored(info: DeviceInfo, kind: str) -> dict[str, Tile]:
+    """What `vkops tune` found for this device and driver, run as this kind of device."""
+    return _known(json.loads(_file(info, kind).read() or "{}"))
+
+
+def load(info: DeviceInfo, kind: str) -> Tuning:
+    return shipped(info, kind).with_tiles(stored(info, kind))
+
+
+def store(info: DeviceInfo, kind: str, tiles: Mapping[str, Tile]) -> str:
+    file = _file(info, kind)
     file.write(json.dumps(dict(tiles)).encode())
     return str(file.path)

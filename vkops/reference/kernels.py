@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
-from vkops.dtypes import Array, DType
+from vkops.dtypes import Array, DType, arange
 from vkops.meta.axes import Axis
 from vkops.meta.spec import Kind, Spec
 
@@ -18,15 +18,15 @@ _GATHERED_ELEMENTS = 1 << 22
 
 def _taps(axis: Axis, rows: int) -> Iterator[tuple[Array, Array, Array]]:
     """Blocks of tap numbers, with the input that each output reads there and whether it does."""
-    first, count = axis.windows(np.arange(axis.size_out))
+    first, count = axis.windows(arange(axis.size_out))
     block = max(_GATHERED_ELEMENTS // (rows * axis.size_out), 1)
     for start in range(0, axis.width, block):
-        taps = np.arange(start, min(start + block, axis.width))
+        taps = arange(start, min(start + block, axis.width))
         yield taps, axis.clamp(first[:, None] + taps * axis.step), taps < count[:, None]
 
 
 def _weighted_sum(values: Array, axis: Axis) -> Array:
-    outputs = np.arange(axis.size_out)
+    outputs = arange(axis.size_out)
     total = np.zeros((*values.shape[:-1], axis.size_out))
     for taps, inputs, read in _taps(axis, math.prod(values.shape[:-1])):
         weights = axis.weights(outputs[:, None], taps).astype(np.float64)
@@ -46,7 +46,7 @@ def _lowest(dtype: DType) -> float:
 
 def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tuple[Array, Array]:
     """The winners along the last axis, and their positions with this axis's share added."""
-    first, count = axis.windows(np.arange(axis.size_out))
+    first, count = axis.windows(arange(axis.size_out))
     best = values[..., axis.clamp(first)]
     chosen = np.broadcast_to(first, best.shape)
     for tap in range(1, axis.width):
@@ -70,7 +70,7 @@ def _maximum(spec: Spec, values: Array) -> tuple[Array, Array]:
 
 
 def _nearest(spec: Spec, values: Array) -> Array:
-    sources = (axis.windows(np.arange(axis.size_out))[0] for axis in spec.axes)
+    sources = (axis.windows(arange(axis.size_out))[0] for axis in spec.axes)
     grid: tuple[Any, ...] = (..., *np.ix_(*sources))
     return values[grid]
 
@@ -80,7 +80,7 @@ def _by_index(spec: Spec, values: Array, indices: Array) -> Array:
     values, indices = values.reshape(planes, -1), indices.reshape(planes, -1)
     if spec.kind is Kind.UNPOOL_BACKWARD:
         return np.take_along_axis(values, indices, 1).reshape(spec.shape)
-    rows = np.broadcast_to(np.arange(planes)[:, None], indices.shape)
+    rows = np.broadcast_to(arange(planes)[:, None], indices.shape)
     if spec.kind is Kind.UNPOOL:
         result = np.zeros((planes, spec.indexed_plane), values.dtype)
         result[rows, indices] = values

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from vkops.errors import ArgumentError
 from vkops.runtime.protocol import DeviceInfo, Limits, Runtime
+from vkops.runtime.vulkan.memory_types import kompute_reads_cached
 
 NAMES = ("kompute", "vulkan")
 
@@ -17,18 +18,25 @@ def installed() -> list[str]:
 
 
 def default(info: DeviceInfo) -> str:
-    """Kompute where it is installed, unless the device is MoltenVK's, which it cannot open."""
+    """Kompute where it is installed, unless it cannot open the device or would read it slowly."""
     from vkops.runtime.vulkan.adapters import adapter
 
-    return "vulkan" if adapter(info).is_portability_subset else installed()[0]
+    found = adapter(info)
+    suits = kompute_reads_cached(found.memory_types) and not found.is_portability_subset
+    return installed()[0] if suits else "vulkan"
 
 
 def limits_of(name: str, info: DeviceInfo) -> Limits:
     """Kompute binds only storage buffers, and crashes if an allocation fails, so it keeps slack."""
     if name != "kompute":
         return info.limits
-    memory_bytes = info.limits.memory_bytes * 3 // 4
-    return replace(info.limits, texel_reads=False, image_extent=0, memory_bytes=memory_bytes)
+    return replace(
+        info.limits,
+        texel_reads=False,
+        image_extent=0,
+        memory_bytes=info.limits.memory_bytes * 3 // 4,
+        readable_memory=info.limits.unified_memory,  # It has only one type of mapped memory.
+    )
 
 
 def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:

@@ -17,9 +17,18 @@ from vkops.lru import Lru
 from vkops.manifest import Kernel
 from vkops.runtime.interrupts import Uninterrupted
 from vkops.runtime.ledger import Ledger
-from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
+from vkops.runtime.protocol import (
+    Block,
+    Command,
+    DeviceInfo,
+    ImageShape,
+    Limits,
+    Memory,
+    Resource,
+    levels,
+)
 from vkops.runtime.spirv import specialise
-from vkops.runtime.vulkan import adapters
+from vkops.runtime.vulkan import adapters, memory_types
 
 _ALGORITHMS = 512
 
@@ -52,7 +61,7 @@ def _grid_class(groups: int) -> int:
 
 
 class KomputeRuntime:
-    """Python has no barrier in Kompute, so each dispatch is a submission with a wait on its fence.
+    """Python has no barrier in Kompute, so each level is a submission with a wait on its fence.
 
     kp only replays a sequence by waiting for it, so work is queued here and runs in `wait`.
     """
@@ -62,13 +71,14 @@ class KomputeRuntime:
         self.counters: Counter[str] = Counter()
         self._unified, self._is_software = limits.unified_memory, info.kind == "software"
         adapter = adapters.adapter(info)
-        self._clock = adapter.clock
+        self._clock, self._dialect = adapter.clock, adapter.dialect
         self._ledger = Ledger()
         self._algorithms: Lru[Resource] = Lru(_ALGORITHMS)
         if adapter.is_portability_subset:
             raise DeviceError(f"Kompute cannot open {info.name}; give runtime='vulkan'")
+        extensions = sorted(adapter.extensions & {adapters.FLOAT_CONTROLS})
         with _translated():
-            self._manager = self._kp.Manager(info.index)
+            self._manager = self._kp.Manager(info.index, [], extensions)
         if self._manager.get_device_properties()["device_name"] != info.name:
             self._manager.destroy()
             raise DeviceError(f"Kompute does not see {info.name}; give runtime='vulkan'")
@@ -80,7 +90,7 @@ class KomputeRuntime:
         """A pipeline depends on its tensors too, so it has to wait for `record`."""
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
-        mapped = self._unified or memory in (Memory.UPLOAD, Memory.READBACK)
+        mapped = memory_types.is_mapped(memory, self._unified)
         kind = self._kp.TensorTypes.host if mapped else self._kp.TensorTypes.storage
         with _translated():
             tensor = self._manager.tensor_t(np.zeros(nbytes // 4, np.uint32), kind)
@@ -114,23 +124,24 @@ class KomputeRuntime:
             return known
         no_constants = np.zeros(0, np.int32)  # A list would be taken for floats.
         algorithm = self._manager.algorithm(
-            tensors, specialise(command.kernel), (grid, 1, 1), no_constants, push
+            tensors, specialise(command.kernel, self._dialect), (grid, 1, 1), no_constants, push
         )
         self.counters["pipelines"] += 1
         return self._algorithms.put(key, self._ledger.track(Resource(algorithm), algorithm.destroy))
 
-    def record(self, commands: Sequence[Command], timestamps: int = 0) -> Resource:
+    def record(self, commands: Sequence[Command], timestamps: bool = False) -> Resource:
         sequences: list[Any] = []
         needed: list[object] = [commands]
         recording = Resource((sequences, needed))
         self._ledger.track(recording, lambda: [sequence.destroy() for sequence in sequences])
         with _translated():
-            for command in commands:
-                push = np.frombuffer(command.push, np.int32)
-                algorithm = self._algorithm(command, push)
-                needed.append(algorithm)
-                sequences.append(self._manager.sequence(0, timestamps))
-                sequences[-1].record(self._kp.OpAlgoDispatch(algorithm.handle, push))
+            for level in levels(commands):
+                sequences.append(self._manager.sequence(0, timestamps * len(level)))
+                for command in level:
+                    push = np.frombuffer(command.push, np.int32)
+                    algorithm = self._algorithm(command, push)
+                    needed.append(algorithm)
+                    sequences[-1].record(self._kp.OpAlgoDispatch(algorithm.handle, push))
             if not timestamps:
                 sequences[-1].record(self._kp.OpTensorSyncLocal([self._receipt]))
         self.counters["recordings"] += 1
@@ -159,10 +170,10 @@ class KomputeRuntime:
             for sequence in sequences:
                 sequence.eval()
             return time.perf_counter() - start
-        recording = self.record(commands, timestamps=1)
+        recording = self.record(commands, timestamps=True)
         with _translated():
             stamps = [sequence.eval().get_timestamps() for sequence in recording.handle[0]]
-        return sum(self._clock.seconds(*pair) for pair in stamps)
+        return sum(self._clock.seconds(level[0], level[-1]) for level in stamps)
 
     def collect(self) -> int:
         return self._ledger.collect()

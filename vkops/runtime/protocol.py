@@ -6,6 +6,8 @@ import enum
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from vkops.dtypes import Array
@@ -27,6 +29,8 @@ class Limits:
     unified_memory: bool  # False sends all data through staging memory.
     texel_reads: bool  # Read buffers through texel views, which the `vulkan` runtime can.
     stream_bytes: int = 256 << 20  # Device memory for a call on host arrays.
+    readable_memory: bool = True  # False where the host reads unified memory slowly.
+    kind: str = "software"  # The kind of device whose tiles and kernels it gets.
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class DeviceInfo:
     vulkan_version: str
     driver_id: str  # Vendor, device and driver version: what tuning and pipelines depend on.
     limits: Limits
+    vendor: str = ""
+    driver: str = ""  # Its name and version, in its own words.
 
 
 class Memory(enum.IntEnum):
@@ -71,13 +77,19 @@ class ImageShape(NamedTuple):
 
 
 class Command(NamedTuple):
-    """One dispatch. It sees all that earlier ones wrote."""
+    """One dispatch. It sees what earlier ones wrote, but for its neighbours of the same level."""
 
     kernel: Kernel
     resources: tuple[Resource, ...]
     push: bytes
     groups: int
     opens_images: bool  # Whatever was in the images that it writes is given up.
+    level: int
+
+
+def levels(commands: Sequence[Command]) -> list[list[Command]]:
+    """Runs of commands that need no barrier between them."""
+    return [list(run) for _, run in groupby(commands, attrgetter("level"))]
 
 
 class Runtime(Protocol):

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
-from vkops.runtime.protocol import DeviceInfo, Limits
-from vkops.runtime.vulkan.api import INSTALL_HINT, NULL, create, ffi, listed, queried, vk
+from vkops.runtime.protocol import DeviceInfo, Limits, Memory
+from vkops.runtime.spirv import Dialect
+from vkops.runtime.vulkan import memory_types
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, listed, queried, struct, vk
+from vkops.runtime.vulkan.loader import INSTALL_HINT
+from vkops.runtime.vulkan.memory_types import MemoryType
 
-DEVICE_LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-VISIBLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT
-COHERENT = vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-UNIFIED = DEVICE_LOCAL | VISIBLE | COHERENT | CACHED
 PORTABILITY_SUBSET = "VK_KHR_portability_subset"
+FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
 
+_VENDORS = {
+    0x1002: "amd",
+    0x1010: "imagination",
+    0x106B: "apple",
+    0x10DE: "nvidia",
+    0x13B5: "arm",
+    0x14E4: "broadcom",
+    0x5143: "qualcomm",
+    0x8086: "intel",
+}
+_DESKTOP_VENDORS = ("amd", "apple", "intel", "nvidia")
+# Panfrost ends a job after 500 ms. A GPU that reads only 20 million elements a second makes it.
+_MOBILE_WORK = 1 << 23
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")
 _BASELINE = vk.VK_MAKE_VERSION(1, 1, 0)
 # Every device can allocate this much at once, and byte offsets within it fit a shader's `int`.
@@ -39,9 +52,10 @@ class Adapter:
     handle: Any
     queue_family: int
     clock: Clock
-    memory_types: tuple[int, ...]  # The property flags of each.
+    memory_types: tuple[MemoryType, ...]
     most_allocations: int
     extensions: frozenset[str]
+    dialect: Dialect
 
     @property
     def is_portability_subset(self) -> bool:
@@ -50,11 +64,11 @@ class Adapter:
 
 def _extensions(name: str, *arguments: Any) -> frozenset[str]:
     found = listed("VkExtensionProperties", name, *arguments, NULL)
-    return frozenset(ffi.string(extension.extensionName).decode() for extension in found)
+    return frozenset(_text(extension.extensionName) for extension in found)
 
 
 @cache
-def _instance() -> Any:
+def instance() -> Any:
     """One for the process. Without the portability flag, the loader hides MoltenVK."""
     wanted = _extensions("vkEnumerateInstanceExtensionProperties") & {
         "VK_KHR_portability_enumeration"
@@ -70,22 +84,59 @@ def _instance() -> Any:
     )
 
 
-def _limits(kind: str, limits: Any, memory: Any, types: tuple[int, ...]) -> Limits:
-    heaps = [memory.memoryHeaps[index] for index in range(memory.memoryHeapCount)]
+def dispatch_work(kind: str, vendor: str) -> int:
+    if kind == "discrete":
+        return 1 << 30
+    return 1 << 27 if kind == "software" or vendor in _DESKTOP_VENDORS else _MOBILE_WORK
+
+
+def limits_of(kind: str, vendor: str, limits: Any, types: tuple[MemoryType, ...]) -> Limits:
     binding_bytes = min(limits.maxStorageBufferRange, _LARGEST_BINDING)
+    # A virtual GPU may be a discrete one underneath.
+    shares = any(t.has(memory_types.LOCAL | memory_types.CACHED) for t in types)
+    unified = kind == "integrated" or (kind != "discrete" and shares)
     return Limits(
         binding_bytes=binding_bytes,
-        memory_bytes=max(h.size for h in heaps if h.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
+        memory_bytes=types[memory_types.choose(types, Memory.DEVICE, unified)].heap_bytes,
         workgroups=min(limits.maxComputeWorkGroupCount[0], 65535),
         workgroup_size=min(
             limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]
         ),
         image_extent=limits.maxImageDimension3D,
-        dispatch_work=1 << (30 if kind == "discrete" else 27),
-        unified_memory=kind != "discrete" and any(flags & UNIFIED == UNIFIED for flags in types),
+        dispatch_work=dispatch_work(kind, vendor),
+        unified_memory=unified,
         # lavapipe loads from a storage buffer a lane at a time, and fetches texels as vectors.
         texel_reads=kind == "software" and limits.maxTexelBufferElements * 4 >= binding_bytes,
+        readable_memory=unified and memory_types.reads_in_place(types),
+        kind=kind,
     )
+
+
+def _extended(handle: Any, extensions: frozenset[str], extension: str, name: str) -> Any:
+    """An extension's properties, which are all zero on a device without it."""
+    found = struct(name)
+    if extension in extensions:
+        chain = struct("VkPhysicalDeviceProperties2", pNext=found)
+        call("vkGetPhysicalDeviceProperties2", handle, chain)
+    return found
+
+
+def _text(characters: Any) -> str:
+    return str(ffi.string(characters).decode(errors="replace"))
+
+
+def _memory_types(handle: Any) -> tuple[MemoryType, ...]:
+    memory = queried(
+        "VkPhysicalDeviceMemoryProperties", "vkGetPhysicalDeviceMemoryProperties", handle
+    )
+    return tuple(
+        MemoryType(kind.propertyFlags, kind.heapIndex, memory.memoryHeaps[kind.heapIndex].size)
+        for kind in memory.memoryTypes[0 : memory.memoryTypeCount]
+    )
+
+
+def dialect_of(driver_id: int, preserves_specials: bool) -> Dialect:
+    return Dialect(preserves_specials, precise=driver_id != vk.VK_DRIVER_ID_MOLTENVK)
 
 
 def _examine(index: int, handle: Any) -> Adapter | None:
@@ -97,19 +148,22 @@ def _examine(index: int, handle: Any) -> Adapter | None:
     version = properties.apiVersion
     if not computing or version < _BASELINE:
         return None
-    memory = queried(
-        "VkPhysicalDeviceMemoryProperties", "vkGetPhysicalDeviceMemoryProperties", handle
-    )
-    types = tuple(memory.memoryTypes[n].propertyFlags for n in range(memory.memoryTypeCount))
-    kind = _KINDS[properties.deviceType]
+    kind, types = _KINDS[properties.deviceType], _memory_types(handle)
+    vendor = _VENDORS.get(properties.vendorID, f"{properties.vendorID:x}")
+    extensions = _extensions("vkEnumerateDeviceExtensionProperties", handle)
+    extended = partial(_extended, handle, extensions)
+    driver = extended("VK_KHR_driver_properties", "VkPhysicalDeviceDriverProperties")
+    floats = extended(FLOAT_CONTROLS, "VkPhysicalDeviceFloatControlsProperties")
     info = DeviceInfo(
         index,
-        ffi.string(properties.deviceName).decode(errors="replace"),
+        _text(properties.deviceName),
         kind,
         f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         f"{properties.vendorID:x}-{properties.deviceID:x}-{properties.driverVersion:x}"
         f"-{bytes(properties.pipelineCacheUUID).hex()}",
-        _limits(kind, properties.limits, memory, types),
+        limits_of(kind, vendor, properties.limits, types),
+        vendor,
+        f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
     )
     family = computing[0]  # The one that Kompute takes too.
     return Adapter(
@@ -119,14 +173,15 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         Clock(properties.limits.timestampPeriod, families[family].timestampValidBits),
         types,
         properties.limits.maxMemoryAllocationCount,
-        _extensions("vkEnumerateDeviceExtensionProperties", handle),
+        extensions,
+        dialect_of(driver.driverID, bool(floats.shaderSignedZeroInfNanPreserveFloat32)),
     )
 
 
 @cache
 def adapters() -> tuple[Adapter, ...]:
     try:
-        handles = listed("VkPhysicalDevice", "vkEnumeratePhysicalDevices", _instance())
+        handles = listed("VkPhysicalDevice", "vkEnumeratePhysicalDevices", instance())
     except DeviceError as error:
         raise DeviceError(f"no Vulkan driver was found ({error}); {INSTALL_HINT}") from None
     found = tuple(filter(None, (_examine(*numbered) for numbered in enumerate(handles))))

@@ -5,34 +5,15 @@ The `vulkan` package's wrappers cost more than the calls that they wrap, so thes
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from typing import Any
 
 from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from vkops.runtime.vulkan.loader import import_vulkan
 
-INSTALL_HINT = (
-    "install your GPU's Vulkan driver and a loader (Debian and Ubuntu: `apt install libvulkan1"
-    " mesa-vulkan-drivers`, which also gives a software driver; macOS: the Vulkan SDK's MoltenVK)"
-)
-
-try:
-    import vulkan as vk
-    from vulkan._vulkan import ffi, lib
-except (ImportError, OSError) as error:
-    raise DeviceError(f"no Vulkan loader was found; {INSTALL_HINT}") from error
-
-__all__ = [
-    "INSTALL_HINT",
-    "NULL",
-    "call",
-    "create",
-    "ffi",
-    "lib",
-    "listed",
-    "queried",
-    "struct",
-    "vk",
-]
+vk = import_vulkan()
+ffi, lib = vk.ffi, sys.modules["vulkan._vulkan"].lib
 
 NULL = ffi.NULL
 _EXHAUSTED = (

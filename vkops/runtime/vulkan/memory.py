@@ -14,7 +14,8 @@ from vkops.dtypes import Array
 from vkops.errors import DeviceError, OutOfMemoryError
 from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource
-from vkops.runtime.vulkan.adapters import CACHED, COHERENT, DEVICE_LOCAL, UNIFIED, VISIBLE, Adapter
+from vkops.runtime.vulkan import memory_types
+from vkops.runtime.vulkan.adapters import Adapter
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
 
 HOST_IMPORT = "VK_EXT_external_memory_host"
@@ -27,14 +28,6 @@ _FORMATS = {
     8: vk.VK_FORMAT_R8G8B8A8_UINT,
     16: vk.VK_FORMAT_R16G16B16A16_UINT,
     32: vk.VK_FORMAT_R32G32B32A32_UINT,
-}
-# Property flags, the best first. The specification promises the last of each.
-_PREFERENCES = {
-    Memory.DEVICE: (DEVICE_LOCAL,),
-    Memory.TABLE: (DEVICE_LOCAL,),
-    Memory.IMAGE: (DEVICE_LOCAL,),
-    Memory.UPLOAD: (VISIBLE | COHERENT,),
-    Memory.READBACK: (VISIBLE | CACHED | COHERENT, VISIBLE | CACHED, VISIBLE | COHERENT),
 }
 
 
@@ -60,18 +53,12 @@ class Allocator:
         self._live = 0
         self.image_requirements = lru_cache(256)(self._image_requirements)
         # On a GPU, pinning an array's pages costs more than copying them.
-        in_place = adapter.info.kind == "software" and limits.unified_memory
+        in_place = limits.kind == "software" and limits.unified_memory
         self._borrows = in_place and HOST_IMPORT in adapter.extensions
 
-    def _memory_type(self, allowed: int, preferences: tuple[int, ...]) -> int:
-        # Drivers list a type before any that has more flags, so the first match is the plainest.
-        for wanted in preferences:
-            for index, flags in enumerate(self._adapter.memory_types):
-                if allowed >> index & 1 and flags & wanted == wanted:
-                    return index
-        raise DeviceError(
-            "the device has no memory type for this; set limits={'unified_memory': False}"
-        )
+    def _memory_type(self, allowed: int, purpose: Memory) -> int:
+        types, unified = self._adapter.memory_types, self._limits.unified_memory
+        return memory_types.choose(types, purpose, unified, allowed)
 
     def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = NULL) -> Any:
         if self._live >= self._adapter.most_allocations:
@@ -110,22 +97,20 @@ class Allocator:
         return ffi.new("VkBufferView[]", views)
 
     def allocate(self, nbytes: int, purpose: Memory) -> Block:
-        unified = purpose in (Memory.DEVICE, Memory.TABLE) and self._limits.unified_memory
-        preferences = (UNIFIED,) if unified else _PREFERENCES[purpose]
         with ExitStack() as cleanup:
             if purpose is Memory.IMAGE:
                 # Colour images of one tiling and usage all take the same memory types.
                 allowed = self.image_requirements(ImageShape(1, 1, 1, 32)).memoryTypeBits
-                memory = self._memory(cleanup, nbytes, self._memory_type(allowed, preferences))
+                memory = self._memory(cleanup, nbytes, self._memory_type(allowed, purpose))
                 block = Block(Allocation(memory), nbytes)
             else:
                 buffer, needs = self._buffer(cleanup, nbytes)
-                kind = self._memory_type(needs.memoryTypeBits, preferences)
+                kind = self._memory_type(needs.memoryTypeBits, purpose)
                 memory = self._memory(cleanup, needs.size, kind)
                 views = self._bind(cleanup, buffer, memory)
-                coherent = bool(self._adapter.memory_types[kind] & COHERENT)
+                coherent = self._adapter.memory_types[kind].has(memory_types.COHERENT)
                 block = Block(Allocation(memory, buffer, views, coherent), nbytes)
-                if preferences[0] & VISIBLE:
+                if memory_types.is_mapped(purpose, self._limits.unified_memory):
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
                     block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
             self._counters["allocations"] += 1
@@ -144,7 +129,7 @@ class Allocator:
             cleanup.callback(id, array)  # The pages have to outlive their import.
             try:
                 buffer, needs = self._buffer(cleanup, nbytes, external)
-                kind = self._memory_type(needs.memoryTypeBits, (UNIFIED,))
+                kind = self._memory_type(needs.memoryTypeBits, Memory.DEVICE)
                 memory = self._memory(cleanup, nbytes, kind, imported)
                 views = self._bind(cleanup, buffer, memory)
             except DeviceError:  # Copying still works.

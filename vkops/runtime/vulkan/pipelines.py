@@ -13,8 +13,7 @@ from vkops.files import CacheFile
 from vkops.lru import Lru
 from vkops.manifest import Kernel
 from vkops.runtime.ledger import Ledger
-from vkops.runtime.protocol import DeviceInfo
-from vkops.runtime.spirv import specialise
+from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS
 
@@ -45,13 +44,20 @@ class Pipeline:
 
 class Pipelines:
     def __init__(
-        self, device: Any, info: DeviceInfo, ledger: Ledger, counters: Counter[str]
+        self,
+        device: Any,
+        driver_id: str,
+        dialect: Dialect,
+        ledger: Ledger,
+        counters: Counter[str],
+        flags: int = 0,
     ) -> None:
         self._device, self._ledger, self._counters = device, ledger, counters
+        self._dialect, self._flags = dialect, flags
         self._built: Lru[Pipeline] = Lru(_PIPELINES)
         self._signatures: dict[tuple[str, ...], Signature] = {}
         self._sampler = self._lasting("Sampler")
-        self._file = CacheFile(f"pipelines-{info.driver_id}", _CACHE_VERSION)
+        self._file = CacheFile(f"pipelines-{driver_id}", _CACHE_VERSION)
         self._stored = self._file.read()
         self._cache = self._lasting(
             "PipelineCache",
@@ -90,13 +96,15 @@ class Pipelines:
         return self._built.get(kernel) or self._built.put(kernel, self._build(kernel))
 
     def _build(self, kernel: Kernel) -> Pipeline:
-        signature, code = self._signature(kernel.descriptors), specialise(kernel)
+        signature, code = self._signature(kernel.descriptors), specialise(kernel, self._dialect)
         words = ffi.from_buffer("uint32_t[]", bytearray(code))
         module = create("ShaderModule", self._device, codeSize=len(code), pCode=words)
         try:
             # In a variable, because a struct nested by value does not keep its strings alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")
-            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=signature.layout)
+            info = vk.VkComputePipelineCreateInfo(
+                flags=self._flags, stage=stage, layout=signature.layout
+            )
             arguments = self._device, self._cache, 1, ffi.addressof(info), NULL
             handle = queried("VkPipeline", "vkCreateComputePipelines", *arguments)
         finally:

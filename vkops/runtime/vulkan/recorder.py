@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vkops.runtime.ledger import Ledger
-from vkops.runtime.protocol import Command, Resource
+from vkops.runtime.protocol import Command, Resource, levels
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, struct, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS, WHOLE_IMAGE, WHOLE_SIZE
 from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
@@ -128,26 +128,34 @@ class Recorder:
         return recording
 
 
+def _barrier(buffer: Any, level: Sequence[Command]) -> None:
+    """The first one orders a recording after earlier submissions."""
+    images = [
+        _opening(resource)
+        for command in level
+        if command.opens_images
+        for kind, resource in zip(command.kernel.descriptors, command.resources, strict=True)
+        if kind == "image"
+    ]
+    barrier = ffi.addressof(_AFTER_SHADERS)
+    lib.vkCmdPipelineBarrier(
+        buffer, _SHADERS, _SHADERS, 0, 1, barrier, 0, NULL, len(images), images or NULL
+    )
+
+
 def _dispatch_all(
     buffer: Any, commands: Sequence[Command], pipelines: dict[Any, Pipeline], sets: dict[Any, Any]
 ) -> None:
-    barrier, current, current_set = ffi.addressof(_AFTER_SHADERS), None, None
-    for kernel, resources, push, groups, opens_images in commands:
-        pipeline = pipelines[kernel]
-        kinds, _, layout = pipeline.signature
-        images = []
-        if opens_images:
-            images = [
-                _opening(r) for kind, r in zip(kinds, resources, strict=True) if kind == "image"
-            ]
-        # The first one orders this recording after earlier submissions.
-        lib.vkCmdPipelineBarrier(
-            buffer, _SHADERS, _SHADERS, 0, 1, barrier, 0, NULL, len(images), images or NULL
-        )
-        if pipeline is not current:
-            lib.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
-        if (wanted := sets[pipeline, resources]) is not current_set:
-            lib.vkCmdBindDescriptorSets(buffer, _BIND_POINT, layout, 0, 1, wanted, 0, NULL)
-        current, current_set = pipeline, wanted
-        lib.vkCmdPushConstants(buffer, layout, COMPUTE, 0, len(push), push)
-        lib.vkCmdDispatch(buffer, groups, 1, 1)
+    current, current_set = None, None
+    for level in levels(commands):
+        _barrier(buffer, level)
+        for kernel, resources, push, groups, *_ in level:
+            pipeline = pipelines[kernel]
+            layout = pipeline.signature.layout
+            if pipeline is not current:
+                lib.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
+            if (wanted := sets[pipeline, resources]) is not current_set:
+                lib.vkCmdBindDescriptorSets(buffer, _BIND_POINT, layout, 0, 1, wanted, 0, NULL)
+            current, current_set = pipeline, wanted
+            lib.vkCmdPushConstants(buffer, layout, COMPUTE, 0, len(push), push)
+            lib.vkCmdDispatch(buffer, groups, 1, 1)

@@ -19,7 +19,8 @@ from vkops.runtime.vulkan.recorder import Recorder
 
 
 def _open(adapter: adapters.Adapter) -> Any:
-    extensions = sorted(adapter.extensions & {adapters.PORTABILITY_SUBSET, HOST_IMPORT})
+    wanted = {adapters.PORTABILITY_SUBSET, adapters.FLOAT_CONTROLS, HOST_IMPORT}
+    extensions = sorted(adapter.extensions & wanted)
     queue = vk.VkDeviceQueueCreateInfo(
         queueFamilyIndex=adapter.queue_family, pQueuePriorities=[1.0]
     )
@@ -41,7 +42,9 @@ class VulkanRuntime:
         self._queue = queried("VkQueue", "vkGetDeviceQueue", device, adapter.queue_family, 0)
         self._ledger = Ledger()
         self._allocator = Allocator(device, adapter, limits, self._ledger, self.counters)
-        self._pipelines = Pipelines(device, info, self._ledger, self.counters)
+        self._pipelines = Pipelines(
+            device, info.driver_id, adapter.dialect, self._ledger, self.counters
+        )
         self._recorder = Recorder(device, adapter.queue_family, self._pipelines, self._ledger)
         self._submission = struct("VkSubmitInfo", commandBufferCount=1)
         self._spare_fences: list[Any] = []

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from vkops import dtypes, meta, reference
-from vkops.conformance.cases import Case
+from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array, DType, Shape
 from vkops.errors import ArgumentError
 from vkops.meta.operators import OPERATORS
@@ -80,14 +80,14 @@ def _types(operator: str, mode: str) -> list[DType]:
     return [dtype for dtype in accepted if dtype != dtypes.BFLOAT16]
 
 
-def _attempt(rng: Generator, operator: str) -> Case:
+def _attempt(rng: Generator, operator: str, backward: bool | None) -> Case:
     rank = OPERATORS[operator].rank or _pick(rng, (1, 2, 2, 3))
     sizes = _each(rng, rank, 1, _LONGEST[rank])
     planes = (_pick(rng, (1, 2, 3)), _pick(rng, (1, 3, 4, 5, 8)))
     shape = (*planes["pool" in operator and rng.random() < 0.2 :], *sizes)
     kwargs = _arguments(rng, operator, sizes)
     types = _types(operator, kwargs.get("mode", operator))
-    dtype = dtypes.FLOAT32 if rng.random() < 0.5 else _pick(rng, types)
+    dtype = dtypes.FLOAT32 if rng.random() < 0.5 or backward else _pick(rng, types)
     x = values(rng, shape, dtype, special="pool" in operator and rng.random() < 0.4)
     if "unpool" in operator:
         pooled = getattr(reference, operator.replace("unpool", "pool"))(
@@ -97,12 +97,14 @@ def _attempt(rng: Generator, operator: str) -> Case:
     else:
         case = Case(operator, (x,), kwargs)
     case.function(meta)(*case.operands)
-    return case.backward(rng) if dtype in dtypes.AVERAGED and rng.random() < 0.35 else case
+    if backward is None:
+        backward = dtype in dtypes.AVERAGED and rng.random() < 0.35
+    return case.backward(rng) if backward else case
 
 
-def random_case(rng: Generator, operator: str) -> Case:
+def random_case(rng: Generator, operator: str, backward: bool | None = None) -> Case:
     while True:
         try:
-            return _attempt(rng, operator)
+            return _attempt(rng, operator, backward)
         except ArgumentError:  # Such as a window that is larger than the input.
             continue

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkops.conformance.cases import Case
 from vkops.device import Device
+from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import FLOAT32
 
 
@@ -124,6 +124,12 @@ def _torch(case: Case, device: Device) -> Iterator[Entrant]:
     interleaved = [operand.contiguous(memory_format=last) for operand in hosted]
     yield Entrant("torch-cpu", False, partial(function, *hosted), _to_host)
     yield Entrant("torch-cpu-nhwc", False, partial(function, *interleaved), _to_host)
+    yield from _torch_cuda(case, device)
+
+
+def _torch_cuda(case: Case, device: Device) -> Iterator[Entrant]:
+    import torch
+
     for index in range(torch.cuda.device_count()):
         if torch.cuda.get_device_name(index) == device.name:
             wait = partial(torch.cuda.synchronize, index)
@@ -139,4 +145,4 @@ def installed() -> list[str]:
 
 
 def entrants(module: str, case: Case, device: Device) -> list[Entrant]:
-    return list(_PEERS[module](case, device))
+    return list((_PEERS | {"torch-cuda": _torch_cuda})[module](case, device))

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from vkops.bench import timing
 from vkops.device import Device
+from vkops.diagnostics.bench import timing
 from vkops.dispatch.pieces import Piece
 from vkops.dtypes import Array
 from vkops.errors import DeviceError

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vkops import reference
-from vkops.conformance.compare import mismatch
+from vkops.diagnostics.check.compare import mismatch
 from vkops.dtypes import Array, Shape
 from vkops.meta.operators import OPERATORS
 
@@ -59,6 +59,14 @@ class Case:
 
     def mismatch(self, results: Any) -> str | None:
         return mismatch(results, self.expected, exact=self.is_exact)
+
+    def repeated(self, copies: int) -> Case:
+        """The call on several copies of its batch."""
+        if copies == 1:
+            return self
+        shape = self.input_shape and (self.input_shape[0] * copies, *self.input_shape[1:])
+        operands = tuple(np.concatenate([operand] * copies) for operand in self.operands)
+        return replace(self, operands=operands, input_shape=shape)
 
     def backward(self, rng: np.random.Generator) -> Case:
         values, indices = self.expected, self.operands[1:]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from vkops.conformance import generate
-from vkops.conformance.cases import Case
+from vkops.diagnostics.check import generate
+from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import FLOAT32, DType
 
 

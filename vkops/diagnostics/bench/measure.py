@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import vkops
-from vkops.bench import peers, timing
-from vkops.bench.peers import Entrant
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import as_arrays, mismatch
 from vkops.device import Device
-from vkops.dtypes import Array, DType
+from vkops.diagnostics.bench import peers, timing
+from vkops.diagnostics.bench.peers import Entrant
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays, mismatch
+from vkops.dtypes import DType
 from vkops.errors import DeviceError
 from vkops.ops.forms import Layout
 
-_PAST_ANY_CACHE = 512 << 20
 _PEER_TOLERANCE = 1e-2  # Peers are only checked for doing the same job.
 
 
@@ -39,19 +38,6 @@ class Row:
         return self.nbytes / self.device_ms / 1e6
 
 
-def _repeated(array: Array, scale: int) -> Array:
-    return np.concatenate([array] * scale)
-
-
-def scaled(case: Case, scale: int) -> tuple[Case, tuple[Array, ...]]:
-    """The case with its batch repeated, and its expected results."""
-    shape = case.input_shape and (case.input_shape[0] * scale, *case.input_shape[1:])
-    larger = replace(
-        case, operands=tuple(_repeated(x, scale) for x in case.operands), input_shape=shape
-    )
-    return larger, tuple(_repeated(result, scale) for result in as_arrays(case.expected))
-
-
 def waited(device: Device, function: Callable[..., Any], *operands: Any) -> Callable[[], Any]:
     def call() -> Any:
         results = function(*operands)
@@ -61,20 +47,21 @@ def waited(device: Device, function: Callable[..., Any], *operands: Any) -> Call
     return call
 
 
-def verify(name: str, results: Any, expected: Any, *, exact: bool) -> None:
-    if fault := mismatch(results, expected, exact=exact):
+def verify(name: str, results: Any, expected: Any, *, exact: bool, copies: int = 1) -> None:
+    if fault := mismatch(results, expected, exact=exact, copies=copies):
         raise DeviceError(f"{name} gave a wrong result: {fault}; run `vkops check` and report it")
 
 
 def _agreeing(
-    module: str, case: Case, expected: Any, device: Device, notes: list[str]
+    module: str, case: Case, expected: Any, scale: int, device: Device, notes: list[str]
 ) -> list[Entrant]:
     kept = []
     try:
         for entrant in peers.entrants(module, case, device):
             pairs = zip(as_arrays(entrant.read(entrant.call())), expected, strict=True)
             if all(
-                a.shape == b.shape and np.allclose(a, b, _PEER_TOLERANCE, _PEER_TOLERANCE)
+                a.shape == (scale * len(b), *b.shape[1:])
+                and np.allclose(a[-len(b) :], b, _PEER_TOLERANCE, _PEER_TOLERANCE)
                 for a, b in pairs
             ):
                 kept.append(entrant)
@@ -95,14 +82,15 @@ def measure(
     device: Device,
     *,
     layout: Layout | None = None,
-    scale: int | None = 1,
+    scale: int = 1,
+    least_bytes: int = 0,
     repeats: int = 15,
     modules: Sequence[str] = (),
 ) -> Row:
-    """With no `scale`, the batch grows until the tensors are larger than a GPU's cache."""
+    """The batch is repeated `scale` times, or as often as it takes to move `least_bytes`."""
     nbytes = sum(array.nbytes for array in (*case.operands, *as_arrays(case.expected)))
-    scale = scale or -(-_PAST_ANY_CACHE // nbytes)
-    case, expected = scaled(case, scale)
+    scale = max(scale, -(-least_bytes // nbytes))
+    case, expected = case.repeated(scale), tuple(as_arrays(case.expected))
     function, notes = case.function(vkops), list[str]()
     tensors = [vkops.tensor(operand, layout=layout, device=device) for operand in case.operands]
     entrants = [
@@ -111,9 +99,9 @@ def measure(
     ]
     with device:
         for entrant in entrants:
-            verify(name, entrant.call(), expected, exact=case.is_exact)
+            verify(name, entrant.call(), expected, exact=case.is_exact, copies=scale)
         for module in modules:
-            entrants += _agreeing(module, case, expected, device, notes)
+            entrants += _agreeing(module, case, expected, scale, device, notes)
         return Row(
             name,
             tensors[0].layout,

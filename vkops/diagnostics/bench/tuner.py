@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkops
-from vkops.bench import measure, timing
-from vkops.bench.copies import copier
-from vkops.conformance.cases import Case
-from vkops.conformance.compare import mismatch
 from vkops.device import Device
+from vkops.diagnostics.bench import timing
+from vkops.diagnostics.bench.copies import copier
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
 from vkops.dtypes import Array
 from vkops.ops import tuning
 from vkops.ops.tuning import Tile
@@ -65,7 +66,7 @@ def _probes(device: Device, family: str) -> list[_Probe]:
     probes, rng = [], np.random.default_rng(0)
     for operator, kwargs, plane in CALLS[name]:
         case = Case(operator, (rng.standard_normal((1, _CHANNELS, *plane), np.float32),), kwargs)
-        larger, (expected,) = measure.scaled(case, batch)
+        larger, expected = case.repeated(batch), np.concatenate([case.expected] * batch)
         x = vkops.tensor(
             *larger.operands, layout="planar" if lanes == "1" else "packed", device=device
         )
@@ -83,7 +84,7 @@ def _costs(
     """The geometric mean of the probes' times, for each tile whose results are right."""
     watches = {}
     for tile in tiles:
-        device._retune(tuning.default(device.info.kind).with_tiles({family: tile}))
+        device._retune(tuning.shipped(device.info, device.limits.kind).with_tiles({family: tile}))
         if fault := next(filter(None, map(_Probe.fault, probes)), None):
             say(f"{family} is wrong with {tile}, which is left out: {fault}")
         else:
@@ -96,16 +97,21 @@ def _costs(
     }
 
 
-def tune(device: Device, family: str, say: Callable[[str], None]) -> tuple[Tile, float]:
-    """The winner, and its gain over the default in a last race between the two."""
+def tune(
+    device: Device, family: str, say: Callable[[str], None], deadline: float = math.inf
+) -> tuple[Tile, float]:
+    """The winner, and its gain over the default in a last race between the two.
+
+    No new tile is tried after the deadline, which is by `time.time`.
+    """
     probes = _probes(device, family)
     allowed = [
         tile for tile in tuning.candidates(family) if tile.workgroup <= device.limits.workgroup_size
     ]
-    best = usual = tuning.default(device.info.kind).tiles[family]
+    best = usual = tuning.shipped(device.info, device.limits.kind).tiles[family]
     for size in ("columns", "rows", "workgroup"):
         rivals = [tile for tile in allowed if tile._replace(**{size: getattr(best, size)}) == best]
-        costs = _costs(device, family, rivals, probes, say)
+        costs = _costs(device, family, (t for t in rivals if time.time() < deadline), probes, say)
         best = min(costs, key=costs.__getitem__, default=best)
     final = _costs(device, family, {usual, best}, probes, say)
     if best not in final:

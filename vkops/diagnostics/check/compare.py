@@ -32,9 +32,21 @@ def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
     )
 
 
-def mismatch(results: Any, expected: Any, *, exact: bool) -> str | None:
-    """The first way in which results differ from those expected, if they do."""
+def _repeats(found: Array, batch: int, copies: int) -> bool:
+    """Comparing bits is much quicker than comparing with a tolerance."""
+    if len(found) != batch * copies:
+        return False
+    bits = found.view(f"u{found.itemsize}").reshape(copies, batch, *found.shape[1:])
+    return bool((bits == bits[0]).all())
+
+
+def mismatch(results: Any, expected: Any, *, exact: bool, copies: int = 1) -> str | None:
+    """The first way in which results differ from `copies` of those expected, if they do."""
     for found, wanted in zip(as_arrays(results), as_arrays(expected), strict=True):
+        if copies > 1 and _repeats(found, len(wanted), copies):
+            found = found[: len(wanted)]
+        elif copies > 1:
+            wanted = np.concatenate([wanted] * copies)
         if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
             return f"got {found.dtype}{found.shape} for {wanted.dtype}{wanted.shape}"
         if (wrong := _wrong(found, wanted, exact)).any():

@@ -1,0 +1,141 @@
+"""What AMD's compiler makes of the kernels that a discrete GPU gets.
+
+RADV offers a null device of any chip, which builds pipelines and runs nothing:
+
+    RADV_FORCE_FAMILY=navi21 tools/drivers.sh radv python -m benchmarks.amd
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.diagnostics.bench import workloads
+from vkops.errors import ArgumentTypeError
+from vkops.manifest import Kernel
+from vkops.meta.operators import OPERATORS
+from vkops.meta.spec import Operand
+from vkops.ops import copying, tuning
+from vkops.ops.builder import Builder
+from vkops.ops.forms import LAYOUTS, Form, Layout, Region
+from vkops.ops.stages import Value
+from vkops.runtime.protocol import Limits
+
+CHIPS = ("vega10", "navi21")
+ROOT = Path(__file__).parent.parent
+_LIMITS = Limits(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False, kind="discrete")
+_STATISTICS = "VK_KHR_pipeline_executable_properties"
+
+
+def kernels_of(workload: workloads.Workload, dtype: dtypes.DType, layout: Layout) -> list[Kernel]:
+    """With those that upload its operands and bring its results back."""
+    operator, tiles = OPERATORS[workload.op], tuning.default("discrete")
+    operands = [Operand(tuple(workload.shape), dtype)]
+    spec = operator.describe(operands, (), workload.kwargs)
+    if workload.backward:
+        operands = [Operand(spec.shape, dtype), Operand(spec.shape, dtypes.INT64)]
+        operands = operands[: len(operator.backward.operands)]
+        spec = operator.backward.describe(operands, (spec.shape_in,), workload.kwargs)
+    builder, inputs = Builder(_LIMITS), [Value(Form(*x, "planar", True)) for x in operands]
+    results = builder.apply(spec, [builder.relayout(value, layout) for value in inputs])
+    program = builder.finish(inputs, [builder.relayout(value, "planar") for value in results])
+    launches = [copying.copy(inputs[0].form, tiles)]
+    for stage in program.stages:
+        regions = [Region(v.form, v.form.whole) for v in (*stage.sources, *stage.results)]
+        launches += stage.launches(regions, tiles)
+    return [launch.kernel for launch in launches]
+
+
+def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
+    types = [dtype for dtype in dtypes.MOVED if dtype != np.float64]
+    for workload, dtype, layout in itertools.product(workloads.load(), types, LAYOUTS):
+        try:
+            kernels = kernels_of(workload, dtype, layout)
+        except ArgumentTypeError:  # The operator does not take this type.
+            continue
+        call = {"workload": workload.id, "dtype": dtypes.name_of(dtype), "layout": layout}
+        yield from ((call | {"kernel": kernel.name}, kernel) for kernel in kernels)
+
+
+class Compiler:
+    def __init__(self) -> None:
+        from vkops.runtime.ledger import Ledger
+        from vkops.runtime.spirv import Dialect
+        from vkops.runtime.vulkan import adapters, api
+        from vkops.runtime.vulkan.pipelines import Pipelines
+
+        (handle,) = api.listed(
+            "VkPhysicalDevice", "vkEnumeratePhysicalDevices", adapters.instance()
+        )
+        self._api, extensions = api, [_STATISTICS, adapters.FLOAT_CONTROLS]
+        self._device = api.create(
+            "Device",
+            handle,
+            pNext=api.struct(
+                "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR", pipelineExecutableInfo=1
+            ),
+            pQueueCreateInfos=[api.vk.VkDeviceQueueCreateInfo(pQueuePriorities=[1.0])],
+            enabledExtensionCount=len(extensions),
+            ppEnabledExtensionNames=extensions,
+        )
+        capture = api.vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
+        self._pipelines = Pipelines(
+            self._device, "null", Dialect(True), Ledger(), Counter(), capture
+        )
+        name = "vkGetPipelineExecutableStatisticsKHR"
+        address = api.lib.vkGetDeviceProcAddr(self._device, name.encode())
+        self._read = api.ffi.cast(f"PFN_{name}", address)
+        self._known: dict[Kernel, dict[str, int]] = {}
+
+    def statistics(self, kernel: Kernel) -> dict[str, int]:
+        if kernel not in self._known:
+            api, ffi = self._api, self._api.ffi
+            pipeline = self._pipelines.get(kernel)
+            info = api.struct("VkPipelineExecutableInfoKHR", pipeline=pipeline.handle)
+            found, count = ffi.new("VkPipelineExecutableStatisticKHR[64]"), ffi.new("uint32_t*", 64)
+            self._read(self._device, info, count, found)
+            self._known[kernel] = {
+                ffi.string(entry.name).decode(): entry.value.u64 for entry in found[0 : count[0]]
+            }
+        return self._known[kernel]
+
+
+def _row(statistics: dict[str, int]) -> dict[str, int]:
+    return {
+        "registers": statistics["VGPRs"],
+        "waves": statistics["Subgroups per SIMD"],
+        "instructions": statistics["Instructions"],
+        "spills": statistics["Spilled VGPRs"] + statistics["Spilled SGPRs"],
+        "scratch": statistics["Scratch size"],
+    }
+
+
+def measure(chip: str) -> list[dict[str, Any]]:
+    """A row for each kernel of each workload, in each type and layout."""
+    command = [str(ROOT / "tools/drivers.sh"), "radv", sys.executable, "-m", "benchmarks.amd"]
+    environment = os.environ | {"RADV_FORCE_FAMILY": chip}
+    return json.loads(subprocess.check_output(command, env=environment, cwd=ROOT))
+
+
+def worst_by_workload(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each workload's kernel of the most registers, apart from those that only move its data."""
+    own = [row for row in rows if row["kernel"] not in ("copy", "convert")]
+    return [
+        max(group, key=lambda row: (row["registers"], row["instructions"]))
+        for _, group in itertools.groupby(own, lambda row: row["workload"])
+    ]
+
+
+if __name__ == "__main__":
+    compiler = Compiler()
+    print(json.dumps([call | _row(compiler.statistics(kernel)) for call, kernel in every_kernel()]))

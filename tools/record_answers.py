@@ -1,0 +1,25 @@
+"""Records PyTorch's answers for `vkops check`: python -m tools.record_answers"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tests import oracle
+from tests.records import RECORDS, SPECIALISED
+from vkops.diagnostics.check import answers
+
+
+def from_pytorch() -> Iterator[answers.Answer]:
+    rng = np.random.default_rng(0)
+    for record in RECORDS + SPECIALISED:
+        case = record.case(planes=(1, 2), special="max_pool" in record.operator)
+        yield answers.Answer(case, oracle.answer(case))
+        if record in RECORDS:
+            backward = case.backward(rng)
+            yield answers.Answer(backward, (oracle.gradient(case, backward),))
+
+
+if __name__ == "__main__":
+    answers.save(from_pytorch(), answers.FILE)

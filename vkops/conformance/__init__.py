@@ -1,1 +1,0 @@
-"""Holds a device's results against `vkops.reference`."""

@@ -1,0 +1,44 @@
+"""PyTorch's answers to a few calls, which share no code with vkops' reference."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vkops.diagnostics.check.cases import Case
+from vkops.dtypes import Array
+
+FILE = Path(__file__).with_name("answers.npz")
+
+
+class Answer(NamedTuple):
+    case: Case
+    results: tuple[Array, ...]
+
+
+def save(answers: Iterable[Answer], path: Path) -> None:
+    calls, arrays = [], list[Array]()
+    for case, results in answers:
+        calls.append(
+            [case.operator, case.kwargs, case.input_shape, len(case.operands), len(results)]
+        )
+        arrays += [*case.operands, *results]
+    np.savez_compressed(path, *arrays, calls=json.dumps(calls))
+
+
+def load(path: Path = FILE) -> list[Answer]:
+    with np.load(path) as stored:
+        calls = json.loads(stored["calls"].item())
+        arrays = iter([stored[f"arr_{number}"] for number in range(len(stored) - 1)])
+
+    def take(count: int) -> tuple[Array, ...]:
+        return tuple(next(arrays) for _ in range(count))
+
+    return [
+        Answer(Case(operator, take(operands), kwargs, shape and tuple(shape)), take(results))
+        for operator, kwargs, shape, operands, results in calls
+    ]

@@ -1,0 +1,82 @@
+"""The calls that check a device, and the tally of how they went."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import vkops
+from vkops.device import Device
+from vkops.diagnostics.check import answers
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
+from vkops.diagnostics.check.generate import random_case
+from vkops.meta.operators import OPERATORS
+from vkops.ops.forms import LAYOUTS, Layout
+
+COLUMNS = ("forward", "backward", "recorded", "wrong")
+_LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.
+
+
+class Outcome(NamedTuple):
+    operator: str
+    column: str
+    fault: str | None
+
+
+def _attempt(device: Device, case: Case, layout: Layout | None, recorded: Any = None) -> Outcome:
+    expected, copies = (case.expected, 1) if recorded is None else recorded
+    call = case.repeated(copies)
+    try:
+        with device:
+            operands = [vkops.tensor(x, layout=layout) if layout else x for x in call.operands]
+            results = call.function(vkops)(*operands)
+        fault = mismatch(results, expected, exact=case.is_exact, copies=copies)
+    except vkops.Error as error:
+        fault = f"{type(error).__name__}: {error}"
+    column = "recorded" if recorded else "backward" if case.input_shape else "forward"
+    return Outcome(case.operator, column, fault and f"{call} on {layout or 'an array'}: {fault}")
+
+
+def _layouts(device: Device) -> list[Layout | None]:
+    return [None, *(name for name in LAYOUTS if name != "texture" or device.limits.image_extent)]
+
+
+def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
+    """Each operator forward and backward, and then each of PyTorch's recorded answers."""
+    layouts = itertools.cycle(_layouts(device))
+    for operator, backward in itertools.product(OPERATORS, (False, True)):
+        yield _attempt(device, random_case(rng, operator, backward), next(layouts))
+    for case, results in answers.load():
+        copies = -(-_LARGE // case.operands[0].size)
+        yield _attempt(device, case, next(layouts), (results, copies))
+
+
+def at_random(device: Device, rng: np.random.Generator, until: float) -> Iterator[Outcome]:
+    layouts = _layouts(device)
+    for operator in itertools.cycle(OPERATORS):
+        if time.time() >= until:
+            return
+        yield _attempt(device, random_case(rng, operator), layouts[rng.integers(len(layouts))])
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.faults: list[str] = []
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, outcome: Outcome) -> None:
+        self.calls += 1
+        self._counts[outcome.operator, outcome.column] += 1
+        if outcome.fault:
+            self._counts[outcome.operator, "wrong"] += 1
+            self.faults.append(outcome.fault)
+
+    def row(self, operator: str) -> dict[str, object]:
+        return {"operator": operator} | {name: self._counts[operator, name] for name in COLUMNS}
