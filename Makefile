@@ -12,7 +12,7 @@ DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 PEERS := $(CURDIR)/.deps/peers
 PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
-OPERATOR_TESTS := tests/test_operators.py tests/test_backward.py tests/test_numbers.py tests/test_cases.py
+OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases)
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 

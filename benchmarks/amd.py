@@ -20,15 +20,15 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
+from vkops.calls.spec import Operand
+from vkops.compiler import copying, tuning
+from vkops.compiler.builder import Builder
+from vkops.compiler.descs import LAYOUTS, Layout, Region, TensorDesc
+from vkops.compiler.stages import Value
 from vkops.diagnostics.bench import workloads
 from vkops.errors import ArgumentTypeError
-from vkops.manifest import Kernel
-from vkops.meta.operators import OPERATORS
-from vkops.meta.spec import Operand
-from vkops.ops import copying, tuning
-from vkops.ops.builder import Builder
-from vkops.ops.forms import LAYOUTS, Form, Layout, Region
-from vkops.ops.stages import Value
+from vkops.operators import BACKWARDS, OPERATORS
+from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
 
 CHIPS = ("vega10", "navi21")
@@ -41,17 +41,19 @@ def kernels_of(workload: workloads.Workload, dtype: dtypes.DType, layout: Layout
     """With those that upload its operands and bring its results back."""
     operator, tiles = OPERATORS[workload.op], tuning.default("discrete")
     operands = [Operand(tuple(workload.shape), dtype)]
-    spec = operator.describe(operands, (), workload.kwargs)
+    spec = operator.check(operands, operator.in_order(workload.kwargs))
     if workload.backward:
-        operands = [Operand(spec.shape, dtype), Operand(spec.shape, dtypes.INT64)]
-        operands = operands[: len(operator.backward.operands)]
-        spec = operator.backward.describe(operands, (spec.shape_in,), workload.kwargs)
-    builder, inputs = Builder(_LIMITS), [Value(Form(*x, "planar", True)) for x in operands]
-    results = builder.apply(spec, [builder.relayout(value, layout) for value in inputs])
+        operator, shape = BACKWARDS[workload.op], spec.results[0].shape
+        operands = [Operand(shape, operator.operand_types.get(x, dtype)) for x in operator.operands]
+        spec = operator.check(
+            operands, operator.in_order(workload.kwargs | {"input_shape": workload.shape})
+        )
+    builder, inputs = Builder(_LIMITS), [Value(TensorDesc(*x, "planar", True)) for x in operands]
+    results = spec.lower(builder, *(builder.relayout(value, layout) for value in inputs))
     program = builder.finish(inputs, [builder.relayout(value, "planar") for value in results])
-    launches = [copying.copy(inputs[0].form, tiles)]
+    launches = [copying.copy(inputs[0].desc, tiles)]
     for stage in program.stages:
-        regions = [Region(v.form, v.form.whole) for v in (*stage.sources, *stage.results)]
+        regions = [Region(v.desc, v.desc.whole) for v in (*stage.sources, *stage.results)]
         launches += stage.launches(regions, tiles)
     return [launch.kernel for launch in launches]
 
@@ -69,10 +71,10 @@ def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
 
 class Compiler:
     def __init__(self) -> None:
-        from vkops.runtime.ledger import Ledger
         from vkops.runtime.spirv import Dialect
         from vkops.runtime.vulkan import adapters, api
         from vkops.runtime.vulkan.pipelines import Pipelines
+        from vkops.support.ledger import Ledger
 
         (handle,) = api.listed(
             "VkPhysicalDevice", "vkEnumeratePhysicalDevices", adapters.instance()

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from vkops.device import Device
+from vkops.device import Device, engine_of
 from vkops.runtime.protocol import Command
 from vkops.runtime.vulkan.api import ffi, vk
 
 
 def bare_loop(device: Device, command: Command, count: int) -> Callable[[], None]:
     """All is made beforehand and bound once. The loop has a barrier, a push and a dispatch."""
-    runtime: Any = device._dispatcher.executor.runtime
+    runtime: Any = engine_of(device).executor.runtime
     recorder, pipeline = runtime._recorder, runtime._pipelines.get(command.kernel)
     layout = pipeline.signature.layout
     descriptors = recorder._descriptor_pool(1, 16)

@@ -17,6 +17,8 @@ import numpy as np
 
 import vkops
 from benchmarks.bare_loop import bare_loop
+from vkops.calls.resident import storage_of
+from vkops.device import engine_of
 from vkops.diagnostics.bench import measure, peers, timing, workloads
 from vkops.diagnostics.bench.copies import copier
 from vkops.diagnostics.check.cases import Case
@@ -81,7 +83,7 @@ def queued_calls(which: str) -> Ratios:
         "max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2}
     )
     x, call = vkops.tensor(*case.operands, device=device), _resident(case, other)
-    with other._dispatcher.executor.stream.captured() as commands:
+    with engine_of(other).executor.stream.captured() as commands:
         bare_result = call()
 
     def queued() -> vkops.Tensor:
@@ -123,9 +125,9 @@ def memory(which: str) -> Ratios:
         peak = device.memory().peak
         measure.verify(workload.id, measured, case.expected, exact=case.is_exact)
         source, results = tensors[0], measured if isinstance(measured, tuple) else (measured,)
-        allowed = sum(tensor._stored.form.nbytes for tensor in (*tensors, *results))
+        allowed = sum(storage_of(tensor).desc.nbytes for tensor in (*tensors, *results))
         if workload.id in ("photo-to-224", "deeplab-logits-backward"):
-            allowed += source._stored.form.nbytes // source.shape[-1] * results[0].shape[-1]
+            allowed += storage_of(source).desc.nbytes // source.shape[-1] * results[0].shape[-1]
         ratios[workload.id] = peak / allowed
         del tensors, measured, source, results
     return ratios

@@ -1,11 +1,12 @@
-"""Every kernel's bindings, push constants, specialization constants and variants.
+"""A kernel's bindings, push constants, specialization constants and variants.
 
-The GLSL declarations and the manifest that Python reads are both made from these.
+Each template declares its kernels in its `kernels` block. The GLSL declarations and the manifest
+that Python reads are both made from that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
@@ -22,18 +23,23 @@ class Binding(NamedTuple):
     may_be_image: bool = True  # It is one when its side is a texture.
 
 
+def reads(name: str, side: str = "src", *, buffer: bool = False) -> Binding:
+    return Binding(name, side, False, not buffer)
+
+
+def writes(name: str, *, buffer: bool = False) -> Binding:
+    return Binding(name, "dst", True, not buffer)
+
+
+TABLE = reads("table", buffer=True)
+INDEX_FIELDS = "int index_origin index_pitch_d index_pitch_h"  # For `index_of` in lib/grid.glsl.
+
+
 class Variant(NamedTuple):
     lanes: int
     src_image: bool = False
     dst_image_bits: int = 0  # A storage image's format cannot be a specialization constant.
     views: bool = False  # Buffers are read through texel views.
-
-    @property
-    def suffix(self) -> str:
-        source = "t" if self.src_image else "v" if self.views else "b"
-        return f"x{self.lanes}_{source}" + (
-            f"t{self.dst_image_bits}" if self.dst_image_bits else "b"
-        )
 
     def is_image(self, binding: Binding) -> bool:
         textured = self.src_image if binding.side == "src" else self.dst_image_bits > 0
@@ -51,14 +57,14 @@ def _declared(*groups: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    name: str
+class Declaration:
     template: str
-    bindings: tuple[Binding, ...]  # Those that it writes come last.
-    own_fields: tuple[str, ...] = ()
-    own_constants: tuple[str, ...] = ()
-    options: dict[str, str] = field(default_factory=dict)
-    lanes: tuple[int, ...] = (1, 4)
+    name: str
+    bindings: Sequence[Binding]  # Those that it writes come last.
+    own_fields: Sequence[str] = ()
+    own_constants: Sequence[str] = ()
+    lanes: Sequence[int] = (1, 4)
+    options: dict[str, str] = field(default_factory=dict)  # For the template.
 
     @property
     def fields(self) -> dict[str, str]:
@@ -77,86 +83,32 @@ class Kernel:
         formats = (0, 8, 16, 32) if "dst" in sides else (0,)
         yield from (Variant(4, *images) for images in product(sources, formats) if any(images))
 
-
-SRC, DST = Binding("src", "src"), Binding("dst", "dst", writes=True)
-SRC_BUFFER, DST_BUFFER = SRC._replace(may_be_image=False), DST._replace(may_be_image=False)
-SRC_INDEX, DST_INDEX = SRC._replace(name="src_index"), DST._replace(name="dst_index")
-TABLE = SRC_BUFFER._replace(name="table")
-
-SITE_FIELDS = ("int inner rows height", "Size grid src_size dst_size")
-SITE_CONSTANTS = (
-    "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION",
-    "int COLUMNS SRC_FORMAT DST_FORMAT",
-)
-TABLE_FIELDS = ("Size taps step",)
-TABLE_CONSTANTS = ("bool TABLE_D TABLE_H TABLE_W",)
-INDEX_FIELDS = ("int index_origin index_pitch_d index_pitch_h",)
+    def module(self, variant: Variant) -> str:
+        """The one place where a variant is named. The manifest lists each beside its fields."""
+        source = "t" if variant.src_image else "v" if variant.views else "b"
+        target = f"t{variant.dst_image_bits}" if variant.dst_image_bits else "b"
+        return f"{self.name}_x{variant.lanes}_{source}{target}.spv"
 
 
-def _on_sites(
+def on_grid(
+    template: str,
     name: str,
-    bindings: tuple[Binding, ...],
-    fields: tuple[str, ...] = (),
-    constants: tuple[str, ...] = (),
-    template: str = "",
+    bindings: Sequence[Binding],
+    fields: Sequence[str] = (),
+    constants: Sequence[str] = (),
     **options: str,
-) -> Kernel:
-    """A kernel built on `lib/site.glsl`, and on `lib/table.glsl` if it binds a table."""
+) -> Declaration:
+    """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table."""
     if TABLE in bindings:
-        fields, constants = TABLE_FIELDS + fields, TABLE_CONSTANTS + constants
-    fields, constants = SITE_FIELDS + fields, SITE_CONSTANTS + constants
-    return Kernel(name, template or name, bindings, fields, constants, options)
-
-
-def _pools(reducer: str) -> list[Kernel]:
-    results = (DST, DST_INDEX) if reducer == "argmax" else (DST,)
-    carried = (SRC_INDEX._replace(may_be_image=False),) if reducer == "argmax" else ()
-    fields = {"average": ("float divisor",), "maximum": (), "argmax": INDEX_FIELDS}[reducer]
-    counted = ("Size counted_from counted_to",) if reducer == "average" else ()
-    return [
-        _on_sites(
-            reducer,
-            (SRC, *carried, TABLE, *results),
-            fields,
-            ("bool CARRIES MISSES",),
-            template="pool",
-            reducer=reducer,
-        ),
-        _on_sites(
-            f"{reducer}_tile",
-            (SRC, *results),
-            (*fields, *counted, "Size start"),
-            ("int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W", "bool SRC_QUADS COUNTS"),
-            template="pool_tile",
-            reducer=reducer,
-        ),
+        fields, constants = (
+            ["Size taps step", *fields],
+            ["bool TABLE_D TABLE_H TABLE_W", *constants],
+        )
+    formats = " ".join(f"{binding.name.upper()}_FORMAT" for binding in bindings)
+    fields = ["int inner rows height", "Size grid src_size dst_size", *fields]
+    constants = [
+        "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION",
+        f"int COLUMNS {formats}",
+        *constants,
     ]
-
-
-KERNELS = (
-    *_pools("average"),
-    *_pools("maximum"),
-    *_pools("argmax"),
-    _on_sites("filter", (SRC, TABLE, DST), ("float divisor",)),
-    _on_sites("filter_sweep", (SRC, TABLE, DST), constants=("int TAPS_D TAPS_H TAPS_W",)),
-    _on_sites("gather", (SRC, TABLE, DST)),
-    _on_sites("repeat", (SRC, DST), constants=("int FACTOR_D FACTOR_H FACTOR_W",)),
-    _on_sites("max_backward", (SRC, SRC_INDEX, TABLE, DST), INDEX_FIELDS),
-    _on_sites("claim", (SRC_INDEX, DST_BUFFER), (*INDEX_FIELDS, "Size plane origin")),
-    _on_sites(
-        "take",
-        (SRC, Binding("picks", "dst", may_be_image=False), DST),
-        ("Size plane origin",),
-        ("bool RESUMES",),
-    ),
-    Kernel(
-        "convert",
-        "convert",
-        (SRC, DST),
-        ("int channels first_channel", "Size size", "Strides src_strides dst_strides"),
-        ("bool SRC_PACKED DST_PACKED",),
-        lanes=(4,),
-    ),
-    Kernel("copy", "copy", (SRC_BUFFER, DST_BUFFER), ("int quads",), ("int COLUMNS",), lanes=(4,)),
-    Kernel("fill", "fill", (DST_BUFFER,), ("int quads byte",), lanes=(4,)),
-)
+    return Declaration(template, name, bindings, fields, constants, options=options)

@@ -1,20 +1,24 @@
-{# Unpooling's first half. Sites are inputs, and each claims the output that its index names. The
+{# Unpooling's first half. Work items are inputs, and each claims the output that its index names. The
    last input wins, in whatever order they run. #}
+{% block kernels %}
+{% do on_grid("claim", [reads("src_index"), writes("dst", buffer=true)],
+    fields=[INDEX_FIELDS, "Size plane origin"]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 
 layout(binding = 1) buffer dst_as_claims { int claims[]; };
 
-void run(Site site) {
-    int h = site.h;
+void run(Item item) {
+    int h = item.h;
     do {
-        Int indices = src_index_read(site, site.d, h, site.w);
+        Int indices = src_index_read(item, item.d, h, item.w);
         unrolled(lane, LANES) {
             Size at;
             if (locate(lane_of(indices, lane), p.dst_size, at)) {
-                int word = p.dst_base * 4 + dst_at(site, at.d, at.h, at.w) * LANES + lane;
-                atomicMax(claims[word], index_of(site.d, h, site.w));
+                int word = p.dst_base * 4 + dst_at(item, at.d, at.h, at.w) * LANES + lane;
+                atomicMax(claims[word], index_of(item.d, h, item.w));
             }
         }
-    } while (++h < site.stop);
+    } while (++h < item.stop);
 }

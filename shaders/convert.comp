@@ -1,5 +1,10 @@
 {# Copies a box of elements from any layout to any other, four channels at a time. Narrows float64
    to float32 on the way, if the two sides differ in width. #}
+{% block kernels %}
+{% do kernel_of("convert", [reads("src"), writes("dst")],
+    ["int channels first_channel", "Size size", "Strides src_strides dst_strides"],
+    ["bool SRC_PACKED DST_PACKED"], lanes=[4]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
 
 struct Cell { int n, group, d, h, w; };

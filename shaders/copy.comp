@@ -1,4 +1,8 @@
 {# Copies bytes: to and from a discrete GPU's memory, and as the benchmark's yardstick. #}
+{% block kernels %}
+{% do kernel_of("copy", [reads("src", buffer=true), writes("dst", buffer=true)],
+    ["int quads"], ["int COLUMNS"], lanes=[4]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
 
 void invoke(uint id) {

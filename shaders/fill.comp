@@ -1,4 +1,7 @@
 {# Sets a buffer's bytes, and none after them: a quad for each invocation, and then a byte. #}
+{% block kernels %}
+{% do kernel_of("fill", [writes("dst", buffer=true)], ["int quads byte"], lanes=[4]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
 
 void invoke(uint id) {

@@ -1,11 +1,14 @@
 {# A weighted sum over any windows: every resampling mode, and every linear backward pass. #}
+{% block kernels %}
+{% do on_grid("filter", [reads("src"), TABLE, writes("dst")], fields=["float divisor"]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 {% include "lib/table.glsl" %}
 {% include "lib/real.glsl" %}
 
 // Sums go along W, then D, then H, as in filter_sweep.comp, so that both give the same bits.
-Real sum(Site site, Window slabs, Window rows, Window columns) {
+Real sum(Item item, Window slabs, Window rows, Window columns) {
     precise Real total = Real(0);
     int y = 0;
     do {
@@ -17,7 +20,7 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
             do {
                 int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                Real value = decode(src_load(src_at(site, d, h, w)) & mask);
+                Real value = decode(src_load(src_at(item, d, h, w)) & mask);
                 row += value * (TABLE_W ? weight(columns, x) : 1.0);
             } while (TABLE_W && ++x < p.taps.w);
             sheet += row * (TABLE_D ? weight(slabs, z) : 1.0);
@@ -27,11 +30,11 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
     return total;
 }
 
-void run(Site site) {
-    Window slabs = window_d(site.d, ONE), columns = window_w(site.w, ONE);
-    int h = site.h;
+void run(Item item) {
+    Window slabs = window_d(item.d, ONE), columns = window_w(item.w, ONE);
+    int h = item.h;
     do {
-        Real total = sum(site, slabs, window_h(h, ONE), columns);
-        dst_store(dst_at(site, site.d, h, site.w), encode(divide(total, p.divisor)));
-    } while (++h < site.stop);
+        Real total = sum(item, slabs, window_h(h, ONE), columns);
+        dst_store(dst_at(item, item.d, h, item.w), encode(divide(total, p.divisor)));
+    } while (++h < item.stop);
 }

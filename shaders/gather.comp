@@ -1,18 +1,21 @@
 {# Nearest resampling at any scale: each output copies the input that the table names. #}
+{% block kernels %}
+{% do on_grid("gather", [reads("src"), TABLE, writes("dst")]) %}
+{% endblock %}
 {% from "lib/runs.glsl" import store_run %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 {% include "lib/table.glsl" %}
 {{ store_run("dst", "COLUMNS", variant) }}
 
-void run(Site site) {
+void run(Item item) {
     int columns[COLUMNS];
-    unrolled(c, COLUMNS) columns[c] = window_w(min(site.w + c, p.dst_size.w - 1), 0).first;
-    int d = window_d(site.d, 0).first, h = site.h;
+    unrolled(c, COLUMNS) columns[c] = window_w(min(item.w + c, p.dst_size.w - 1), 0).first;
+    int d = window_d(item.d, 0).first, h = item.h;
     do {
         int row = window_h(h, 0).first;
         Bits values[COLUMNS];
-        unrolled(c, COLUMNS) values[c] = src_load(src_at(site, d, row, columns[c]));
-        dst_store_run(site, site.d, h, site.w, values);
-    } while (++h < site.stop);
+        unrolled(c, COLUMNS) values[c] = src_load(src_at(item, d, row, columns[c]));
+        dst_store_run(item, item.d, h, item.w, values);
+    } while (++h < item.stop);
 }

@@ -1,10 +1,14 @@
 {# Each input of a max pooling sums the gradients of the windows that hold it and chose it. #}
+{% block kernels %}
+{% do on_grid("max_backward", [reads("src"), reads("src_index"), TABLE, writes("dst")],
+    fields=[INDEX_FIELDS]) %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 {% include "lib/table.glsl" %}
 {% include "lib/real.glsl" %}
 
-Real sum(Site site, Window slabs, Window rows, Window columns) {
+Real sum(Item item, Window slabs, Window rows, Window columns) {
     Int owner = Int(index_of(int(slabs.head.x), int(rows.head.x), int(columns.head.x)));
     precise Real total = Real(0);
     int z = 0;
@@ -14,20 +18,20 @@ Real sum(Site site, Window slabs, Window rows, Window columns) {
             int x = 0, h = tap_position(rows, y, p.step.h);
             do {
                 int w = tap_position(columns, x, p.step.w);
-                Mask chosen = same(src_index_read(site, d, h, w), owner);
+                Mask chosen = same(src_index_read(item, d, h, w), owner);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                total += decode(mix(Bits(0), src_load(src_at(site, d, h, w)) & mask, chosen));
+                total += decode(mix(Bits(0), src_load(src_at(item, d, h, w)) & mask, chosen));
             } while (TABLE_W && ++x < p.taps.w);
         } while (TABLE_H && ++y < p.taps.h);
     } while (TABLE_D && ++z < p.taps.d);
     return total;
 }
 
-void run(Site site) {
-    Window slabs = window_d(site.d, site.d), columns = window_w(site.w, site.w);
-    int h = site.h;
+void run(Item item) {
+    Window slabs = window_d(item.d, item.d), columns = window_w(item.w, item.w);
+    int h = item.h;
     do {
-        Real total = sum(site, slabs, window_h(h, h), columns);
-        dst_store(dst_at(site, site.d, h, site.w), encode(total));
-    } while (++h < site.stop);
+        Real total = sum(item, slabs, window_h(h, h), columns);
+        dst_store(dst_at(item, item.d, h, item.w), encode(total));
+    } while (++h < item.stop);
 }

@@ -1,22 +1,30 @@
 {# Pooling over any windows, which it reads from a table. #}
+{% block kernels %}
+{% set plain, flags = [reads("src"), TABLE, writes("dst")], ["bool CARRIES MISSES"] %}
+{% do on_grid("average", plain, ["float divisor"], flags, reducer="average") %}
+{% do on_grid("maximum", plain, [], flags, reducer="maximum") %}
+{% do on_grid("argmax",
+    [reads("src"), reads("src_index", buffer=true), TABLE, writes("dst"), writes("dst_index")],
+    [INDEX_FIELDS], flags, reducer="argmax") %}
+{% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 {% include "lib/table.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 
-Partial read(Site site, int d, int h, int w, uint mask) {
-    Bits bits = src_load(src_at(site, d, h, w));
+Partial read(Item item, int d, int h, int w, uint mask) {
+    Bits bits = src_load(src_at(item, d, h, w));
     Partial partial = tap(SELECTS ? bits : bits & mask, d, h, w);
 {% if reducer == "argmax" %}
-    if (CARRIES) partial.index = src_index_read(site, d, h, w);  // From an earlier pass.
+    if (CARRIES) partial.index = src_index_read(item, d, h, w);  // From an earlier pass.
 {% endif %}
     return partial;
 }
 
-Partial reduce(Site site, Window slabs, Window rows, Window columns) {
+Partial reduce(Item item, Window slabs, Window rows, Window columns) {
     Partial total = NOTHING;
 {% if reducer == "argmax" %}
-    total.index = read(site, slabs.first, rows.first, columns.first, ~0u).index;
+    total.index = read(item, slabs.first, rows.first, columns.first, ~0u).index;
 {% endif %}
     int z = 0;
     do {
@@ -27,7 +35,7 @@ Partial reduce(Site site, Window slabs, Window rows, Window columns) {
             int x = 0, h = tap_position(rows, y, p.step.h);
             do {
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                row = merge(row, read(site, d, h, tap_position(columns, x, p.step.w), mask));
+                row = merge(row, read(item, d, h, tap_position(columns, x, p.step.w), mask));
             } while (TABLE_W && ++x < p.taps.w);
             slab = merge(slab, row);
         } while (TABLE_H && ++y < p.taps.h);
@@ -36,21 +44,21 @@ Partial reduce(Site site, Window slabs, Window rows, Window columns) {
     return total;
 }
 
-void run(Site site) {
-    Window slabs = window_d(site.d, ONE), columns = window_w(site.w, ONE);
-    int h = site.h;
+void run(Item item) {
+    Window slabs = window_d(item.d, ONE), columns = window_w(item.w, ONE);
+    int h = item.h;
     do {
         Window rows = window_h(h, ONE);
-        Partial total = reduce(site, slabs, rows, columns);
+        Partial total = reduce(item, slabs, rows, columns);
 {% if reducer == "average" %}
         vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
         Bits bits = encode(divide(total, p.divisor * counts.x * counts.y * counts.z));
 {% else %}
         Bits bits = bits_of(MISSES ? Int(LOWEST) : key(total));
 {% endif %}
-        dst_store(dst_at(site, site.d, h, site.w), bits);
+        dst_store(dst_at(item, item.d, h, item.w), bits);
 {% if reducer == "argmax" %}
-        dst_index_store(dst_index_at(site, site.d, h, site.w), Bits(total.index));
+        dst_index_store(dst_index_at(item, item.d, h, item.w), Bits(total.index));
 {% endif %}
-    } while (++h < site.stop);
+    } while (++h < item.stop);
 }

@@ -1,8 +1,17 @@
 {# Pooling over a small, dense window. Each input row is read and reduced once, for all the columns
    and all the rows that need it. #}
+{% block kernels %}
+{% set plain = [reads("src"), writes("dst")] %}
+{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W", "bool SRC_QUADS"] %}
+{% do on_grid("average_tile", plain, ["float divisor", "Size counted_from counted_to start"],
+    window + ["bool COUNTS"], reducer="average") %}
+{% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum") %}
+{% do on_grid("argmax_tile", plain + [writes("dst_index")], [INDEX_FIELDS, "Size start"],
+    window, reducer="argmax") %}
+{% endblock %}
 {% from "lib/runs.glsl" import store_run %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/site.glsl" %}
+{% include "lib/grid.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 {{ store_run("dst", "COLUMNS", variant) }}
 {% if reducer == "argmax" %}
@@ -15,14 +24,14 @@ Partial ring[KERNEL_D * KERNEL_H * COLUMNS];  // The last rows, each reduced alo
 #define RING(z, y, c) ring[((z) * KERNEL_H + (y)) * COLUMNS + (c)]
 
 // A tap in the padding reads the nearest input, which is in its window and changes no maximum.
-void read_line(Site site, int d, int h) {
-    int left = site.w * STRIDE_W + p.start.w;
+void read_line(Item item, int d, int h) {
+    int left = item.w * STRIDE_W + p.start.w;
     int z = DEEP ? clamp(d, 0, p.src_size.d - 1) : 0, y = clamp(h, 0, p.src_size.h - 1);
 {% if variant.lanes == 1 %}
     if (SRC_QUADS) {
         unrolled(q, SPAN / 4) {
             int x = min(left + q * 4, p.src_size.w - 4);
-            uvec4 quad = src_load4(src_at(site, z, y, x) >> 2, 0);
+            uvec4 quad = src_load4(src_at(item, z, y, x) >> 2, 0);
             unrolled(i, 4) line[q * 4 + i] = tap(quad[i], z, y, x + i);
         }
         return;
@@ -30,7 +39,7 @@ void read_line(Site site, int d, int h) {
 {% endif %}
     unrolled(i, SPAN) {
         int x = clamp(left + i, 0, p.src_size.w - 1);
-        Bits bits = src_load(src_at(site, z, y, x));
+        Bits bits = src_load(src_at(item, z, y, x));
 {% if reducer == "average" %}
         bits &= (x ^ left + i | y ^ h | z ^ d) == 0 ? ~0u : 0u;
 {% endif %}
@@ -70,10 +79,10 @@ void widen(int z) {
     }
 }
 
-void advance(Site site, int h) {
+void advance(Item item, int h) {
     unrolled(z, KERNEL_D) {
         shift(z);
-        read_line(site, site.d * STRIDE_D + p.start.d + z, h);
+        read_line(item, item.d * STRIDE_D + p.start.d + z, h);
         reduce_line(z);
         widen(z);
     }
@@ -96,13 +105,13 @@ float count_{{ axis }}(int position) {
 
 {% endfor %}
 {% endif %}
-void write_row(Site site, int h) {
+void write_row(Item item, int h) {
     Bits values[COLUMNS], indices[COLUMNS];
     unrolled(c, COLUMNS) {
         Partial total = reduce_slab(0, c);
         unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
 {% if reducer == "average" %}
-        float divisor = p.divisor * count_d(site.d) * count_h(h) * count_w(site.w + c);
+        float divisor = p.divisor * count_d(item.d) * count_h(h) * count_w(item.w + c);
         values[c] = encode(divide(total, divisor));
 {% else %}
         values[c] = bits_of(key(total));
@@ -111,28 +120,28 @@ void write_row(Site site, int h) {
         indices[c] = Bits(total.index);
 {% endif %}
     }
-    dst_store_run(site, site.d, h, site.w, values);
+    dst_store_run(item, item.d, h, item.w, values);
 {% if reducer == "argmax" %}
-    dst_index_store_run(site, site.d, h, site.w, indices);
+    dst_index_store_run(item, item.d, h, item.w, indices);
 {% endif %}
 }
 
-void run(Site site) {
-    int h = site.h, next = h * STRIDE_H + p.start.h;
+void run(Item item) {
+    int h = item.h, next = h * STRIDE_H + p.start.h;
     // Only where all invocations cover the same rows: see the note on loops in lib/table.glsl.
     bool skips_padding = {{ "false" if reducer == "argmax" else "DOUBLINGS > 0 && p.grid.h == 1" }};
     if (KERNEL_H > STRIDE_H) {
         int primed = next + KERNEL_H - STRIDE_H;
         unrolled(i, KERNEL_D * KERNEL_H * COLUMNS) ring[i] = NOTHING;
         if (skips_padding) next = clamp(0, next, primed - 1);
-        do advance(site, next); while (++next < primed);
+        do advance(item, next); while (++next < primed);
     }
     do {
-        unrolled(y, STRIDE_H) advance(site, next++);
-        write_row(site, h);
-    } while (++h < site.stop && !(skips_padding && next >= p.src_size.h));
-    if (DOUBLINGS > 0) if (skips_padding && h < site.stop) do {
+        unrolled(y, STRIDE_H) advance(item, next++);
+        write_row(item, h);
+    } while (++h < item.stop && !(skips_padding && next >= p.src_size.h));
+    if (DOUBLINGS > 0) if (skips_padding && h < item.stop) do {
         unrolled(z, KERNEL_D) shift(z), widen(z);
-        write_row(site, h);
-    } while (++h < site.stop);
+        write_row(item, h);
+    } while (++h < item.stop);
 }

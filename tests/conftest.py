@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import vkops
-from vkops.dispatch.pool import Pool
+from vkops.engine.pool import MemoryPool
 from vkops.runtime import kompute, protocol
 from vkops.runtime.vulkan import recorder
 
@@ -34,9 +34,9 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def _poisoned(pool, need, lease=Pool.lease):
+def _poisoned(pool, request, lease=MemoryPool.lease):
     """Or an output that a kernel never wrote could still hold an earlier call's right answer."""
-    lent = lease(pool, need)
+    lent = lease(pool, request)
     if lent.block.mapped is not None:
         lent.block.mapped[lent.offset :][: lent.nbytes] = 0x7D
     return lent
@@ -47,7 +47,7 @@ def _backwards(commands, levels=protocol.levels):
     return [level[::-1] for level in levels(commands)]
 
 
-Pool.lease = _poisoned
+MemoryPool.lease = _poisoned
 recorder.levels = kompute.levels = _backwards
 
 
@@ -55,7 +55,7 @@ def open_device(driver, runtime, **limits):
     """A missing driver or runtime fails the test."""
     device = vkops.Device(driver, runtime=runtime, limits=limits)
     assert driver in device.name.lower()
-    assert type(device._dispatcher.executor.runtime).__name__.lower() == f"{runtime}runtime"
+    assert type(device._engine.executor.runtime).__name__.lower() == f"{runtime}runtime"
     return device
 
 
@@ -69,14 +69,14 @@ def layouts_of(device):
 @contextlib.contextmanager
 def specialised(device, tiles=None):
     """Gives small tensors the kernels and the whole tiles that large ones get."""
-    usual = device._dispatcher.executor.tuning
-    device._retune(
+    usual = device._engine.executor.tuning
+    device._engine.retune(
         dataclasses.replace(usual.with_tiles(tiles or {}), specialise_from=0, saturation=1)
     )
     try:
         yield
     finally:
-        device._retune(usual)
+        device._engine.retune(usual)
 
 
 @pytest.fixture(params=DRIVERS)

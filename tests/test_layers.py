@@ -1,4 +1,4 @@
-"""Imports only point down the layers."""
+"""Imports only point down the layers, and no module uses another's private names."""
 
 import ast
 
@@ -7,29 +7,30 @@ from tests.processes import ROOT
 # From the top. Modules of one layer do not import each other.
 LAYERS = [
     {"__main__"},
-    {"cli", "torch"},
-    {"diagnostics"},
+    {"cli"},
+    {"diagnostics", "torch"},
     {"__init__"},
-    {"functional", "grad", "graph"},
-    {"routing"},
-    {"bridge", "tracing"},
-    {"calls"},
+    {"grad", "graph", "meta", "reference"},
     {"tensors"},
-    {"device", "hosts"},
-    {"dispatch"},
-    {"ops"},
-    {"runtime", "reference"},
-    {"arrays"},
-    {"meta"},
-    {"dtypes", "manifest"},
-    {"errors", "files", "lru", "trees", "version"},
+    {"tracing"},
+    {"operators"},
+    {"calls"},
+    {"device"},
+    {"engine"},
+    {"compiler"},
+    {"runtime"},
+    {"dtypes"},
+    {"errors", "support", "version"},
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
-STRANGERS = {"runtime": {"meta", "arrays"}, "meta": {"manifest"}, "reference": {"manifest"}}
+MODULES = {
+    path.relative_to(ROOT / "vkops"): ast.parse(path.read_text())
+    for path in (ROOT / "vkops").rglob("*.py")
+}
 
 
-def imported_parts(source):
-    for node in ast.walk(ast.parse(source)):
+def imported_parts(tree):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             paths = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -44,11 +45,36 @@ def imported_parts(source):
 
 def test_imports_point_down():
     upward = set()
-    for path in (ROOT / "vkops").rglob("*.py*"):
-        own = path.relative_to(ROOT / "vkops").parts[0].removesuffix(".py")
-        for part in imported_parts(path.read_text()) if path.suffix != ".pyc" else ():
-            if part != own and (DEPTHS[part] <= DEPTHS[own] or part in STRANGERS.get(own, ())):
-                upward.add((own, part))
-    assert upward == {
-        ("__init__", "torch")
-    }  # For type checkers only, so that `vkops.torch` resolves.
+    for path, tree in MODULES.items():
+        own = path.parts[0].removesuffix(".py")
+        upward |= {(own, p) for p in imported_parts(tree) if p != own and DEPTHS[p] <= DEPTHS[own]}
+    # Both are late, so that `import vkops` does not import PyTorch.
+    assert upward == {("__init__", "torch"), ("calls", "torch")}
+
+
+def private_names(tree):
+    """Those that a module defines, and those that it uses."""
+    defined, used = set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id)
+        elif isinstance(node, ast.alias):
+            used.add(node.name)
+        elif isinstance(node, ast.Attribute):
+            is_own = isinstance(node.ctx, ast.Store) and getattr(node.value, "id", "") == "self"
+            (defined if is_own else used).add(node.attr)
+    return [{n for n in names if n[0] == "_" and n[-1] != "_"} for names in (defined, used)]
+
+
+def intrusions(modules):
+    names = {path: private_names(tree) for path, tree in modules.items()}
+    ours = set().union(*(defined for defined, _ in names.values()))
+    return {(str(p), n) for p, (defined, used) in names.items() for n in (used & ours) - defined}
+
+
+def test_no_module_uses_anothers_private_names():
+    assert intrusions(MODULES) == set()
+    intruder = ast.parse("def peek(device): return device._engine")
+    assert intrusions(MODULES | {"intruder": intruder}) == {("intruder", "_engine")}

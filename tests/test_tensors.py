@@ -77,11 +77,11 @@ def test_out_is_resized_within_its_capacity_and_grown_past_it(fresh, rng):
     with fresh() as device:
         for layout in layouts_of(device):
             out = vkops.tensor(np.zeros((1, 4, 20, 20), "float32"), layout=layout)
-            home = out._stored.lease
+            home = out._storage.lease
             for size, stays in ((16, True), (40, True), (2, True), (64, False)):
                 x = rng.standard_normal((1, 4, size, size), "float32")
                 assert vkops.max_pool2d(vkops.tensor(x, layout=layout), 2, out=out) is out
-                assert (out.layout, out._stored.lease is home) == (layout, stays)
+                assert (out.layout, out._storage.lease is home) == (layout, stays)
                 np.testing.assert_array_equal(out, reference.max_pool2d(x, 2))
 
 
@@ -99,7 +99,7 @@ def test_calls_queue_and_memory_waits_for_the_device(fresh, monkeypatch, rng):
     device, x = fresh(), rng.standard_normal((1, 16, 256, 256), "float32")
     t, runtime = (
         vkops.tensor(x, layout="planar", device=device),
-        device._dispatcher.executor.runtime,
+        device._engine.executor.runtime,
     )
     with monkeypatch.context() as patch:
         patch.setattr(runtime, "wait", lambda ticket, seconds: seconds and pytest.fail("it waited"))
@@ -116,7 +116,7 @@ def test_calls_queue_and_memory_waits_for_the_device(fresh, monkeypatch, rng):
 
 
 def test_other_threads_run_during_a_wait(monkeypatch):
-    from vkops.dispatch import stream
+    from vkops.engine import stream
 
     monkeypatch.setattr(stream, "_POLL_SECONDS", 60)  # One call into the driver.
     device, ticks, done = open_device(DRIVERS[0], "vulkan"), [], threading.Event()

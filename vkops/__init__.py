@@ -15,23 +15,21 @@ from vkops.errors import (
     Error,
     OutOfMemoryError,
 )
-from vkops.functional import (
+from vkops.graph import compile
+from vkops.operators.average.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_avg_pool3d,
+)
+from vkops.operators.average.fixed import avg_pool1d, avg_pool2d, avg_pool3d
+from vkops.operators.maximum.adaptive import (
     adaptive_max_pool1d,
     adaptive_max_pool2d,
     adaptive_max_pool3d,
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    interpolate,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-    max_unpool1d,
-    max_unpool2d,
-    max_unpool3d,
+)
+from vkops.operators.maximum.fixed import max_pool1d, max_pool2d, max_pool3d
+from vkops.operators.resampling.interpolate import interpolate
+from vkops.operators.resampling.upsample import (
     upsample_bicubic2d,
     upsample_bilinear2d,
     upsample_linear1d,
@@ -40,7 +38,7 @@ from vkops.functional import (
     upsample_nearest3d,
     upsample_trilinear3d,
 )
-from vkops.graph import compile
+from vkops.operators.unpool.functions import max_unpool1d, max_unpool2d, max_unpool3d
 from vkops.tensors import Tensor, tensor
 from vkops.version import __version__
 

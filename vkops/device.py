@@ -7,18 +7,16 @@ import numbers
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from vkops import runtime as runtimes
-from vkops.dispatch.dispatcher import Dispatcher, enter_driver
-from vkops.dispatch.executor import Executor
-from vkops.dispatch.plan import CACHE_BYTES
-from vkops.dispatch.pool import MemoryUse
+from vkops.compiler import tuning
+from vkops.engine.engine import Engine, enter_driver
+from vkops.engine.executor import Executor
+from vkops.engine.pool import MemoryUse
 from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
-from vkops.lru import Lru
-from vkops.ops import tuning
 from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
 
 STAND_INS = ("discrete", "integrated")
@@ -119,9 +117,8 @@ class Device:
         tiles = tuning.load(self.info, self.limits.kind).within(self.limits.workgroup_size)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
-        self._dispatcher = Dispatcher(Executor(opened, self.limits, tiles))
-        self._calls: Lru[Any] = Lru(CACHE_BYTES)
-        weakref.finalize(self, self._dispatcher.close)
+        self._engine = Engine(Executor(opened, self.limits, tiles))
+        weakref.finalize(self, self._engine.close)
 
     @property
     def name(self) -> str:
@@ -142,39 +139,39 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait until all queued work is done."""
-        self._dispatcher.guarded(lambda executor: executor.stream.drain())
+        self._engine.guarded(lambda executor: executor.stream.drain())
 
     def memory(self) -> MemoryUse:
         """The bytes `in_use`, those `cached` for later calls, and the `peak` in use."""
-        return self._dispatcher.guarded(lambda executor: executor.pool.use())
+        return self._engine.guarded(lambda executor: executor.pool.use())
 
     def empty_cache(self) -> None:
         """Wait, and give cached memory back to the driver."""
-        self._dispatcher.guarded(lambda executor: executor.pool.empty())
+        self._engine.guarded(lambda executor: executor.pool.empty())
 
     def counters(self) -> dict[str, int]:
         """Allocations, pipelines, recordings and submissions so far, and live driver objects."""
-        return self._dispatcher.guarded(
+        return self._engine.guarded(
             lambda executor: (
                 {name: executor.runtime.counters[name] for name in _COUNTERS}
                 | {"objects": executor.runtime.collect()}
             )
         )
 
-    def _retune(self, tiles: tuning.Tuning) -> None:
-        with self._dispatcher.locked():
-            self._dispatcher.executor.tuning = tiles.within(self.limits.workgroup_size)
-            self._calls.clear()
-
     def close(self) -> None:
         """Free everything now. Its Tensors become unusable."""
-        self._dispatcher.close()
+        self._engine.close()
+
+
+def engine_of(device: Device) -> Engine:
+    """For the rest of the package. It is not on the class, so that it is not public."""
+    return device._engine
 
 
 def current_if_open() -> Device | None:
     if entered := _entered.get():
         return entered[-1]
-    if _default and not (_default._dispatcher.is_closed or _default._dispatcher.is_lost):
+    if _default and not (_default._engine.is_closed or _default._engine.is_lost):
         return _default
     return None
 
@@ -195,13 +192,10 @@ def synchronize() -> None:
         device.synchronize()
 
 
-def common_device(operator: str, owners: Iterable[Device]) -> Device | None:
-    found = None
-    for device in owners:
-        if found not in (None, device):
-            raise ArgumentError(
-                f"{operator}: the Tensors are on two devices, {found} and {device};"
-                " move one with vkops.tensor(t, device=...)"
-            )
-        found = device
-    return found
+def common_device(operator: str, found: Device | None, device: Device) -> Device:
+    if found not in (None, device):
+        raise ArgumentError(
+            f"{operator}: the Tensors are on two devices, {found} and {device};"
+            " move one with vkops.tensor(t, device=...)"
+        )
+    return device

@@ -2,22 +2,68 @@
 
     grad_input = vkops.grad.avg_pool2d(grad_output, x, 3, stride=2)
 
-After `grad_output` come the forward call's arguments. Only the input's shape is needed, and may be
-given in its place; max pooling then needs the forward call's `indices=` too.
+After `grad_output` come the forward call's arguments. Where only the input's shape is needed, it
+may be given in its place; max pooling then needs the forward call's `indices=` too.
 """
 
-from __future__ import annotations
+from vkops.operators.average.adaptive import (
+    adaptive_avg_pool1d_backward as adaptive_avg_pool1d,
+    adaptive_avg_pool2d_backward as adaptive_avg_pool2d,
+    adaptive_avg_pool3d_backward as adaptive_avg_pool3d,
+)
+from vkops.operators.average.fixed import (
+    avg_pool1d_backward as avg_pool1d,
+    avg_pool2d_backward as avg_pool2d,
+    avg_pool3d_backward as avg_pool3d,
+)
+from vkops.operators.maximum.adaptive import (
+    adaptive_max_pool1d_backward as adaptive_max_pool1d,
+    adaptive_max_pool2d_backward as adaptive_max_pool2d,
+    adaptive_max_pool3d_backward as adaptive_max_pool3d,
+)
+from vkops.operators.maximum.fixed import (
+    max_pool1d_backward as max_pool1d,
+    max_pool2d_backward as max_pool2d,
+    max_pool3d_backward as max_pool3d,
+)
+from vkops.operators.resampling.interpolate import interpolate_backward as interpolate
+from vkops.operators.resampling.upsample import (
+    upsample_bicubic2d_backward as upsample_bicubic2d,
+    upsample_bilinear2d_backward as upsample_bilinear2d,
+    upsample_linear1d_backward as upsample_linear1d,
+    upsample_nearest1d_backward as upsample_nearest1d,
+    upsample_nearest2d_backward as upsample_nearest2d,
+    upsample_nearest3d_backward as upsample_nearest3d,
+    upsample_trilinear3d_backward as upsample_trilinear3d,
+)
+from vkops.operators.unpool.functions import (
+    max_unpool1d_backward as max_unpool1d,
+    max_unpool2d_backward as max_unpool2d,
+    max_unpool3d_backward as max_unpool3d,
+)
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-from vkops.meta import publish
-from vkops.meta.operators import OPERATORS
-from vkops.routing import route
-
-globals().update((name, publish.backward(op, route, __name__)) for name, op in OPERATORS.items())
-__all__ = list(OPERATORS)
-
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Callable[..., Any]: ...
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "interpolate",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "upsample_bicubic2d",
+    "upsample_bilinear2d",
+    "upsample_linear1d",
+    "upsample_nearest1d",
+    "upsample_nearest2d",
+    "upsample_nearest3d",
+    "upsample_trilinear3d",
+]

@@ -2,46 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from vkops import arrays, dtypes, hosts
+from vkops import dtypes
+from vkops.calls import arrays, eager, hosts
+from vkops.calls.resident import Resident, known_index_limit, refill, storage_of
+from vkops.compiler.descs import Layout
 from vkops.device import Device, current_device
-from vkops.dispatch.pieces import Stored
-from vkops.dispatch.plan import Plan
-from vkops.dtypes import Array, DType, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
-from vkops.ops.builder import Builder
-from vkops.ops.forms import LAYOUTS, Form, Layout
-from vkops.ops.stages import Value
+from vkops.dtypes import Array
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.move import MOVE, check_layout
+from vkops.tracing import Traced, as_tensor
 
 
-class Tensor:
+class Tensor(Resident):
     """An array on a device. Operators queue their work on it and return at once."""
 
-    __slots__ = ("__weakref__", "_index_limit", "_stored", "device")
-
-    def __init__(self, device: Device, stored: Stored, index_limit: int | None = None) -> None:
-        """Private: `vkops.tensor` makes one."""
-        self.device, self._stored = device, stored
-        self._index_limit = index_limit  # All its values are known to be indices below this.
-
-    @property
-    def shape(self) -> Shape:
-        return self._stored.form.shape
+    __slots__ = ()
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def dtype(self) -> DType:
-        return self._stored.form.dtype
-
-    @property
-    def layout(self) -> Layout:
-        return self._stored.form.layout
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -51,16 +34,13 @@ class Tensor:
         check_layout(layout, self.device)
         if layout == self.layout:
             return self
-        with self.device._dispatcher.locked():
-            stored = _move(self.device, self._stored, self._stored.form, layout)
-            return Tensor(self.device, stored, self._index_limit)
+        moved = eager.call(MOVE, (self,), (layout, False), None)
+        refill(moved, storage_of(moved), known_index_limit(self))
+        return moved
 
     def numpy(self) -> Array:
         """Wait for the values, and copy them to a new C-ordered array."""
-        with self.device._dispatcher.locked():
-            result = hosts.empty(self._stored.form._replace(layout="planar"))
-            _move(self.device, self._stored, self._stored.form, "planar", result)
-        return result
+        return eager.call(MOVE, (self,), ("planar", True), None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -79,49 +59,19 @@ class Tensor:
         )
 
 
-def check_layout(layout: object, device: Device) -> None:
-    if not isinstance(layout, str) or layout not in LAYOUTS:
-        raise ArgumentError(f"layout={layout!r} is unknown; give one of {', '.join(LAYOUTS)}")
-    if layout == "texture" and not device.limits.image_extent:
-        raise DeviceError(
-            f"layout='texture' needs images, which the {device.runtime} runtime lacks;"
-            " use Device(runtime='vulkan'), or layout='packed'"
-        )
-
-
-def fastest_layout(form: Form) -> Layout:
-    """Packing pays unless it pads too much. Of three axes, either of two may be the channels."""
-    channels = form.shape[form.channel_axis]
-    return "planar" if len(form.shape) == 3 or 3 * (-channels % 4) > channels else "packed"
-
-
-def _move(
-    device: Device, source: Array | Stored, form: Form, layout: Layout, target: Array | None = None
-) -> Any:
-    executor = device._dispatcher.executor
-    on_host = not isinstance(source, Stored), target is not None
-    key: Hashable = form, layout, on_host
-    if (plan := device._calls.get(key)) is None:
-        builder, value = Builder(device.limits), Value(form)
-        plan = Plan(builder.finish([value], [builder.relayout(value, layout)]), on_host, executor)
-        device._calls.put(key, plan, plan.weight)
-    return device._dispatcher.run(plan, [source], [target])[0]
-
-
 def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = None) -> Tensor:
     """Copy an array to a device, the current one by default.
 
     `layout` is "planar" (NCHW), "channels_last", "packed" (four channels to an element, in a
     buffer) or "texture" (the same, in an image). None picks the fastest.
     """
-    if hasattr(array, "_as_tensor"):  # It stands for an array inside `vkops.compile`.
-        return array._as_tensor(layout, device)
+    if isinstance(array, Traced):
+        return as_tensor(array, layout, device)
     if device is not None and not isinstance(device, Device):
         raise ArgumentTypeError(f"tensor: device={device!r}; give a vkops.Device, or None")
     host = arrays.as_array("tensor: array", array)
-    form = hosts.upload_form("tensor: array", host)
-    device = device or current_device()
-    layout = fastest_layout(form) if layout is None else layout
-    check_layout(layout, device)
-    with device._dispatcher.locked():
-        return Tensor(device, _move(device, host, form, layout))
+    desc = hosts.upload_desc("tensor: array", host)
+    layout = desc.fastest_layout if layout is None else layout
+    with device or current_device() as chosen:
+        check_layout(layout, chosen)
+        return eager.call(MOVE, (host,), (layout, False, desc.batched), None, Tensor)

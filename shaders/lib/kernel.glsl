@@ -1,4 +1,4 @@
-{# What every shader starts with: the declarations from its record in codegen/kernels.py. #}
+{# What every shader starts with: the declarations from its `kernels` block. #}
 {% import "lib/storage.glsl" as storage %}
 #version 450
 #extension GL_EXT_control_flow_attributes : require

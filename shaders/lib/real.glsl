@@ -22,12 +22,15 @@ Bits to_half(Bits bits) {
     return mix(finite, Bits(0x7e00), above(size, Bits(0x7f800000))) | bits >> 16 & 0x8000;
 }
 
-Real decode(Bits bits) {
-    if (SRC_FORMAT == UNSIGNED) return Real(Int(bits));
-    if (SRC_FORMAT == BFLOAT) return uintBitsToFloat(bits << 16);
-    if (SRC_BYTES == 2) return from_half(bits);
+{% for binding in kernel.bindings if not binding.writes and binding.name != "table" %}
+{% set NAME = binding.name | upper %}
+Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) {
+    if ({{ NAME }}_FORMAT == UNSIGNED) return Real(Int(bits));
+    if ({{ NAME }}_FORMAT == BFLOAT) return uintBitsToFloat(bits << 16);
+    if ({{ NAME }}_BYTES == 2) return from_half(bits);
     return uintBitsToFloat(bits);
 }
+{% endfor %}
 
 Bits encode(Real value) {
     if (DST_FORMAT == UNSIGNED) return Bits(Int(roundEven(clamp(value, 0.0, 255.0))));

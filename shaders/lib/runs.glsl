@@ -1,11 +1,11 @@
 {# NAME_store_run stores `count` neighbours along a row, as far as the row goes. With one channel
    per invocation and rows that are whole quads, four of them make one vector store. #}
 {% macro store_run(name, count, variant) %}
-void {{ name }}_store_run(Site site, int d, int h, int w, Bits values[{{ count }}]) {
+void {{ name }}_store_run(Item item, int d, int h, int w, Bits values[{{ count }}]) {
 {% if variant.lanes == 1 %}
     if (DST_QUADS) {
         unrolled(q, {{ count }} / 4) {
-            int c = q * 4, at = ({{ name }}_at(site, d, h, w) >> 2) + q;
+            int c = q * 4, at = ({{ name }}_at(item, d, h, w) >> 2) + q;
             uvec4 quad = uvec4(values[c], values[c + 1], values[c + 2], values[c + 3]);
             if (c == 0 || w + c < p.dst_size.w) {{ name }}_store4(at, quad, uvec4(0));
         }
@@ -14,7 +14,7 @@ void {{ name }}_store_run(Site site, int d, int h, int w, Bits values[{{ count }
 {% endif %}
     unrolled(c, {{ count }}) {
         if (c == 0 || w + c < p.dst_size.w) {
-            {{ name }}_store({{ name }}_at(site, d, h, w + c), values[c]);
+            {{ name }}_store({{ name }}_at(item, d, h, w + c), values[c]);
         }
     }
 }

@@ -21,7 +21,9 @@ import vkops.cli
 import vkops.torch
 
 FOLDER = Path(__file__).parent
-NAMESPACES = [f"vkops{name}" for name in ("", ".grad", ".meta", ".reference", ".reference.grad", ".torch")]
+NAMESPACES = [
+    f"vkops{name}" for name in ("", ".grad", ".meta", ".reference", ".reference.grad", ".torch")
+]
 X = np.random.default_rng(0).standard_normal((2, 4, 10, 12)).astype("float32")
 
 
@@ -43,7 +45,10 @@ def model():
 
 def _parameters(function):
     parameters = inspect.signature(function).parameters.values()
-    return [f"{p.name}:{p.kind.name}" + ("" if p.default is p.empty else f"={p.default!r}") for p in parameters]
+    return [
+        f"{p.name}:{p.kind.name}" + ("" if p.default is p.empty else f"={p.default!r}")
+        for p in parameters
+    ]
 
 
 def _functions():
@@ -68,13 +73,17 @@ def _flags(parser):
                 found |= _flags(command)
         else:
             names = action.option_strings or [action.dest]
-            found[parser.prog] += names + [f"{names[0]}={choice}" for choice in action.choices or ()]
+            found[parser.prog] += names + [
+                f"{names[0]}={choice}" for choice in action.choices or ()
+            ]
     return found
 
 
 def surface():
     with (
-        patch.object(argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit) as parse,
+        patch.object(
+            argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit
+        ) as parse,
         contextlib.suppress(SystemExit),
     ):
         vkops.cli.main([])

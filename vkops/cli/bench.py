@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from vkops.cli import display, flags
+from vkops.compiler.descs import LAYOUTS
 from vkops.diagnostics import facts
 from vkops.diagnostics.bench import measure, peers, workloads
 from vkops.diagnostics.bench.copies import copy_gb_per_s
-from vkops.ops.forms import LAYOUTS
 
 _PAST_ANY_CACHE = 512 << 20
 

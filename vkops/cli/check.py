@@ -14,7 +14,7 @@ import numpy as np
 
 from vkops.cli import display, flags, info
 from vkops.diagnostics.check import trials
-from vkops.meta.operators import OPERATORS
+from vkops.operators import OPERATORS
 
 _SHOWN_FAULTS = 20
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vkops import runtime
+from vkops.calls.operator import Operator
+from vkops.calls.options import REQUIRED
 from vkops.device import STAND_INS, Device
-from vkops.meta.operators import OPERATORS, Operator
-from vkops.meta.resampling import MODES
+from vkops.operators import OPERATORS
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
-_LISTS = ("Sizes", "OptionalSizes", "Sequence[int]", "Scales")
 
 
 def add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
@@ -49,17 +49,13 @@ def flag_of(parameter: str) -> str:
     return "--" + parameter.replace("_", "-")
 
 
-def _kind(annotation: str) -> str:
-    return annotation.partition(" | None")[0]
-
-
 def join_numbers(argv: Sequence[str]) -> list[str]:
     """Makes one word of `--size 224 224`'s values, so that a path may follow them."""
     lists = {
-        flag_of(name)
+        flag_of(option.name)
         for operator in OPERATORS.values()
-        for name, option in operator.options.items()
-        if _kind(option.annotation) in _LISTS
+        for option in operator.options
+        if option.is_list
     }
     words: list[str] = []
     for word in argv:
@@ -85,26 +81,21 @@ def _list_of(number: type) -> Callable[[str], Any]:
 
 
 def add_options(parser: argparse.ArgumentParser, operator: Operator) -> None:
-    for name, option in operator.options.items():
-        kind, required = _kind(option.annotation), option.default is option.empty
-        details: dict[str, Any] = {"type": int, "metavar": "N"}
-        if kind in _LISTS:
-            details = {"type": _list_of(float if kind == "Scales" else int), "metavar": "N [N ...]"}
-        elif kind == "bool":
+    for option in operator.options:
+        details: dict[str, Any] = {"type": option.element, "metavar": "N"}
+        if option.is_list:
+            details = {"type": _list_of(option.element), "metavar": "N [N ...]"}
+        elif option.element is bool:
             details = {"action": argparse.BooleanOptionalAction}
-        elif kind == "str":
-            details = {"choices": MODES}
-        note = (
-            "required"
-            if required
-            else None
-            if option.default is None
-            else f"default: {option.default}"
-        )
-        parser.add_argument(
-            flag_of(name), required=required, default=argparse.SUPPRESS, help=note, **details
-        )
+        elif option.choices:
+            details = {"choices": option.choices}
+        if option.default is REQUIRED:
+            details |= {"required": True, "help": "required"}
+        elif option.default is not None:
+            details["help"] = f"default: {option.default}"
+        parser.add_argument(flag_of(option.name), default=argparse.SUPPRESS, **details)
 
 
 def given_options(options: argparse.Namespace, operator: Operator) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in operator.options}
+    names = {option.name for option in operator.options}
+    return {name: value for name, value in vars(options).items() if name in names}

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vkops import files, functional
+from vkops.calls.operator import Operator
+from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import FLOAT32, Array
-from vkops.errors import ArgumentError
-from vkops.meta.operators import Operator
-from vkops.meta.resampling import FILTERS
-from vkops.meta.spec import Operand, Spec
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.support import files
 
 _ROOMY = 1000
 
@@ -30,15 +29,21 @@ class Job:
     def rank(self) -> int | None:
         """The number of spatial axes, if the operator or its arguments say."""
         lengths = (len(value) for value in self.options.values() if isinstance(value, tuple))
-        mode = FILTERS.get(self.options.get("mode", ""))
-        return self.operator.rank or next(lengths, mode.rank if mode else None)
+        return self.operator.rank or next(lengths, self.operator.rank_of(self.options))
 
     def describe(self, *operands: Operand) -> Spec:
-        return self.operator.describe(operands, (), self.options)
+        return self.operator.check(operands, self.operator.in_order(self.options))
+
+    def takes(self, operand: Operand) -> bool:
+        try:
+            self.describe(operand)
+        except ArgumentTypeError:
+            return False
+        return True
 
     def check(self) -> None:
         """Refuse at once what is wrong for any input: it draws the same complaint at two sizes."""
-        if "indices" in self.operator.operands:
+        if len(self.operator.operands) > 1:
             return
         complaints = set()
         for side in (_ROOMY, _ROOMY + 1):
@@ -51,7 +56,7 @@ class Job:
             raise ArgumentError(*complaints)
 
     def apply(self, *operands: Array, out: Any = None) -> Any:
-        return getattr(functional, self.operator.name)(*operands, **self.options, out=out)
+        return self.operator.function(*operands, **self.options, out=out)
 
     def check_free(self, target: Path) -> None:
         if target.exists() and not self.overwrite:

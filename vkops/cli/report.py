@@ -12,11 +12,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from vkops import files
 from vkops.cli import display, flags
 from vkops.diagnostics import facts, markdown
 from vkops.diagnostics.report import runner
 from vkops.diagnostics.report.parts import PARTS, Settings
+from vkops.support import files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

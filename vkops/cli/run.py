@@ -11,16 +11,20 @@ examples:
 from __future__ import annotations
 
 import argparse
+import inspect
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from vkops.cli import display, flags, volumes
+from vkops.calls.operator import Operator
+from vkops.calls.options import REQUIRED
+from vkops.cli import display, flags
+from vkops.cli.formats import volumes
 from vkops.cli.jobs import Job
 from vkops.device import Device
 from vkops.errors import ArgumentError
-from vkops.meta.operators import OPERATORS, Operator
+from vkops.operators import OPERATORS
 
 _IMAGES = {
     ".avif",
@@ -40,20 +44,19 @@ _SUFFIXES = {*_IMAGES, ".npy"}
 _WORKERS = 3  # One can decode and one encode while the third has the device.
 
 
-def _example(operator: Operator) -> str:
-    first = next(iter(operator.options))
+def _help(operator: Operator) -> str:
+    """The docstring, with a command in place of its example."""
+    required = [option for option in operator.options if option.default is REQUIRED]
+    given = " ".join(f"{flags.flag_of(o.name)} 2" for o in required or operator.options[:1])
     files = "photos/ -o results/" if operator.rank in (2, None) else "data.npy -o result.npy"
-    return (
-        f"vkops run {operator.name} {flags.flag_of(first)} {2 if 'kernel' in first else 64} {files}"
-    )
+    prose = (inspect.getdoc(operator.function) or "").partition(">>>")[0]
+    return f"{prose}example:\n  vkops run {operator.name} {given} {files}"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     operators = parser.add_subparsers(metavar="OPERATOR", required=True)
     for name, operator in OPERATORS.items():
-        command = flags.add_command(
-            operators, name, f"{operator.doc}\n\nexample:\n  {_example(operator)}"
-        )
+        command = flags.add_command(operators, name, _help(operator))
         command.set_defaults(operator=operator)
         command.add_argument(
             "paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder"
@@ -107,7 +110,7 @@ def _process(job: Job, device: Device, source: Path, target: Path) -> str | None
             if _is_volume(source):
                 volumes.process(job, source, target)
             else:
-                from vkops.cli import images  # Late, because Pillow is optional.
+                from vkops.cli.formats import images  # Late, because Pillow is optional.
 
                 images.process(job, source, target)
     except Exception as error:  # Decoders raise all sorts on a damaged file.

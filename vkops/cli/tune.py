@@ -8,9 +8,9 @@ from __future__ import annotations
 import argparse
 
 from vkops.cli import display, flags
+from vkops.compiler import tuning
 from vkops.diagnostics import facts
 from vkops.diagnostics.bench import tuner
-from vkops.ops import tuning
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

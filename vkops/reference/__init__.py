@@ -3,21 +3,15 @@
 These are for checking a device and for reading. vkops never falls back on them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vkops.meta import publish
-from vkops.meta.operators import OPERATORS
-from vkops.reference import engine, grad
+from vkops.calls.namespaces import twins
+from vkops.operators import OPERATORS
+from vkops.reference import grad as grad, interpreter
 
-globals().update(
-    (name, publish.forward(operator, engine.call, __name__)) for name, operator in OPERATORS.items()
-)
-__all__ = ["grad"]
-__all__ += list(OPERATORS)
+_find, __dir__ = twins(OPERATORS, interpreter.call, __name__, extras=("grad",))
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Callable[..., Any]: ...
+def __getattr__(name: str) -> Callable[..., Any]:
+    return _find(name)

@@ -1,20 +1,14 @@
 """Every backward pass in portable NumPy, with the signatures of `vkops.grad`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vkops.meta import publish
-from vkops.meta.operators import OPERATORS
-from vkops.reference import engine
+from vkops.calls.namespaces import twins
+from vkops.operators import BACKWARDS
+from vkops.reference import interpreter
 
-globals().update(
-    (name, publish.backward(operator, engine.call, __name__))
-    for name, operator in OPERATORS.items()
-)
-__all__ = list(OPERATORS)
+_find, __dir__ = twins(BACKWARDS, interpreter.call, __name__)
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Callable[..., Any]: ...
+def __getattr__(name: str) -> Callable[..., Any]:
+    return _find(name)

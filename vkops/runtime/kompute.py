@@ -13,10 +13,7 @@ import numpy as np
 
 from vkops.dtypes import Array
 from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from vkops.lru import Lru
-from vkops.manifest import Kernel
-from vkops.runtime.interrupts import Uninterrupted
-from vkops.runtime.ledger import Ledger
+from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import (
     Block,
     Command,
@@ -29,6 +26,9 @@ from vkops.runtime.protocol import (
 )
 from vkops.runtime.spirv import specialise
 from vkops.runtime.vulkan import adapters, memory_types
+from vkops.support.interrupts import Uninterrupted
+from vkops.support.ledger import Ledger
+from vkops.support.lru import Lru
 
 _ALGORITHMS = 512
 

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from vkops.dtypes import Array
-from vkops.manifest import Kernel
+from vkops.runtime.manifest import Kernel
 
 ALIGNMENT = 256  # No device's offset alignment or non-coherent atom is larger.
 

@@ -11,7 +11,7 @@ from array import array
 from collections.abc import Callable
 from typing import NamedTuple
 
-from vkops.manifest import Kernel
+from vkops.runtime.manifest import Kernel
 
 _HEADER_WORDS = 5
 _TYPE_BOOL, _FUNCTION, _DECORATE, _SPEC_ID = 20, 54, 71, 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from vkops import bridge as _  # noqa: F401
-from vkops.torch.conversion import Report, convert
+from vkops.torch import calls as _  # noqa: F401
+from vkops.torch.conversion import Report, convert, revert
 
-__all__ = ["Report", "convert"]
+__all__ = ["Report", "convert", "revert"]

@@ -13,12 +13,10 @@ import torch
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from vkops import functional
 from vkops.errors import ArgumentTypeError
-from vkops.meta.operators import OPERATORS
+from vkops.operators import OPERATORS
 
 _LEFT = {
-    *(f"lp_pool{rank}d" for rank in (1, 2, 3)),
     *(f"fractional_max_pool{rank}d" for rank in (2, 3)),
     "grid_sample",
 }
@@ -30,15 +28,17 @@ def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 def _replacements() -> dict[Any, Callable[..., Any]]:
     found: dict[Any, Callable[..., Any]] = {}
-    for name in OPERATORS:
-        ours = getattr(functional, name)
+    for name, operator in OPERATORS.items():
+        ours = operator.function
         for suffix, replacement in (("", ours), ("_with_indices", partial(_with_indices, ours))):
             # `torch.adaptive_max_pool1d` always returns indices, unlike its namesake.
             homes = (F,) if name == "adaptive_max_pool1d" else (F, torch)
             found |= {
                 getattr(h, name + suffix): replacement for h in homes if hasattr(h, name + suffix)
             }
-    found[torch.adaptive_max_pool1d] = partial(_with_indices, functional.adaptive_max_pool1d)
+    found[torch.adaptive_max_pool1d] = partial(
+        _with_indices, OPERATORS["adaptive_max_pool1d"].function
+    )
     return found
 
 
@@ -71,6 +71,13 @@ class _Forward:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with _Redirect():
             return self._original(*args, **kwargs)
+
+    def restore(self, module: torch.nn.Module) -> None:
+        original = self._original
+        if isinstance(original, partial) and original.func is type(module).forward:
+            del module.forward
+        else:
+            module.forward = original
 
     __code__ = __call__.__code__  # torch.export looks for it.
 
@@ -113,15 +120,19 @@ def _mentions(module: torch.nn.Module) -> set[str]:
     return names - set(module._modules)
 
 
+def _check_model(function: str, model: object) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise ArgumentTypeError(
+            f"{function}: model is a {type(model).__name__}; give a torch.nn.Module"
+        )
+
+
 def convert(model: torch.nn.Module) -> Report:
     """Move a model's pooling and upsampling onto vkops, in place, and report on it.
 
     Modules and functional calls move alike. Classes, parameters and the `state_dict` stay the same.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise ArgumentTypeError(
-            f"convert: model is a {type(model).__name__}; give a torch.nn.Module"
-        )
+    _check_model("convert", model)
     report = Report()
     for name, module in model.named_modules():
         if isinstance(module, torch.jit.ScriptModule):
@@ -133,3 +144,11 @@ def convert(model: torch.nn.Module) -> Report:
         if (module is model or mentioned & _MOVED) and not isinstance(module.forward, _Forward):
             module.forward = _Forward(module)
     return report
+
+
+def revert(model: torch.nn.Module) -> None:
+    """Undo `convert`, in place, so that the model can be scripted or exported to ONNX."""
+    _check_model("revert", model)
+    for module in model.modules():
+        if isinstance(forward := vars(module).get("forward"), _Forward):
+            forward.restore(module)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from vkops.device import Device
+from vkops.calls.resident import storage_of
+from vkops.device import Device, engine_of
 from vkops.diagnostics.bench import timing
-from vkops.dispatch.pieces import Piece
 from vkops.dtypes import Array
 from vkops.errors import DeviceError
 from vkops.tensors import Tensor, tensor
@@ -19,12 +19,12 @@ def copier(device: Device, moved_bytes: int) -> tuple[Callable[..., Tensor], Arr
     """A call that reads and writes this many bytes in all, and the result that it should give."""
     words = min(moved_bytes // 2, device.limits.binding_bytes) // 4
     expected = np.arange(words, dtype=np.int32)[None]
-    source, executor = tensor(expected, layout="planar", device=device), device._dispatcher.executor
+    source, executor = tensor(expected, layout="planar", device=device), engine_of(device).executor
 
     def call(out: Any = None) -> Tensor:
-        piece = executor.allocate(source._stored.form) if out is None else out._stored
-        executor.copy(cast("Piece", source._stored), piece)
-        return Tensor(device, piece)
+        view = executor.allocate(storage_of(source).desc) if out is None else storage_of(out)
+        executor.copy(storage_of(source), view)
+        return Tensor(device, view)
 
     return call, expected
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import vkops
+from vkops.compiler.descs import Layout
 from vkops.device import Device
 from vkops.diagnostics.bench import peers, timing
 from vkops.diagnostics.bench.peers import Entrant
@@ -16,7 +17,6 @@ from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.dtypes import DType
 from vkops.errors import DeviceError
-from vkops.ops.forms import Layout
 
 _PEER_TOLERANCE = 1e-2  # Peers are only checked for doing the same job.
 

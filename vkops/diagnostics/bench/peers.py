@@ -27,7 +27,7 @@ def _ncnn_layer(case: Case) -> str | None:
     if case.input_shape or given.get("return_indices") or case.operands[0].dtype != FLOAT32:
         return None
     if case.operator in ("max_pool2d", "avg_pool2d"):
-        kernel, averages = given["kernel_size"], int("avg" in case.operator)
+        kernel, averages = given["kernel_size"], int(case.operator == "avg_pool2d")
         window = f"1={kernel} 2={given.get('stride', kernel)} 3={given.get('padding', 0)}"
         return f"Pooling layer 1 1 x y 0={averages} {window} 5=1 6=1"
     if given.get("mode") == "nearest":

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from vkops.device import Device
+from vkops.device import Device, engine_of
 
 _SETTLE_SECONDS = 0.02
 
@@ -35,7 +35,7 @@ def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
 
     The commands write to the call's scratch memory, which a later call may have been lent since.
     """
-    executor = device._dispatcher.executor
+    executor = engine_of(device).executor
     with executor.stream.captured() as commands:
         results = call()
 

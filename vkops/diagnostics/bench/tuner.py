@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkops
-from vkops.device import Device
+from vkops.compiler import tuning
+from vkops.compiler.tuning import Tile
+from vkops.device import Device, engine_of
 from vkops.diagnostics.bench import timing
 from vkops.diagnostics.bench.copies import copier
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.dtypes import Array
-from vkops.ops import tuning
-from vkops.ops.tuning import Tile
 
 FAMILIES = tuple(tuning.default("software").tiles)
 
@@ -84,7 +84,9 @@ def _costs(
     """The geometric mean of the probes' times, for each tile whose results are right."""
     watches = {}
     for tile in tiles:
-        device._retune(tuning.shipped(device.info, device.limits.kind).with_tiles({family: tile}))
+        engine_of(device).retune(
+            tuning.shipped(device.info, device.limits.kind).with_tiles({family: tile})
+        )
         if fault := next(filter(None, map(_Probe.fault, probes)), None):
             say(f"{family} is wrong with {tile}, which is left out: {fault}")
         else:

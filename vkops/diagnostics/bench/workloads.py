@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from vkops.calls.spec import Operand
 from vkops.diagnostics.check import generate
 from vkops.diagnostics.check.cases import Case
-from vkops.dtypes import FLOAT32, DType
+from vkops.dtypes import AVERAGED, FLOAT32, DType
+from vkops.errors import ArgumentTypeError
+from vkops.operators import OPERATORS
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,12 @@ class Workload:
     backward: bool = False
 
     def takes(self, dtype: DType) -> bool:
-        """Integers have no average and no gradient."""
-        return dtype.kind == "f" or not (self.backward or "avg" in self.op)
+        operator = OPERATORS[self.op]
+        try:
+            operator.check([Operand(tuple(self.shape), dtype)], operator.in_order(self.kwargs))
+        except ArgumentTypeError:
+            return False
+        return dtype in AVERAGED or not self.backward
 
     def case(self, dtype: DType = FLOAT32) -> Case:
         rng = np.random.default_rng(0)

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from vkops import reference
+from vkops.calls.arrays import operand_of
+from vkops.calls.options import INPUT_SHAPE
+from vkops.calls.spec import Spec
 from vkops.diagnostics.check.compare import mismatch
 from vkops.dtypes import Array, Shape
-from vkops.meta.operators import OPERATORS
+from vkops.operators import BACKWARDS, OPERATORS
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +38,17 @@ class Case:
         if not self.input_shape:
             forward = getattr(namespace, self.operator)
             return lambda *operands, **out: forward(*operands, **self.kwargs, **out)
-        backward = getattr(namespace.grad, self.operator)
-        return lambda gradient, *indices: backward(
-            gradient,
-            self.input_shape,
-            **dict(zip(["indices"], indices, strict=False)),
-            **self.kwargs,
+        backward, names = getattr(namespace.grad, self.operator), BACKWARDS[self.operator].operands
+        shape = {"input": self.input_shape}  # Unless its values are among the operands.
+        return lambda *operands: backward(
+            **shape | dict(zip(names, operands, strict=True)), **self.kwargs
         )
+
+    @cached_property
+    def spec(self) -> Spec:
+        operator = (BACKWARDS if self.input_shape else OPERATORS)[self.operator]
+        options = operator.in_order(self.kwargs | {INPUT_SHAPE.name: self.input_shape})
+        return operator.check(list(map(operand_of, self.operands)), options)
 
     @cached_property
     def expected(self) -> Any:
@@ -49,13 +56,7 @@ class Case:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it only selects values."""
-        nearest = "nearest" in self.kwargs.get(
-            "mode", self.operator.replace("interpolate", "nearest")
-        )
-        return "unpool" in self.operator or (
-            not self.input_shape and (nearest or "max" in self.operator)
-        )
+        return self.spec.is_exact
 
     def mismatch(self, results: Any) -> str | None:
         return mismatch(results, self.expected, exact=self.is_exact)
@@ -69,8 +70,13 @@ class Case:
         return replace(self, operands=operands, input_shape=shape)
 
     def backward(self, rng: np.random.Generator) -> Case:
-        values, indices = self.expected, self.operands[1:]
-        if OPERATORS[self.operator].is_max_pool:
-            values, *indices = replace(self, kwargs=self.kwargs | {"return_indices": True}).expected
-        gradient = rng.standard_normal(values.shape).astype(values.dtype)
-        return Case(self.operator, (gradient, *indices), self.kwargs, self.operands[0].shape)
+        forward = OPERATORS[self.operator]
+        known = dict(zip(forward.operands, self.operands, strict=True))
+        if forward.switch:
+            known["indices"] = replace(self, kwargs=self.kwargs | {forward.switch: True}).expected[
+                1
+            ]
+        shape, dtype = self.spec.results[0]
+        known["grad_output"] = rng.standard_normal(shape).astype(dtype)
+        operands = tuple(known[name] for name in BACKWARDS[self.operator].operands)
+        return Case(self.operator, operands, self.kwargs, self.operands[0].shape)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkops
+from vkops.compiler.descs import LAYOUTS, Layout
 from vkops.device import Device
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import random_case
-from vkops.meta.operators import OPERATORS
-from vkops.ops.forms import LAYOUTS, Layout
+from vkops.operators import OPERATORS
 
 COLUMNS = ("forward", "backward", "recorded", "wrong")
 _LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops import runtime
+from vkops.compiler import tuning
 from vkops.device import Device, devices
 from vkops.diagnostics import facts
 from vkops.diagnostics.bench import copies, measure, peers, transfers, tuner, workloads
 from vkops.diagnostics.check import trials
 from vkops.diagnostics.check.cases import Case
 from vkops.errors import DeviceError, DeviceLostError
-from vkops.meta.operators import OPERATORS
-from vkops.ops import tuning
+from vkops.operators import OPERATORS
 from vkops.runtime.protocol import Memory
 from vkops.runtime.vulkan import memory_types
 

@@ -136,7 +136,9 @@ def _memory_types(handle: Any) -> tuple[MemoryType, ...]:
 
 
 def dialect_of(driver_id: int, preserves_specials: bool) -> Dialect:
-    return Dialect(preserves_specials, precise=driver_id != vk.VK_DRIVER_ID_MOLTENVK)
+    # SwiftShader keeps them anyway, and does not optimise a module that asks: ten times the time.
+    asks = preserves_specials and driver_id != vk.VK_DRIVER_ID_GOOGLE_SWIFTSHADER
+    return Dialect(asks, precise=driver_id != vk.VK_DRIVER_ID_MOLTENVK)
 
 
 def _examine(index: int, handle: Any) -> Adapter | None:

@@ -12,11 +12,11 @@ import numpy as np
 
 from vkops.dtypes import Array
 from vkops.errors import DeviceError, OutOfMemoryError
-from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource
 from vkops.runtime.vulkan import memory_types
 from vkops.runtime.vulkan.adapters import Adapter
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
+from vkops.support.ledger import Ledger
 
 HOST_IMPORT = "VK_EXT_external_memory_host"
 WHOLE_SIZE = (1 << 64) - 1

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
-from vkops.files import CacheFile
-from vkops.lru import Lru
-from vkops.manifest import Kernel
-from vkops.runtime.ledger import Ledger
+from vkops.runtime.manifest import Kernel
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS
+from vkops.support.files import CacheFile
+from vkops.support.ledger import Ledger
+from vkops.support.lru import Lru
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 DESCRIPTOR_TYPES = {

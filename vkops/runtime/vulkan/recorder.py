@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from vkops.runtime.ledger import Ledger
 from vkops.runtime.protocol import Command, Resource, levels
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, struct, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS, WHOLE_IMAGE, WHOLE_SIZE
 from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
+from vkops.support.ledger import Ledger
 
 _SHADERS = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 _WRITE = vk.VK_ACCESS_SHADER_WRITE_BIT

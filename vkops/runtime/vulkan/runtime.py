@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from vkops.dtypes import Array
-from vkops.manifest import Kernel
-from vkops.runtime.ledger import Ledger
+from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Block, Command, DeviceInfo, ImageShape, Limits, Memory, Resource
 from vkops.runtime.vulkan import adapters
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
 from vkops.runtime.vulkan.memory import HOST_IMPORT, Allocator
 from vkops.runtime.vulkan.pipelines import Pipelines
 from vkops.runtime.vulkan.recorder import Recorder
+from vkops.support.ledger import Ledger
 
 
 def _open(adapter: adapters.Adapter) -> Any:

@@ -1,0 +1,60 @@
+// Every layout is outer x D x H x W x inner. An invocation is one work item: it owns COLUMNS columns
+// from `w`, and goes down the rows as far as `stop`.
+struct Item { int outer, d, h, stop, w, inner; };
+
+#define INNER (INTERLEAVED ? p.inner : 1)
+
+{% for binding in kernel.bindings if binding.name != "table" %}
+{% set name, size = binding.name, "p." ~ binding.side ~ "_size" %}
+{% if variant.is_image(binding) %}
+ivec3 {{ name }}_at(Item item, int d, int h, int w) {
+    return ivec3(w * INNER + item.inner, h, item.outer * {{ size }}.d + d);
+}
+{% else %}
+int {{ name }}_at(Item item, int d, int h, int w) {
+    int row = (item.outer * {{ size }}.d + d) * {{ size }}.h + h;
+    return (row * {{ size }}.w + w) * INNER + item.inner;
+}
+{% endif %}
+{% if name in ("src_index", "picks") %}
+
+// An index that needs more than 31 bits is in no plane, and reads as a negative one.
+Int {{ name }}_read(Item item, int d, int h, int w) {
+    Int low = Int({{ name }}_load({{ name }}_at(item, d, h, w)));
+    if ({{ name | upper }}_BYTES < 8) return low;
+    Bits high = {{ name }}_load{{ variant.lanes }}({{ name }}_at(item, d, h, w), 1);
+    return mix(Int(-1), low, same(high, Bits(0)));
+}
+{% endif %}
+
+{% endfor %}
+{% if "index_origin" in kernel.fields %}
+// The index of a position within the whole plane, of which this dispatch may see only a part.
+int index_of(int d, int h, int w) {
+    return int(uint(p.index_origin) + uint(d) * p.index_pitch_d + uint(h) * p.index_pitch_h + w);
+}
+
+{% endif %}
+{% if "plane" in kernel.fields %}
+// The reverse: finds an index within the part of `size` at `p.origin`, if it is there.
+bool locate(int index, Size size, out Size at) {
+    uint row = uint(index) / uint(p.plane.w), slab = row / uint(p.plane.h);
+    at.d = int(slab - p.origin.d);
+    at.h = int(row - slab * p.plane.h) - p.origin.h;
+    at.w = int(index - row * p.plane.w) - p.origin.w;
+    return index >= 0 && all(lessThan(uvec3(at.d, at.h, at.w), uvec3(size.d, size.h, size.w)));
+}
+
+{% endif %}
+void run(Item item);
+
+void invoke(uint id) {
+    Item item;
+    item.inner = INTERLEAVED ? next_digit(id, p.inner) : 0;
+    item.w = next_digit(id, p.grid.w) * COLUMNS;
+    item.h = next_digit(id, p.grid.h) * p.rows;
+    item.d = DEEP ? next_digit(id, p.grid.d) : 0;
+    item.outer = int(id);
+    item.stop = min(item.h + p.rows, p.height);
+    run(item);
+}

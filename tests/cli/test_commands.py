@@ -1,0 +1,108 @@
+"""`vkops info`, `check`, `bench` and `tune`."""
+
+import json
+
+import pytest
+
+import vkops
+from tests.conftest import DRIVERS
+from tools import record_answers
+from vkops import cli
+from vkops.compiler import tuning
+from vkops.diagnostics.bench import workloads
+from vkops.diagnostics.check import answers
+from vkops.diagnostics.check.compare import mismatch
+from vkops.operators import OPERATORS
+from vkops.operators.resampling import taps
+
+
+def test_info(driver, runtime, capsys):
+    assert cli.main(["info", "--device", driver, "--runtime", runtime]) == 0
+    text = capsys.readouterr().out
+    (in_use,) = (line for line in text.splitlines() if line.startswith("In use"))
+    assert driver in in_use.lower()
+    assert runtime in in_use
+    assert ("software driver" in in_use) == (driver in ("swiftshader", "llvmpipe"))
+    assert "binding_bytes" in text
+    assert cli.main(["info", "--json"]) == 0
+    assert len(json.loads(capsys.readouterr().out)["devices"]) == len(vkops.devices())
+
+
+def test_check_passes_with_a_row_for_each_operator(capsys):
+    assert cli.main(["check", "--seconds", "1"]) == 0
+    captured = capsys.readouterr()
+    rows = {words[0]: words[1:] for words in map(str.split, captured.out.splitlines()) if words}
+    for operator in OPERATORS:  # Forward, backward and recorded, though a second is far too short.
+        assert "0" not in rows[operator][:3]
+    assert "%" in captured.err
+
+
+def off_by_one(monkeypatch):
+    real = vkops.avg_pool2d
+    monkeypatch.setattr(
+        vkops, "avg_pool2d", lambda *args, **kwargs: real(*args, **kwargs).__array__() + 1
+    )
+    monkeypatch.setattr(
+        vkops.grad, "avg_pool2d", lambda gradient, *_, **__: gradient.__array__() + 1
+    )
+
+
+def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
+    off_by_one(monkeypatch)
+    assert cli.main(["check", "--seconds", "1"]) == 1
+    text = capsys.readouterr().out
+    assert "avg_pool2d(float" in text
+    assert "FAILED" in text
+
+
+def test_check_fails_on_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
+    monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
+    assert cli.main(["check", "--seconds", "1"]) == 1
+    assert "upsample_bicubic2d(float32" in capsys.readouterr().out
+
+
+def test_the_recorded_answers_are_pytorchs():
+    for stored, fresh in zip(answers.load(), record_answers.from_pytorch(), strict=True):
+        assert mismatch(stored.case.operands, fresh.case.operands, exact=True) is None
+        assert mismatch(stored.results, fresh.results, exact=fresh.case.is_exact) is None
+
+
+def test_bench_runs_every_workload(runtime, capsys):
+    assert cli.main(["bench", "--runtime", runtime, "--repeats", "1", "--json"]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert [row["id"] for row in results["workloads"]] == [
+        workload.id for workload in workloads.load()
+    ]
+    for row in results["workloads"]:
+        assert {"vkops", "torch-cpu", "torch-cpu-nhwc"} <= set(row["array_ms"])
+        assert row["gb_per_s"] == pytest.approx(row["nbytes"] / row["device_ms"] / 1e6)
+    assert len(results["chain_ms"]) == 4
+
+
+def test_bench_options(capsys):
+    flags = "--only yolo-sppf --layout texture --dtype float16 --scale 2 --repeats 1 --no-peers"
+    assert cli.main(["bench", *flags.split()]) == 0
+    text = capsys.readouterr().out
+    assert all(
+        word in text for word in ("yolo-sppf", "texture", "float16", "compiled, on the device")
+    )
+
+
+def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
+    off_by_one(monkeypatch)
+    assert cli.main(["bench", "--only", "inception-avg"]) == 1
+    assert "wrong result" in capsys.readouterr().err
+
+
+def test_tune_stores_winners_that_new_devices_use(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
+    assert cli.main(["tune", "--only", "nearest/4", "copy/4"]) == 0
+    assert "gain" in capsys.readouterr().out
+    info = vkops.Device().info
+    assert set(tuning.stored(info, info.kind)) == {"nearest/4", "copy/4"}
+    tuning.store(info, info.kind, {"nearest/4": (odd := tuning.Tile(32, 2, 8))})
+    devices = list(map(vkops.Device, DRIVERS))
+    tiles = [device._engine.executor.tuning.tiles["nearest/4"] for device in devices]
+    assert [tile == odd for tile in tiles] == [driver == DRIVERS[0] for driver in DRIVERS]
+    assert cli.main(["tune", "--reset"]) == 0
+    assert tuning.stored(info, info.kind) == {}

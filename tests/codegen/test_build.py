@@ -1,0 +1,75 @@
+"""The shader build, and the specialising of its modules."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import vkops
+from codegen import build, glslang
+from tests import oracle
+from tests.conftest import specialised
+from tests.records import SPECIALISED
+from vkops.compiler.descs import Region, TensorDesc
+from vkops.compiler.stages import launch
+from vkops.dtypes import FLOAT32
+from vkops.runtime import manifest
+from vkops.runtime.spirv import Dialect, specialise
+from vkops.runtime.vulkan import adapters
+
+KERNELS = build.declarations(build.environment())
+
+
+def test_the_modules_are_up_to_date():
+    assert build.build() == 0
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
+    for variant in kernel.variants():
+        constants = (4,) * len(kernel.constants)
+        (tmp_path / "m.spv").write_bytes(
+            specialise(
+                manifest.Kernel(kernel.name, manifest.Variant(*variant), constants), Dialect(True)
+            )
+        )
+        glslang.validate(tmp_path / "m.spv")
+
+
+@pytest.mark.parametrize("record", SPECIALISED, ids=str)
+def test_swiftshaders_optimiser_unrolls_every_window(record, tmp_path):
+    """One loop left rolled keeps a tile in memory, at several times the cost."""
+    device = vkops.current_device()
+    with specialised(device), device._engine.executor.stream.captured() as commands:
+        oracle.run(record.case())
+    (tmp_path / "m.spv").write_bytes(
+        specialise(commands[-1].kernel, adapters.adapter(device.info).dialect)
+    )
+    subprocess.run(
+        [glslang.find("spirv-opt"), "-O", "m.spv", "-o", "m.spv"], cwd=tmp_path, check=True
+    )
+    listing = subprocess.check_output([glslang.find("spirv-dis"), "m.spv"], cwd=tmp_path, text=True)
+    assert "OpLoopMerge" in listing
+    assert "Unroll" not in listing
+
+
+def test_a_compile_error_shows_the_template_and_the_rendered_line(tmp_path):
+    shaders = shutil.copytree(build.SHADERS, tmp_path / "shaders")
+    with (shaders / "copy.comp").open("a") as template:
+        template.write("int lanes = {{ variant.lanes }} + undeclared;\n")
+    (kernel,) = (kernel for kernel in KERNELS if kernel.name == "copy")
+    with pytest.raises(
+        glslang.ShaderError, match=r"(?s)shaders/copy\.comp.*\d+ \| int lanes = 4 \+ undeclared"
+    ):
+        build.compile_variant(build.environment(shaders), kernel, next(kernel.variants()), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [({"COLUMS": 1}, "COLUMNS, COLUMS"), ({}, "COLUMNS"), ({"COLUMNS": 1, "ROWS": 1}, "ROWS")],
+)
+def test_a_misspelt_or_missing_constant_is_an_error(settings, named):
+    desc = TensorDesc((1, 4), FLOAT32, "planar", False)
+    regions, usual = [Region(desc, desc.whole)] * 2, {"WORKGROUP": 64, "quads": 1}
+    with pytest.raises(KeyError, match=f"disagree on {named}'"):
+        launch("copy", 4, regions, {"src": 0, "dst": 1}, usual | settings, 1, 1)

@@ -1,0 +1,96 @@
+"""The shaders under real GPUs' compilers, and under the liberties that those take."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import vkops
+from benchmarks import amd
+from tests import oracle
+from tests.codegen import hostile
+from tests.codegen.test_build import KERNELS
+from tests.conftest import DRIVERS, open_device, specialised
+from tests.processes import ROOT
+from tests.records import RECORDS, SPECIALISED
+from vkops.compiler.descs import LAYOUTS
+from vkops.diagnostics.bench import workloads
+from vkops.runtime import manifest
+from vkops.runtime.spirv import Dialect, specialise
+from vkops.runtime.vulkan import adapters, pipelines
+
+MOLTENVK = 14
+
+
+@pytest.mark.parametrize("chip", amd.CHIPS)
+def test_amds_compiler_spills_nothing(chip):
+    rows = amd.measure(chip)
+    built = {(row["workload"], row["dtype"], row["layout"]) for row in rows}
+    for workload in workloads.load():
+        assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= built
+    assert all(row["instructions"] and row["registers"] for row in rows)
+    assert [row for row in rows if row["spills"] or row["scratch"]] == []
+
+
+def metal(kernel, variant, dialect, folder):
+    module = manifest.Kernel(kernel.name, manifest.Variant(*variant), (4,) * len(kernel.constants))
+    (folder / "m.spv").write_bytes(specialise(module, dialect))
+    command = [ROOT / "tools/spirv-cross.sh", "--msl", "--msl-version", "20100", folder / "m.spv"]
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_every_variant_translates_to_metal_with_no_unoptimised_call(kernel, tmp_path):
+    for variant in kernel.variants():
+        source = metal(kernel, variant, adapters.dialect_of(MOLTENVK, True), tmp_path)
+        assert "kernel void main0" in source
+        assert "optnone" not in source
+
+
+def test_precise_sums_would_become_unoptimised_calls(tmp_path):
+    (kernel,) = (kernel for kernel in KERNELS if kernel.name == "average")
+    assert "optnone" in metal(kernel, next(kernel.variants()), Dialect(), tmp_path)
+
+
+def built_through(rewrite, monkeypatch):
+    monkeypatch.setattr(pipelines, "specialise", lambda *given: rewrite(specialise(*given)))
+    return open_device(DRIVERS[0], "vulkan", kind="discrete")
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS if r.rank == 2] + SPECIALISED, ids=str)
+def test_no_shader_relies_on_signed_overflow(record, monkeypatch, rng):
+    forward = record.case(special="pool" in record.operator)
+    with built_through(hostile.spoil_signed_overflow, monkeypatch) as device, specialised(device):
+        oracle.check(forward, oracle.run(forward))
+        half = record.case("float16", special="pool" in record.operator)
+        oracle.check(half, oracle.run(half, "packed"))
+        backward = record.case().backward(rng)
+        oracle.check(backward, oracle.run(backward))
+
+
+def test_a_negative_nan_keeps_its_bits_without_signed_overflow(monkeypatch):
+    x = np.array([[[0x3F800000, 0xFFC00000]]], "uint32")
+    with built_through(hostile.spoil_signed_overflow, monkeypatch):
+        assert vkops.max_pool1d(x.view("float32"), 2).view("uint32").item() == 0xFFC00000
+
+
+def test_means_are_rounded_correctly_where_division_is_not(monkeypatch, rng):
+    with built_through(hostile.divide_by_reciprocal, monkeypatch) as device, specialised(device):
+        for count in (3, 7, 41, 47, 82, 255):
+            x = rng.integers(-9999, 9999, (1, 4, 500, count)).astype("float32")
+            x[0, 0, :6] = np.array([1, 0, np.inf, -np.inf, np.nan, 2.0**100])[:, None]
+            means = x.sum(-1, keepdims=True) / np.float32(count)
+            np.testing.assert_array_equal(vkops.avg_pool2d(x, (1, count)), means)
+        ties = np.repeat(np.arange(255, dtype="uint8")[:, None] + np.uint8([0, 1]), 41, 1)[None]
+        even = np.rint(np.arange(255) + 0.5)
+        np.testing.assert_array_equal(vkops.interpolate(ties, 1, mode="area").ravel(), even)
+
+
+def test_modules_ask_to_keep_nans_where_the_device_can(device):
+    adapter = adapters.adapter(device.info)
+    can = adapters.FLOAT_CONTROLS in adapter.extensions and "SwiftShader" not in device.name
+    assert adapter.dialect.preserves_specials == can
+    kernel = manifest.Kernel("average", manifest.Variant(1), (4,) * 32)
+    for asked in (False, True):
+        declarations = hostile.Module(specialise(kernel, Dialect(asked))).declarations
+        assert any(d[0] == 16 and d[2:] == (4461, 32) for d in declarations) == asked

@@ -1,0 +1,189 @@
+"""Every operator, by its record, against PyTorch."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+import torch.nn.functional as F
+
+import vkops
+from tests import oracle
+from tests.conftest import layouts_of, specialised
+from tests.records import ANY, RECORDS, SPECIALISED
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import as_arrays, mismatch
+from vkops.operators import OPERATORS
+
+each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
+
+
+def test_every_operator_has_a_record():
+    assert {record.operator for record in RECORDS} == set(OPERATORS) <= set(vkops.__all__)
+
+
+@each_record
+def test_every_layout_and_type(device, record):
+    for dtype in record.types:
+        case = record.case(dtype, special="pool" in record.operator)
+        expected = oracle.answer(case)
+        oracle.check(case, oracle.run(case), expected)
+        for layout in layouts_of(device):
+            results = oracle.run(case, layout)
+            oracle.check(case, results, expected, layout)
+            tensors = results if isinstance(results, tuple) else [results]
+            assert {tensor.layout for tensor in tensors} == {layout}
+
+
+@pytest.mark.parametrize("record", SPECIALISED, ids=str)
+def test_specialised_kernels_give_the_general_kernels_values(driver_device, record):
+    # Rows of whole quads take vector loads and stores, and four channels take vector lanes.
+    wide = {1: (24,), 2: (10, 16), 3: (4, 6, 8)}[record.rank]
+    trials = [
+        (dtype, layout, (2, 4), wide)
+        for dtype in record.types
+        for layout in layouts_of(driver_device)
+    ]
+    trials += [(record.types[0], layout, (1, 3), None) for layout in layouts_of(driver_device)]
+    for dtype, layout, planes, sizes in trials:
+        case = record.case(dtype, planes, sizes, special="pool" in record.operator)
+        general = oracle.run(case)
+        with specialised(driver_device):
+            results = oracle.run(case, layout)
+        oracle.check(case, results, note=layout)
+        for ours, theirs in zip(as_arrays(results), as_arrays(general), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+@each_record
+def test_reference_and_meta(record):
+    for dtype in record.types:
+        case = record.case(dtype, special="pool" in record.operator)
+        oracle.check(case, case.expected)
+        assert case.function(vkops.meta)(*case.operands) == as_arrays(case.expected)[0].shape
+    assert (
+        case.function(vkops.meta)(*(x.shape for x in case.operands))
+        == as_arrays(case.expected)[0].shape
+    )
+
+
+@each_record
+def test_other_types_are_refused_with_the_cast_to_make(record):
+    case = record.case()
+    for dtype in {*ANY, "uint32", "complex64", "U1", "object"} - {*record.types, "float64"}:
+        with pytest.raises(TypeError, match=r"has type .* cast it with \.astype") as caught:
+            case.function(vkops)(np.zeros_like(case.operands[0], dtype), *case.operands[1:])
+        assert isinstance(caught.value, vkops.Error)
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS if "float64" not in r.types], ids=str)
+def test_float64_is_narrowed_with_a_warning(record):
+    narrow = record.case()
+    case = Case(
+        narrow.operator, (narrow.operands[0].astype(float), *narrow.operands[1:]), narrow.kwargs
+    )
+    for layout in (None, "packed"):
+        with pytest.warns(UserWarning, match="float64") as caught:
+            oracle.check(narrow, oracle.run(case, layout))
+        assert [warning.filename.rpartition("/")[2] for warning in caught] == ["oracle.py"]
+
+
+@each_record
+def test_out(device, record):
+    case = record.case()
+    expected, function = oracle.answer(case), getattr(vkops, case.operator)
+    tensors = [vkops.tensor(x, layout="packed") for x in case.operands]
+    for operands in (case.operands, tensors):
+        strided = [np.zeros((*x.shape, 2), x.dtype)[..., 1] for x in expected]
+        resident = [
+            vkops.tensor(np.zeros((1, 1, 3), x.dtype), layout="channels_last") for x in expected
+        ]
+        for outs in (strided, resident):
+            returned = function(
+                *operands, **case.kwargs, out=tuple(outs) if len(outs) > 1 else outs[0]
+            )
+            assert list(map(id, returned if len(outs) > 1 else [returned])) == list(map(id, outs))
+            oracle.check(case, tuple(outs), expected)
+
+
+@each_record
+def test_compiled(device, record):
+    case = record.case()
+    for layout in (None, layouts_of(device)[-1]):
+        assert (
+            mismatch(oracle.run(case, layout, vkops.compile), oracle.run(case), exact=True) is None
+        )
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS if "pool" in r.operator], ids=str)
+def test_unbatched(driver_device, record):
+    case = record.case(planes=(5,))
+    for layout in (None, *layouts_of(driver_device)):
+        oracle.check(case, oracle.run(case, layout), note=layout)
+
+
+@each_record
+def test_empty_batch(runtime, record):
+    case = record.case(planes=(0, 3))
+    with vkops.Device(runtime=runtime) as device:
+        for layout in (None, *layouts_of(device)):
+            oracle.check(case, oracle.run(case, layout), case.expected)
+    assert as_arrays(case.expected)[0].shape[:2] == (0, 3)
+
+
+@each_record
+def test_memory_layout_never_changes_a_result(record, tmp_path):
+    case = record.case()
+    (x, *rest), function = case.operands, case.function(vkops)
+    np.save(tmp_path / "x.npy", x)
+    arrays = {
+        "sliced": np.repeat(x, 2, -1)[..., 1::2],
+        "reversed": np.flip(np.flip(x).copy()),
+        "fortran": np.asfortranarray(x),
+        "channels last": np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1),
+        "byte-swapped": x.astype(x.dtype.newbyteorder()),
+        "mapped, read-only": np.load(tmp_path / "x.npy", mmap_mode="r"),
+        "unaligned": np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape),
+        "broadcast": np.broadcast_to(x[:1, :1], x.shape),
+    }
+    for name, array in arrays.items():
+        plain = np.array(array, "float32", order="C")
+        assert mismatch(function(array, *rest), function(plain, *rest), exact=True) is None, name
+
+
+def test_channels_last_is_read_and_returned_as_it_is(rng):
+    x = rng.standard_normal((1, 12, 10, 3), "float32").transpose(0, 3, 1, 2)
+    assert vkops.max_pool2d(x, 2).transpose(0, 2, 3, 1).flags.c_contiguous
+
+
+def test_anything_with_dlpack_or_array_is_accepted(rng):
+    x = rng.standard_normal((1, 2, 6, 6), "float32")
+    offers_array = type("Offers", (), {"__array__": lambda self, dtype=None, copy=None: x})()
+    methods = {name: staticmethod(getattr(x, name)) for name in ("__dlpack__", "__dlpack_device__")}
+    for given in (offers_array, type("Capsule", (), methods)()):
+        np.testing.assert_array_equal(vkops.max_pool2d(given, 2), vkops.max_pool2d(x, 2))
+
+
+@pytest.mark.parametrize("name", [n for n in OPERATORS if "max" in n or n == "interpolate"])
+def test_signatures_are_pytorchs(name):
+    theirs = getattr(F, f"{name}_with_indices", None) or getattr(F, name)
+    ours, theirs = (
+        [(p.name, p.default) for p in inspect.signature(f).parameters.values()]
+        for f in (getattr(vkops, name), theirs)
+    )
+    assert ours == [*theirs, ("out", None)]
+
+
+def test_operators_pickle_by_name():
+    for namespace in (vkops, vkops.grad, vkops.meta, vkops.reference, vkops.reference.grad):
+        for function in (getattr(namespace, name) for name in OPERATORS):
+            assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_indices_cost_nothing_unless_asked_for(fresh, rng):
+    device = fresh()
+    x = vkops.tensor(rng.standard_normal((1, 4, 64, 64), "float32"), device=device)
+    with device._engine.executor.stream.captured() as commands:
+        y = vkops.max_pool2d(x, 2)
+    assert [len(command.resources) for command in commands] == [2]
+    assert device.memory().in_use == 4 * (np.prod(x.shape) + np.prod(y.shape))

@@ -1,0 +1,69 @@
+"""A pass over every kernel and path, to be run under the validation layer."""
+
+import sys
+
+import numpy as np
+
+import vkops
+from tests import oracle
+from tests.conftest import layouts_of, open_device, specialised
+from tests.records import RECORDS, SPECIALISED
+from vkops.diagnostics.bench import timing
+from vkops.diagnostics.check.cases import Case
+from vkops.engine.heap import Heap
+from vkops.engine.pool import MemoryPool
+from vkops.runtime.vulkan import recorder
+
+
+def keep_leases_apart():
+    """The layer takes a dispatch to touch the whole of each buffer that it binds."""
+
+    def take(heap, nbytes, alignment):
+        for block, ranges in heap._free.items():
+            if ranges == [(0, block.nbytes)] and nbytes <= block.nbytes:
+                ranges[:] = [(nbytes, block.nbytes)] * (nbytes < block.nbytes)
+                return block, 0
+        return None
+
+    Heap.take = take
+    MemoryPool._block_size = lambda pool, request: request.nbytes
+
+
+def main(driver, runtime):
+    rng = np.random.default_rng(0)
+    if runtime == "vulkan":
+        keep_leases_apart()
+    for limits in ({}, {"unified_memory": False, "binding_bytes": 1 << 16, "workgroups": 4}):
+        if limits:  # Nor can it tell that the parts of a split job write different bytes.
+            recorder.levels = lambda commands: [[command] for command in commands]
+        with open_device(driver, runtime, **limits) as device:
+            layouts = [None, *layouts_of(device)]
+            for turn, record in enumerate(r for r in RECORDS if r.rank == 2):
+                case = record.case(record.types[turn % len(record.types)])
+                oracle.check(case, oracle.run(case, layouts[-1]))
+                backward = record.case().backward(rng)
+                oracle.check(backward, oracle.run(backward, layouts[turn % len(layouts)]))
+            with specialised(device):
+                for turn, record in enumerate(SPECIALISED[::2]):
+                    case = record.case()
+                    oracle.check(case, oracle.run(case, layouts[-1 - turn % 3], vkops.compile))
+            large = rng.standard_normal((1, 1, 130 if limits else 600, 600), "float32")
+            case = Case(
+                "interpolate",
+                (large,),
+                {"scale_factor": 0.99, "mode": "bicubic", "antialias": True},
+            )
+            oracle.check(case, oracle.run(case))
+            t = vkops.tensor(large[..., :40, :40], layout=layouts[-1])
+            outs = [vkops.max_pool2d(t, 2) for _ in range(3)]
+            for _ in range(3):
+                vkops.compile(lambda x: vkops.avg_pool2d(vkops.avg_pool2d(x, 2), 2))(t)
+                vkops.avg_pool2d(t, 4, out=outs[0])
+            if runtime == "vulkan":  # Kompute never resets its query pools.
+                timing.device_time(device, lambda t=t: vkops.max_pool2d(t, 2), 2)
+            device.empty_cache()
+        device.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

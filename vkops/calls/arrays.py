@@ -1,0 +1,83 @@
+"""Accepting the caller's host arrays."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls.spec import Operand
+from vkops.dtypes import Array
+from vkops.errors import ArgumentError, ArgumentTypeError
+
+_DLPACK_HOST_DEVICES = (1, 3, 11)  # Plain memory, and the pinned memory of CUDA and ROCm.
+
+
+def is_array_like(value: Any) -> bool:
+    if isinstance(value, (np.generic, type)):
+        return False
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+
+
+def is_torch(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def check_torch(name: str, tensor: Any, devices: tuple[str, ...] = ("cpu",)) -> None:
+    if tensor.device.type not in devices:
+        raise ArgumentError(f"{name} is on the device {tensor.device}; move it with .cpu()")
+    if str(tensor.layout) != "torch.strided":
+        raise ArgumentTypeError(f"{name} has layout {tensor.layout}; convert it with .to_dense()")
+
+
+def _from_torch(name: str, tensor: Any) -> Array:
+    check_torch(name, tensor)
+    torch, plain = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg()
+    try:
+        if plain.dtype == torch.bfloat16:
+            return np.asarray(plain.view(torch.uint16).numpy().view(dtypes.BFLOAT16))
+        return np.asarray(plain.numpy())
+    except TypeError:
+        raise ArgumentTypeError(f"{name} has type {plain.dtype}; cast it with .float()") from None
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A NumPy view of anything that offers DLPack or `__array__` on the CPU."""
+    if type(value) is np.ndarray:
+        return value
+    if is_torch(value):
+        return _from_torch(name, value)
+    kind = type(value).__name__
+    if not is_array_like(value):
+        raise ArgumentTypeError(f"{name} is a {kind}; give an array, as numpy.asarray makes")
+    if isinstance(value, np.ndarray):
+        if kind == "MaskedArray":
+            raise ArgumentTypeError(
+                f"{name} is a {kind}, whose mask would be lost; give its .filled()"
+            )
+        return np.asarray(value)
+    if (
+        hasattr(value, "__dlpack_device__")
+        and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
+    ):
+        raise ArgumentError(f"{name} is a {kind} on another device; copy it to the CPU first")
+    try:
+        return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+    except (TypeError, BufferError, RuntimeError) as error:
+        raise ArgumentTypeError(
+            f"{name} is a {kind} that NumPy cannot read ({error}); convert it to a NumPy array"
+        ) from error
+
+
+def operand_of(array: Array) -> Operand:
+    return Operand(array.shape, dtypes.native(array.dtype))
+
+
+def index_limit(indices: Array) -> int:
+    """The size of the smallest plane that holds all these indices; huge if one is negative."""
+    if indices.size == 0:
+        return 0
+    return int(indices.max()) + 1 if indices.min() >= 0 else sys.maxsize

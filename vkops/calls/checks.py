@@ -1,0 +1,108 @@
+"""The checks that need more than shapes and types: of `out`, of indices, and of room."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls import hosts
+from vkops.calls.resident import Held, Resident, index_limit
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.descs import TensorDesc
+from vkops.device import Device, engine_of
+from vkops.dtypes import Array
+from vkops.errors import ArgumentError, ArgumentTypeError
+
+_OVERLAP_EFFORT: Any = 100_000
+
+
+def destinations(out: Any) -> tuple[Any, ...]:
+    if out is None:
+        return ()
+    return tuple(out) if isinstance(out, (tuple, list)) else (out,)
+
+
+def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[Held]) -> None:
+    results = spec.results
+    if len(outs) != len(results):
+        wanted = "one array" if len(results) == 1 else "a pair, one for each result"
+        raise ArgumentError(f"{operator}: out holds {len(outs)} arrays; give {wanted}")
+    for position, (out, result) in enumerate(zip(outs, results, strict=True)):
+        others = [*inputs, *outs[:position]]
+        if not isinstance(out, (np.ndarray, Resident)):
+            raise ArgumentTypeError(
+                f"{operator}: out is a {type(out).__name__}; give a NumPy array"
+            )
+        if isinstance(out, Resident) and any(out is other for other in others):
+            raise ArgumentError(f"{operator}: out is also another argument; give a separate Tensor")
+        if dtypes.native(out.dtype) != result.dtype:
+            raise ArgumentTypeError(
+                f"{operator}: out has type {dtypes.name_of(out.dtype)};"
+                f" give one of {dtypes.name_of(result.dtype)}"
+            )
+        if isinstance(out, np.ndarray):
+            _check_array(operator, out, result, others)
+
+
+def _check_array(operator: str, out: Array, result: Operand, others: Sequence[Any]) -> None:
+    if out.shape != result.shape:
+        raise ArgumentError(f"{operator}: out has shape {out.shape}; give one of {result.shape}")
+    if not out.flags.writeable:
+        raise ArgumentError(f"{operator}: out is read-only; give a writeable array")
+    if _overlaps_itself(out):
+        raise ArgumentError(
+            f"{operator}: out has strides {out.strides}, so its elements overlap; give a copy of it"
+        )
+    if any(isinstance(other, np.ndarray) and _overlap(out, other) for other in others):
+        raise ArgumentError(f"{operator}: out overlaps another argument; give a separate array")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (size - 1)
+    return False
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))
+    except RuntimeError:  # NumPy could not rule it out.
+        return True
+
+
+def check_indices(operator: str, indices: Held, plane: int) -> None:
+    if (limit := index_limit(indices, plane)) > plane:
+        found = "a negative index" if limit == sys.maxsize else limit - 1
+        raise ArgumentError(
+            f"{operator}: indices holds {found}, outside a plane of {plane} elements;"
+            " give the pooling's own indices, and its input's size as output_size"
+        )
+
+
+def check_room(operator: str, spec: Spec, device: Device | None) -> None:
+    """Refuse a result that no memory could hold, before any time goes into planning it."""
+    nbytes = sum(TensorDesc(*result, "planar", True).nbytes for result in spec.results)
+    if device is None:
+        hosts.check_room(operator, spec.results[0].shape, nbytes)
+    elif nbytes > device.limits.memory_bytes:
+        raise engine_of(device).executor.pool.exhausted(nbytes)
+
+
+def warn_of_narrowing(operator: str) -> None:
+    """Warn at the caller's line, where Python's default filter shows it once."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "vkops":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(
+        f"{operator}: float64 is computed and returned as float32;"
+        " cast it with .astype(numpy.float32) to silence this",
+        stacklevel=level,
+    )

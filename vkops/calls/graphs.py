@@ -1,0 +1,139 @@
+"""Builds a graph of checked calls, and runs it. An eager call is a graph of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vkops.calls import checks, hosts
+from vkops.calls.resident import Held, Resident, refill, storage_of
+from vkops.calls.spec import Spec
+from vkops.compiler.builder import Builder
+from vkops.compiler.descs import Layout, TensorDesc
+from vkops.compiler.stages import Value
+from vkops.device import Device, engine_of
+from vkops.engine.plan import Plan
+
+if TYPE_CHECKING:
+    from vkops.calls.operator import Operator
+
+
+class Symbol(NamedTuple):
+    """An array or a Tensor in a graph."""
+
+    value: Value
+    on_host: bool
+    index_limit: int | None = None
+
+
+class _IndexCheck(NamedTuple):
+    operator: str
+    position: int  # Among the inputs, or else among the outputs.
+    bound: int
+
+
+class Executable(NamedTuple):
+    plan: Plan
+    input_checks: list[_IndexCheck]
+    output_checks: list[_IndexCheck]  # Indices that only a run can vouch for come back with it.
+    index_limits: list[int | None]
+    narrowing: str | None  # The first operator that narrows float64.
+
+    def run(
+        self,
+        device: Device,
+        inputs: Sequence[Held],
+        outs: Sequence[Held],
+        tensor_type: type[Resident],
+        replayable: bool = False,
+    ) -> list[Any]:
+        """The caller holds the engine's lock."""
+        plan, input_checks, output_checks, limits, narrowing = self
+        for operator, position, bound in input_checks:
+            checks.check_indices(operator, inputs[position], bound)
+        if narrowing:
+            checks.warn_of_narrowing(narrowing)
+        if outs:
+            targets = list(map(storage_of, outs))
+        else:
+            targets = [desc and hosts.empty(desc) for desc in plan.host_results]
+        stored: Any = engine_of(device).run(
+            plan, list(map(storage_of, inputs)), targets, replayable
+        )
+        for operator, position, bound in output_checks:
+            checks.check_indices(operator, stored[position], bound)
+        if not outs:
+            return [
+                result if desc else tensor_type(device, result, limit)
+                for result, desc, limit in zip(stored, plan.host_results, limits, strict=True)
+            ]
+        for out, result, limit in zip(outs, stored, limits, strict=True):
+            if isinstance(out, Resident):
+                refill(out, result, limit)
+        return list(outs)
+
+
+class Graph:
+    def __init__(self, device: Device) -> None:
+        self._device, self._builder = device, Builder(device.limits)
+        self._inputs: list[Symbol] = []
+        self._unchecked: list[tuple[str, Symbol, int]] = []
+        self._narrowing: str | None = None
+
+    def input(self, desc: TensorDesc, on_host: bool) -> Symbol:
+        self._inputs.append(Symbol(Value(desc), on_host))
+        return self._inputs[-1]
+
+    def note_narrowing(self, operator: str) -> None:
+        self._narrowing = self._narrowing or operator
+
+    def apply(
+        self, operator: Operator, spec: Spec, operands: Sequence[Symbol], has_out: bool = False
+    ) -> list[Symbol]:
+        on_host = spec.to_host
+        if on_host is None:
+            on_host = all(operand.on_host for operand in operands[: operator.leading])
+        if not has_out:
+            checks.check_room(operator.name, spec, None if on_host else self._device)
+        if any(spec.narrows(operand.value.desc.dtype) for operand in operands):
+            self.note_narrowing(operator.name)
+        for position, bound in spec.index_bounds.items():
+            limit = operands[position].index_limit
+            if limit is None or limit > bound:
+                self._unchecked.append((operator.name, operands[position], bound))
+        values = spec.lower(self._builder, *(operand.value for operand in operands))
+        known = {operand.value: operand.index_limit for operand in operands}
+        return [
+            Symbol(value, on_host, spec.index_limits.get(position, known.get(value)))
+            for position, value in enumerate(values)
+        ]
+
+    def placed(self, symbol: Symbol, layout: Layout | None) -> Symbol:
+        """In a Tensor of this layout, or with none in an array."""
+        value = symbol.value
+        if layout or value.desc.is_packed:
+            value = self._builder.relayout(value, layout or "planar")
+        return Symbol(value, not layout, symbol.index_limit)
+
+    def finish(self, results: Sequence[Symbol]) -> Executable:
+        inputs, returned = [symbol.value for symbol in self._inputs], list(results)
+        input_checks, output_checks = [], []
+        for name, indices, bound in self._unchecked:
+            if indices.value in inputs:
+                input_checks.append(_IndexCheck(name, inputs.index(indices.value), bound))
+            else:
+                output_checks.append(_IndexCheck(name, len(returned), bound))
+                returned.append(indices._replace(on_host=True))
+        tensors = [symbol.value for symbol in self._inputs if not symbol.on_host]
+        outputs: list[Value] = []
+        for symbol in returned:
+            value = self.placed(symbol, None).value if symbol.on_host else symbol.value
+            # Each result has memory of its own.
+            is_taken = value in outputs or (value in tensors and not symbol.on_host)
+            outputs.append(self._builder.copy(value, value.desc) if is_taken else value)
+        on_host = [symbol.on_host for symbol in (*self._inputs, *returned)]
+        plan = Plan(
+            self._builder.finish(inputs, outputs), on_host, engine_of(self._device).executor
+        )
+        limits = [symbol.index_limit for symbol in returned]
+        return Executable(plan, input_checks, output_checks, limits, self._narrowing)

@@ -1,0 +1,57 @@
+"""The descriptions of host arrays, and new arrays for results."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.compiler.descs import TensorDesc
+from vkops.dtypes import Array, Shape
+from vkops.errors import ArgumentError, OutOfMemoryError
+
+
+def fastest_axis(array: Array) -> int:
+    """The axis along which elements are neighbours, or -1 for the last."""
+    if array.flags.c_contiguous:
+        return -1
+    moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.strides[axis]]
+    return min(moving, key=lambda axis: abs(array.strides[axis]), default=-1)
+
+
+def desc_of(array: Array, batched: bool) -> TensorDesc:
+    """The description that is nearest to the array's own, so that an upload rearranges nothing."""
+    layout = "channels_last" if fastest_axis(array) == int(batched) else "planar"
+    return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched)  # type: ignore[arg-type]
+
+
+def upload_desc(name: str, array: Array) -> TensorDesc:
+    """The description of an array whose operator is not yet known."""
+    if not 2 <= array.ndim <= 5:
+        raise ArgumentError(
+            f"{name} has shape {array.shape};"
+            " reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
+        )
+    dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
+    is_hwc_image = array.ndim == 3 and fastest_axis(array) == 0
+    return desc_of(array, batched=array.ndim > 2 and not is_hwc_image)
+
+
+def check_room(operator: str, shape: Shape, nbytes: int) -> None:
+    if hasattr(os, "sysconf") and nbytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise _exhausted(f"{operator}: the result", shape, nbytes)
+
+
+def _exhausted(what: str, shape: Shape, nbytes: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"{what} of shape {shape} needs {nbytes / 2**30:,.1f} GiB, which this machine lacks;"
+        " ask for a smaller one, or give a numpy.memmap as out"
+    )
+
+
+def empty(desc: TensorDesc) -> Array:
+    try:
+        return desc.arranged(np.empty(desc.nbytes // desc.dtype.itemsize, desc.dtype))
+    except MemoryError:
+        raise _exhausted("an array", desc.shape, desc.nbytes) from None

@@ -1,0 +1,161 @@
+"""What every operator has. Its family's file fills this in."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from vkops.calls import routing
+from vkops.calls.options import Option, options_of
+from vkops.calls.spec import Operand, Spec
+from vkops.dtypes import Array, DType, Shape
+from vkops.errors import ArgumentError, ArgumentTypeError, Error
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Options = tuple[Any, ...]  # In the order of the signature.
+
+
+# The operators of `vkops` and of `vkops.grad`, by their names there.
+OPERATORS: dict[str, Operator] = {}
+BACKWARDS: dict[str, Operator] = {}
+INTERNAL: dict[str, Operator] = {}
+
+
+class Sample(NamedTuple):
+    """A call for the tests and for `vkops check`. Each of its options changes the result."""
+
+    rank: int
+    types: tuple[DType, ...]
+    options: dict[str, Any]
+    specialised: bool = False  # Large tensors run it on a kernel of its own.
+
+
+class Saved(NamedTuple):
+    """What a call leaves for its derivatives."""
+
+    tensors: tuple[Any, ...]
+    shapes: tuple[Shape, ...]  # Of the operands.
+    options: Options
+
+
+class Operator(ABC):
+    operands: tuple[str, ...] = ("input",)
+    operand_types: Mapping[str, DType] = MappingProxyType({})  # Of those that take only one.
+    leading: int | None = 1  # A Tensor among this many operands keeps the results on the device.
+    switch: str | None = None  # The last option, if it asks for indices as a second result.
+    backward: Operator | None = None
+    function: Callable[..., Any]
+
+    def __init__(self, name: str, rank: int | None = None) -> None:
+        self.name, self.rank = name, rank  # The number of spatial axes, if it is always the same.
+
+    def __call__(self, operands: tuple[Any, ...], options: Options, out: Any = None) -> Any:
+        return routing.route(self, operands, options, out)
+
+    # Checks
+
+    @abstractmethod
+    def describe(self, *arguments: Any, **unused: Any) -> Spec:
+        """Given an `Operand` for each operand, and then the options."""
+
+    def check(self, operands: Sequence[Operand], options: Options) -> Spec:
+        """The one place where a call is checked and its results are sized."""
+        try:
+            spec = self.describe(*operands, *options)
+            if all(type(n) is int for x in (*operands, *spec.results) for n in x.shape):
+                spec.check_limits()
+        except (ArgumentError, ArgumentTypeError) as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        return spec
+
+    def rank_of(self, options: Mapping[str, Any]) -> int | None:
+        """The number of spatial axes, if the operator or these options settle it."""
+        return self.rank
+
+    @functools.cached_property
+    def labels(self) -> tuple[str, ...]:
+        """How errors name the operands."""
+        return tuple(f"{self.name}: {operand}" for operand in self.operands)
+
+    # The signature
+
+    def public(self, function: Function) -> Function:
+        """Decorates the function that users call."""
+
+        @functools.wraps(function)
+        def published(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except TypeError as error:
+                if not isinstance(error, Error):
+                    self._check_binding(args, kwargs)
+                raise
+
+        # Pickles then hold its public name, and not that of the file that it happens to be in.
+        published.__module__, _, name = f"vkops.{self.name}".rpartition(".")
+        published.__name__ = published.__qualname__ = name
+        self.function = published
+        (OPERATORS if name == self.name else BACKWARDS)[name] = self
+        return cast("Function", published)
+
+    def internal(self) -> Operator:
+        """Registers an operator that only others' derivatives call. It states its own `options`."""
+        INTERNAL[self.name] = self
+        return self
+
+    def _check_binding(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        signature = inspect.signature(self.function)
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(signature.parameters)
+            raise ArgumentTypeError(f"{self.name}: {error}; it takes {names}") from None
+
+    @functools.cached_property
+    def options(self) -> tuple[Option, ...]:
+        return options_of(inspect.unwrap(self.function), len(self.operands))
+
+    def in_order(self, named: Mapping[str, Any]) -> Options:
+        return tuple(named.get(option.name, option.default) for option in self.options)
+
+    # Derivatives, written as calls of operators so that they have derivatives too
+
+    def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The tensors that the derivatives need."""
+        return operands
+
+    def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
+        """From the first result's gradient, one for each operand, or None."""
+        raise ArgumentError(f"{self.name} has no derivative; detach its operands")
+
+    def jvp(self, tangents: tuple[Any, ...], saved: Saved) -> Any:
+        """The first result's tangent."""
+        raise ArgumentError(f"{self.name} has no forward-mode derivative; use reverse mode")
+
+    def autocasts(self, ndim: int, options: Options) -> bool:
+        """Whether PyTorch's CPU autocast runs its namesake in float32."""
+        return False
+
+    # Sample calls
+
+    takes_specials = False  # Whether NaNs and infinities give PyTorch's results, wherever they are.
+
+    def samples(self) -> list[Sample]:
+        return []
+
+    def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+        """Random options for an input of these spatial sizes. They may be refused."""
+        samples = self.samples()
+        return samples[rng.integers(len(samples))].options
+
+    def call_on(
+        self, x: Array, options: dict[str, Any]
+    ) -> tuple[tuple[Array, ...], dict[str, Any]]:
+        """The operands and the options of a sample call, made from one random array."""
+        return (x,), options

@@ -1,0 +1,46 @@
+"""An operator's other arguments, as its annotations describe them to PyTorch and to the shell."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from types import NoneType
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+REQUIRED: Any = inspect.Parameter.empty
+
+
+class Option(NamedTuple):
+    name: str
+    element: type  # int, float, bool or str.
+    is_list: bool = False  # It may hold one element for each axis.
+    is_optional: bool = False
+    default: Any = REQUIRED
+    choices: tuple[str, ...] = ()
+
+
+def _parts(hint: Any) -> Iterator[Any]:
+    yield get_origin(hint) or hint
+    for inner in get_args(hint):
+        yield from _parts(inner)
+
+
+def options_of(function: Callable[..., Any], skipped: int) -> tuple[Option, ...]:
+    """The parameters after the first `skipped`, short of those that are keyword-only."""
+    found = []
+    for parameter in list(inspect.signature(function).parameters.values())[skipped:]:
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            break
+        # One at a time, since the operands' annotations name things that only type checkers have.
+        hint = eval(parameter.annotation, function.__globals__)
+        parts = list(_parts(hint))
+        element = str if Literal in parts else next(t for t in (float, int, bool) if t in parts)
+        choices = tuple(part for part in parts if isinstance(part, str))
+        traits = Sequence in parts, NoneType in get_args(hint), parameter.default, choices
+        found.append(Option(parameter.name, element, *traits))
+    return tuple(found)
+
+
+INPUT_SHAPE = Option(
+    "input_shape", int, is_list=True
+)  # A backward pass's, which starts with the batch.

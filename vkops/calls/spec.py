@@ -1,0 +1,85 @@
+"""A checked call, which knows its results and how to compute them."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.stages import Value
+from vkops.dtypes import FLOAT64, Array, DType, Shape
+from vkops.errors import ArgumentError
+
+MAX_ELEMENTS = 1 << 40
+
+
+class Operand(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+class Spec(ABC):
+    @property
+    @abstractmethod
+    def results(self) -> tuple[Operand, ...]: ...
+
+    @abstractmethod
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        """Add the stages that compute the results. Each operand has its own layout and type."""
+
+    @abstractmethod
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        """The results, in NumPy."""
+
+    @property
+    @abstractmethod
+    def is_exact(self) -> bool:
+        """Whether every device gives the reference's bits."""
+
+    @property
+    def batched(self) -> bool:
+        """Whether an array's channels are its second axis, and not its first."""
+        return True
+
+    @property
+    def to_host(self) -> bool | None:
+        """Where the results go, if not where the operands are."""
+        return None
+
+    @property
+    def index_bounds(self) -> dict[int, int]:
+        """For each operand that holds indices, the size that they must stay below."""
+        return {}
+
+    @property
+    def index_limits(self) -> dict[int, int]:
+        """For each result that holds indices, a size that they are known to be below."""
+        return {}
+
+    def narrows(self, dtype: DType) -> bool:
+        """Whether an operand of this type is computed as float32, with a warning."""
+        return dtype == FLOAT64 != self.results[0].dtype
+
+    def check_limits(self) -> None:
+        for shape, _ in self.results:
+            if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+                raise ArgumentError(
+                    f"the result would have shape {shape}, past the limit of 2**40 elements;"
+                    " ask for a smaller size or scale"
+                )
+
+
+class Composite(Spec):
+    """A call made of other calls, on the device and in NumPy alike."""
+
+    @abstractmethod
+    def expand(self, apply: Callable[..., Any], *operands: Any) -> Any:
+        """`apply(spec, *operands)` gives a call's results."""
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        return self.expand(lambda spec, *values: spec.lower(builder, *values), *operands)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        return self.expand(lambda spec, *arrays: spec.reference(*arrays), *operands)

@@ -1,0 +1,148 @@
+"""What an operator does along one axis: which inputs each output reads, and with what weight.
+
+Pooling and resizing are products of such axes. An axis is a small value that answers for
+any set of positions, so a signal of billions of samples is described a part at a time.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vkops.dtypes import Array, arange
+
+_BLOCK = 1 << 20
+
+
+def blocks(positions: range) -> Iterator[Array]:
+    """The positions as arrays of bounded size."""
+    for start in range(positions.start, positions.stop, _BLOCK):
+        yield arange(start, min(start + _BLOCK, positions.stop))
+
+
+@dataclass(frozen=True)
+class Axis(ABC):
+    """Output `o` reads `count[o]` taps; tap `k` is input `first[o] + k * step`, clamped."""
+
+    size_in: int
+    size_out: int
+
+    @abstractmethod
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        """`first` and `count` for these outputs."""
+
+    @property
+    def step(self) -> int:
+        return 1
+
+    @cached_property
+    def width(self) -> int:
+        """No window has more taps than this."""
+        counts = (self.windows(block)[1] for block in blocks(range(self.size_out)))
+        return max((int(count.max()) for count in counts), default=0)
+
+    @property
+    def is_identity(self) -> bool:
+        return False
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether every window has all `width` taps, clamped at the edges."""
+        return False
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        """The float32 weight of each tap of each output. The arguments broadcast."""
+        return np.ones(np.broadcast_shapes(outputs.shape, taps.shape), np.float32)
+
+    def divisors(self, outputs: Array) -> Array:
+        """This axis's factor in the number that each output's sum is divided by."""
+        return np.ones_like(outputs)
+
+    def reach(self, outputs: Array) -> tuple[Array, Array]:
+        """The lowest and the highest input that each output reads."""
+        first, count = self.windows(outputs)
+        last = first + np.maximum(count - 1, 0) * self.step
+        return self.clamp(first), self.clamp(last)
+
+    def clamp(self, inputs: Array) -> Array:
+        return np.minimum(np.maximum(inputs, 0), self.size_in - 1)
+
+    def span(self, outputs: range) -> range:
+        """A range of inputs that holds all that these outputs read."""
+        ends = [(int(low.min()), int(high.max())) for low, high in map(self.reach, blocks(outputs))]
+        return range(min(low for low, _ in ends), max(high for _, high in ends) + 1)
+
+
+@dataclass(frozen=True)
+class Sliding(Axis):
+    """An axis whose windows only move forward, as those of every forward operator do."""
+
+    def span(self, outputs: range) -> range:
+        low, high = self.reach(np.array([outputs[0], outputs[-1]], np.int64))
+        return range(int(low[0]), int(high[1]) + 1)
+
+    @property
+    def reader_step(self) -> int:
+        return 1
+
+    def readers(self, inputs: Array) -> tuple[Array, Array]:
+        """The first output that reads each input, and how many do, `reader_step` apart."""
+
+        def reach_of(output: int) -> range:
+            return self.span(range(output, output + 1))
+
+        outputs = range(self.size_out)
+        if self.size_out > _BLOCK:
+            start = bisect_left(outputs, inputs.min(), key=lambda output: reach_of(output)[-1])
+            stop = bisect_right(outputs, inputs.max(), key=lambda output: reach_of(output)[0])
+            outputs = range(start, stop)
+        ended, begun = np.zeros_like(inputs), np.zeros_like(inputs)
+        for low, high in map(self.reach, blocks(outputs)):
+            ended += np.searchsorted(high, inputs, "left")
+            begun += np.searchsorted(low, inputs, "right")
+        return outputs.start + ended, begun - ended
+
+    def influence(self, outputs: Array, inputs: Array) -> Array:
+        """The derivative of each output by an input that it reads."""
+        first, _ = self.windows(outputs)
+        shares: Array = self.weights(outputs, inputs - first) / self.divisors(outputs)
+        return shares.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Transposed(Axis):
+    """The backward pass of an axis: each input gathers from the outputs that read it."""
+
+    forward: Sliding
+
+    @property
+    def step(self) -> int:
+        return self.forward.reader_step
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        return self.forward.readers(outputs)
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        first, _ = self.windows(outputs)
+        return self.forward.influence(self.clamp(first + taps * self.step), outputs)
+
+
+def transposed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    def reverse(axis: Axis) -> Axis:
+        assert isinstance(axis, Sliding)
+        return axis if axis.is_identity else Transposed(axis.size_out, axis.size_in, axis)
+
+    return tuple(map(reverse, axes))
+
+
+@dataclass(frozen=True)
+class Anywhere(Axis):
+    """An axis of unpooling, where the indices decide at run time what is read."""
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        return np.zeros_like(outputs), np.full_like(outputs, self.size_in)

@@ -1,0 +1,69 @@
+"""Gathers the stages that operators lower to, as a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from vkops.compiler.copying import Convert, Zeros
+from vkops.compiler.descs import Layout, TensorDesc
+from vkops.compiler.stages import Program, Stage, Value
+from vkops.runtime.protocol import Limits
+
+Values = tuple[Value, ...]
+
+
+class Builder:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._stages: list[Stage] = []
+
+    def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Program:
+        """The stages that the outputs need."""
+        needed, kept = set(outputs), []
+        for stage in reversed(self._stages):
+            if needed.intersection(stage.results):
+                needed.update(stage.sources)
+                kept.append(stage)
+        return Program(tuple(reversed(kept)), tuple(inputs), tuple(outputs))
+
+    def add(
+        self, kind: type[Stage], sources: Values, descs: Sequence[TensorDesc], *details: Any
+    ) -> Values:
+        results = tuple(map(Value, descs))
+        if descs[0].nbytes:
+            self._stages.append(kind(sources, results, *details))
+        return results
+
+    def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:
+        """All move to packed buffers if one is a texture that no image can hold."""
+        limits = self._limits
+        if all(
+            desc.layout != "texture"
+            or (
+                max(desc.image_shape[:3]) <= limits.image_extent
+                and desc.nbytes <= limits.binding_bytes
+            )
+            for desc in descs
+        ):
+            return descs
+        return tuple(desc.in_buffer() for desc in descs)
+
+    def copy(self, value: Value, desc: TensorDesc) -> Value:
+        """A new value as described, or the nearest that the device can hold."""
+        source = value.desc
+        if source.batched != desc.batched and "planar" not in (source.layout, desc.layout):
+            value = self.copy(value, source._replace(layout="planar"))
+        return self.add(Convert, (value,), self.holdable(desc))[0]
+
+    def convert(self, value: Value, desc: TensorDesc) -> Value:
+        (desc,), held = self.holdable(desc), value.desc
+        if held.layout == desc.layout == "planar":
+            held = held._replace(batched=desc.batched)
+        return value if held == desc else self.copy(value, desc)
+
+    def relayout(self, value: Value, layout: Layout) -> Value:
+        return self.convert(value, value.desc._replace(layout=layout))
+
+    def zeros(self, desc: TensorDesc) -> Value:
+        return self.convert(self.add(Zeros, (), [desc.in_buffer()])[0], desc)

@@ -1,0 +1,138 @@
+"""How a tensor's elements lie in memory, and boxes of them."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args
+
+from vkops.dtypes import Array, DType, Shape
+from vkops.runtime.protocol import ImageShape
+
+Layout: TypeAlias = Literal["planar", "channels_last", "packed", "texture"]
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+Box: TypeAlias = tuple[range, ...]  # One range for each axis of the shape.
+
+T = TypeVar("T")
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def as_dhw(spatial: tuple[T, ...], missing: T) -> tuple[T, ...]:
+    return (missing,) * (3 - len(spatial)) + spatial
+
+
+def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
+    full = values if batched else (missing, *values)
+    return full[:2] + as_dhw(full[2:], missing)
+
+
+def overlap(first: Box, second: Box) -> Box:
+    return tuple(
+        range(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+class TensorDesc(NamedTuple):
+    shape: Shape
+    dtype: DType
+    layout: Layout
+    batched: bool  # Whether the channels are axis 1 or axis 0. A planar tensor does not care.
+
+    @property
+    def is_packed(self) -> bool:
+        return self.layout in ("packed", "texture")
+
+    @property
+    def channel_axis(self) -> int:
+        return int(self.batched)
+
+    @property
+    def fastest_layout(self) -> Layout:
+        """Packing pays unless it pads too much. Of three axes, two may be the channels."""
+        channels = self.shape[self.channel_axis]
+        return "planar" if len(self.shape) == 3 or 3 * (-channels % 4) > channels else "packed"
+
+    @property
+    def whole(self) -> Box:
+        return tuple(map(range, self.shape))
+
+    @property
+    def nbytes(self) -> int:
+        n, c, d, h, w = as_ncdhw(self.shape, self.batched, 1)
+        return n * (c + -c % 4 if self.is_packed else c) * d * h * w * self.dtype.itemsize
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The axes from the slowest to the fastest, apart from a packed tensor's lanes."""
+        axes = range(len(self.shape))
+        if self.layout != "channels_last":
+            return tuple(axes)
+        return tuple(sorted(axes, key=lambda axis: axis == self.channel_axis))
+
+    @property
+    def image_shape(self) -> ImageShape:
+        n, c, d, h, w = as_ncdhw(self.shape, self.batched, 1)
+        bits = self.dtype.itemsize * 8
+        return ImageShape(w * ceil_div(bits, 32), h, n * ceil_div(c, 4) * d, min(bits, 32))
+
+    def grain(self, axis: int) -> int:
+        """A box starts at a multiple of this."""
+        return 4 if self.is_packed and axis == self.channel_axis else 1
+
+    def aligned(self, box: Box) -> Box:
+        return tuple(range(r.start - r.start % self.grain(a), r.stop) for a, r in enumerate(box))
+
+    def in_buffer(self) -> TensorDesc:
+        return self._replace(layout="packed") if self.layout == "texture" else self
+
+    def of(self, box: Box) -> TensorDesc:
+        """The description of a box of this tensor, held on its own."""
+        return self._replace(shape=tuple(map(len, box)))
+
+    def is_one_image(self, box: Box, rank: int) -> bool:
+        """Whether the next cut of this box, in the order of memory, is along a spatial axis."""
+        slower = self.order[: self.order.index(len(box) - rank)]
+        return all(len(box[axis]) <= self.grain(axis) for axis in slower)
+
+    def arranged(self, flat: Array) -> Array:
+        """A planar or channels-last tensor's elements, as an array of its shape."""
+        if self.layout == "planar":
+            return flat.reshape(self.shape)
+        order = self.order
+        stored = flat.reshape([self.shape[axis] for axis in order])
+        return stored.transpose([order.index(axis) for axis in range(len(order))])
+
+    def strides(self, batched: bool) -> tuple[int, ...]:
+        """In elements: of N, of four channels, of one channel within four, and of D, H and W."""
+        _, c, *size = as_ncdhw(self.shape, batched, 1)
+        plane, cell = math.prod(size), {"planar": 1, "channels_last": c}.get(self.layout, 4)
+        lane = plane if self.layout == "planar" else 1
+        group = 4 if self.layout == "channels_last" else 4 * plane
+        image = plane * (c + -c % 4 if self.is_packed else c)
+        return image, group, lane, size[1] * size[2] * cell, size[2] * cell, cell
+
+
+class Region(NamedTuple):
+    """A box of some tensor, and the description in which it is held."""
+
+    desc: TensorDesc
+    box: Box
+
+    def offset_of(self, box: Box, batched: bool) -> int:
+        """In elements, of the first one of a box inside this one."""
+        starts = tuple(
+            inner.start - outer.start for inner, outer in zip(box, self.box, strict=True)
+        )
+        n, c, *position = as_ncdhw(starts, batched, 0)
+        steps = (n, c // 4, c % 4, *position)
+        return sum(a * b for a, b in zip(steps, self.desc.strides(batched), strict=True))
+
+    def holds_in_one_run(self, box: Box) -> bool:
+        """Whether a box inside this one has no gaps in memory."""
+        sizes = [(len(box[a]), len(self.box[a]), self.desc.grain(a)) for a in self.desc.order]
+        while sizes and sizes[0][0] <= sizes[0][2]:
+            del sizes[0]
+        return all(part == whole for part, whole, _ in sizes[1:])

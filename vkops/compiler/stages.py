@@ -1,0 +1,118 @@
+"""A program is a list of stages. A stage can compute any box of its results."""
+
+from __future__ import annotations
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vkops import dtypes
+from vkops.compiler.axes import Axis
+from vkops.compiler.descs import Box, Region, TensorDesc
+from vkops.compiler.tuning import Tuning
+from vkops.runtime import manifest
+from vkops.runtime.manifest import Kernel, Variant
+
+TABLE = -1  # In place of an operand's position.
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor in a program."""
+
+    desc: TensorDesc
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    operands: tuple[int, ...]  # For each binding, a position among the stage's sources and results.
+    fields: bytes
+    invocations: int
+    work: int  # Elements that one invocation touches.
+    table: bytes
+
+
+def format_of(dtype: dtypes.DType) -> int:
+    kind = {"f": "FLOAT", "i": "SIGNED"}.get(dtype.kind, "UNSIGNED")
+    return manifest.format_id("BFLOAT" if dtype == dtypes.BFLOAT16 else kind)
+
+
+def launch(
+    name: str,
+    lanes: int,
+    regions: Sequence[Region],
+    bound: Mapping[str, int],
+    settings: Mapping[str, Any],
+    invocations: int,
+    work: int,
+    table: bytes = b"",
+) -> Launch:
+    """`settings` holds every constant and push field by name, but for the bindings' types.
+
+    A binding that is not `bound` gets the table.
+    """
+    interface = manifest.interface(name)
+    descs = {binding: regions[position].desc for binding, position in bound.items()}
+    known = dict(settings)
+    for binding in interface.bindings:
+        dtype = descs[binding].dtype if binding in descs else dtypes.INT32
+        known.setdefault(f"{binding.upper()}_BYTES", dtype.itemsize)
+        known.setdefault(f"{binding.upper()}_FORMAT", format_of(dtype))
+    declared = {*interface.constants, *interface.fields}
+    if faults := sorted((declared - known.keys()) | (settings.keys() - declared)):
+        raise KeyError(f"the kernel {name} and its launch disagree on {', '.join(faults)}")
+    constants = tuple(int(known[key]) for key in interface.constants)
+    source, target = descs[interface.bindings[0]], descs["dst"]
+    image_bits = target.image_shape.bits if target.layout == "texture" else 0
+    variant = Variant(lanes, source.layout == "texture", image_bits)
+    values = [settings[field] for field in interface.fields]
+    numbers = [n for value in values for n in (value if isinstance(value, tuple) else (value,))]
+    operands = tuple(bound.get(binding, TABLE) for binding in interface.bindings)
+    fields = struct.pack(interface.packing, *numbers)
+    return Launch(Kernel(name, variant, constants), operands, fields, invocations, work, table)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(ABC):
+    sources: tuple[Value, ...]
+    results: tuple[Value, ...]
+
+    @abstractmethod
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        """The box of each source that this box of the results needs."""
+
+    @abstractmethod
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        """Given where the sources and then the results are held."""
+
+    def table_bytes(self, box: Box) -> int:
+        return 0
+
+
+@dataclass(frozen=True, eq=False)
+class AxesStage(Stage):
+    """A stage in which planes pass through and each spatial axis has windows."""
+
+    axes: tuple[Axis, ...]
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        rank = len(self.axes)
+        spans = (axis.span(outputs) for axis, outputs in zip(self.axes, box[-rank:], strict=True))
+        return ((*box[:-rank], *spans),) * len(self.sources)
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedStage(AxesStage):
+    """Any output may read any part of the first source's plane, which can be given in parts."""
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        planes = box[: -len(self.axes)]
+        return ((*planes, *(range(axis.size_in) for axis in self.axes)), box)[: len(self.sources)]
+
+
+class Program(NamedTuple):
+    stages: tuple[Stage, ...]
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]

@@ -1,0 +1,67 @@
+"""The host's half of `shaders/lib/table.glsl`: a row for each output of each axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.compiler.axes import Axis
+from vkops.compiler.descs import Box, ceil_div
+from vkops.compiler.grids import Grid, per_axis
+from vkops.dtypes import Array, arange
+
+Payload = Callable[[Axis, Array], Array]  # 32-bit columns for these outputs.
+
+
+def divisors(axis: Axis, outputs: Array) -> Array:
+    return axis.divisors(outputs).astype(np.float32)[:, None]
+
+
+def weights(axis: Axis, outputs: Array) -> Array:
+    taps, (_, count) = arange(axis.width), axis.windows(outputs)
+    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(
+        np.float32
+    )
+
+
+def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
+    return sum(
+        16 * len(outputs) * (ceil_div(2 + axis.width, 4) if weighted else 1)
+        for axis, outputs in zip(axes, box[-len(axes) :], strict=True)
+        if not axis.is_identity
+    )
+
+
+class Table(NamedTuple):
+    rows: list[Array]  # By axis; empty for one that passes through.
+    settings: dict[str, Any]
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(block.tobytes() for block in self.rows) or bytes(16)
+
+
+def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
+    if axis.is_identity:
+        return np.zeros((0, 4), np.int32)
+    positions = arange(outputs.start, outputs.stop)
+    first, count = axis.windows(positions)
+    extra = payload(axis, positions) if payload else np.zeros((1, 0), np.int32)
+    rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)
+    # A shader reads one tap even of an empty window, so that tap has to exist.
+    rows[:, 0] = np.where(count > 0, first - inputs.start, 0)
+    rows[:, 1] = count
+    rows[:, 2 : 2 + extra.shape[1]] = extra.view(np.int32)
+    return rows
+
+
+def build(grid: Grid, payload: Payload | None = None) -> Table:
+    parts = zip(grid.axes, grid.inputs, grid.outputs, strict=True)
+    settings = {
+        **per_axis("TABLE", [not axis.is_identity for axis in grid.axes]),
+        "taps": tuple(axis.width for axis in grid.axes),
+        "step": tuple(axis.step for axis in grid.axes),
+    }
+    return Table([_rows(*part, payload) for part in parts], settings)

@@ -1,0 +1,159 @@
+"""Puts views on the device, runs steps on them, and brings them back."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vkops.compiler import copying
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.stages import TABLE, Launch
+from vkops.compiler.tuning import Tuning
+from vkops.dtypes import UINT8, Array
+from vkops.engine.hazards import claim_level
+from vkops.engine.pool import AllocationRequest, Lease, MemoryPool
+from vkops.engine.steps import Step, steps
+from vkops.engine.storage import BASE_UNIT, BufferView
+from vkops.engine.stream import Stream
+from vkops.runtime.protocol import ALIGNMENT, Command, Limits, Memory, Runtime
+
+_BORROWED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
+
+
+def _mapped(view: BufferView) -> Array:
+    desc, mapped = view.desc, view.lease.block.mapped
+    assert mapped is not None
+    flat = mapped[view.span.start * BASE_UNIT :][: desc.nbytes].view(desc.dtype)
+    return desc.arranged(flat)
+
+
+class Download(NamedTuple):
+    view: BufferView
+    target: Array
+
+
+class Executor:
+    def __init__(self, runtime: Runtime, limits: Limits, tuning: Tuning) -> None:
+        self.runtime, self.limits, self.tuning = runtime, limits, tuning
+        self.stream = Stream(runtime, limits.dispatch_work)
+        self.pool = MemoryPool(runtime, self.stream, limits)
+        self._has_borrowed = False
+
+    def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
+        nbytes = desc.nbytes
+        if for_host and self.limits.unified_memory and not self.limits.readable_memory:
+            return AllocationRequest(
+                Memory.READBACK, nbytes
+            )  # An integrated GPU writes there just as well.
+        if desc.layout != "texture" or not nbytes:
+            return AllocationRequest(Memory.DEVICE, nbytes)
+        nbytes, alignment = self.runtime.image_needs(desc.image_shape)
+        return AllocationRequest(Memory.IMAGE, nbytes, max(alignment, ALIGNMENT))
+
+    def place(self, desc: TensorDesc, lease: Lease) -> BufferView:
+        if desc.layout == "texture" and desc.nbytes:
+            return BufferView.at(desc, lease)._replace(
+                resource=self.pool.image(lease, desc.image_shape)
+            )
+        return BufferView.at(desc, lease)
+
+    def allocate(
+        self, desc: TensorDesc, reused: BufferView | None = None, for_host: bool = False
+    ) -> BufferView:
+        request = self.request(desc, for_host)
+        fits = reused is not None and (reused.lease.meets(request) or not request.nbytes)
+        return self.place(desc, reused.lease if reused and fits else self.pool.lease(request))
+
+    def enqueue(self, planned: Iterable[Step], views: Sequence[BufferView]) -> None:
+        serial = level = -1
+        for step in planned:
+            table = self._table(step.table) if step.table else views[0]
+            bound = [table if slot == TABLE else views[slot] for slot in step.slots]
+            earlier, serial = serial, self.stream.make_room(step.work)
+            if step.is_first or serial != earlier:
+                level = claim_level(bound, step.first_written, serial)
+            _, _, resources, spans = zip(*bound, strict=True)
+            push = struct.pack(step.packing, *[span.start for span in spans]) + step.tail
+            self.stream.pending.append(
+                Command(step.kernel, resources, push, step.groups, step.opens_images, level)
+            )
+
+    def steps(self, launch: Launch, slots: Sequence[int]) -> list[Step]:
+        planned = list(steps(launch, slots, self.limits))
+        if planned:
+            self.runtime.prepare(planned[0].kernel)
+        return planned
+
+    def launch(self, launch: Launch, *views: BufferView) -> None:
+        self.enqueue(self.steps(launch, range(len(views))), views)
+
+    def copy(self, source: BufferView, target: BufferView) -> None:
+        self.launch(copying.copy(source.desc, self.tuning), source, target)
+
+    def _table(self, data: bytes) -> BufferView:
+        desc = TensorDesc((1, len(data)), UINT8, "planar", False)
+        if (lease := self.pool.tables.get(data)) is None:
+            lease = self.upload(np.frombuffer(data, UINT8), desc, Memory.TABLE).lease
+            self.pool.tables.put(data, lease, lease.nbytes)
+        return BufferView.at(desc, lease)
+
+    def reserve_tables(self) -> None:
+        """A graph may need its first table only at a later shape, which should not allocate."""
+        self._table(bytes(BASE_UNIT))
+
+    def borrow(self, array: Array, desc: TensorDesc) -> BufferView | None:
+        """The array's own memory as a view, if it is as described and the device can use it."""
+        if array.nbytes < _BORROWED_FROM or array.dtype != desc.dtype:
+            return None
+        if not array.transpose(desc.order).flags.c_contiguous:
+            return None
+        if not (found := self.runtime.borrow(array)):
+            return None
+        self._has_borrowed = True
+        return BufferView.at(desc, Lease(Memory.DEVICE, *found, array.nbytes, None))
+
+    def return_borrowed(self) -> None:
+        """The caller may change or free its arrays as soon as the call is over."""
+        if self._has_borrowed:
+            self.stream.drain()
+            self.runtime.collect()
+            self._has_borrowed = False
+
+    def upload(self, array: Array, desc: TensorDesc, memory: Memory = Memory.DEVICE) -> BufferView:
+        landing = view = BufferView.at(
+            desc, self.pool.lease(AllocationRequest(memory, desc.nbytes))
+        )
+        if not self.limits.unified_memory:
+            landing = BufferView.at(
+                desc, self.pool.lease(AllocationRequest(Memory.UPLOAD, desc.nbytes))
+            )
+        if array.dtype == desc.dtype:
+            _mapped(landing)[...] = array
+        else:
+            with np.errstate(all="ignore"):  # A float64 may narrow to infinity.
+                _mapped(landing)[...] = array
+        if landing is not view:
+            self.copy(landing, view)
+        return view
+
+    def start_download(self, view: BufferView, target: Array) -> Download:
+        if self.limits.readable_memory or view.lease.memory is Memory.READBACK:
+            return Download(view, target)
+        landing = BufferView.at(
+            view.desc, self.pool.lease(AllocationRequest(Memory.READBACK, view.desc.nbytes))
+        )
+        self.copy(view, landing)
+        return Download(landing, target)
+
+    def finish_downloads(self, downloads: Sequence[Download]) -> None:
+        """No target is written until the device has finished with them all."""
+        for view, _ in downloads:
+            self.stream.wait(view.lease.last_use)
+        for view, target in downloads:
+            lease = view.lease
+            if lease.block.borrowed is not target:
+                self.runtime.invalidate(lease.block, lease.offset, lease.nbytes)
+                target[...] = _mapped(view)

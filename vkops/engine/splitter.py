@@ -1,0 +1,218 @@
+"""Runs a program that is too large for one binding or for memory, a box at a time.
+
+Each box of a result asks its stage for the boxes that it reads, and those are made in the same way.
+This is the only code that splits, and it knows no operator.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from vkops.compiler import copying
+from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div, overlap
+from vkops.compiler.stages import IndexedStage, Program, Stage, Value
+from vkops.dtypes import Array
+from vkops.engine.executor import Download, Executor
+from vkops.engine.plan import part_bytes
+from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
+
+Values = tuple[Value, ...]  # One input, or all the results of one stage.
+
+
+def _bisect(
+    desc: TensorDesc, box: Box, fits: Callable[[Box], bool], first_axis: int = 0
+) -> Iterator[Box]:
+    """Parts that fit, in the order of memory. Planes are parted before any plane is cut."""
+    axis = next((a for a in desc.order if a >= first_axis and len(box[a]) > desc.grain(a)), None)
+    if axis is None or fits(box):
+        yield box
+        return
+    # Rows of whole quads keep their vector loads and stores.
+    grain = 4 if len(box[axis]) >= 8 else desc.grain(axis)
+    middle = ceil_div(len(box[axis]), 2 * grain) * grain
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from _bisect(desc, (*box[:axis], half, *box[axis + 1 :]), fits, first_axis)
+
+
+def _slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(positions.start, positions.stop) for positions in box)
+
+
+class Splitter:
+    """Textures are turned into buffers on the way in and back on the way out."""
+
+    def __init__(
+        self, executor: Executor, program: Program, operands: Sequence[Array | Storage]
+    ) -> None:
+        self._executor, self._program = executor, program
+        self._part_bytes = part_bytes(executor.limits)
+        self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
+        self._makers = {value: stage for stage in program.stages for value in stage.results}
+
+    def run(self, targets: Sequence[Array | Storage | None]) -> list[Array | Storage]:
+        wanted = dict(zip(self._program.outputs, targets, strict=True))
+        done: dict[Value, Array | Storage] = {}
+        for values in dict.fromkeys(map(self._siblings, wanted)):
+            arrays = {v: target for v in values if isinstance(target := wanted.get(v), np.ndarray)}
+            kept = {v: wanted[v] for v in values if v in wanted and v not in arrays}
+            done |= arrays | (self._store(values, kept) if kept else {})
+            if arrays and values[0].desc.nbytes:
+                self._stream_out(values, arrays)
+        return [done[value] for value in wanted]
+
+    def _siblings(self, value: Value) -> Values:
+        return self._makers[value].results if value in self._makers else (value,)
+
+    def _small(self, values: Values, box: Box) -> bool:
+        return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
+
+    def _tiles(self, values: Values, box: Box, first_axis: int = 0) -> Iterator[Box]:
+        return _bisect(values[0].desc, box, lambda part: self._small(values, part), first_axis)
+
+    def _stream_out(self, values: Values, arrays: dict[Value, Array]) -> None:
+        """The host copies one tile out, and the next one in, while the device works on another."""
+        executor = self._executor
+        earlier: list[Download] = []
+        for box in self._tiles(values, values[0].desc.whole):
+            chunks = {value: array[_slices(box)] for value, array in arrays.items()}
+            views = dict(zip(values, self._pull(values, box, chunks), strict=True))
+            started = [executor.start_download(views[v], chunk) for v, chunk in chunks.items()]
+            executor.stream.flush()
+            executor.finish_downloads(earlier)
+            earlier = started
+        executor.finish_downloads(earlier)
+
+    def _store(
+        self, values: Values, reused: dict[Value, Array | Storage | None]
+    ) -> dict[Value, Storage]:
+        """A value that fits one binding is one view, and a larger one is tiled."""
+        executor, whole = self._executor, values[0].desc.whole
+        views = {
+            value: executor.allocate(
+                value.desc.in_buffer(), old if isinstance(old, BufferView) else None
+            )
+            for value, old in reused.items()
+            if value.desc.nbytes <= executor.limits.binding_bytes
+        }
+        tiles: dict[Value, list[tuple[Box, BufferView]]] = {v: [] for v in reused if v not in views}
+        spares = {v: dict(old.tiles) for v, old in reused.items() if isinstance(old, TiledBuffer)}
+        for box in self._tiles(values, whole) if values[0].desc.nbytes else ():
+            homes = {value: (view, whole) for value, view in views.items()}
+            for value, tiled in tiles.items():
+                tiled.append(
+                    (box, executor.allocate(value.desc.of(box), spares.get(value, {}).get(box)))
+                )
+                homes[value] = tiled[-1][1], box
+            self._fill(values, box, homes)
+        stored: dict[Value, Storage] = {
+            v: TiledBuffer(v.desc, tuple(parts)) for v, parts in tiles.items()
+        }
+        return stored | {value: self._as(value.desc, view) for value, view in views.items()}
+
+    def _parts(self, values: Values, box: Box) -> Iterator[Box]:
+        """Parts of a box that each take one run of the stage."""
+        stage = self._makers.get(values[0])
+        return _bisect(values[0].desc, box, lambda part: stage is None or self._feeds(stage, part))
+
+    def _feeds(self, stage: Stage, box: Box) -> bool:
+        if stage.table_bytes(box) > self._part_bytes:
+            return False
+        reads = list(zip(stage.sources, stage.reads(box), strict=True))
+        if isinstance(stage, IndexedStage) and stage.results[0].desc.is_one_image(
+            box, len(stage.axes)
+        ):
+            del reads[0]
+        return all(self._small((source,), read) for source, read in reads)
+
+    def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
+        """A box, of no more than a part's size, on the device; in its host array if that can be."""
+        if values[0] in self._inputs:
+            return [self._fetch(values[0], box)]
+        views = []
+        for value in values:
+            desc = value.desc.in_buffer().of(box)
+            borrowed = self._executor.borrow(bound_for[value], desc) if value in bound_for else None
+            views.append(borrowed or self._executor.allocate(desc, for_host=value in bound_for))
+        self._fill(values, box, {v: (view, box) for v, view in zip(values, views, strict=True)})
+        return views
+
+    def _fill(self, values: Values, box: Box, homes: dict[Value, tuple[BufferView, Box]]) -> None:
+        """Compute a box into the views that hold it: in place where it is one run of bytes."""
+        if values[0] in self._inputs:
+            self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
+            return
+        for part in self._parts(values, box):
+            windows = {value: view.window(held, part) for value, (view, held) in homes.items()}
+            descs = [value.desc.in_buffer().of(part) for value in values]
+            views = [
+                windows.get(v) or self._executor.allocate(f)
+                for v, f in zip(values, descs, strict=True)
+            ]
+            self._run(self._makers[values[0]], part, views)
+            for value, view in zip(values, views, strict=True):
+                if value in homes and not windows[value]:
+                    self._paste((view, part), homes[value], part)
+
+    def _run(self, stage: Stage, box: Box, results: list[BufferView]) -> None:
+        reads = stage.reads(box)
+        pulled: dict[tuple[Value, Box], BufferView] = {}
+        rounds = [reads]
+        if isinstance(stage, IndexedStage):
+            tiles = self._tiles(stage.sources[:1], reads[0], len(box) - len(stage.axes))
+            rounds = [(tile, *reads[1:]) for tile in tiles]
+        for reads in rounds:
+            sources = list(zip(stage.sources, reads, strict=True))
+            pulled = {source: pulled[source] for source in sources if source in pulled}
+            for value, read in sources:
+                if (value, read) not in pulled:
+                    siblings = self._siblings(value)
+                    keys = [(sibling, read) for sibling in siblings]
+                    pulled |= zip(keys, self._pull(siblings, read, {}), strict=True)
+            views = [*map(pulled.__getitem__, sources), *results]
+            boxes = [*reads, *[box] * len(results)]
+            regions = [Region(view.desc, held) for view, held in zip(views, boxes, strict=True)]
+            for launch in stage.launches(regions, self._executor.tuning):
+                self._executor.launch(launch, *views)
+            self._executor.stream.flush_if_due()
+
+    def _fetch(self, value: Value, box: Box) -> BufferView:
+        held, desc = self._inputs[value], value.desc.in_buffer().of(box)
+        if isinstance(held, np.ndarray):
+            chunk = held[_slices(box)]
+            return self._executor.borrow(chunk, desc) or self._executor.upload(chunk, desc)
+        tiles = held.tiles if isinstance(held, TiledBuffer) else ((value.desc.whole, held),)
+        shares = [(view, tile, share) for tile, view in tiles if all(share := overlap(tile, box))]
+        if len(shares) == 1 and (window := shares[0][0].window(shares[0][1], box)):
+            return window
+        gathered = self._executor.allocate(desc)
+        for view, tile, share in shares:
+            self._paste((view, tile), (gathered, box), share)
+        return gathered
+
+    def _paste(
+        self, source: tuple[BufferView, Box], target: tuple[BufferView, Box], box: Box
+    ) -> None:
+        run, room = (view.window(held, box) for view, held in (source, target))
+        if run and room and run.desc == room.desc and run.desc.nbytes % BASE_UNIT == 0:
+            self._executor.copy(run, room)
+        else:
+            regions = [Region(view.desc, held) for view, held in (source, target)]
+            launch = copying.convert(regions[0], regions[1], box, self._executor.tuning)
+            self._executor.launch(launch, source[0], target[0])
+
+    def _as(self, desc: TensorDesc, view: BufferView) -> BufferView:
+        if desc.layout == view.desc.layout:
+            return view
+        converted = self._executor.allocate(desc)
+        if desc.nbytes:
+            self._paste((view, desc.whole), (converted, desc.whole), desc.whole)
+        return converted
+
+    def _out_of_texture(self, operand: Array | Storage) -> Array | Storage:
+        return (
+            self._as(operand.desc.in_buffer(), operand)
+            if isinstance(operand, BufferView)
+            else operand
+        )

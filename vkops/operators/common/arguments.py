@@ -1,0 +1,98 @@
+"""Checks of single arguments. Each error names the argument, its value and the fix."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from vkops.dtypes import Shape
+from vkops.errors import ArgumentError, ArgumentTypeError
+
+INT32_MAX = (1 << 31) - 1
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, (tuple, list)) or getattr(value, "ndim", None) == 1
+
+
+def is_unset(value: Any) -> bool:
+    return value is None or (is_sequence(value) and len(value) == 0)
+
+
+def per_axis(name: str, value: Any, rank: int, *, spread: bool = False) -> tuple[Any, ...]:
+    """One value for each axis. With `spread`, a sequence of one stands for every axis too."""
+    if not is_sequence(value):
+        return (value,) * rank
+    if len(value) != rank and not (spread and len(value) == 1):
+        raise ArgumentError(
+            f"{name}={value!r} has {len(value)} values for {rank} spatial"
+            f" {'axis' if rank == 1 else 'axes'}; give one number, or one for each axis"
+        )
+    return tuple(value) * (rank // len(value))
+
+
+def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
+    if type(value).__name__ == "SymInt":  # torch.compile's sizes must stay symbolic.
+        return value
+    try:
+        if isinstance(value, (bool, np.bool_)):
+            raise TypeError
+        whole = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"{name} holds {value!r}, a {type(value).__name__}; give an integer"
+        ) from None
+    if not least <= whole <= most:
+        raise ArgumentError(f"{name} holds {whole}; give a value from {least} to {most}")
+    return whole
+
+
+def integers(name: str, value: Any, rank: int, least: int, *, spread: bool = False) -> Shape:
+    return tuple(integer(name, item, least) for item in per_axis(name, value, rank, spread=spread))
+
+
+def number(name: str, value: Any) -> float:
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ArgumentTypeError(f"{name} holds {value!r}, a {type(value).__name__}; give a number")
+    return float(value)
+
+
+def scale(name: str, value: Any) -> float:
+    if not 0 < number(name, value) <= INT32_MAX:
+        raise ArgumentError(f"{name} holds {value!r}; give a number above 0, up to {INT32_MAX}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """As in PyTorch, None, a number or a tensor of one element may stand for True or False."""
+    if not (
+        value is None or isinstance(value, numbers.Integral) or getattr(value, "shape", None) == ()
+    ):
+        raise ArgumentTypeError(f"{name}={value!r} is a {type(value).__name__}; give True or False")
+    return bool(value)
+
+
+def shape_of(name: str, value: Any) -> Shape:
+    """The shape of an array, or a shape itself."""
+    shape = getattr(value, "shape", value)
+    if not isinstance(shape, (tuple, list)):
+        raise ArgumentTypeError(f"{name} is a {type(value).__name__}; give an array or its shape")
+    return tuple(integer(f"{name}'s shape", size, 0, most=1 << 62) for size in shape)
+
+
+def split_shape(
+    shape: Shape, rank: int, *, needs_batch: bool = False, needs_channels: bool = True
+) -> tuple[Shape, Shape]:
+    """The input's leading sizes and its spatial sizes."""
+    axes = ", ".join("DHW"[-rank:])
+    if len(shape) != rank + 2 and (needs_batch or len(shape) != rank + 1):
+        expected = f"(N, C, {axes})" if needs_batch else f"(N, C, {axes}) or (C, {axes})"
+        raise ArgumentError(f"input has shape {shape}; reshape it to {expected}")
+    if any(size == 0 for size in shape[-rank - needs_channels :]):
+        raise ArgumentError(f"input has shape {shape}; only its batch may be empty")
+    return shape[:-rank], shape[-rank:]

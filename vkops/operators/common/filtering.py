@@ -1,0 +1,69 @@
+"""Weighted sums over windows: filtered resampling, and every linear backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkops.compiler import tables
+from vkops.compiler.axes import Axis, transposed
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import Box, Region
+from vkops.compiler.grids import Grid, per_axis
+from vkops.compiler.passes import Axes, passes, taps_of
+from vkops.compiler.stages import AxesStage, Launch
+from vkops.compiler.tuning import Tuning
+from vkops.dtypes import FLOAT32, Array, DType
+from vkops.operators.common import numerics
+from vkops.operators.common.separable import Descs, Separable
+
+JOINT_TAPS = 16
+_BOUND = {"src": 0, "dst": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Filtering(AxesStage):
+    divisor: int = 1
+
+    def table_bytes(self, box: Box) -> int:
+        return tables.size(self.axes, box, weighted=True)
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        grid, taps = Grid(self.axes, regions, tuning), taps_of(self.axes)
+        table = tables.build(grid, tables.weights)
+        advances = np.diff(table.rows[1][:, 0])
+        if grid.worth_specialising and _interpolates_rows(grid.axes) and (advances <= 1).all():
+            table.rows[1][:-1, 1] = advances
+            settings = table.settings | per_axis("TAPS", [axis.width for axis in grid.axes])
+            return [
+                grid.launch("filter_sweep", _BOUND, grid.tile("sweep"), taps, settings, table.data)
+            ]
+        settings = table.settings | {"divisor": self.divisor}
+        return [grid.launch("filter", _BOUND, grid.tile("table"), taps, settings, table.data)]
+
+
+def _interpolates_rows(axes: Sequence[Axis]) -> bool:
+    plain = all(axis.interpolates or axis.is_identity for axis in axes)
+    return plain and not axes[1].is_identity and axes[1].step == 1
+
+
+@dataclass(frozen=True)
+class WeightedSum(Separable):
+    divisor: int = 1  # Of every sum, beside the axes' own.
+    is_exact = False
+
+    def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
+        def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+            return builder.add(
+                Filtering, sources, descs, axes, self.divisor if descs is results else 1
+            )
+
+        return self.in_passes(passes(self.axes, JOINT_TAPS), sources, results, [FLOAT32], add_pass)
+
+    def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
+        return (numerics.weighted_sums(values, self.axes) / self.divisor,)
+
+    def transposed(self, dtype: DType) -> Separable:
+        return WeightedSum(self.planes, transposed(self.axes), dtype, self.divisor)

@@ -1,0 +1,58 @@
+"""What the NumPy references share. Sums are kept in float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.compiler.axes import Axis
+from vkops.compiler.passes import Axes
+from vkops.dtypes import Array, DType, arange
+
+_GATHERED_ELEMENTS = 1 << 22
+
+
+def _taps(axis: Axis, rows: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Blocks of tap numbers, with the input that each output reads there and whether it does."""
+    first, count = axis.windows(arange(axis.size_out))
+    block = max(_GATHERED_ELEMENTS // (rows * axis.size_out), 1)
+    for start in range(0, axis.width, block):
+        taps = arange(start, min(start + block, axis.width))
+        yield taps, axis.clamp(first[:, None] + taps * axis.step), taps < count[:, None]
+
+
+def _weighted_sum(values: Array, axis: Axis) -> Array:
+    outputs = arange(axis.size_out)
+    total = np.zeros((*values.shape[:-1], axis.size_out))
+    for taps, inputs, read in _taps(axis, math.prod(values.shape[:-1])):
+        weights = axis.weights(outputs[:, None], taps).astype(np.float64)
+        total += np.where(read, values[..., inputs] * weights, 0).sum(axis=-1)
+    return total / axis.divisors(outputs)
+
+
+def weighted_sums(values: Array, axes: Axes) -> Array:
+    for axis in reversed(axes):
+        values = np.moveaxis(_weighted_sum(values, axis), -1, -len(axes))
+    return values
+
+
+def decode(values: Array, dtype: DType) -> Array:
+    """Values that NumPy can compute on."""
+    if dtype == dtypes.BFLOAT16:
+        return (values["bfloat16"].astype(np.uint32) << 16).view(np.float32)
+    return values.astype(dtype, copy=False)
+
+
+def encode(values: Array, dtype: DType) -> Array:
+    if values.dtype == dtypes.FLOAT64 != dtype:
+        values = values.astype(np.float32)
+    if dtype == dtypes.BFLOAT16:
+        bits = np.ascontiguousarray(values).view(np.uint32)
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16).view(dtype)
+    if values.dtype.kind == "f" and dtype == dtypes.UINT8:
+        values = np.clip(np.rint(values), 0, 255)
+    return np.ascontiguousarray(values, dtype)

@@ -1,0 +1,102 @@
+"""Calls that are a product of axes: planes pass through, and each spatial axis has windows."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.passes import Axes
+from vkops.compiler.stages import Value
+from vkops.dtypes import FLOAT32, Array, DType, Shape
+from vkops.operators.common import numerics
+
+Descs = Sequence[TensorDesc]
+
+
+@dataclass(frozen=True)
+class Separable(Spec):
+    planes: Shape  # (N, C) or (C,).
+    axes: Axes
+    dtype: DType  # Of the result.
+
+    @abstractmethod
+    def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
+        """Given operands and results of one layout, none of them empty."""
+
+    @abstractmethod
+    def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
+        """The reference, on operands that NumPy can add, before it is rounded to its type."""
+
+    @property
+    def batched(self) -> bool:
+        return len(self.planes) == 2
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.planes, *(axis.size_out for axis in self.axes))
+
+    @property
+    def plane_in(self) -> int:
+        return math.prod(axis.size_in for axis in self.axes)
+
+    @property
+    def plane_out(self) -> int:
+        return math.prod(axis.size_out for axis in self.axes)
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (Operand(self.shape, self.dtype),)
+
+    @property
+    def misses_input(self) -> bool:
+        """Whether every window is empty, as a dilated one can be."""
+        return any(axis.width == 0 for axis in self.axes)
+
+    @property
+    def is_zero(self) -> bool:
+        return self.misses_input
+
+    def _computed_as(self, dtype: DType) -> DType:
+        return FLOAT32 if self.narrows(dtype) else dtype
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        """The results, and the other operands, take the layout of the first."""
+        held = operands[0].desc.layout, self.batched
+        results = builder.holdable(*(TensorDesc(*result, *held) for result in self.results))
+        if results[0].nbytes == 0:
+            return tuple(map(Value, results))
+        if operands[0].desc.nbytes == 0 or self.is_zero:
+            return (builder.zeros(results[0]),)
+        descs = [TensorDesc(v.desc.shape, self._computed_as(v.desc.dtype), *held) for v in operands]
+        sources = tuple(map(builder.convert, operands, builder.holdable(*descs)))
+        return self.stages(builder, sources, results)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        if 0 in self.shape or operands[0].size == 0:
+            return tuple(np.zeros(*result) for result in self.results)
+        decoded = (numerics.decode(x, self._computed_as(x.dtype)) for x in operands)
+        pairs = zip(self.compute(*decoded), self.results, strict=True)
+        return tuple(numerics.encode(values, result.dtype) for values, result in pairs)
+
+    def in_passes(
+        self,
+        steps: Sequence[Axes],
+        sources: Values,
+        results: Descs,
+        partial_types: Sequence[DType],
+        add_pass: Callable[[Values, Descs, Axes], Values],
+    ) -> Values:
+        """Each pass but the last leaves its results in buffers of `partial_types`."""
+        for axes in steps[:-1]:
+            shape = (*self.planes, *(axis.size_out for axis in axes))
+            like = results[0].in_buffer()
+            between = [like._replace(shape=shape, dtype=dtype) for dtype in partial_types]
+            sources = add_pass(sources, between, axes)
+        return add_pass(sources, results, steps[-1])

@@ -1,0 +1,136 @@
+"""A checked max pooling, and what fixed and adaptive ones share as operators."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls.operator import Saved
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.axes import Axis, transposed
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.passes import Axes
+from vkops.dtypes import INT32, INT64, Array, DType, arange
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments as check, indices
+from vkops.operators.common.arguments import shape_of
+from vkops.operators.common.linear import Linear, Transpose
+from vkops.operators.common.pooling import Pooling, pooling_passes
+from vkops.operators.common.separable import Descs, Separable
+from vkops.operators.maximum.gradient import MaxGradient
+from vkops.operators.unpool.functions import pick
+
+
+@dataclass(frozen=True)
+class Maximum(Separable):
+    returns_indices: bool
+    is_exact = True
+    is_zero = False
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (*super().results, *[Operand(self.shape, INT64)] * self.returns_indices)
+
+    @property
+    def index_limits(self) -> dict[int, int]:
+        return {} if self.misses_input else {1: self.plane_in}
+
+    def check_limits(self) -> None:
+        super().check_limits()
+        indices.check_plane(self.plane_in * self.returns_indices)
+
+    def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
+        def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+            return builder.add(Pooling, sources, descs, axes, False)
+
+        steps = pooling_passes(self.axes, plain_maximum=not self.returns_indices)
+        partial_types = (self.dtype, INT32)[: len(results)]
+        return self.in_passes(steps, sources, results, partial_types, add_pass)
+
+    def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
+        if self.misses_input:
+            values = np.full_like(values, _lowest(values.dtype))
+        # Taking the last axis first keeps the row-major order of ties and NaNs.
+        positions, pitch = np.broadcast_to(np.int64(0), values.shape), 1
+        for axis in reversed(self.axes):
+            pair = _best_along(values, positions, axis, pitch)
+            values, positions = (np.moveaxis(array, -1, len(self.planes)) for array in pair)
+            pitch *= axis.size_in
+        return (values, positions) if self.returns_indices else (values,)
+
+    def transposed(self, dtype: DType) -> Separable:
+        return MaxGradient(self.planes, transposed(self.axes), dtype)
+
+
+def _lowest(dtype: DType) -> float:
+    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tuple[Array, Array]:
+    """The winners along the last axis, and their positions with this axis's share added."""
+    first, count = axis.windows(arange(axis.size_out))
+    best = values[..., axis.clamp(first)]
+    chosen = np.broadcast_to(first, best.shape)
+    for tap in range(1, axis.width):
+        inputs = axis.clamp(first + tap * axis.step)
+        candidate = values[..., inputs]
+        wins = (tap < count) & ((candidate > best) | (candidate != candidate))
+        best, chosen = np.where(wins, candidate, best), np.where(wins, inputs, chosen)
+    return best, np.take_along_axis(positions, axis.clamp(chosen), -1) + chosen * pitch
+
+
+class _MaxBackward(Transpose):
+    operands = ("grad_output", "indices")
+    operand_types = MappingProxyType({"indices": INT64})
+
+    def describe(self, grad_output: Operand, *arguments: Any) -> Spec:
+        chosen, shape, *options = arguments
+        spec = self.transposed(grad_output, shape, *options)
+        indices.check_operand(chosen, grad_output.shape)
+        return spec
+
+    def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
+        return pick(gradient, saved.tensors[0], self.rank or 0), None
+
+
+class MaxOperator(Linear):
+    """Given its indices, max pooling is linear."""
+
+    switch = "return_indices"
+    takes_specials = True
+    rank: int
+
+    def __init__(self, name: str, rank: int) -> None:
+        super().__init__(name, rank, _MaxBackward)
+
+    def spec(self, input: Operand, axes: Axes, return_indices: bool) -> Spec:
+        dtype = dtypes.result_type(input.dtype, dtypes.COMPARED)
+        wanted = check.flag("return_indices", return_indices)
+        return Maximum(input.shape[: -self.rank], axes, dtype, wanted)
+
+    def gradient(
+        self, grad_output: Any, input: Any, options: tuple[Any, ...], chosen: Any, out: Any
+    ) -> Any:
+        """Finds the indices, if the caller has not kept them."""
+        shape = shape_of("input", input)
+        if chosen is None:
+            if not hasattr(input, "shape"):
+                raise ArgumentError(
+                    f"grad.{self.name}: input={input!r} is only a shape;"
+                    " give the input itself, or indices="
+                )
+            _, chosen = self((input,), (*options, True))
+        return self.backward((grad_output, chosen), (shape, *options), out)
+
+    def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
+        return results[1:]
+
+    def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
+        return (self.backward((gradient, *saved.tensors), (saved.shapes[0], *saved.options[:-1])),)
+
+    def jvp(self, tangents: tuple[Any, ...], saved: Saved) -> Any:
+        return pick(tangents[0], saved.tensors[0], self.rank)

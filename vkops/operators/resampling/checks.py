@@ -1,0 +1,112 @@
+"""The resampling modes, and the checks that turn sizes and scales into axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.axes import Axis
+from vkops.compiler.windows import identity
+from vkops.dtypes import Array, Shape
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments as check, draws
+from vkops.operators.common.filtering import WeightedSum
+from vkops.operators.common.types import Scales, Sizes
+from vkops.operators.resampling import taps
+from vkops.operators.resampling.nearest import Copied
+
+
+class FilterMode(NamedTuple):
+    rank: int
+    plain: type[taps.Interpolated] | None
+    antialiased: tuple[Callable[[Array], Array], int] | None = None  # A profile and its radius.
+
+
+FILTERS = {
+    "linear": FilterMode(1, taps.Linear),
+    "bilinear": FilterMode(2, taps.Linear, (taps.triangle, 1)),
+    "trilinear": FilterMode(3, taps.Linear),
+    "bicubic": FilterMode(2, taps.Cubic, (taps.catmull_rom, 2)),
+    "lanczos": FilterMode(2, None, (taps.lanczos, 3)),
+}
+Mode = Literal[
+    "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic", "lanczos"
+]
+MODES: tuple[str, ...] = get_args(Mode)
+
+
+class Resize(NamedTuple):
+    """One axis's sizes, and the factor that gave them if it also places the samples."""
+
+    size_in: int
+    size_out: int
+    factor: float | None
+
+    def scale(self, align_corners: bool = False) -> float:
+        if not all(isinstance(size, int) for size in (self.size_in, self.size_out)):
+            return math.nan  # Symbolic sizes are only ever asked for a shape.
+        if align_corners:
+            gaps = self.size_out - 1
+            return float(np.float32(self.size_in - 1) / np.float32(gaps)) if gaps else 0.0
+        if self.factor is None:
+            return float(np.float32(self.size_in) / np.float32(self.size_out))
+        return float(np.float32(1 / self.factor))
+
+
+def resizes_of(
+    sizes: Shape, size: Sizes | None, scale: Scales | None, names: tuple[str, str]
+) -> list[Resize]:
+    size_name, scale_name = names
+    if (size is None) == (scale is None):
+        raise ArgumentError(f"{size_name}={size!r} and {scale_name}={scale!r}; give exactly one")
+    if size is not None:
+        counts = check.integers(size_name, size, len(sizes), 0)
+        return [Resize(*pair, None) for pair in zip(sizes, counts, strict=True)]
+    factors = [check.scale(scale_name, f) for f in check.per_axis(scale_name, scale, len(sizes))]
+    # A whole factor stays an integer, which keeps PyTorch's symbolic sizes free of guards.
+    return [
+        Resize(n, n * int(f) if f.is_integer() else math.floor(n * f), f)
+        for n, f in zip(sizes, factors, strict=True)
+    ]
+
+
+def _filter_axis(mode: FilterMode, resize: Resize, align_corners: bool, antialias: bool) -> Axis:
+    sizes, scale = (resize.size_in, resize.size_out), resize.scale(align_corners)
+    if not antialias and mode.plain:
+        return mode.plain(*sizes, scale, align_corners)
+    assert mode.antialiased
+    if not math.isnan(scale) and resize.size_in == resize.size_out:
+        return identity(resize.size_in)
+    return taps.Antialiased(*sizes, scale, *mode.antialiased)
+
+
+def resample(
+    input: Operand,
+    mode: str,
+    resizes: list[Resize],
+    names: tuple[str, str],
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> Spec:
+    planes, counts = input.shape[:2], tuple(resize.size_out for resize in resizes)
+    if any(count == 0 for count in counts):
+        name = names[resizes[0].factor is not None]
+        raise ArgumentError(f"{name} resizes {input.shape[2:]} to {counts}; leave at least 1")
+    if mode in FILTERS:
+        axes = tuple(_filter_axis(FILTERS[mode], r, align_corners, antialias) for r in resizes)
+        return WeightedSum(planes, axes, dtypes.result_type(input.dtype, dtypes.FILTERED))
+    small = len(counts) == 2 and all(isinstance(n, int) for n in counts) and sum(counts) <= 128
+    exact = mode == "nearest-exact"
+    axes = tuple(taps.Nearest(r.size_in, r.size_out, r.scale(), exact, small) for r in resizes)
+    return Copied(planes, axes, dtypes.result_type(input.dtype, dtypes.MOVED))
+
+
+def draw_resize(rng: np.random.Generator, sizes: Shape, names: tuple[str, str]) -> dict[str, Any]:
+    if rng.random() < 0.6:
+        return {names[1]: draws.pick(rng, (2, 2, 3, 0.5, round(rng.uniform(0.2, 2.5), 2)))}
+    return {names[0]: draws.output_size(rng, sizes)}

@@ -1,0 +1,165 @@
+"""Resampling's axes: one class per mode, giving an axis's taps.
+
+Positions are computed in float32 in ATen's order of operations, since a different rounding moves
+an index. `scale` is always the distance between outputs, in inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkops.compiler.axes import Sliding
+from vkops.dtypes import Array, arange
+
+_HALF = np.float32(0.5)
+
+
+def _single(values: Array) -> Array:
+    return values.astype(np.float32)
+
+
+def _floor(values: Array) -> Array:
+    return np.floor(values).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Resampled(Sliding):
+    scale: float
+
+    def corners(self, outputs: Array) -> Array:
+        """Source positions when output 0 lies on input 0."""
+        return _single(outputs) * np.float32(self.scale)
+
+    def centres(self, outputs: Array) -> Array:
+        """Source positions when cells' centres correspond, rounded once as by an FMA."""
+        return _single((_single(outputs) + _HALF).astype(np.float64) * self.scale - 0.5)
+
+
+@dataclass(frozen=True)
+class Nearest(Resampled):
+    exact: bool = False
+    # PyTorch has a kernel of its own for small 2-D outputs, and it picks other sources.
+    small_image: bool = False
+    width = 1
+
+    def sources(self, outputs: Array) -> Array:
+        if self.small_image and self.exact:
+            return _floor(_single((outputs + 0.5) * self.scale))
+        if self.small_image and self.size_out in (self.size_in, 2 * self.size_in):
+            return outputs // (self.size_out // self.size_in)
+        if self.exact:
+            return _floor(np.maximum(self.centres(outputs), 0) + _HALF)
+        return _floor(self.corners(outputs))
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        return self.clamp(self.sources(outputs)), np.ones_like(outputs)
+
+
+@dataclass(frozen=True)
+class Interpolated(Resampled):
+    """A fixed number of taps around each source position; past an edge they repeat its value."""
+
+    align_corners: bool
+    interpolates = True
+
+    def positions(self, outputs: Array) -> Array:
+        return self.corners(outputs) if self.align_corners else self.centres(outputs)
+
+    def locate(self, outputs: Array) -> tuple[Array, Array]:
+        """The input at or before each position, and the fraction of the way to the next."""
+        position = self.positions(outputs)
+        before = np.minimum(_floor(position), self.size_in - 1)
+        return before, np.clip(position - _single(before), 0, 1)
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        return self.locate(outputs)[0] + 1 - self.width // 2, np.full_like(outputs, self.width)
+
+    def influence(self, outputs: Array, inputs: Array) -> Array:
+        first = self.windows(outputs)[0][..., None]
+        taps = arange(self.width)
+        reads = self.clamp(first + taps * self.step) == inputs[..., None]
+        return (self.weights(outputs[..., None], taps) * reads).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Linear(Interpolated):
+    width = 2
+
+    @property
+    def step(self) -> int:
+        # PyTorch ignores the scale of an axis that keeps its size, and reads one input twice.
+        return int(self.size_in != self.size_out)
+
+    def locate(self, outputs: Array) -> tuple[Array, Array]:
+        if self.step == 0:
+            return outputs, np.zeros_like(outputs, np.float32)
+        return super().locate(outputs)
+
+    def positions(self, outputs: Array) -> Array:
+        return np.maximum(super().positions(outputs), 0)
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        _, fraction = self.locate(outputs)
+        return np.where(taps == 0, 1 - fraction, fraction)
+
+
+def _keys_cubic(distance: Array, a: float) -> Array:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+    return np.where(distance < 1, near, np.where(distance < 2, far, 0))
+
+
+@dataclass(frozen=True)
+class Cubic(Interpolated):
+    width = 4
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        _, fraction = self.locate(outputs)
+        distance = np.where(
+            taps < 2, fraction + _single(1 - taps), 1 - fraction + _single(taps - 2)
+        )
+        return _keys_cubic(distance, a=-0.75)
+
+
+def triangle(distance: Array) -> Array:
+    return np.maximum(1 - distance, 0)
+
+
+def catmull_rom(distance: Array) -> Array:
+    return _keys_cubic(distance, a=-0.5)
+
+
+def lanczos(distance: Array) -> Array:
+    return np.where(distance < 3, np.sinc(distance) * np.sinc(distance / 3), 0)
+
+
+@dataclass(frozen=True)
+class Antialiased(Resampled):
+    """A filter stretched over the inputs that an output covers, cut at the edges and normalised."""
+
+    profile: Callable[[Array], Array]
+    radius: int
+
+    def _middles(self, outputs: Array) -> Array:
+        return _single((outputs + 0.5) * self.scale)
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        middle, support = self._middles(outputs), np.float32(self.radius * max(self.scale, 1))
+        first = np.maximum(_floor((middle - support).astype(np.float64) + 0.5), 0)
+        stop = np.minimum(_floor((middle + support).astype(np.float64) + 0.5), self.size_in)
+        return first, np.clip(stop - first, 0, 2 * int(np.ceil(support)) + 1)
+
+    def _heights(self, outputs: Array, taps: Array) -> Array:
+        first, count = self.windows(outputs)
+        offset = (_single(first + taps) - self._middles(outputs)).astype(np.float64) + 0.5
+        distance = np.abs(_single(offset * float(np.float32(1 / max(self.scale, 1)))))
+        return np.where(taps < count, self.profile(distance), 0)
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        distinct = np.unique(outputs)
+        totals = self._heights(distinct[:, None], arange(self.width)).sum(1, np.float64)
+        totals = np.where(totals == 0, 1, totals)[np.searchsorted(distinct, outputs)]
+        return _single(self._heights(outputs, taps) / totals)

@@ -1,1 +1,0 @@
-"""From a checked call to its kernels and grids, as plain data. Nothing here touches a device."""

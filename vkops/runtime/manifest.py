@@ -1,0 +1,80 @@
+"""The compiled shaders, and what `codegen` recorded about each."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vkops.errors import Error
+
+_FOLDER = Path(__file__).parent.parent / "kernels"
+
+
+class Variant(NamedTuple):
+    lanes: int
+    src_image: bool = False
+    dst_image_bits: int = 0
+    views: bool = False
+
+
+class Module(NamedTuple):
+    file: str
+    descriptors: tuple[str, ...]  # "buffer", "views", "texture" or "image".
+
+
+class Interface(NamedTuple):
+    """A kernel's push block is a base for each binding, a range of invocations, then `fields`."""
+
+    bindings: list[str]
+    first_written: int  # It writes the bindings from this one on.
+    fields: list[str]
+    packing: str  # Of the fields, for `struct`.
+    constants: list[str]  # In order of their ids. The first is the workgroup's size.
+    variants: dict[Variant, Module]
+
+
+class Kernel(NamedTuple):
+    """All that decides a pipeline."""
+
+    name: str
+    variant: Variant
+    constants: tuple[int, ...]
+
+    @property
+    def descriptors(self) -> tuple[str, ...]:
+        return interface(self.name).variants[self.variant].descriptors
+
+    @property
+    def first_written(self) -> int:
+        return interface(self.name).first_written
+
+    def through_views(self) -> Kernel:
+        """The variant that reads its buffers as texels, if there is one."""
+        variant = self.variant._replace(views=True)
+        return self._replace(variant=variant) if variant in interface(self.name).variants else self
+
+    def spirv(self) -> bytes:
+        return (_FOLDER / interface(self.name).variants[self.variant].file).read_bytes()
+
+
+@cache
+def _manifest() -> Any:
+    try:
+        return json.loads((_FOLDER / "manifest.json").read_text())
+    except FileNotFoundError:
+        raise Error("the shaders are not compiled; run `python -m codegen`") from None
+
+
+@cache
+def interface(name: str) -> Interface:
+    found = _manifest()["kernels"][name]
+    variants = {
+        Variant(**key): Module(file, tuple(kinds)) for key, file, kinds in found["variants"]
+    }
+    return Interface(**found | {"variants": variants})
+
+
+def format_id(name: str) -> int:
+    return int(_manifest()["formats"].index(name))

@@ -1,0 +1,52 @@
+"""Calls on `torch.Tensor`s. They go through `torch.library`, for autograd, compile and export."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from vkops.calls import arrays, checks, eager
+from vkops.calls.operator import Operator, Options
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.torch import derivatives, jit
+from vkops.torch.arguments import normal
+from vkops.torch.library import BY_OPERATOR
+from vkops.torch.tensors import operand_of
+
+
+def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> None:
+    for label, operand in zip(operator.labels, operands, strict=True):
+        if not isinstance(operand, torch.Tensor):
+            raise ArgumentTypeError(f"{label} is a {type(operand).__name__}; give a torch.Tensor")
+        arrays.check_torch(label, operand, ("cpu", "meta"))
+    operator.check(list(map(operand_of, operands)), options)
+
+
+def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    tracing = not torch.compiler.is_compiling() and torch._C._is_tracing()
+    if not torch.compiler.is_compiling() and not tracing:
+        # Checked first, since the op's schema would refuse a bad argument in PyTorch's words.
+        _check(operator, operands, options)
+    if out is not None:
+        return _into(operator, operands, options, out)
+    binding, shape = BY_OPERATOR[operator.name], operands[0].shape
+    sizes = shape[-operator.rank :] if operator.rank else shape[2:]
+    if binding.with_indices and options[-1]:
+        binding = binding.with_indices
+    pairs = zip(binding.options, options, strict=False)
+    values = [normal(option, value, sizes, tracing) for option, value in pairs]
+    return jit.call(binding.name, operands, values) if tracing else binding.op(*operands, *values)
+
+
+def _into(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    outs = checks.destinations(out)
+    written = [target for target in outs if isinstance(target, torch.Tensor)]
+    if derivatives.is_differentiated((*operands, *written)):
+        raise ArgumentError(
+            f"{operator.name}: out cannot carry gradients; leave it out, or use no_grad"
+        )
+    views = [arrays.as_array(f"{operator.name}: out", x) if arrays.is_torch(x) else x for x in outs]
+    eager.call(operator, operands, options, views)
+    torch.autograd.graph.increment_version(written)
+    return outs if len(outs) > 1 else outs[0]

@@ -1,0 +1,39 @@
+"""`torch.jit.trace` hands sizes over as tensors, so that a trace follows its input's shape.
+
+A custom op cannot take those as integers. This one takes them as they are, and calls the real op.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import torch
+
+from vkops.support import trees
+from vkops.torch.library import BINDINGS, LIBRARY
+
+_GAP = "<tensor>"
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
+
+
+def _traced(
+    name: str, operands: list[torch.Tensor], options: str, sizes: list[torch.Tensor]
+) -> Any:
+    _, skeleton = trees.split(json.loads(options), lambda value: value == _GAP)
+    results = BINDINGS[name].op(*operands, *trees.join(skeleton, [size.item() for size in sizes]))
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+LIBRARY.define("traced(str name, Tensor[] operands, str options, Tensor[] sizes) -> Tensor[]")
+LIBRARY.impl("traced", _traced, "CompositeImplicitAutograd")
+
+
+def call(name: str, operands: tuple[Any, ...], options: list[Any]) -> Any:
+    sizes, skeleton = trees.split(options, _is_tensor)
+    text = json.dumps(trees.join(skeleton, [_GAP] * len(sizes)))
+    results = torch.ops.vkops.traced(name, list(operands), text, sizes)
+    return results[0] if len(results) == 1 else tuple(results)
