@@ -22,6 +22,7 @@ from vkops.operators.average.adaptive import (
     adaptive_avg_pool3d,
 )
 from vkops.operators.average.fixed import avg_pool1d, avg_pool2d, avg_pool3d
+from vkops.operators.lp_pool import lp_pool1d, lp_pool2d, lp_pool3d
 from vkops.operators.maximum.adaptive import (
     adaptive_max_pool1d,
     adaptive_max_pool2d,
@@ -66,6 +67,9 @@ __all__ = [
     "devices",
     "grad",
     "interpolate",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",

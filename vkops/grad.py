@@ -16,6 +16,11 @@ from vkops.operators.average.fixed import (
     avg_pool2d_backward as avg_pool2d,
     avg_pool3d_backward as avg_pool3d,
 )
+from vkops.operators.lp_pool import (
+    lp_pool1d_backward as lp_pool1d,
+    lp_pool2d_backward as lp_pool2d,
+    lp_pool3d_backward as lp_pool3d,
+)
 from vkops.operators.maximum.adaptive import (
     adaptive_max_pool1d_backward as adaptive_max_pool1d,
     adaptive_max_pool2d_backward as adaptive_max_pool2d,
@@ -53,6 +58,9 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "interpolate",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",

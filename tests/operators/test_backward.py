@@ -28,7 +28,9 @@ def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
         assert mismatch(oracle.run(backward, "packed", vkops.compile), first, exact=True) is None
 
 
-@pytest.mark.parametrize("name", [name for name in OPERATORS if "max" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in OPERATORS if "max" not in name and "lp" not in name]
+)
 def test_adjoint_identity(name, rng):
     """Random calls include those where PyTorch's backward is not the transpose of its forward."""
     for _ in range(15):

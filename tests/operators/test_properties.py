@@ -37,6 +37,7 @@ def calls(draw, name):
         "stride": st.none() | per_axis(rank, mostly(st.integers(1, 4), 0)),
         "padding": per_axis(rank, mostly(st.integers(0, 1), -1, 2, 3)),
         "dilation": per_axis(rank, mostly(st.integers(1, 3), 0)),
+        "norm_type": st.sampled_from([2, 4, np.inf]),
         "divisor_override": st.none() | st.integers(-3, 5),
         "mode": mostly(st.sampled_from(fitting), *MODES, "cubic"),
     }
@@ -63,7 +64,7 @@ def calls(draw, name):
             kwargs[key] = True
     for key in sorted({"align_corners", "antialias", "recompute_scale_factor"} & set(kwargs)):
         kwargs[key] = draw(st.booleans())
-    special = "pool" in name and draw(st.booleans())
+    special = OPERATORS[name].takes_specials and draw(st.booleans())
     x = values(np.random.default_rng(0), (*planes, *sizes), np.dtype("float32"), special=special)
     return Case(name, (x,), kwargs)
 

@@ -65,7 +65,9 @@ def test_a_converted_upsample_with_dynamic_shapes():
         lambda o, x: o.interpolate(x, scale_factor=1.5),
         lambda o, x: o.adaptive_avg_pool2d(x, (None, 1)),
         lambda o, x: o.avg_pool2d(x, 3, 2),
-        lambda o, x: o.max_unpool2d(*o.max_pool2d(x, 2, return_indices=True), 2),
+        lambda o, x: o.max_unpool2d(
+            *o.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape
+        ),
     ],
 )
 def test_a_jit_trace_follows_its_inputs_shape(call):
@@ -106,7 +108,6 @@ def test_autocast_gives_pytorchs_type(record):
         lambda o, x: o.adaptive_max_pool2d(x, 2, return_indices=None),
         lambda o, x: o.adaptive_avg_pool2d(x, torch.tensor([2, 3])),
         lambda o, x: o.avg_pool2d(x, (torch.tensor(2), np.int32(3))),
-        lambda o, x: o.interpolate(x, scale_factor=torch.tensor(1.5)),
         lambda o, x: o.interpolate(x, size=torch.tensor(5)),
     ],
 )

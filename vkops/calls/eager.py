@@ -54,11 +54,12 @@ def call(
 ) -> Any:
     """Results on the device take the class of the operands there, or else `tensor_type`."""
     inputs = list(map(accept, operator.labels, operands))
-    outs = checks.destinations(out)
+    outs = () if out is None else checks.destinations(out)
     device = None
     for held in (*inputs, *outs):
         if isinstance(held, Resident) and held.device is not device:
-            device, tensor_type = common_device(operator.name, device, held.device), type(held)
+            device = common_device(operator.name, device, held.device) if device else held.device
+            tensor_type = type(held)
     if (device := device or current_if_open()) is None:
         # A bad argument should not wait for a device, or need one.
         operator.check(list(map(operand_of, inputs)), options)

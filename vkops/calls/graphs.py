@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vkops.calls import checks, hosts
@@ -53,15 +54,18 @@ class Executable(NamedTuple):
             checks.check_indices(operator, inputs[position], bound)
         if narrowing:
             checks.warn_of_narrowing(narrowing)
+        targets: Sequence[Any] = plan.host_results
         if outs:
             targets = list(map(storage_of, outs))
-        else:
-            targets = [desc and hosts.empty(desc) for desc in plan.host_results]
+        elif any(targets):
+            targets = [desc and hosts.empty(desc) for desc in targets]
         stored: Any = engine_of(device).run(
             plan, list(map(storage_of, inputs)), targets, replayable
         )
         for operator, position, bound in output_checks:
             checks.check_indices(operator, stored[position], bound)
+        if targets is plan.host_results:
+            return list(map(tensor_type, repeat(device), stored, limits))
         if not outs:
             return [
                 result if desc else tensor_type(device, result, limit)

@@ -13,7 +13,6 @@ from vkops.compiler.descs import TensorDesc
 from vkops.compiler.stages import TABLE, Launch
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import UINT8, Array
-from vkops.engine.hazards import claim_level
 from vkops.engine.pool import AllocationRequest, Lease, MemoryPool
 from vkops.engine.steps import Step, steps
 from vkops.engine.storage import BASE_UNIT, BufferView
@@ -26,8 +25,28 @@ _BORROWED_FROM = 1 << 20  # A smaller array is copied in less time than it is im
 def _mapped(view: BufferView) -> Array:
     desc, mapped = view.desc, view.lease.block.mapped
     assert mapped is not None
-    flat = mapped[view.span.start * BASE_UNIT :][: desc.nbytes].view(desc.dtype)
+    flat = mapped[view.base * BASE_UNIT :][: desc.nbytes].view(desc.dtype)
     return desc.arranged(flat)
+
+
+def _claim_level(leases: Sequence[Lease], reads: int, serial: int) -> int:
+    """The lowest level at which a command follows all that it depends on in its batch.
+
+    It writes the leases after the first `reads`. No two leases share memory within a batch.
+    """
+    after, written = -1, leases[reads:]
+    for lease in leases:
+        if lease.last_use != serial:
+            lease.last_use, lease.touched, lease.written = serial, -1, -1
+        elif (last := lease.touched if lease in written else lease.written) > after:
+            after = last
+    level = after + 1
+    for lease in leases:
+        if lease.touched < level:
+            lease.touched = level
+    for lease in written:
+        lease.written = level
+    return level
 
 
 class Download(NamedTuple):
@@ -55,9 +74,7 @@ class Executor:
 
     def place(self, desc: TensorDesc, lease: Lease) -> BufferView:
         if desc.layout == "texture" and desc.nbytes:
-            return BufferView.at(desc, lease)._replace(
-                resource=self.pool.image(lease, desc.image_shape)
-            )
+            return BufferView(desc, lease, self.pool.image(lease, desc.image_shape), 0)
         return BufferView.at(desc, lease)
 
     def allocate(
@@ -69,17 +86,15 @@ class Executor:
 
     def enqueue(self, planned: Iterable[Step], views: Sequence[BufferView]) -> None:
         serial = level = -1
-        for step in planned:
-            table = self._table(step.table) if step.table else views[0]
-            bound = [table if slot == TABLE else views[slot] for slot in step.slots]
-            earlier, serial = serial, self.stream.make_room(step.work)
-            if step.is_first or serial != earlier:
-                level = claim_level(bound, step.first_written, serial)
-            _, _, resources, spans = zip(*bound, strict=True)
-            push = struct.pack(step.packing, *[span.start for span in spans]) + step.tail
-            self.stream.pending.append(
-                Command(step.kernel, resources, push, step.groups, step.opens_images, level)
-            )
+        for kernel, slots, packing, tail, groups, work, is_first, opens, reads, data in planned:
+            table = self._table(data) if data else views[0]
+            bound = [table if slot == TABLE else views[slot] for slot in slots]
+            earlier, serial = serial, self.stream.make_room(work)
+            _, leases, resources, bases = zip(*bound, strict=True)
+            if is_first or serial != earlier:
+                level = _claim_level(leases, reads, serial)
+            push = struct.pack(packing, *bases) + tail
+            self.stream.pending.append(Command(kernel, resources, push, groups, opens, level))
 
     def steps(self, launch: Launch, slots: Sequence[int]) -> list[Step]:
         planned = list(steps(launch, slots, self.limits))
@@ -94,11 +109,11 @@ class Executor:
         self.launch(copying.copy(source.desc, self.tuning), source, target)
 
     def _table(self, data: bytes) -> BufferView:
-        desc = TensorDesc((1, len(data)), UINT8, "planar", False)
-        if (lease := self.pool.tables.get(data)) is None:
-            lease = self.upload(np.frombuffer(data, UINT8), desc, Memory.TABLE).lease
-            self.pool.tables.put(data, lease, lease.nbytes)
-        return BufferView.at(desc, lease)
+        if (view := self.pool.tables.get(data)) is None:
+            desc = TensorDesc((1, len(data)), UINT8, "planar", False)
+            view = self.upload(np.frombuffer(data, UINT8), desc, Memory.TABLE)
+            self.pool.tables.put(data, view, view.lease.nbytes)
+        return view
 
     def reserve_tables(self) -> None:
         """A graph may need its first table only at a later shape, which should not allocate."""

@@ -30,10 +30,13 @@ class Heap:
         if best is None:
             return None
         block, position = best
-        start, stop = self._free[block].pop(position)
+        ranges = self._free[block]
+        start, stop = ranges.pop(position)
         offset = start + -start % alignment
-        remains = ((start, offset), (offset + nbytes, stop))
-        self._free[block][position:position] = [(low, high) for low, high in remains if low < high]
+        if offset + nbytes < stop:
+            ranges.insert(position, (offset + nbytes, stop))
+        if start < offset:
+            ranges.insert(position, (start, offset))
         return block, offset
 
     def give_back(self, block: Block, start: int, stop: int) -> None:

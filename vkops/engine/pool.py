@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vkops.engine.heap import Heap
 from vkops.engine.stream import Stream
@@ -35,13 +35,22 @@ class MemoryUse(NamedTuple):
 class Lease:
     """A range of a block. It returns to its pool when the last reference to it goes."""
 
-    __slots__ = ("_returns", "block", "last_use", "levels", "memory", "nbytes", "offset")
+    __slots__ = (
+        "_returns",
+        "block",
+        "last_use",
+        "memory",
+        "nbytes",
+        "offset",
+        "touched",
+        "written",
+    )
 
     def __init__(
         self, memory: Memory, block: Block, offset: int, nbytes: int, returns: deque[_Return] | None
     ) -> None:
         self._returns, self.last_use = returns, 0  # The serial of the last batch to touch it.
-        self.levels: dict[range, tuple[int, int]] = {}  # Of that batch's commands: see `hazards`.
+        self.touched = self.written = -1  # The last levels of that batch to do each.
         self.memory, self.block, self.offset, self.nbytes = memory, block, offset, nbytes
 
     def __del__(self) -> None:
@@ -70,7 +79,7 @@ class MemoryPool:
         self._busy: defaultdict[int, list[_Return]] = defaultdict(list)  # By the serial they await.
         self._busy_bytes = self._lent_bytes = self._reclaimed_at = self._peak_bytes = 0
         self._images: Lru[Resource] = Lru(_IMAGES)
-        self.tables: Lru[Lease] = Lru(TABLE_BLOCK // 2)
+        self.tables: Lru[Any] = Lru(TABLE_BLOCK // 2)
 
     def use(self) -> MemoryUse:
         """Memory that queued work still needs counts as in use."""
@@ -102,10 +111,12 @@ class MemoryPool:
     def lease(self, request: AllocationRequest) -> Lease:
         memory, nbytes, alignment = request
         nbytes += -nbytes % ALIGNMENT if nbytes else ALIGNMENT
-        rounded = AllocationRequest(memory, nbytes, alignment)
-        block, offset = self._take(rounded) or self._find_room(rounded)
+        self._reclaim()
+        found = self._heaps[memory].take(nbytes, alignment)
+        block, offset = found or self._find_room(request._replace(nbytes=nbytes))
         self._lent_bytes += nbytes
-        self._peak_bytes = max(self._peak_bytes, self._lent_bytes + self._busy_bytes)
+        if (in_use := self._lent_bytes + self._busy_bytes) > self._peak_bytes:
+            self._peak_bytes = in_use
         return Lease(memory, block, offset, nbytes, self._returns)
 
     def _take(self, request: AllocationRequest) -> tuple[Block, int] | None:

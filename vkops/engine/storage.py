@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div
+from vkops.compiler.descs import Box, Region, TensorDesc
 from vkops.engine.pool import Lease
 from vkops.runtime.protocol import Resource
 
@@ -15,14 +15,11 @@ class BufferView(NamedTuple):
     desc: TensorDesc
     lease: Lease
     resource: Resource  # The lease's block, or an image in it.
-    span: range  # In units of the block. An image counts as the whole lease.
+    base: int
 
     @classmethod
     def at(cls, desc: TensorDesc, lease: Lease) -> BufferView:
-        start = lease.offset // BASE_UNIT
-        return cls(
-            desc, lease, lease.block, range(start, start + ceil_div(lease.nbytes, BASE_UNIT))
-        )
+        return cls(desc, lease, lease.block, lease.offset // BASE_UNIT)
 
     def window(self, held: Box, box: Box) -> BufferView | None:
         """Part of this view without a copy, where it is one aligned run of bytes."""
@@ -30,8 +27,7 @@ class BufferView(NamedTuple):
         offset = region.offset_of(box, self.desc.batched) * self.desc.dtype.itemsize
         if offset % BASE_UNIT or not region.holds_in_one_run(box):
             return None
-        desc, start = self.desc.of(box), self.span.start + offset // BASE_UNIT
-        return self._replace(desc=desc, span=range(start, start + ceil_div(desc.nbytes, BASE_UNIT)))
+        return self._replace(desc=self.desc.of(box), base=self.base + offset // BASE_UNIT)
 
 
 class TiledBuffer(NamedTuple):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from vkops.calls.options import Option
 
 _ELEMENTS = {int: "int", float: "float", bool: "bool", str: "str"}
+_ARRAYS = (torch.Tensor, np.ndarray, np.generic)  # `torch.compile` refuses `hasattr` on a symbol.
 
 
 def schema_type(option: Option) -> str:
@@ -25,7 +27,7 @@ def _scalar(element: type, value: Any, tracing: bool) -> Any:
         return bool(value)
     if element is float:
         return float(value)
-    return value.item() if hasattr(value, "item") else value
+    return value.item() if isinstance(value, _ARRAYS) else value
 
 
 def normal(option: Option, value: Any, sizes: Sequence[int], tracing: bool = False) -> Any:
@@ -35,7 +37,11 @@ def normal(option: Option, value: Any, sizes: Sequence[int], tracing: bool = Fal
     if not option.is_list:
         return _scalar(option.element, value, tracing)
     if not isinstance(value, (tuple, list)):
-        value = list(value) if getattr(value, "ndim", 0) else [value] * len(sizes)
+        value = (
+            list(value.reshape(-1))
+            if isinstance(value, _ARRAYS) and value.ndim
+            else [value] * len(sizes)
+        )
     return [
         sizes[axis] if item is None else _scalar(option.element, item, tracing)
         for axis, item in enumerate(value)

@@ -6,6 +6,7 @@ As in ATen, an operator that can return indices has a second op, `*_with_indices
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -42,7 +43,7 @@ class Binding:
         )
         self.op = getattr(torch.ops.vkops, name).default
         self._differentiable = derivatives.differentiable(self.op, operator, self._fixed)
-        LIBRARY.impl(name, _disable_dynamo(self._real), "CPU")
+        LIBRARY.impl(name, _disable_dynamo(partial(self._real)), "CPU")
         LIBRARY.impl(name, self._autograd, "Autograd", with_keyset=True)
         LIBRARY.impl(name, self._autocast, "AutocastCPU")
         torch.library.register_fake(self.op, self._fake, lib=LIBRARY)

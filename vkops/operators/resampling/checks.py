@@ -94,7 +94,7 @@ def resample(
     antialias: bool = False,
 ) -> Spec:
     planes, counts = input.shape[:2], tuple(resize.size_out for resize in resizes)
-    if any(count == 0 for count in counts):
+    if any(isinstance(count, int) and count == 0 for count in counts):
         name = names[resizes[0].factor is not None]
         raise ArgumentError(f"{name} resizes {input.shape[2:]} to {counts}; leave at least 1")
     if mode in FILTERS:
