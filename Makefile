@@ -12,7 +12,7 @@ DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 PEERS := $(CURDIR)/.deps/peers
 PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
-OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases)
+OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases tensor_methods)
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
@@ -24,6 +24,7 @@ demo: .deps/demo/installed
 		"$(DEMO)/bin/python" examples/demo.py $(if $(IMAGE),"$(IMAGE)")
 
 test: lint $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa26))
+	tools/spirv-cross.sh --revision  # Fetched now, and not by two tests at once.
 	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh $(PYTEST) $(TESTS)
 	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
 

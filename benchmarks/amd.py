@@ -13,23 +13,29 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
+import vkops
 from vkops import dtypes
-from vkops.calls.spec import Operand
+from vkops.calls import routing
 from vkops.compiler import copying, tuning
-from vkops.compiler.builder import Builder
-from vkops.compiler.descs import LAYOUTS, Layout, Region, TensorDesc
-from vkops.compiler.stages import Value
-from vkops.diagnostics.bench import workloads
-from vkops.errors import ArgumentTypeError
-from vkops.operators import BACKWARDS, OPERATORS
+from vkops.compiler.descs import LAYOUTS, Layout, Region
+from vkops.compiler.fusion import fuse
+from vkops.device import Device
+from vkops.diagnostics.bench import jobs, workloads
+from vkops.diagnostics.check.cases import Case
+from vkops.dtypes import Array, DType
+from vkops.operators import BACKWARDS
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
+from vkops.tracing import Tracer
 
 CHIPS = ("vega10", "navi21")
 ROOT = Path(__file__).parent.parent
@@ -37,36 +43,46 @@ _LIMITS = Limits(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False, kin
 _STATISTICS = "VK_KHR_pipeline_executable_properties"
 
 
-def kernels_of(workload: workloads.Workload, dtype: dtypes.DType, layout: Layout) -> list[Kernel]:
-    """With those that upload its operands and bring its results back."""
-    operator, tiles = OPERATORS[workload.op], tuning.default("discrete")
-    operands = [Operand(tuple(workload.shape), dtype)]
-    spec = operator.check(operands, operator.in_order(workload.kwargs))
-    if workload.backward:
-        operator, shape = BACKWARDS[workload.op], spec.results[0].shape
-        operands = [Operand(shape, operator.operand_types.get(x, dtype)) for x in operator.operands]
-        spec = operator.check(
-            operands, operator.in_order(workload.kwargs | {"input_shape": workload.shape})
-        )
-    builder, inputs = Builder(_LIMITS), [Value(TensorDesc(*x, "planar", True)) for x in operands]
-    results = spec.lower(builder, *(builder.relayout(value, layout) for value in inputs))
-    program = builder.finish(inputs, [builder.relayout(value, "planar") for value in results])
-    launches = [copying.copy(inputs[0].desc, tiles)]
+def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout) -> list[Kernel]:
+    """With those that upload its operands and bring its results back. Tracing needs no device."""
+    tracer, tiles = (
+        Tracer(cast("Device", SimpleNamespace(limits=_LIMITS))),
+        tuning.default("discrete"),
+    )
+
+    def whole(*operands: Any) -> list[Any]:
+        results = call(*(x.to(layout) for x in operands))
+        return [x.numpy() for x in (results if isinstance(results, tuple) else [results])]
+
+    results = tracer.returned(routing.under(tracer, whole, *map(tracer.argument, arrays)))
+    program = fuse(tracer.graph.program([symbol.value for symbol in results]))
+    launches = [copying.copy(program.inputs[0].desc, tiles)]
     for stage in program.stages:
         regions = [Region(v.desc, v.desc.whole) for v in (*stage.sources, *stage.results)]
         launches += stage.launches(regions, tiles)
     return [launch.kernel for launch in launches]
 
 
+def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]]:
+    for workload in filter(lambda workload: workload.takes(dtype), workloads.load()):
+        shape = tuple(workload.shape)
+        case = Case(workload.op, (np.empty(shape, dtype),), workload.kwargs)
+        if workload.backward:
+            backward, pooled = BACKWARDS[workload.op], case.spec.results[0].shape
+            types = (backward.operand_types.get(name, dtype) for name in backward.operands)
+            case = Case(workload.op, tuple(np.empty(pooled, t) for t in types), case.kwargs, shape)
+        yield workload.id, case.function(vkops), list(case.operands)
+    for job in jobs.JOBS if dtype in dtypes.AVERAGED else ():
+        yield job.id, partial(job.chain, vkops), [np.empty(shape, dtype) for shape in job.shapes]
+
+
 def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
     types = [dtype for dtype in dtypes.MOVED if dtype != np.float64]
-    for workload, dtype, layout in itertools.product(workloads.load(), types, LAYOUTS):
-        try:
-            kernels = kernels_of(workload, dtype, layout)
-        except ArgumentTypeError:  # The operator does not take this type.
-            continue
-        call = {"workload": workload.id, "dtype": dtypes.name_of(dtype), "layout": layout}
-        yield from ((call | {"kernel": kernel.name}, kernel) for kernel in kernels)
+    for dtype, layout in itertools.product(types, LAYOUTS):
+        for name, call, arrays in _calls(dtype):
+            row = {"workload": name, "dtype": dtypes.name_of(dtype), "layout": layout}
+            for kernel in kernels_of(call, arrays, layout):
+                yield row | {"kernel": kernel.name}, kernel
 
 
 class Compiler:
@@ -131,10 +147,11 @@ def measure(chip: str) -> list[dict[str, Any]]:
 
 def worst_by_workload(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each workload's kernel of the most registers, apart from those that only move its data."""
+    workload = itemgetter("workload")
     own = [row for row in rows if row["kernel"] not in ("copy", "convert")]
     return [
         max(group, key=lambda row: (row["registers"], row["instructions"]))
-        for _, group in itertools.groupby(own, lambda row: row["workload"])
+        for _, group in itertools.groupby(sorted(own, key=workload), workload)
     ]
 
 

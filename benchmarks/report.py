@@ -32,6 +32,8 @@ def _section(name: str, device: Any) -> list[str]:
             ["By timestamps", "ms", "GB/s"],
             [*kernels, ["a copy shader", "", f"{run['copy_gb_per_s']:.1f}"]],
         ),
+        _times(run["jobs"], "array_ms", "Jobs, array to array, ms"),
+        _times(run["jobs"], "resident_ms", "Jobs, on the device, ms"),
         _times(device["kompute"]["workloads"], "array_ms", "Kompute runtime, array to array, ms"),
         grid(
             ["Three-operator chain", "ms"],

@@ -43,6 +43,23 @@ def _at_most(measure: str, ratios: dict[str, float], most: float) -> Verdict:
     return Verdict(measure, f"at most {most}x", found, ratios[worst] <= most)
 
 
+def _job_verdicts(jobs: dict[str, Any]) -> Iterator[Verdict]:
+    labels = jobs["labels-720p"]
+    ratios = speedups([labels], "array_ms", ("torch-cpu",))
+    yield from _at_least("Labels at 720p, array to array, over PyTorch's CPU", ratios, 4, 4)
+    allowed = labels["input_bytes"] + 2 * labels["result_bytes"]
+    yield _at_most(
+        "Their device memory, over the input and twice the mask",
+        {"": labels["peak_bytes"] / allowed},
+        1,
+    )
+    gains = {
+        name: job["resident_ms"]["eager"] / job["resident_ms"]["compiled"]
+        for name, job in jobs.items()
+    }
+    yield from _at_least("`jobs`, on the device, compiled over eager", gains, 1.5, 1.5)
+
+
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     rows, probes = device["vulkan"]["workloads"], device["probes"]
     core = [row for row in rows if row["set"] == "core"]
@@ -79,6 +96,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     yield _at_most("`core`, on the device: Kompute over `vulkan`", probes["kompute"], 1.25)
     if "lavapipe" in name:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
+        yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
     yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)
     yield _at_most("Device memory over input, output and a separable pass", probes["memory"], 1.1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import lzma
 import os
 import shutil
 import struct
@@ -23,8 +24,10 @@ from codegen.kernels import FIELD_CODES, FORMATS, PUSH_LIMIT, Declaration, Varia
 ROOT = Path(__file__).resolve().parent.parent
 SHADERS = ROOT / "shaders"
 OUTPUT = ROOT / "vkops" / "kernels"
-_DECLARERS: dict[str, Callable[..., Declaration]] = {
-    "kernel_of": Declaration,
+# Lists that the shaders and Python share.
+_WORDS = {"formats": FORMATS, "operations": kernels.OPERATIONS, "programs": kernels.PROGRAMS}
+_DECLARERS: dict[str, Callable[..., list[Declaration]]] = {
+    "kernel_of": kernels.kernel_of,
     "on_grid": kernels.on_grid,
 }
 
@@ -49,8 +52,8 @@ def declarations(templates: jinja2.Environment) -> list[Declaration]:
     """Runs each template's `kernels` block."""
     found: list[Declaration] = []
 
-    def declare(make: Callable[..., Declaration], *given: Any, **named: Any) -> None:
-        found.append(make(*given, **named))
+    def declare(make: Callable[..., list[Declaration]], *given: Any, **named: Any) -> None:
+        found.extend(make(*given, **named))
 
     for name in templates.list_templates(["comp"]):
         template = templates.get_template(name)
@@ -63,7 +66,7 @@ def compile_variant(
     templates: jinja2.Environment, kernel: Declaration, variant: Variant, folder: Path
 ) -> None:
     name = kernel.template
-    context = {"kernel": kernel, "variant": variant, "formats": FORMATS, **kernel.options}
+    context = {"kernel": kernel, "variant": variant, **_WORDS, **kernel.options}
     try:
         source = templates.get_template(name).render(context)
     except jinja2.TemplateError as error:
@@ -71,22 +74,29 @@ def compile_variant(
     compile_shader(name, source, folder / kernel.module(variant))
 
 
+def _archive(kernel: Declaration, modules: Path, folder: Path) -> list[Any]:
+    """Variants are much alike, so together they compress to a third of what they would apart."""
+    variants, code = [], b""
+    for variant in kernel.variants():
+        start, code = len(code), code + (modules / kernel.module(variant)).read_bytes()
+        descriptors = list(map(variant.descriptor, kernel.bindings))
+        variants.append([variant._asdict(), start, len(code), descriptors])
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 2, "lc": 1, "lp": 2}]  # For 32-bit words.
+    (folder / f"{kernel.name}.xz").write_bytes(lzma.compress(code, filters=filters))
+    return variants
+
+
 def _describe(kernel: Declaration) -> dict[str, Any]:
     packing = "".join(FIELD_CODES[kind] for kind in kernel.fields.values())
     push_bytes = 4 * (len(kernel.bindings) + 2) + struct.calcsize(packing)
     if push_bytes > PUSH_LIMIT:
         raise ShaderError(f"{kernel.name} has {push_bytes} bytes of push constants; cut some")
-    variants = [
-        [variant._asdict(), kernel.module(variant), list(map(variant.descriptor, kernel.bindings))]
-        for variant in kernel.variants()
-    ]
     return {
         "bindings": [binding.name for binding in kernel.bindings],
         "first_written": sum(not binding.writes for binding in kernel.bindings),
         "fields": list(kernel.fields),
         "packing": packing,
         "constants": list(kernel.constants),
-        "variants": variants,
     }
 
 
@@ -108,8 +118,11 @@ def build(output: Path = OUTPUT) -> int:
         fresh = Path(work, output.name)
         fresh.mkdir()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda job: compile_variant(templates, job[0], job[1], fresh), jobs))
-        described = {"digest": digest, "formats": FORMATS, "kernels": interfaces}
+            list(pool.map(lambda job: compile_variant(templates, job[0], job[1], Path(work)), jobs))
+            archives = pool.map(lambda kernel: _archive(kernel, Path(work), fresh), declared)
+            for kernel, variants in zip(declared, archives, strict=True):
+                interfaces[kernel.name]["variants"] = variants
+        described = {"digest": digest, **_WORDS, "kernels": interfaces}
         (fresh / manifest.name).write_text(json.dumps(described))
         shutil.rmtree(output, ignore_errors=True)
         fresh.rename(output)

@@ -7,11 +7,28 @@ that Python reads are both made from that.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-FORMATS = ("FLOAT", "BFLOAT", "SIGNED", "UNSIGNED")
+FORMATS = ("FLOAT", "BFLOAT", "SIGNED", "UNSIGNED", "BOOLEAN")
+# Of lib/pointwise.glsl, which tells them apart by their order: arithmetic first, comparisons last.
+OPERATIONS = (
+    "ADD",
+    "SUBTRACT",
+    "MULTIPLY",
+    "DIVIDE",
+    "NEGATE",
+    "CAST",
+    "WHERE",
+    "EQUAL",
+    "NOT_EQUAL",
+    "LESS",
+    "LESS_EQUAL",
+    "MAXIMUM",
+    "MINIMUM",
+)
+PROGRAMS = {"BEFORE": 6, "AFTER": 12, "LAST": 4}  # Of lib/fused.glsl, with the steps of each.
 FIELD_CODES = {"int": "i", "float": "f", "Size": "3i", "Strides": "7i"}  # For `struct`.
 PUSH_LIMIT = 128
 
@@ -21,6 +38,7 @@ class Binding(NamedTuple):
     side: str  # "src" or "dst": whose sizes it has.
     writes: bool = False
     may_be_image: bool = True  # It is one when its side is a texture.
+    is_mapped: bool = False  # It is addressed through lib/maps.glsl.
 
 
 def reads(name: str, side: str = "src", *, buffer: bool = False) -> Binding:
@@ -60,11 +78,33 @@ def _declared(*groups: str) -> dict[str, str]:
 class Declaration:
     template: str
     name: str
-    bindings: Sequence[Binding]  # Those that it writes come last.
+    own_bindings: Sequence[Binding]  # Those that it writes come last.
     own_fields: Sequence[str] = ()
     own_constants: Sequence[str] = ()
     lanes: Sequence[int] = (1, 4)
     options: dict[str, str] = field(default_factory=dict)  # For the template.
+    is_fused: bool = False
+
+    @property
+    def bindings(self) -> Sequence[Binding]:
+        """Fusion puts four inputs and a result in place of `src` and `dst`, and needs the table."""
+        if not self.is_fused:
+            return self.own_bindings
+        inputs = [Binding(f"input{n}", "src", is_mapped=True) for n in range(4)]
+        others = [b for b in self.own_bindings if b.name not in ("src", "dst", "table")]
+        result = Binding("result", "dst", writes=True, is_mapped=True)
+        return sorted([*inputs, TABLE, result, *others], key=lambda binding: binding.writes)
+
+    def _fused_constants(self) -> list[str]:
+        groups = [
+            "int SRC_BYTES DST_BYTES ROWS REDUCES REDUCED_TYPE NUMBERS",
+            "bool CHANNELS_INNER HAS_BOUNDS",
+        ]
+        for name in (binding.name.upper() for binding in self.bindings if binding.is_mapped):
+            groups += [f"int {name}_MAP {name}_VECTOR {name}_READER", f"bool {name}_PACKED"]
+        for program, steps in PROGRAMS.items():
+            groups += [f"int {program}_{part}" for part in ("RESULT", *range(steps))]
+        return groups
 
     @property
     def fields(self) -> dict[str, str]:
@@ -74,7 +114,8 @@ class Declaration:
     @property
     def constants(self) -> dict[str, str]:
         widths = " ".join(f"{binding.name.upper()}_BYTES" for binding in self.bindings)
-        return _declared(f"int WORKGROUP {widths}", *self.own_constants)
+        fused = self._fused_constants() if self.is_fused else []
+        return _declared(f"int WORKGROUP {widths}", *self.own_constants, *fused)
 
     def variants(self) -> Iterator[Variant]:
         yield from (Variant(n, views=views) for n, views in product(self.lanes, (False, True)))
@@ -84,7 +125,7 @@ class Declaration:
         yield from (Variant(4, *images) for images in product(sources, formats) if any(images))
 
     def module(self, variant: Variant) -> str:
-        """The one place where a variant is named. The manifest lists each beside its fields."""
+        """The one place where a variant is named. Elsewhere it goes by its fields."""
         source = "t" if variant.src_image else "v" if variant.views else "b"
         target = f"t{variant.dst_image_bits}" if variant.dst_image_bits else "b"
         return f"{self.name}_x{variant.lanes}_{source}{target}.spv"
@@ -96,9 +137,14 @@ def on_grid(
     bindings: Sequence[Binding],
     fields: Sequence[str] = (),
     constants: Sequence[str] = (),
+    fuses: bool = False,
+    plain: bool = True,
     **options: str,
-) -> Declaration:
-    """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table."""
+) -> list[Declaration]:
+    """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table.
+
+    One that `fuses` has a twin, NAME_fused. It must read and store through `lib/runs.glsl` alone.
+    """
     if TABLE in bindings:
         fields, constants = (
             ["Size taps step", *fields],
@@ -111,4 +157,9 @@ def on_grid(
         f"int COLUMNS {formats}",
         *constants,
     ]
-    return Declaration(template, name, bindings, fields, constants, options=options)
+    kernel = Declaration(template, name, bindings, fields, constants, options=options)
+    return [kernel] * plain + [replace(kernel, name=f"{name}_fused", is_fused=True)] * fuses
+
+
+def kernel_of(*given: Any, **named: Any) -> list[Declaration]:
+    return [Declaration(*given, **named)]

@@ -5,21 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 import vkops
-from vkops.dtypes import Array
 
 
 @vkops.compile
-def smooth_and_surround(heatmap: Array) -> tuple[Array, Array]:
-    smooth = vkops.avg_pool2d(heatmap, 3, 1, 1)
-    return smooth, vkops.max_pool2d(smooth, 5, 1, 2)
-
-
-def find_peaks(heatmap: Array, threshold: float = 0.5) -> list[list[int]]:
-    smooth, surround = smooth_and_surround(heatmap[None])
-    peaks: list[list[int]] = np.argwhere(
-        (smooth[0] == surround[0]) & (smooth[0] > threshold)
-    ).tolist()
-    return peaks
+def peak_mask(heatmap: vkops.Tensor, threshold: float = 0.5) -> vkops.Tensor:
+    """Two dispatches, and only a byte for each pixel has to come back."""
+    smooth = vkops.avg_pool2d(heatmap[None], 3, 1, 1)
+    is_peak = vkops.max_pool2d(smooth, 5, 1, 2) == smooth
+    return vkops.where(smooth > threshold, is_peak, False)[0]
 
 
 if __name__ == "__main__":
@@ -28,6 +21,6 @@ if __name__ == "__main__":
         rows, columns = np.ogrid[:height, :width]
         blobs = sum(np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / 8) for y, x in planted)
         noisy = blobs + np.random.default_rng(0).normal(0, 0.02, (height, width))
-        found = find_peaks(noisy.astype(np.float32))
+        found = np.argwhere(peak_mask(vkops.tensor(noisy.astype(np.float32))).numpy()).tolist()
         assert found == planted, found
         print(f"{height} x {width}: peaks at {found}")

@@ -6,6 +6,7 @@
     ["bool SRC_PACKED DST_PACKED"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
+{% include "lib/doubles.glsl" %}
 
 struct Cell { int n, group, d, h, w; };
 
@@ -48,17 +49,6 @@ void write(Cell cell, uvec4 low, uvec4 high) {
 {% endif %}
 }
 
-// Rounds to even, with integers: few devices have float64.
-uvec4 narrow(uvec4 low, uvec4 high) {
-    ivec4 exponent = ivec4(high >> 20 & 0x7ff) - (1023 - 127);
-    uvec4 fraction = (high & 0xfffff) << 9 | low >> 23 | uvec4(notEqual(low << 9, uvec4(0)));
-    uvec4 digits = fraction | 1u << 29, shift = uvec4(clamp(7 - exponent, 6, 31));
-    uvec4 rounded = digits + (uvec4(1) << shift - 1) - 1 + (digits >> shift & 1) >> shift;
-    uvec4 size = min((uvec4(clamp(exponent - 1, 0, 254)) << 23) + rounded, 0x7f800000);
-    bvec4 nan = greaterThan(high & 0x7fffffff | uvec4(notEqual(low, uvec4(0))), uvec4(0x7ff00000));
-    return mix(size, uvec4(0x7fc00000), nan) | high & 0x80000000;
-}
-
 void invoke(uint id) {
     Cell cell;
     cell.w = next_digit(id, p.size.w);
@@ -67,5 +57,5 @@ void invoke(uint id) {
     cell.group = next_digit(id, p.channels + 3 >> 2);
     cell.n = int(id);
     uvec4 low = read(cell, 0), high = SRC_BYTES == 8 ? read(cell, 1) : uvec4(0);
-    write(cell, SRC_BYTES > DST_BYTES ? narrow(low, high) : low, high);
+    write(cell, SRC_BYTES > DST_BYTES ? narrow(Word(low, high)) : low, high);
 }

@@ -1,9 +1,11 @@
 {# A weighted sum over any windows: every resampling mode, and every linear backward pass. #}
 {% block kernels %}
-{% do on_grid("filter", [reads("src"), TABLE, writes("dst")], fields=["float divisor"]) %}
+{% do on_grid("filter", [reads("src"), TABLE, writes("dst")], fields=["float divisor"], fuses=true) %}
 {% endblock %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{{ store_run("dst", "1") }}
 {% include "lib/table.glsl" %}
 {% include "lib/real.glsl" %}
 
@@ -20,7 +22,7 @@ Real sum(Item item, Window slabs, Window rows, Window columns) {
             do {
                 int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                Real value = decode(src_load(src_at(item, d, h, w)) & mask);
+                Real value = decode(src_read(item, d, h, w) & mask);
                 row += value * (TABLE_W ? weight(columns, x) : 1.0);
             } while (TABLE_W && ++x < p.taps.w);
             sheet += row * (TABLE_D ? weight(slabs, z) : 1.0);
@@ -35,6 +37,6 @@ void run(Item item) {
     int h = item.h;
     do {
         Real total = sum(item, slabs, window_h(h, ONE), columns);
-        dst_store(dst_at(item, item.d, h, item.w), encode(divide(total, p.divisor)));
+        dst_store_run(item, item.d, h, item.w, Bits[1](encode(divide(total, Real(p.divisor)))));
     } while (++h < item.stop);
 }

@@ -2,14 +2,14 @@
    the output rows that read it. #}
 {% block kernels %}
 {% do on_grid("filter_sweep", [reads("src"), TABLE, writes("dst")],
-    constants=["int TAPS_D TAPS_H TAPS_W"]) %}
+    constants=["int TAPS_D TAPS_H TAPS_W"], fuses=true) %}
 {% endblock %}
-{% from "lib/runs.glsl" import store_run %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{{ store_run("dst", "COLUMNS") }}
 {% include "lib/table.glsl" %}
 {% include "lib/real.glsl" %}
-{{ store_run("dst", "COLUMNS", variant) }}
 
 struct Tap { int position; float weight; };
 Tap across[COLUMNS * TAPS_W], through[TAPS_D];
@@ -27,7 +27,7 @@ Real filter_row(Item item, int d, int h, int c) {
     precise Real row = Real(0);
     unrolled(x, TAPS_W) {
         Tap tap = across[c * TAPS_W + x];
-        row += decode(src_load(src_at(item, d, h, tap.position))) * tap.weight;
+        row += decode(src_read(item, d, h, tap.position)) * tap.weight;
     }
     return row;
 }

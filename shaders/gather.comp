@@ -1,12 +1,12 @@
 {# Nearest resampling at any scale: each output copies the input that the table names. #}
 {% block kernels %}
-{% do on_grid("gather", [reads("src"), TABLE, writes("dst")]) %}
+{% do on_grid("gather", [reads("src"), TABLE, writes("dst")], fuses=true) %}
 {% endblock %}
-{% from "lib/runs.glsl" import store_run %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{{ store_run("dst", "COLUMNS") }}
 {% include "lib/table.glsl" %}
-{{ store_run("dst", "COLUMNS", variant) }}
 
 void run(Item item) {
     int columns[COLUMNS];
@@ -15,7 +15,7 @@ void run(Item item) {
     do {
         int row = window_h(h, 0).first;
         Bits values[COLUMNS];
-        unrolled(c, COLUMNS) values[c] = src_load(src_at(item, d, row, columns[c]));
+        unrolled(c, COLUMNS) values[c] = src_read(item, d, row, columns[c]);
         dst_store_run(item, item.d, h, item.w, values);
     } while (++h < item.stop);
 }

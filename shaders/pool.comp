@@ -1,19 +1,21 @@
 {# Pooling over any windows, which it reads from a table. #}
 {% block kernels %}
 {% set plain, flags = [reads("src"), TABLE, writes("dst")], ["bool CARRIES MISSES"] %}
-{% do on_grid("average", plain, ["float divisor"], flags, reducer="average") %}
-{% do on_grid("maximum", plain, [], flags, reducer="maximum") %}
+{% do on_grid("average", plain, ["float divisor"], flags, reducer="average", fuses=true) %}
+{% do on_grid("maximum", plain, [], flags, reducer="maximum", fuses=true) %}
 {% do on_grid("argmax",
     [reads("src"), reads("src_index", buffer=true), TABLE, writes("dst"), writes("dst_index")],
-    [INDEX_FIELDS], flags, reducer="argmax") %}
+    [INDEX_FIELDS], flags, reducer="argmax", fuses=true) %}
 {% endblock %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{{ store_run("dst", "1") }}
 {% include "lib/table.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 
 Partial read(Item item, int d, int h, int w, uint mask) {
-    Bits bits = src_load(src_at(item, d, h, w));
+    Bits bits = src_read(item, d, h, w);
     Partial partial = tap(SELECTS ? bits : bits & mask, d, h, w);
 {% if reducer == "argmax" %}
     if (CARRIES) partial.index = src_index_read(item, d, h, w);  // From an earlier pass.
@@ -52,11 +54,11 @@ void run(Item item) {
         Partial total = reduce(item, slabs, rows, columns);
 {% if reducer == "average" %}
         vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
-        Bits bits = encode(divide(total, p.divisor * counts.x * counts.y * counts.z));
+        Bits bits = encode(divide(total, Real(p.divisor * counts.x * counts.y * counts.z)));
 {% else %}
         Bits bits = bits_of(MISSES ? Int(LOWEST) : key(total));
 {% endif %}
-        dst_store(dst_at(item, item.d, h, item.w), bits);
+        dst_store_run(item, item.d, h, item.w, Bits[1](bits));
 {% if reducer == "argmax" %}
         dst_index_store(dst_index_at(item, item.d, h, item.w), Bits(total.index));
 {% endif %}

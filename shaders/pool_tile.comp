@@ -4,18 +4,18 @@
 {% set plain = [reads("src"), writes("dst")] %}
 {% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W", "bool SRC_QUADS"] %}
 {% do on_grid("average_tile", plain, ["float divisor", "Size counted_from counted_to start"],
-    window + ["bool COUNTS"], reducer="average") %}
-{% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum") %}
+    window + ["bool COUNTS"], reducer="average", fuses=true) %}
+{% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum", fuses=true) %}
 {% do on_grid("argmax_tile", plain + [writes("dst_index")], [INDEX_FIELDS, "Size start"],
-    window, reducer="argmax") %}
+    window, reducer="argmax", fuses=true) %}
 {% endblock %}
-{% from "lib/runs.glsl" import store_run %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
-{{ store_run("dst", "COLUMNS", variant) }}
+{{ store_run("dst", "COLUMNS") }}
 {% if reducer == "argmax" %}
-{{ store_run("dst_index", "COLUMNS", variant) }}
+{{ store_run("dst_index", "COLUMNS") }}
 {% endif %}
 
 const int SPAN = (COLUMNS - 1) * STRIDE_W + KERNEL_W;
@@ -31,7 +31,7 @@ void read_line(Item item, int d, int h) {
     if (SRC_QUADS) {
         unrolled(q, SPAN / 4) {
             int x = min(left + q * 4, p.src_size.w - 4);
-            uvec4 quad = src_load4(src_at(item, z, y, x) >> 2, 0);
+            uvec4 quad = src_read_quad(item, z, y, x);
             unrolled(i, 4) line[q * 4 + i] = tap(quad[i], z, y, x + i);
         }
         return;
@@ -39,7 +39,7 @@ void read_line(Item item, int d, int h) {
 {% endif %}
     unrolled(i, SPAN) {
         int x = clamp(left + i, 0, p.src_size.w - 1);
-        Bits bits = src_load(src_at(item, z, y, x));
+        Bits bits = src_read(item, z, y, x);
 {% if reducer == "average" %}
         bits &= (x ^ left + i | y ^ h | z ^ d) == 0 ? ~0u : 0u;
 {% endif %}
@@ -112,7 +112,9 @@ void write_row(Item item, int h) {
         unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
 {% if reducer == "average" %}
         float divisor = p.divisor * count_d(item.d) * count_h(h) * count_w(item.w + c);
-        values[c] = encode(divide(total, divisor));
+        // A sum that started at 0, as the general kernel's does, is never -0.
+        total = mix(total, Real(0), same(floatBitsToUint(total), Bits(0x80000000u)));
+        values[c] = encode(divide(total, Real(divisor)));
 {% else %}
         values[c] = bits_of(key(total));
 {% endif %}

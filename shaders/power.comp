@@ -3,11 +3,11 @@
 {% do on_grid("power", [reads("src"), reads("factor"), writes("dst")],
     ["float exponent coefficient scale of_negative of_zero"], ["bool HAS_FACTOR"]) %}
 {% endblock %}
-{% from "lib/runs.glsl" import store_run %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
 {% include "lib/real.glsl" %}
-{{ store_run("dst", "COLUMNS", variant) }}
+{{ store_run("dst", "COLUMNS") }}
 
 const uint INFINITE = 0x7f800000;
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import signal
 import tempfile
 
 import hypothesis
@@ -23,6 +24,7 @@ RUNTIMES = os.environ.get("VKOPS_TEST_RUNTIMES", "vulkan,kompute").split(",")
 
 _cache = tempfile.TemporaryDirectory()
 os.environ.update(VKOPS_CACHE_DIR=_cache.name, VKOPS_DEVICE=DRIVERS[0], VKOPS_RUNTIME=RUNTIMES[0])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 torch.set_num_threads(1)  # With more, PyTorch's unpooling of a repeated index is a race.
 hypothesis.settings.register_profile(
     "seeded",

@@ -43,6 +43,11 @@ def answer(case):
         return (values.astype(first.dtype), *rest)
 
 
+def pytorchs_own(case):
+    """Given torch.Tensors, the tensor operations are PyTorch's."""
+    return case.function(vkops)(*(torch.tensor(x.copy()) for x in case.operands)).numpy()
+
+
 def gradient(case, backward):
     x = _widened(case.operands[0]).requires_grad_()
     results = function(case.operator)(x, *map(torch.from_numpy, case.operands[1:]), **case.kwargs)

@@ -34,15 +34,16 @@ class Record:
         return Case(self.operator, *OPERATORS[self.operator].call_on(x, self.kwargs))
 
 
-def _records(specialised):
+def _records(specialised, bridged=True):
     """NumPy has no bfloat16, which the PyTorch tests cover."""
     return [
         Record(name, rank, tuple(str(t) for t in types if t != BFLOAT16), options)
         for name, operator in OPERATORS.items()
         for rank, types, options, is_specialised in operator.samples()
-        if is_specialised == specialised
+        if (is_specialised, operator.is_bridged) == (specialised, bridged)
     ]
 
 
 RECORDS = _records(specialised=False)
+TENSOR_RECORDS = _records(specialised=False, bridged=False)
 SPECIALISED = _records(specialised=True)  # Calls that large tensors run on kernels of their own.

@@ -30,6 +30,12 @@ def test_example(name, says):
     assert says in succeed(f"examples/{name}.py").stdout
 
 
+def test_segmentation(tmp_path):
+    done = succeed("examples/segmentation.py", "-o", tmp_path / "mask.png")
+    assert "uint8(argmax(filter(v0)))" in done.stdout
+    assert Image.open(tmp_path / "mask.png").size == (768, 300)
+
+
 def test_demo(driver, runtime, tmp_path):
     done = succeed(
         "examples/demo.py", "-o", tmp_path / "demo.png", VKOPS_DEVICE=driver, VKOPS_RUNTIME=runtime

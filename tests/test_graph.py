@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import vkops
 from tests.conftest import layouts_of
 from vkops import reference
+from vkops.calls import graphs
 from vkops.diagnostics.check.compare import mismatch
 
 
@@ -73,6 +75,7 @@ def test_the_same_shapes_replay_in_one_submission(fresh, unified, rng):
         before, x = device.counters(), normal(rng, 1, 8, 200, 200)
         results, after = chain(x), device.counters()
     submissions = after.pop("submissions") - before.pop("submissions")
+    assert after.pop("dispatches") > before.pop("dispatches")
     assert (after, len(traces)) == (before, 1)
     assert submissions == 1 or device.runtime == "kompute"
     assert mismatch(results, decoder(reference, x, x), exact=False) is None
@@ -158,12 +161,11 @@ def test_unpooling_indices_are_checked_inside_a_graph(device):
 @pytest.mark.parametrize(
     "misuse",
     [
-        lambda x: x + 1,
-        lambda x: x[0],
+        lambda x: x.sum(),
+        lambda x: x**2,
         np.abs,
-        lambda x: x.astype("float16"),
         lambda x: Holder(halve(x)),
-        lambda x: x == 0,
+        lambda x: x if x[0, 0, 0, 0] == 0 else -x,
         lambda x: vkops.max_pool2d(x, 1, out=x),
     ],
 )
@@ -189,3 +191,38 @@ def test_changed_attributes_and_rebound_arrays_are_noticed(rng):
         pair = compiled(holder)
         np.testing.assert_array_equal(pair.first, reference.max_pool2d(holder.x, holder.window))
         np.testing.assert_array_equal(pair.second, reference.max_pool2d(outer, 2))
+
+
+class Camera:
+    def run(self, x):
+        return vkops.max_pool2d(self.frame, 2)
+
+
+FRAMES = {}
+
+
+def latest():
+    return FRAMES["a"]
+
+
+@pytest.mark.parametrize("hold", [np.asarray, vkops.tensor])
+def test_a_captured_array_is_never_stale_and_its_plan_is_reused(fresh, hold):
+    camera = Camera()
+    ways = [
+        camera.run,
+        lambda x: vkops.max_pool2d(latest(), 2),
+        lambda x: next(vkops.max_pool2d(FRAMES[key], 2) for key in "a"),
+        lambda x: vkops.max_pool2d(vkops.tensor(FRAMES["a"]), 2),
+        lambda x: vkops.max_pool2d(np.asarray(FRAMES["a"]) * 1, 2),
+        lambda x: x[..., :1, :1] * FRAMES["a"][0, 0, 0, :2],
+    ]
+    with fresh() as device, patch.object(graphs, "Plan", wraps=graphs.Plan) as plan:
+        for compiled in map(vkops.compile, ways):
+            for value, side in ((1, 4), (2, 4), (3, 4), (4, 6)):
+                camera.frame = FRAMES["a"] = hold(np.full((1, 1, side, side), value, "float32"))
+                plan.reset_mock()
+                result = compiled(np.ones((1, 1, 4, 4), "float32"))
+                assert plan.call_count == 0 or value != 3
+                assert (np.asarray(result) == value).all()
+    FRAMES.clear()
+    assert device.counters()["dispatches"] > 0

@@ -101,6 +101,7 @@ def test_a_git_url(source, tmp_path):
 def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_path):
     version = "{}.{}".format(*sys.version_info)
     settings = f"BASE_PYTHON={sys.executable}", f"PYTHON_VERSION={version}"
+    shutil.copytree(ROOT / "vkops/kernels", source / "vkops/kernels")  # Others test their build.
     execute("make", "kit", *settings, f"VKOPS_DEPS={ROOT / '.deps'}", cwd=source)
     kit = Path(shutil.move(source / "dist/kit", tmp_path / "another folder"))
     assert sum(path.stat().st_size for path in kit.rglob("*")) <= 50 << 20

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tests import oracle
-from tests.records import RECORDS, SPECIALISED
+from tests.records import RECORDS, SPECIALISED, TENSOR_RECORDS
 from vkops.diagnostics.check import answers
 
 
@@ -19,6 +19,9 @@ def from_pytorch() -> Iterator[answers.Answer]:
         if record in RECORDS:
             backward = case.backward(rng)
             yield answers.Answer(backward, (oracle.gradient(case, backward),))
+    for record in TENSOR_RECORDS:
+        case = record.case(planes=(1, 2))
+        yield answers.Answer(case, (oracle.pytorchs_own(case),))
 
 
 if __name__ == "__main__":

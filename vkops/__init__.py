@@ -15,7 +15,7 @@ from vkops.errors import (
     Error,
     OutOfMemoryError,
 )
-from vkops.graph import compile
+from vkops.graph import compile, explain
 from vkops.operators.average.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -39,6 +39,11 @@ from vkops.operators.resampling.upsample import (
     upsample_nearest3d,
     upsample_trilinear3d,
 )
+from vkops.operators.tensor.cat import cat
+from vkops.operators.tensor.elementwise import clamp, where
+from vkops.operators.tensor.reductions import amax, argmax
+from vkops.operators.tensor.shuffle import pixel_shuffle, pixel_unshuffle
+from vkops.operators.tensor.views import pad
 from vkops.operators.unpool.functions import max_unpool1d, max_unpool2d, max_unpool3d
 from vkops.tensors import Tensor, tensor
 from vkops.version import __version__
@@ -59,12 +64,17 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "amax",
+    "argmax",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "cat",
+    "clamp",
     "compile",
     "current_device",
     "devices",
+    "explain",
     "grad",
     "interpolate",
     "lp_pool1d",
@@ -77,6 +87,9 @@ __all__ = [
     "max_unpool2d",
     "max_unpool3d",
     "meta",
+    "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "reference",
     "synchronize",
     "tensor",
@@ -87,6 +100,7 @@ __all__ = [
     "upsample_nearest2d",
     "upsample_nearest3d",
     "upsample_trilinear3d",
+    "where",
 ]
 
 if TYPE_CHECKING:

@@ -150,10 +150,11 @@ class Device:
         self._engine.guarded(lambda executor: executor.pool.empty())
 
     def counters(self) -> dict[str, int]:
-        """Allocations, pipelines, recordings and submissions so far, and live driver objects."""
+        """Allocations, pipelines, recordings, submissions and dispatches, and live objects."""
         return self._engine.guarded(
             lambda executor: (
                 {name: executor.runtime.counters[name] for name in _COUNTERS}
+                | {"dispatches": executor.stream.submitted_commands + len(executor.stream.pending)}
                 | {"objects": executor.runtime.collect()}
             )
         )

@@ -12,6 +12,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+BOOL = np.dtype("bool")
 FLOAT32 = np.dtype("float32")
 FLOAT64 = np.dtype("float64")
 INT32 = np.dtype("int32")
@@ -32,6 +33,12 @@ MOVED: tuple[DType, ...] = (*COMPARED, INT64, FLOAT64)
 def arange(*bounds: int) -> Array:
     """Positions, always in 64 bits. NumPy 1's own are 32 bits on Windows, and products wrap."""
     return np.arange(*bounds, dtype=np.int64)
+
+
+def from_bits(bits: int, dtype: DType) -> Any:
+    if dtype == BFLOAT16:
+        bits, dtype = bits << 16, FLOAT32
+    return np.array(bits, f"u{dtype.itemsize}").view(dtype)[()]
 
 
 def name_of(dtype: DType) -> str:

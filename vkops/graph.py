@@ -13,9 +13,11 @@ from weakref import WeakKeyDictionary
 from vkops.calls import arrays, eager, routing
 from vkops.calls.graphs import Executable
 from vkops.calls.resident import Held, Resident, accept, signature_of
+from vkops.compiler.listing import listing
 from vkops.device import Device, common_device, current_device, engine_of
 from vkops.engine.plan import CACHE_BYTES
 from vkops.errors import ArgumentTypeError
+from vkops.operators.tensor.methods import Methods
 from vkops.support import trees
 from vkops.support.lru import Lru
 from vkops.tensors import Tensor
@@ -60,8 +62,18 @@ def _hides_arrays(value: Any) -> bool:
 
 
 def _is_array(leaf: Any) -> bool:
-    """Sizes and scales may come as arrays too, but have fewer axes than any operand."""
-    return arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
+    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
+    return isinstance(leaf, Methods) or (
+        arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
+    )
+
+
+def _accepted(leaves: list[Any]) -> tuple[list[Held], Device]:
+    inputs, device = [accept("compile: an argument", leaf) for leaf in leaves], None
+    for held in inputs:
+        if isinstance(held, Resident):
+            device = common_device("compile", device, held.device)
+    return inputs, device or current_device()
 
 
 class Compiled:
@@ -96,11 +108,7 @@ class Compiled:
         leaves, skeleton = trees.split((args, kwargs), _is_array)
         if any(map(arrays.is_torch, leaves)):  # Autograd has to see each call.
             return self._fn(*args, **kwargs)
-        inputs, device = [accept("compile: an argument", leaf) for leaf in leaves], None
-        for held in inputs:
-            if isinstance(held, Resident):
-                device = common_device("compile", device, held.device)
-        device = device or current_device()
+        inputs, device = _accepted(leaves)
         with engine_of(device).locked():
             cache = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
             key = _key_of(skeleton), _outer_arrays(self._fn), *map(signature_of, inputs)
@@ -143,3 +151,18 @@ def compile(fn: Function) -> Function:
     if not callable(fn):
         raise ArgumentTypeError(f"compile: fn is a {type(fn).__name__}; give a function")
     return cast("Function", Compiled(fn))
+
+
+def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """The graph that `compile` makes of `fn` for these arguments, a line for each dispatch.
+
+    >>> print(vkops.explain(lambda x: vkops.avg_pool2d(x[..., 2:], 2) * 2, np.ones((1, 8, 8), "f")))
+    input v0: float32[1, 8, 8] planar
+    v1: float32[1, 4, 3] planar = multiply(average(v0[i0, i1, i2+2]), 2.0)
+    return v1
+    """
+    leaves, skeleton = trees.split((args, kwargs), _is_array)
+    inputs, device = _accepted(leaves)
+    with engine_of(device).locked():
+        trace = Compiled(fn)._trace(device, skeleton, inputs, Lru(0))
+    return listing(trace.executable.plan.program)

@@ -9,6 +9,7 @@ have the shape of their values.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,7 @@ def _operand(operator: Operator, name: str, value: Any) -> Operand:
 def _shape(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     if out is not None:
         raise ArgumentTypeError(f"meta.{operator.name}: out has no use here; leave it out")
-    named = zip(operator.operands, operands, strict=True)
+    named = zip(itertools.cycle(operator.operands), operands)
     return operator.check([_operand(operator, *pair) for pair in named], options).results[0].shape
 
 

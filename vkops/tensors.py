@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,20 +15,15 @@ from vkops.device import Device, current_device
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.move import MOVE, check_layout
+from vkops.operators.tensor.elementwise import CAST
+from vkops.operators.tensor.methods import Methods
 from vkops.tracing import Traced, as_tensor
 
 
-class Tensor(Resident):
+class Tensor(Resident, Methods):
     """An array on a device. Operators queue their work on it and return at once."""
 
     __slots__ = ()
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
     def to(self, layout: Layout) -> Tensor:
         """A copy in another layout, made on the device; or this tensor, if it has that layout."""
@@ -48,6 +44,25 @@ class Tensor(Resident):
                 "copy=False, but a Tensor can only be copied to the host; leave it out"
             )
         return self.numpy().astype(self.dtype if dtype is None else dtype, copy=False)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports a copy on the host."""
+        if self.dtype == dtypes.BFLOAT16:
+            raise ArgumentTypeError("NumPy cannot export bfloat16; cast it with .astype('float32')")
+        if options.get("copy") is False:
+            raise BufferError("copy=False, but a Tensor can only be copied to the host")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return arrays.DLPACK_CPU, 0
+
+    def __bool__(self) -> bool:
+        if math.prod(self.shape) != 1:
+            raise ArgumentError(
+                f"a Tensor of shape {self.shape} is neither true nor false;"
+                " use .numpy().any() or .numpy().all()"
+            )
+        return bool(eager.call(CAST, (self,), (bool,), None).numpy())
 
     def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Array]]:
         return partial(tensor, layout=self.layout), (self.numpy(),)

@@ -15,13 +15,14 @@ from vkops.device import Device, common_device
 from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.move import MOVE, check_layout
+from vkops.operators.tensor.methods import Methods
 
 
 class _NoValues(ArgumentTypeError, AttributeError):
     """`hasattr` still works."""
 
 
-class Traced:
+class Traced(Methods):
     """Has an array's shape and type, and no values."""
 
     def __init__(self, tracer: Tracer, symbol: Symbol, number: int) -> None:
@@ -30,10 +31,6 @@ class Traced:
     @property
     def shape(self) -> Shape:
         return self._symbol.value.desc.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def dtype(self) -> DType:
@@ -54,18 +51,13 @@ class Traced:
     def numpy(self) -> Traced:
         return MOVE((self,), ("planar", True))
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise _NoValues(
             "an array has no values inside vkops.compile, only a shape and a type;"
-            " move indexing, arithmetic, casts and tests of values out of the function"
+            " use vkops' operators there, and move NumPy and tests of values out of the function"
         )
 
-    __getattr__ = __array__ = __getitem__ = __bool__ = __neg__ = __abs__ = __pow__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
-    __rtruediv__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __getattr__ = __array__ = __bool__ = __abs__ = __pow__ = _refuse
 
 
 def as_tensor(traced: Traced, layout: Layout | None, device: Device | None) -> Any:

@@ -4,7 +4,7 @@ struct Item { int outer, d, h, stop, w, inner; };
 
 #define INNER (INTERLEAVED ? p.inner : 1)
 
-{% for binding in kernel.bindings if binding.name != "table" %}
+{% for binding in kernel.bindings if binding.name != "table" and not binding.is_mapped %}
 {% set name, size = binding.name, "p." ~ binding.side ~ "_size" %}
 {% if variant.is_image(binding) %}
 ivec3 {{ name }}_at(Item item, int d, int h, int w) {
@@ -47,6 +47,13 @@ bool locate(int index, Size size, out Size at) {
 
 {% endif %}
 void run(Item item);
+{% if kernel.is_fused %}
+void run_fused(Item item);
+{% else %}
+#define src_read(item, d, h, w) src_load(src_at(item, d, h, w))
+#define src_read_quad(item, d, h, w) src_load4(src_at(item, d, h, w) >> 2, 0)
+const int TABLE_START = 0;
+{% endif %}
 
 void invoke(uint id) {
     Item item;
@@ -56,5 +63,5 @@ void invoke(uint id) {
     item.d = DEEP ? next_digit(id, p.grid.d) : 0;
     item.outer = int(id);
     item.stop = min(item.h + p.rows, p.height);
-    run(item);
+    {{ "run_fused" if kernel.is_fused else "run" }}(item);
 }

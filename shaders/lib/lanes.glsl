@@ -8,6 +8,7 @@ const int LANES = {{ variant.lanes }};
 #define above greaterThan
 #define same equal
 #define lane_of(value, lane) (value)[lane]
+#define LANE_NUMBERS ivec4(0, 1, 2, 3)
 {% else %}
 #define Bits uint
 #define Int int
@@ -16,6 +17,7 @@ const int LANES = {{ variant.lanes }};
 #define above(a, b) ((a) > (b))
 #define same(a, b) ((a) == (b))
 #define lane_of(value, lane) (value)
+#define LANE_NUMBERS 0
 {% endif %}
 
 Mask either(Mask a, Mask b) { return mix(b, a, a); }

@@ -1,5 +1,7 @@
 // Sums are float32 whatever is stored. Halves are converted with integers, because drivers differ
 // in how the built-in functions round, and SwiftShader's turns an overflow into NaN.
+#ifndef REAL
+#define REAL
 const uint EXPONENT_GAP = 112u << 23;  // Between the biases of float32 and float16.
 
 Real from_half(Bits bits) {
@@ -22,7 +24,11 @@ Bits to_half(Bits bits) {
     return mix(finite, Bits(0x7e00), above(size, Bits(0x7f800000))) | bits >> 16 & 0x8000;
 }
 
-{% for binding in kernel.bindings if not binding.writes and binding.name != "table" %}
+Bits to_bfloat(Bits bits) {
+    return mix(shift_to_even(bits, 16), Bits(0x7fc0), above(bits & 0x7fffffff, Bits(0x7f800000)));
+}
+
+{% for binding in kernel.own_bindings if not binding.writes and binding.name != "table" %}
 {% set NAME = binding.name | upper %}
 Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) {
     if ({{ NAME }}_FORMAT == UNSIGNED) return Real(Int(bits));
@@ -35,10 +41,7 @@ Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) 
 Bits encode(Real value) {
     if (DST_FORMAT == UNSIGNED) return Bits(Int(roundEven(clamp(value, 0.0, 255.0))));
     Bits bits = floatBitsToUint(value);
-    if (DST_FORMAT == BFLOAT) {
-        Mask nan = above(bits & 0x7fffffff, Bits(0x7f800000));
-        return mix(shift_to_even(bits, 16), Bits(0x7fc0), nan);
-    }
+    if (DST_FORMAT == BFLOAT) return to_bfloat(bits);
     if (DST_BYTES == 2) return to_half(bits);
     return bits;
 }
@@ -47,15 +50,16 @@ Bits encode(Real value) {
 
 // A GPU's division may be 2.5 ULP off, which would make the mean of 41 ones less than 1. Halves of
 // 12 bits multiply exactly, and so give the remainder that corrects it.
-Real divide(Real total, float divisor) {
+Real divide(Real total, Real divisor) {
     precise Real rough = total / divisor;
     if (EXACT_DIVISION) return rough;
     Real high = high_half(rough);
-    float upper = high_half(divisor);
+    Real upper = high_half(divisor);
     precise Real low = rough - high;
-    precise float lower = divisor - upper;
+    precise Real lower = divisor - upper;
     precise Real remainder = total - high * upper - high * lower - low * upper - low * lower;
     precise Real corrected = rough + remainder / divisor;
     Bits size = floatBitsToUint(remainder) & 0x7fffffff;
     return mix(rough, corrected, above(Bits(0x7f7fffff), size - 1));  // Finite, and not 0.
 }
+#endif

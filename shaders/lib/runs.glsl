@@ -1,6 +1,10 @@
 {# NAME_store_run stores `count` neighbours along a row, as far as the row goes. With one channel
-   per invocation and rows that are whole quads, four of them make one vector store. #}
-{% macro store_run(name, count, variant) %}
+   per invocation and rows that are whole quads, four of them make one vector store. In a fused
+   kernel, this also gives `src_read`. #}
+{% macro store_run(name, count) %}
+{% if kernel.is_fused and name == "dst" %}
+{% include "lib/fused.glsl" %}
+{% else %}
 void {{ name }}_store_run(Item item, int d, int h, int w, Bits values[{{ count }}]) {
 {% if variant.lanes == 1 %}
     if (DST_QUADS) {
@@ -18,4 +22,5 @@ void {{ name }}_store_run(Item item, int d, int h, int w, Bits values[{{ count }
         }
     }
 }
+{% endif %}
 {% endmacro %}

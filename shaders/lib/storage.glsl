@@ -99,7 +99,7 @@ void {{ name }}_store4(ivec3 at, uvec4 low, uvec4 high) {
 {% if not variant.is_image(binding) %}
 {{ buffer(name, index, binding.writes, variant.descriptor(binding) == "views") }}
 {% elif binding.writes %}
-{{ image(name, index, variant.dst_image_bits if name == "dst" else 32) }}
+{{ image(name, index, 32 if name == "dst_index" else variant.dst_image_bits) }}
 {% else %}
 {{ texture(name, index) }}
 {% endif %}

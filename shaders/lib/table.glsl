@@ -9,7 +9,7 @@ int row_quads(int taps) {
 {% for axis in "dhw" %}
 Window window_{{ axis }}(int position, uint neutral) {
     if (!TABLE_{{ axis | upper }}) return Window(position, 1, 0, uvec2(neutral));
-    int row = p.table_base + position * row_quads(p.taps.{{ axis }});
+    int row = p.table_base + TABLE_START + position * row_quads(p.taps.{{ axis }});
 {% for other in "dhw"[:loop.index0] %}
     if (TABLE_{{ other | upper }}) row += p.dst_size.{{ other }} * row_quads(p.taps.{{ other }});
 {% endfor %}

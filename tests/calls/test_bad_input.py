@@ -48,7 +48,7 @@ REFUSED = {
     "indices has type int32": lambda: vkops.max_unpool1d(PAIR, np.zeros((1, 1, 2), "int32"), 2),
     "layout='nhwc' is unknown": lambda: vkops.tensor(X, layout="nhwc"),
     "array has type complex64": lambda: vkops.tensor(X.astype("complex64")),
-    r"array has shape \(64,\)": lambda: vkops.tensor(X.ravel()),
+    "past the limit of 5 axes": lambda: vkops.tensor(X[None, None]),
     "device='gpu'": lambda: vkops.tensor(X, device="gpu"),
     "runtime='metal' is unknown": lambda: vkops.Device(runtime="metal"),
     "which='voodoo' matches no device; give one of 0": lambda: vkops.Device("voodoo"),

@@ -9,7 +9,7 @@ from tests.conftest import DRIVERS
 from tools import record_answers
 from vkops import cli
 from vkops.compiler import tuning
-from vkops.diagnostics.bench import workloads
+from vkops.diagnostics.bench import jobs, workloads
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.compare import mismatch
 from vkops.operators import OPERATORS
@@ -29,7 +29,7 @@ def test_info(driver, runtime, capsys):
 
 
 def test_check_passes_with_a_row_for_each_operator(capsys):
-    assert cli.main(["check", "--seconds", "1"]) == 0
+    assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 0
     captured = capsys.readouterr()
     rows = {words[0]: words[1:] for words in map(str.split, captured.out.splitlines()) if words}
     for operator in OPERATORS:  # Forward, backward and recorded, though a second is far too short.
@@ -43,13 +43,13 @@ def off_by_one(monkeypatch):
         vkops, "avg_pool2d", lambda *args, **kwargs: real(*args, **kwargs).__array__() + 1
     )
     monkeypatch.setattr(
-        vkops.grad, "avg_pool2d", lambda gradient, *_, **__: gradient.__array__() + 1
+        vkops.grad, "avg_pool2d", lambda grad_output, **_: grad_output.__array__() + 1
     )
 
 
 def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
     off_by_one(monkeypatch)
-    assert cli.main(["check", "--seconds", "1"]) == 1
+    assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
     text = capsys.readouterr().out
     assert "avg_pool2d(float" in text
     assert "FAILED" in text
@@ -57,7 +57,7 @@ def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
 
 def test_check_fails_on_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
     monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
-    assert cli.main(["check", "--seconds", "1"]) == 1
+    assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
     assert "upsample_bicubic2d(float32" in capsys.readouterr().out
 
 
@@ -68,7 +68,12 @@ def test_the_recorded_answers_are_pytorchs():
 
 
 def test_bench_runs_every_workload(runtime, capsys):
-    assert cli.main(["bench", "--runtime", runtime, "--repeats", "1", "--json"]) == 0
+    assert (
+        cli.main(
+            ["bench", "--device", DRIVERS[-1], "--runtime", runtime, "--repeats", "1", "--json"]
+        )
+        == 0
+    )
     results = json.loads(capsys.readouterr().out)
     assert [row["id"] for row in results["workloads"]] == [
         workload.id for workload in workloads.load()
@@ -77,6 +82,8 @@ def test_bench_runs_every_workload(runtime, capsys):
         assert {"vkops", "torch-cpu", "torch-cpu-nhwc"} <= set(row["array_ms"])
         assert row["gb_per_s"] == pytest.approx(row["nbytes"] / row["device_ms"] / 1e6)
     assert len(results["chain_ms"]) == 4
+    assert [row["id"] for row in results["jobs"]] == [job.id for job in jobs.JOBS]
+    assert all("torch-cpu" in row["array_ms"] for row in results["jobs"])
 
 
 def test_bench_options(capsys):

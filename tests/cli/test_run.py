@@ -6,7 +6,7 @@ from PIL import Image, ImageCms
 
 from tests.processes import script
 from vkops import cli, reference
-from vkops.cli import deep_colour
+from vkops.cli.formats import deep_colour
 from vkops.operators import OPERATORS
 
 HALVE = "interpolate --scale-factor 0.5 --mode bilinear --antialias"

@@ -14,7 +14,7 @@ from tests.conftest import DRIVERS, open_device, specialised
 from tests.processes import ROOT
 from tests.records import RECORDS, SPECIALISED
 from vkops.compiler.descs import LAYOUTS
-from vkops.diagnostics.bench import workloads
+from vkops.diagnostics.bench import jobs, workloads
 from vkops.runtime import manifest
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters, pipelines
@@ -26,7 +26,7 @@ MOLTENVK = 14
 def test_amds_compiler_spills_nothing(chip):
     rows = amd.measure(chip)
     built = {(row["workload"], row["dtype"], row["layout"]) for row in rows}
-    for workload in workloads.load():
+    for workload in (*workloads.load(), *jobs.JOBS):
         assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= built
     assert all(row["instructions"] and row["registers"] for row in rows)
     assert [row for row in rows if row["spills"] or row["scratch"]] == []
@@ -94,3 +94,10 @@ def test_modules_ask_to_keep_nans_where_the_device_can(device):
     for asked in (False, True):
         declarations = hostile.Module(specialise(kernel, Dialect(asked))).declarations
         assert any(d[0] == 16 and d[2:] == (4461, 32) for d in declarations) == asked
+
+
+def test_pointwise_steps_wrap_without_signed_overflow(monkeypatch, rng):
+    x = rng.integers(-(2**31), 2**31, (1, 4, 8, 8)).astype("int32")
+    chain = lambda x: (-(x * x + x)[..., ::-1].astype("int64") * 2**40).astype("float32")  # noqa: E731
+    with built_through(hostile.spoil_signed_overflow, monkeypatch):
+        np.testing.assert_array_equal(vkops.compile(chain)(x), chain(x))

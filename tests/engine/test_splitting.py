@@ -16,7 +16,8 @@ PLANES = {1: (17_001,), 2: (131, 129), 3: (25, 26, 27)}  # Each is larger than a
 
 
 def same_bits(case, device, layout, wrap=lambda function: function):
-    whole = oracle.run(case)
+    with shared_device(device.name.lower(), device.runtime):
+        whole = oracle.run(case)
     with device:
         assert mismatch(oracle.run(case, layout, wrap), whole, exact=True) is None, (
             str(case),

@@ -10,7 +10,7 @@ from tests.records import FLOATS, RECORDS
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import random_case
-from vkops.operators import OPERATORS
+from vkops.operators import BACKWARDS
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
@@ -29,7 +29,7 @@ def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in OPERATORS if "max" not in name and "lp" not in name]
+    "name", [name for name in BACKWARDS if "max" not in name and "lp" not in name]
 )
 def test_adjoint_identity(name, rng):
     """Random calls include those where PyTorch's backward is not the transpose of its forward."""

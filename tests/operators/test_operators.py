@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import vkops
 from tests import oracle
 from tests.conftest import layouts_of, specialised
-from tests.records import ANY, RECORDS, SPECIALISED
+from tests.records import ANY, RECORDS, SPECIALISED, TENSOR_RECORDS
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.operators import OPERATORS
@@ -19,7 +19,11 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 
 def test_every_operator_has_a_record():
-    assert {record.operator for record in RECORDS} == set(OPERATORS) <= set(vkops.__all__)
+    assert (
+        {record.operator for record in RECORDS + TENSOR_RECORDS}
+        == set(OPERATORS)
+        <= set(vkops.__all__)
+    )
 
 
 @each_record
@@ -164,7 +168,9 @@ def test_anything_with_dlpack_or_array_is_accepted(rng):
         np.testing.assert_array_equal(vkops.max_pool2d(given, 2), vkops.max_pool2d(x, 2))
 
 
-@pytest.mark.parametrize("name", [n for n in OPERATORS if "max" in n or n == "interpolate"])
+@pytest.mark.parametrize(
+    "name", [n for n in OPERATORS if "max_" in n or "lp_" in n or n in ("interpolate", "pad")]
+)
 def test_signatures_are_pytorchs(name):
     theirs = getattr(F, f"{name}_with_indices", None) or getattr(F, name)
     ours, theirs = (
@@ -176,7 +182,9 @@ def test_signatures_are_pytorchs(name):
 
 def test_operators_pickle_by_name():
     for namespace in (vkops, vkops.grad, vkops.meta, vkops.reference, vkops.reference.grad):
-        for function in (getattr(namespace, name) for name in OPERATORS):
+        for function in (
+            getattr(namespace, name) for name in namespace.__all__ if name in OPERATORS
+        ):
             assert pickle.loads(pickle.dumps(function)) is function
 
 

@@ -10,8 +10,10 @@ from tests.conftest import DRIVERS, RUNTIMES, layouts_of, shared_device, special
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays
 from vkops.diagnostics.check.generate import random_case, values
-from vkops.operators import OPERATORS
+from vkops.operators import bridged
 from vkops.operators.resampling.checks import FILTERS, MODES
+
+OPERATORS = bridged()
 
 
 def per_axis(rank, element):
@@ -64,6 +66,8 @@ def calls(draw, name):
             kwargs[key] = True
     for key in sorted({"align_corners", "antialias", "recompute_scale_factor"} & set(kwargs)):
         kwargs[key] = draw(st.booleans())
+    if name == "lp_pool1d":  # PyTorch's takes no sequence.
+        kwargs["kernel_size"] = np.ravel(kwargs["kernel_size"]).item()
     special = OPERATORS[name].takes_specials and draw(st.booleans())
     x = values(np.random.default_rng(0), (*planes, *sizes), np.dtype("float32"), special=special)
     return Case(name, (x,), kwargs)

@@ -6,6 +6,7 @@ import numpy as np
 
 import vkops
 from tests import oracle
+from tests.compiler.test_fusion import ONE_DISPATCH, sppf
 from tests.conftest import layouts_of, open_device, specialised
 from tests.records import RECORDS, SPECIALISED
 from vkops.diagnostics.bench import timing
@@ -47,6 +48,10 @@ def main(driver, runtime):
                 for turn, record in enumerate(SPECIALISED[::2]):
                     case = record.case()
                     oracle.check(case, oracle.run(case, layouts[-1 - turn % 3], vkops.compile))
+            t = vkops.tensor(rng.random((1, 6, 12, 16), "float32"), layout=layouts[-1])
+            for name in ("labels", "peaks"):
+                vkops.compile(ONE_DISPATCH[name])(t, t).numpy()
+            vkops.compile(sppf)(vkops.pixel_unshuffle(t, 2)).numpy()
             large = rng.standard_normal((1, 1, 130 if limits else 600, 600), "float32")
             case = Case(
                 "interpolate",

@@ -12,7 +12,8 @@ from vkops.calls.spec import Operand
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError, ArgumentTypeError
 
-_DLPACK_HOST_DEVICES = (1, 3, 11)  # Plain memory, and the pinned memory of CUDA and ROCm.
+DLPACK_CPU = 1
+_DLPACK_HOST_DEVICES = (DLPACK_CPU, 3, 11)  # Plain memory, and the pinned memory of CUDA and ROCm.
 
 
 def is_array_like(value: Any) -> bool:

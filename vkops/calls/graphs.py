@@ -11,7 +11,7 @@ from vkops.calls.resident import Held, Resident, refill, storage_of
 from vkops.calls.spec import Spec
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Layout, TensorDesc
-from vkops.compiler.stages import Value
+from vkops.compiler.stages import Program, Value
 from vkops.device import Device, engine_of
 from vkops.engine.plan import Plan
 
@@ -119,6 +119,9 @@ class Graph:
             value = self._builder.relayout(value, layout or "planar")
         return Symbol(value, not layout, symbol.index_limit)
 
+    def program(self, outputs: Sequence[Value]) -> Program:
+        return self._builder.finish([symbol.value for symbol in self._inputs], outputs)
+
     def finish(self, results: Sequence[Symbol]) -> Executable:
         inputs, returned = [symbol.value for symbol in self._inputs], list(results)
         input_checks, output_checks = [], []
@@ -136,8 +139,6 @@ class Graph:
             is_taken = value in outputs or (value in tensors and not symbol.on_host)
             outputs.append(self._builder.copy(value, value.desc) if is_taken else value)
         on_host = [symbol.on_host for symbol in (*self._inputs, *returned)]
-        plan = Plan(
-            self._builder.finish(inputs, outputs), on_host, engine_of(self._device).executor
-        )
+        plan = Plan(self.program(outputs), on_host, engine_of(self._device).executor)
         limits = [symbol.index_limit for symbol in returned]
         return Executable(plan, input_checks, output_checks, limits, self._narrowing)

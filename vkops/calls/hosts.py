@@ -22,16 +22,15 @@ def fastest_axis(array: Array) -> int:
 
 def desc_of(array: Array, batched: bool) -> TensorDesc:
     """The description that is nearest to the array's own, so that an upload rearranges nothing."""
-    layout = "channels_last" if fastest_axis(array) == int(batched) else "planar"
-    return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched)  # type: ignore[arg-type]
+    layout = "channels_last" if fastest_axis(array) == int(batched) and array.ndim > 1 else "planar"
+    return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched and array.ndim > 1)  # type: ignore[arg-type]
 
 
 def upload_desc(name: str, array: Array) -> TensorDesc:
     """The description of an array whose operator is not yet known."""
-    if not 2 <= array.ndim <= 5:
+    if array.ndim > 5:
         raise ArgumentError(
-            f"{name} has shape {array.shape};"
-            " reshape it to (N, C) or (C,), then 1 to 3 spatial axes"
+            f"{name} has shape {array.shape}, past the limit of 5 axes; reshape it to fewer"
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
     is_hwc_image = array.ndim == 3 and fastest_axis(array) == 0

@@ -49,6 +49,7 @@ class Operator(ABC):
     operand_types: Mapping[str, DType] = MappingProxyType({})  # Of those that take only one.
     leading: int | None = 1  # A Tensor among this many operands keeps the results on the device.
     switch: str | None = None  # The last option, if it asks for indices as a second result.
+    is_bridged = True  # It is a `torch.ops.vkops` op, a target of `convert`, and a command.
     backward: Operator | None = None
     function: Callable[..., Any]
 
@@ -159,3 +160,11 @@ class Operator(ABC):
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
         """The operands and the options of a sample call, made from one random array."""
         return (x,), options
+
+    def invoke(self, function: Callable[..., Any], operands: Sequence[Any], **named: Any) -> Any:
+        """Make a sample call on its function, or on a twin of that."""
+        return function(*operands, **named)
+
+
+def bridged() -> dict[str, Operator]:
+    return {name: operator for name, operator in OPERATORS.items() if operator.is_bridged}

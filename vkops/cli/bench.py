@@ -1,5 +1,6 @@
 """Time layers of well-known networks, beside each peer that is installed.
 
+The `jobs` set has whole chains of calls, always in float32 and at their own size.
 Every result is checked first. Peers are ncnn, torchvulkan, and PyTorch on the CPU and on CUDA.
 
 examples:
@@ -19,7 +20,7 @@ import numpy as np
 from vkops.cli import display, flags
 from vkops.compiler.descs import LAYOUTS
 from vkops.diagnostics import facts
-from vkops.diagnostics.bench import measure, peers, workloads
+from vkops.diagnostics.bench import jobs, measure, peers, workloads
 from vkops.diagnostics.bench.copies import copy_gb_per_s
 
 _PAST_ANY_CACHE = 512 << 20
@@ -32,12 +33,12 @@ def _scale(text: str) -> int | None:
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_device(parser)
     add = parser.add_argument
-    add("--set", choices=("core", "family", "all"), default="all", help="default: all")
+    add("--set", choices=("core", "family", "jobs", "all"), default="all", help="default: all")
     add(
         "--only",
         metavar="ID",
         nargs="+",
-        choices=[w.id for w in workloads.load()],
+        choices=[w.id for w in workloads.load()] + [job.id for job in jobs.JOBS],
         help="these workloads",
     )
     add("--layout", choices=LAYOUTS, help="for data on the device; default: the fastest")
@@ -53,6 +54,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON instead of tables")
 
 
+def _times(rows: list[Any], key: str, title: str) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row[key]))
+    times = [(r["id"], *(f"{r[key][n]:.2f}" if n in r[key] else "-" for n in names)) for r in rows]
+    return display.table([(title, *names), *times])
+
+
 def _tables(results: dict[str, Any]) -> str:
     rows, parts = results["workloads"], []
     own = [(r["id"], r["layout"], f"{r['device_ms']:.3f}", f"{r['gb_per_s']:.1f}") for r in rows]
@@ -62,11 +69,7 @@ def _tables(results: dict[str, Any]) -> str:
         + f"\nA copy shader moves {results['copy_gb_per_s']:.1f} GB/s."
     )
     for key, title in (("array_ms", "array to array, ms"), ("resident_ms", "on the device, ms")):
-        names = list(dict.fromkeys(name for row in rows for name in row[key]))
-        times = [
-            (r["id"], *(f"{r[key][n]:.2f}" if n in r[key] else "-" for n in names)) for r in rows
-        ]
-        parts.append(display.table([(title, *names), *times]))
+        parts += [_times(some, key, title) for some in (rows, results["jobs"]) if some]
     if chain := results["chain_ms"]:
         parts.append(
             display.table(
@@ -82,16 +85,23 @@ def execute(options: argparse.Namespace) -> int:
     chosen = [w for w in workloads.load() if options.set in ("all", w.set) and w.takes(dtype)]
     chosen = [w for w in chosen if w.id in (options.only or [w.id])]
     modules = [] if options.no_peers else peers.installed()
+    whole = [
+        j for j in jobs.JOBS if options.set in ("all", "jobs") and j.id in (options.only or [j.id])
+    ]
     rows: list[dict[str, Any]] = []
     shared = {"layout": options.layout, "repeats": options.repeats}
     size = {"scale": options.scale} if options.scale else {"least_bytes": _PAST_ANY_CACHE}
-    with display.Progress(len(chosen) + 1) as progress:
+    with display.Progress(len(chosen) + len(whole) + 1) as progress:
         for done, workload in enumerate(chosen):
             progress.show(done, workload.id)
             case = workload.case(dtype)
             row = measure.measure(workload.id, case, device, modules=modules, **size, **shared)
             rows.append(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s})
-        progress.show(len(chosen), "chain")
+        job_rows = []
+        for done, job in enumerate(whole, len(chosen)):
+            progress.show(done, job.id)
+            job_rows.append(jobs.measure_job(job, device, options.repeats, modules))
+        progress.show(len(chosen) + len(whole), "chain")
         chain = (
             measure.measure_chain(device, dtype, options.scale or 64, **shared)
             if dtype.kind == "f"
@@ -102,6 +112,7 @@ def execute(options: argparse.Namespace) -> int:
         "summary": f"{facts.summary(device)}; {dtype}; median of {options.repeats}",
         "versions": facts.versions(),
         "workloads": rows,
+        "jobs": job_rows,
         "copy_gb_per_s": copy_gb_per_s(device, largest, options.repeats),
         "chain_ms": chain,
     }

@@ -14,7 +14,6 @@ import numpy as np
 
 from vkops.cli import display, flags, info
 from vkops.diagnostics.check import trials
-from vkops.operators import OPERATORS
 
 _SHOWN_FAULTS = 20
 
@@ -34,7 +33,7 @@ def execute(options: argparse.Namespace) -> int:
         for outcome in itertools.chain(trials.every_operator(device, rng), later):
             tally.add(outcome)
             progress.show(time.time() - start, outcome.operator)
-    rows = [list(tally.row(operator).values()) for operator in OPERATORS]
+    rows = [list(tally.row(operator).values()) for operator in trials.ROWS]
     print(display.table([("operator", *trials.COLUMNS), *rows]), end="\n\n")
     verdict = f"{'FAILED' if tally.faults else 'Passed'}: {len(tally.faults)} wrong"
     print(

@@ -11,7 +11,7 @@ from vkops import runtime
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.device import STAND_INS, Device
-from vkops.operators import OPERATORS
+from vkops.operators import bridged
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
 
@@ -53,7 +53,7 @@ def join_numbers(argv: Sequence[str]) -> list[str]:
     """Makes one word of `--size 224 224`'s values, so that a path may follow them."""
     lists = {
         flag_of(option.name)
-        for operator in OPERATORS.values()
+        for operator in bridged().values()
         for option in operator.options
         if option.is_list
     }

@@ -24,7 +24,7 @@ from vkops.cli.formats import volumes
 from vkops.cli.jobs import Job
 from vkops.device import Device
 from vkops.errors import ArgumentError
-from vkops.operators import OPERATORS
+from vkops.operators import bridged
 
 _IMAGES = {
     ".avif",
@@ -55,7 +55,7 @@ def _help(operator: Operator) -> str:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     operators = parser.add_subparsers(metavar="OPERATOR", required=True)
-    for name, operator in OPERATORS.items():
+    for name, operator in bridged().items():
         command = flags.add_command(operators, name, _help(operator))
         command.set_defaults(operator=operator)
         command.add_argument(

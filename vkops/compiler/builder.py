@@ -19,21 +19,17 @@ class Builder:
         self._stages: list[Stage] = []
 
     def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Program:
-        """The stages that the outputs need."""
-        needed, kept = set(outputs), []
-        for stage in reversed(self._stages):
-            if needed.intersection(stage.results):
-                needed.update(stage.sources)
-                kept.append(stage)
-        return Program(tuple(reversed(kept)), tuple(inputs), tuple(outputs))
+        return Program(tuple(self._stages), tuple(inputs), tuple(outputs)).pruned()
 
     def add(
         self, kind: type[Stage], sources: Values, descs: Sequence[TensorDesc], *details: Any
     ) -> Values:
-        results = tuple(map(Value, descs))
-        if descs[0].nbytes:
-            self._stages.append(kind(sources, results, *details))
-        return results
+        return self.append(kind(sources, tuple(map(Value, descs)), *details))
+
+    def append(self, stage: Stage) -> Values:
+        if stage.results[0].desc.nbytes:
+            self._stages.append(stage)
+        return stage.results
 
     def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:
         """All move to packed buffers if one is a texture that no image can hold."""
@@ -63,7 +59,8 @@ class Builder:
         return value if held == desc else self.copy(value, desc)
 
     def relayout(self, value: Value, layout: Layout) -> Value:
-        return self.convert(value, value.desc._replace(layout=layout))
+        has_channels = len(value.desc.shape) > 1
+        return self.convert(value, value.desc._replace(layout=layout)) if has_channels else value
 
     def zeros(self, desc: TensorDesc) -> Value:
         return self.convert(self.add(Zeros, (), [desc.in_buffer()])[0], desc)

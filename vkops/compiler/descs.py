@@ -25,7 +25,7 @@ def as_dhw(spatial: tuple[T, ...], missing: T) -> tuple[T, ...]:
 
 def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
     full = values if batched else (missing, *values)
-    return full[:2] + as_dhw(full[2:], missing)
+    return (*full, missing, missing)[:2] + as_dhw(full[2:], missing)
 
 
 def overlap(first: Box, second: Box) -> Box:
@@ -52,8 +52,11 @@ class TensorDesc(NamedTuple):
     @property
     def fastest_layout(self) -> Layout:
         """Packing pays unless it pads too much. Of three axes, two may be the channels."""
-        channels = self.shape[self.channel_axis]
-        return "planar" if len(self.shape) == 3 or 3 * (-channels % 4) > channels else "packed"
+        channels = as_ncdhw(self.shape, self.batched, 1)[1]
+        if self.layout == "channels_last" and (channels < 4 or channels % 4 == 0):
+            return self.layout  # It is read as fast as it lies, and repacking would cost a pass.
+        is_unclear = len(self.shape) in (0, 1, 3)
+        return "planar" if is_unclear or 3 * (-channels % 4) > channels else "packed"
 
     @property
     def whole(self) -> Box:

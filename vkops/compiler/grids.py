@@ -66,12 +66,23 @@ class Grid:
         *,
         over_inputs: bool = False,
     ) -> Launch:
-        """A work item for each output, or for each input, that makes `taps` accesses."""
+        frame, invocations, work = self.sized(tile, taps, over_inputs)
+        return launch(
+            name, self.lanes, self._regions, bound, frame | dict(settings), invocations, work, table
+        )
+
+    def sized(
+        self, tile: Tile, taps: int, over_inputs: bool = False
+    ) -> tuple[dict[str, Any], int, int]:
+        """The settings, the invocations and the work of each, at `taps` accesses to an element."""
         depth, height, width = map(len, self.inputs if over_inputs else self.outputs)
         across = ceil_div(width, tile.columns)
         strips = self.outer * depth * across * self.inner
         rows = min(
-            tile.rows, _TAPS_PER_INVOCATION // taps, strips * height // self._tuning.saturation
+            tile.rows,
+            self._tuning.row_limit or tile.rows,
+            _TAPS_PER_INVOCATION // taps,
+            strips * height // self._tuning.saturation,
         )
         down = ceil_div(height, max(rows, 1))
         rows = ceil_div(height, down)
@@ -89,6 +100,4 @@ class Grid:
             "src_size": tuple(map(len, self.inputs)),
             "dst_size": tuple(map(len, self.outputs)),
         }
-        work = rows * tile.columns * self.lanes * taps
-        merged = {**frame, **settings}
-        return launch(name, self.lanes, self._regions, bound, merged, strips * down, work, table)
+        return frame, strips * down, rows * tile.columns * self.lanes * taps

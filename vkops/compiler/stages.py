@@ -32,10 +32,11 @@ class Launch(NamedTuple):
     invocations: int
     work: int  # Elements that one invocation touches.
     table: bytes
+    settings: dict[str, Any]  # Every constant and field.
 
 
 def format_of(dtype: dtypes.DType) -> int:
-    kind = {"f": "FLOAT", "i": "SIGNED"}.get(dtype.kind, "UNSIGNED")
+    kind = {"f": "FLOAT", "i": "SIGNED", "b": "BOOLEAN"}.get(dtype.kind, "UNSIGNED")
     return manifest.format_id("BFLOAT" if dtype == dtypes.BFLOAT16 else kind)
 
 
@@ -64,14 +65,23 @@ def launch(
     if faults := sorted((declared - known.keys()) | (settings.keys() - declared)):
         raise KeyError(f"the kernel {name} and its launch disagree on {', '.join(faults)}")
     constants = tuple(int(known[key]) for key in interface.constants)
-    source, target = descs[interface.bindings[0]], descs["dst"]
+    target = descs[interface.bindings[interface.first_written]]
+    source = descs.get(interface.bindings[0], target.in_buffer())
     image_bits = target.image_shape.bits if target.layout == "texture" else 0
     variant = Variant(lanes, source.layout == "texture", image_bits)
     values = [settings[field] for field in interface.fields]
     numbers = [n for value in values for n in (value if isinstance(value, tuple) else (value,))]
     operands = tuple(bound.get(binding, TABLE) for binding in interface.bindings)
     fields = struct.pack(interface.packing, *numbers)
-    return Launch(Kernel(name, variant, constants), operands, fields, invocations, work, table)
+    return Launch(
+        Kernel(name, variant, constants),
+        operands,
+        fields,
+        invocations,
+        work,
+        table,
+        {key: known[key] for key in declared},
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +97,10 @@ class Stage(ABC):
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         """Given where the sources and then the results are held."""
 
+    @property
+    def label(self) -> str:
+        return type(self).__name__.strip("_").lower()
+
     def table_bytes(self, box: Box) -> int:
         return 0
 
@@ -96,6 +110,11 @@ class AxesStage(Stage):
     """A stage in which planes pass through and each spatial axis has windows."""
 
     axes: tuple[Axis, ...]
+
+    @property
+    def fuses(self) -> bool:
+        """Whether it is one launch of a kernel that has a fused twin."""
+        return False
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         rank = len(self.axes)
@@ -116,3 +135,12 @@ class Program(NamedTuple):
     stages: tuple[Stage, ...]
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
+
+    def pruned(self) -> Program:
+        """With only the stages that the outputs need."""
+        needed, kept = set(self.outputs), []
+        for stage in reversed(self.stages):
+            if needed.intersection(stage.results):
+                needed.update(stage.sources)
+                kept.append(stage)
+        return self._replace(stages=tuple(reversed(kept)))

@@ -30,6 +30,8 @@ class Tuning:
     saturation: int  # Invocations that keep the device busy. Tiles shrink to leave this many.
     exact_division: bool  # A processor's is, and a GPU's needs correcting.
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
+    reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
+    row_limit: int = 0  # If set, no invocation stores more rows than this.
 
     def with_tiles(self, tiles: Mapping[str, Tile]) -> Tuning:
         return replace(self, tiles={**self.tiles, **tiles})

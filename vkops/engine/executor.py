@@ -29,23 +29,30 @@ def _mapped(view: BufferView) -> Array:
     return desc.arranged(flat)
 
 
-def _claim_level(leases: Sequence[Lease], reads: int, serial: int) -> int:
+def _claim_level(leases: Sequence[Lease], reads: int, serial: int, joins: bool) -> int:
     """The lowest level at which a command follows all that it depends on in its batch.
 
     It writes the leases after the first `reads`. No two leases share memory within a batch.
     """
-    after, written = -1, leases[reads:]
+    after, read, written = -1, leases[:reads], leases[reads:]
     for lease in leases:
         if lease.last_use != serial:
             lease.last_use, lease.touched, lease.written = serial, -1, -1
-        elif (last := lease.touched if lease in written else lease.written) > after:
-            after = last
+    for lease in read:
+        if lease.written > after:
+            after = lease.written
+    for lease in written:
+        if lease.written > lease.touched and not joins:
+            lease.touched = lease.written
+        if lease.touched > after:
+            after = lease.touched
     level = after + 1
-    for lease in leases:
+    for lease in read:
         if lease.touched < level:
             lease.touched = level
     for lease in written:
-        lease.written = level
+        if lease.written < level:
+            lease.written = level
     return level
 
 
@@ -86,18 +93,30 @@ class Executor:
 
     def enqueue(self, planned: Iterable[Step], views: Sequence[BufferView]) -> None:
         serial = level = -1
-        for kernel, slots, packing, tail, groups, work, is_first, opens, reads, data in planned:
+        for (
+            kernel,
+            slots,
+            packing,
+            tail,
+            groups,
+            work,
+            is_first,
+            joins,
+            opens,
+            reads,
+            data,
+        ) in planned:
             table = self._table(data) if data else views[0]
             bound = [table if slot == TABLE else views[slot] for slot in slots]
             earlier, serial = serial, self.stream.make_room(work)
             _, leases, resources, bases = zip(*bound, strict=True)
             if is_first or serial != earlier:
-                level = _claim_level(leases, reads, serial)
+                level = _claim_level(leases, reads, serial, joins)
             push = struct.pack(packing, *bases) + tail
             self.stream.pending.append(Command(kernel, resources, push, groups, opens, level))
 
-    def steps(self, launch: Launch, slots: Sequence[int]) -> list[Step]:
-        planned = list(steps(launch, slots, self.limits))
+    def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:
+        planned = list(steps(launch, slots, self.limits, joins))
         if planned:
             self.runtime.prepare(planned[0].kernel)
         return planned

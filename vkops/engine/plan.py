@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from vkops.compiler.concat import in_parts
 from vkops.compiler.descs import Region
+from vkops.compiler.fusion import fuse
 from vkops.compiler.stages import Program, Value
 from vkops.engine.executor import Executor
 from vkops.engine.pool import AllocationRequest
@@ -41,7 +43,11 @@ def _share(
     for stage in program.stages:
         depth = 1 + max((depths.get(value, 0) for value in stage.sources), default=0)
         depths |= dict.fromkeys(stage.results, depth)
-        for value in (result for result in stage.results if result not in program.outputs):
+        for value in (
+            result
+            for result in stage.results
+            if result not in program.outputs and result not in homes
+        ):
             request = executor.request(value.desc)
             suited = [
                 home
@@ -70,7 +76,7 @@ class Plan:
     """A program's steps, if it can run in one go. If not, `is_whole` is false and it is split."""
 
     def __init__(self, program: Program, on_host: Sequence[bool], executor: Executor) -> None:
-        self.program = program
+        source, program = program, fuse(in_parts(program))
         self.on_host = tuple(on_host)  # For each input, and then each output.
         leaving = list(zip(program.outputs, self.on_host[len(program.inputs) :], strict=True))
         self.requests = [executor.request(value.desc, for_host) for value, for_host in leaving]
@@ -78,20 +84,23 @@ class Plan:
         self._scratch, homes = _share(program, executor)
         self._tenants = [(value.desc, home) for value, home in homes.items()]
         values = (*program.inputs, *program.outputs, *homes)
-        self.is_whole = self._fits(values, executor.limits)
+        self.is_whole = self._fits(program, values, executor.limits)
+        self.program = program if self.is_whole else fuse(source)
         self._steps: list[Step] = []
+        begun: set[Value] = set()
         for stage in program.stages if self.is_whole else ():
             operands = (*stage.sources, *stage.results)
             regions = [Region(value.desc, value.desc.whole) for value in operands]
             slots = [values.index(value) for value in operands]
             for launch in stage.launches(regions, executor.tuning):
-                self._steps += executor.steps(launch, slots)
+                self._steps += executor.steps(launch, slots, joins=stage.results[0] in begun)
+            begun.add(stage.results[0])
 
-    def _fits(self, values: Sequence[Value], limits: Limits) -> bool:
+    def _fits(self, program: Program, values: Sequence[Value], limits: Limits) -> bool:
         sizes = [value.desc.nbytes for value in values]
         streamed = sum(size for size, on_host in zip(sizes, self.on_host, strict=False) if on_host)
         scratch = sum(request.nbytes for request in self._scratch) if streamed else 0
-        tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in self.program.stages)
+        tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in program.stages)
         return (
             max(sizes, default=0) <= limits.binding_bytes
             and streamed + scratch <= limits.stream_bytes // 4

@@ -50,7 +50,8 @@ class Lease:
         self, memory: Memory, block: Block, offset: int, nbytes: int, returns: deque[_Return] | None
     ) -> None:
         self._returns, self.last_use = returns, 0  # The serial of the last batch to touch it.
-        self.touched = self.written = -1  # The last levels of that batch to do each.
+        # The last levels of that batch that a write must follow, and that a read must.
+        self.touched = self.written = -1
         self.memory, self.block, self.offset, self.nbytes = memory, block, offset, nbytes
 
     def __del__(self) -> None:

@@ -7,6 +7,7 @@ This is the only code that splits, and it knows no operator.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,9 @@ def _bisect(
         yield from _bisect(desc, (*box[:axis], half, *box[axis + 1 :]), fits, first_axis)
 
 
-def _slices(box: Box) -> tuple[slice, ...]:
-    return tuple(slice(positions.start, positions.stop) for positions in box)
+def _slices(box: Box) -> tuple[Any, ...]:
+    """The ellipsis keeps an array of no axes an array."""
+    return (*(slice(positions.start, positions.stop) for positions in box), ...)
 
 
 class Splitter:
@@ -166,7 +168,9 @@ class Splitter:
             sources = list(zip(stage.sources, reads, strict=True))
             pulled = {source: pulled[source] for source in sources if source in pulled}
             for value, read in sources:
-                if (value, read) not in pulled:
+                if not all(read):  # A part of a join that this box does not reach.
+                    pulled[value, read] = results[0]
+                elif (value, read) not in pulled:
                     siblings = self._siblings(value)
                     keys = [(sibling, read) for sibling in siblings]
                     pulled |= zip(keys, self._pull(siblings, read, {}), strict=True)

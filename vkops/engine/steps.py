@@ -22,12 +22,13 @@ class Step(NamedTuple):
     groups: int
     work: int
     is_first: bool  # Of its launch, whose steps do not depend on each other.
+    joins: bool  # It writes another part of a value that an earlier launch has begun.
     opens_images: bool
     first_written: int  # Of the slots.
     table: bytes
 
 
-def steps(launch: Launch, slots: Sequence[int], limits: Limits) -> Iterator[Step]:
+def steps(launch: Launch, slots: Sequence[int], limits: Limits, joins: bool) -> Iterator[Step]:
     kernel = launch.kernel.through_views() if limits.texel_reads else launch.kernel
     workgroup = kernel.constants[0]
     bound = tuple(TABLE if operand == TABLE else slots[operand] for operand in launch.operands)
@@ -43,6 +44,7 @@ def steps(launch: Launch, slots: Sequence[int], limits: Limits) -> Iterator[Step
             ceil_div(count, workgroup),
             count * launch.work,
             first == 0,
+            joins,
             first == 0 and "image" in kernel.descriptors,
             kernel.first_written,
             launch.table,

@@ -29,7 +29,7 @@ class Stream:
     def __init__(self, runtime: Runtime, most_work: int) -> None:
         self._runtime, self._most_work = runtime, most_work
         self.serial = 1  # Of the batch being gathered.
-        self.finished = 0
+        self.finished = self.submitted_commands = 0
         self.pending: list[Command] = []
         self._work = 0
         self._in_flight: deque[_Batch] = deque()
@@ -60,6 +60,7 @@ class Stream:
         recording = self._recordings.get(commands) or self._record(commands)
         with Uninterrupted():
             self._in_flight.append(_Batch(self.serial, self._runtime.submit(recording), recording))
+            self.submitted_commands += len(commands)
             self.pending.clear()
             self.serial, self._work = self.serial + 1, 0
         self._runtime.collect()

@@ -1,5 +1,5 @@
 """A file or a folder for each family of operators. `vkops/__init__.py` imports them all."""
 
-from vkops.calls.operator import BACKWARDS, OPERATORS
+from vkops.calls.operator import BACKWARDS, OPERATORS, bridged
 
-__all__ = ["BACKWARDS", "OPERATORS"]
+__all__ = ["BACKWARDS", "OPERATORS", "bridged"]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from functools import cache
+import lzma
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ class Variant(NamedTuple):
 
 
 class Module(NamedTuple):
-    file: str
+    span: slice  # In its kernel's archive.
     descriptors: tuple[str, ...]  # "buffer", "views", "texture" or "image".
 
 
@@ -56,7 +57,12 @@ class Kernel(NamedTuple):
         return self._replace(variant=variant) if variant in interface(self.name).variants else self
 
     def spirv(self) -> bytes:
-        return (_FOLDER / interface(self.name).variants[self.variant].file).read_bytes()
+        return _archive(self.name)[interface(self.name).variants[self.variant].span]
+
+
+@lru_cache(4)
+def _archive(name: str) -> bytes:
+    return lzma.decompress((_FOLDER / f"{name}.xz").read_bytes())
 
 
 @cache
@@ -71,10 +77,19 @@ def _manifest() -> Any:
 def interface(name: str) -> Interface:
     found = _manifest()["kernels"][name]
     variants = {
-        Variant(**key): Module(file, tuple(kinds)) for key, file, kinds in found["variants"]
+        Variant(**key): Module(slice(*span), tuple(kinds))
+        for key, *span, kinds in found["variants"]
     }
     return Interface(**found | {"variants": variants})
 
 
 def format_id(name: str) -> int:
     return int(_manifest()["formats"].index(name))
+
+
+def operation_id(name: str) -> int:
+    return 1 + int(_manifest()["operations"].index(name))
+
+
+def program_steps(name: str) -> int:
+    return int(_manifest()["programs"][name])

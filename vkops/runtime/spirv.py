@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import operator
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from vkops.runtime.dead_code import FUNCTION, Instruction, reachable
 from vkops.runtime.manifest import Kernel
 
 _HEADER_WORDS = 5
-_TYPE_BOOL, _FUNCTION, _DECORATE, _SPEC_ID = 20, 54, 71, 1
+_TYPE_BOOL, _DECORATE, _SPEC_ID = 20, 71, 1
+_FLOAT_ARITHMETIC = (127, 129, 131, 133, 136, 142)
 _TRUE, _FALSE, _CONSTANT, _COMPOSITE = 41, 42, 43, 44
 _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = 48, 49, 50, 51, 52
 _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16, 17
@@ -36,7 +38,12 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
     173: operator.gt,
     177: operator.lt,
     179: operator.le,
+    171: operator.ne,
+    175: operator.ge,
+    195: lambda a, b: a >> b,
     196: operator.lshift,
+    199: operator.and_,
+    200: operator.invert,
     194: lambda a, b: (a & _WORD) >> min(b & _WORD, 32),
 }
 
@@ -48,52 +55,71 @@ class Dialect(NamedTuple):
     precise: bool = True
 
 
-def _instruction(opcode: int, *operands: int) -> list[int]:
-    return [len(operands) + 1 << 16 | opcode, *operands]
+def _parsed(code: bytes) -> Iterator[Instruction]:
+    words, position = array("I", code).tolist(), _HEADER_WORDS
+    while position < len(words):
+        instruction = words[position : position + (words[position] >> 16)]
+        instruction[0] &= 0xFFFF
+        position += len(instruction)
+        yield instruction
 
 
-def _preserving(opcode: int, operands: list[int]) -> list[int]:
+def _preserving(instruction: Instruction) -> list[Instruction]:
     """An instruction of the preamble, with the declarations that belong beside it."""
-    itself = _instruction(opcode, *operands)
-    if opcode == _IMPORT:
-        capability = _instruction(_CAPABILITY, _PRESERVE_CAPABILITY)
-        return capability + _instruction(_EXTENSION, *_FLOAT_CONTROLS) + itself
-    return itself + _instruction(_EXECUTION_MODE, operands[1], _PRESERVE_MODE, 32)
+    if instruction[0] == _IMPORT:
+        return [[_CAPABILITY, _PRESERVE_CAPABILITY], [_EXTENSION, *_FLOAT_CONTROLS], instruction]
+    return [instruction, [_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32]]
 
 
 def _signed(value: int) -> int:
     return (value + (1 << 31) & _WORD) - (1 << 31)
 
 
-def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
-    words = array("I", kernel.spirv())
-    result, position = words[:_HEADER_WORDS], _HEADER_WORDS
+def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict[int, int]:
+    """Makes each specialization constant a plain one, in place. Returns every scalar's value."""
     values: dict[int, int] = {}
     boolean = None
-    while (opcode := words[position] & 0xFFFF) != _FUNCTION:
-        operands = words[position + 1 : position + (words[position] >> 16)].tolist()
-        position += len(operands) + 1
+    for instruction in declarations:
+        opcode, *operands = instruction
         if opcode == _DECORATE and operands[1] == _SPEC_ID:
-            values[operands[0]] = kernel.constants[operands[2]]
-            continue
-        if opcode == _DECORATE and operands[1] == _NO_CONTRACTION and not dialect.precise:
-            continue
-        if opcode in (_IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
-            result.extend(_preserving(opcode, operands))
-            continue
-        if opcode == _TYPE_BOOL:
+            values[operands[0]] = constants[operands[2]]
+        elif opcode == _TYPE_BOOL:
             boolean = operands[0]
         elif opcode in (_TRUE, _FALSE, _CONSTANT):
             values[operands[1]] = _signed(operands[2]) if opcode == _CONSTANT else opcode == _TRUE
         elif opcode == _SPEC_COMPOSITE:
-            opcode = _COMPOSITE
+            instruction[0] = _COMPOSITE
         elif opcode in (_SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_OP):
             kind, name = operands[:2]
             if opcode == _SPEC_OP:
                 values[name] = _signed(_OPERATIONS[operands[2]](*map(values.get, operands[3:])))
             if kind == boolean:
-                opcode, operands = _TRUE if values[name] else _FALSE, [kind, name]
+                instruction[:] = _TRUE if values[name] else _FALSE, kind, name
             else:
-                opcode, operands = _CONSTANT, [kind, name, values[name] & _WORD]
-        result.extend(_instruction(opcode, *operands))
-    return (result + words[position:]).tobytes()
+                instruction[:] = _CONSTANT, kind, name, values[name] & _WORD
+    return values
+
+
+def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
+    code = kernel.spirv()
+    instructions = list(_parsed(code))
+    split = next(n for n, instruction in enumerate(instructions) if instruction[0] == FUNCTION)
+    values = _folded(instructions[:split], kernel.constants)
+    entry = next(instruction[2] for instruction in instructions if instruction[0] == _ENTRY_POINT)
+    body = reachable(instructions[split:], entry, values)
+    precise = {x[2] for x in body if x[0] in _FLOAT_ARITHMETIC} if dialect.precise else set()
+    kept: list[Instruction] = []
+    for instruction in instructions[:split]:
+        opcode, target, decoration = (*instruction, 0, 0)[:3]
+        if opcode in (_IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
+            kept += _preserving(instruction)
+        elif (
+            opcode != _DECORATE
+            or decoration not in (_SPEC_ID, _NO_CONTRACTION)
+            or target in precise
+        ):
+            kept.append(instruction)
+    words = array("I", code[: 4 * _HEADER_WORDS])
+    for opcode, *operands in kept + body:
+        words.extend([len(operands) + 1 << 16 | opcode, *operands])
+    return words.tobytes()

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from vkops.errors import ArgumentTypeError
-from vkops.operators import OPERATORS
+from vkops.operators import OPERATORS, bridged
 
 _LEFT = {
     *(f"fractional_max_pool{rank}d" for rank in (2, 3)),
@@ -28,7 +28,7 @@ def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 def _replacements() -> dict[Any, Callable[..., Any]]:
     found: dict[Any, Callable[..., Any]] = {}
-    for name, operator in OPERATORS.items():
+    for name, operator in bridged().items():
         ours = operator.function
         for suffix, replacement in (("", ours), ("_with_indices", partial(_with_indices, ours))):
             # `torch.adaptive_max_pool1d` always returns indices, unlike its namesake.
@@ -43,7 +43,7 @@ def _replacements() -> dict[Any, Callable[..., Any]]:
 
 
 _REPLACEMENTS = _replacements()
-_MOVED = {*(function.__name__ for function in _REPLACEMENTS), *OPERATORS}
+_MOVED = {*(function.__name__ for function in _REPLACEMENTS), *bridged()}
 _MOVED |= {"upsample", "upsample_nearest", "upsample_bilinear"}  # These call `interpolate`.
 
 

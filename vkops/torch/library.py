@@ -16,7 +16,7 @@ from vkops.calls import arrays, checks, eager
 from vkops.calls.operator import INTERNAL, Operator
 from vkops.calls.options import INPUT_SHAPE
 from vkops.calls.spec import Spec
-from vkops.operators import BACKWARDS, OPERATORS
+from vkops.operators import BACKWARDS, bridged
 from vkops.torch import derivatives
 from vkops.torch.arguments import schema_type
 from vkops.torch.tensors import empty_results, operand_of
@@ -101,5 +101,5 @@ class Binding:
 
 
 BINDINGS: dict[str, Binding] = {}  # By the op's name.
-BY_OPERATOR = {op.name: Binding(name, op) for name, op in (OPERATORS | INTERNAL).items()}
+BY_OPERATOR = {op.name: Binding(name, op) for name, op in (bridged() | INTERNAL).items()}
 BY_OPERATOR |= {op.name: Binding(f"{name}_backward", op) for name, op in BACKWARDS.items()}

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+import vkops
 from vkops import reference
+from vkops.calls import routing
 from vkops.calls.arrays import operand_of
-from vkops.calls.options import INPUT_SHAPE
+from vkops.calls.operator import Operator, Options
 from vkops.calls.spec import Spec
 from vkops.diagnostics.check.compare import mismatch
 from vkops.dtypes import Array, Shape
@@ -37,7 +39,8 @@ class Case:
         """The call, as a function of its operands."""
         if not self.input_shape:
             forward = getattr(namespace, self.operator)
-            return lambda *operands, **out: forward(*operands, **self.kwargs, **out)
+            invoke = OPERATORS[self.operator].invoke
+            return lambda *operands, **out: invoke(forward, operands, **self.kwargs, **out)
         backward, names = getattr(namespace.grad, self.operator), BACKWARDS[self.operator].operands
         shape = {"input": self.input_shape}  # Unless its values are among the operands.
         return lambda *operands: backward(
@@ -46,9 +49,10 @@ class Case:
 
     @cached_property
     def spec(self) -> Spec:
-        operator = (BACKWARDS if self.input_shape else OPERATORS)[self.operator]
-        options = operator.in_order(self.kwargs | {INPUT_SHAPE.name: self.input_shape})
-        return operator.check(list(map(operand_of, self.operands)), options)
+        def check(operator: Operator, operands: Any, options: Options, _: Any) -> Spec:
+            return operator.check(list(map(operand_of, operands)), options)
+
+        return routing.under(check, self.function(vkops), *self.operands)
 
     @cached_property
     def expected(self) -> Any:

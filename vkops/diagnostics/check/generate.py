@@ -38,7 +38,7 @@ def _attempt(rng: Generator, operator: Operator, backward: bool | None) -> Case:
     special = operator.takes_specials and rng.random() < 0.4
     x = values(rng, (*planes[bool(is_unbatched) :], *sizes), dtype, special=special)
     case = Case(operator.name, *operator.call_on(x, operator.draw(rng, sizes)))
-    if case.spec.narrows(dtype) or case.operands[0].dtype != dtype:
+    if case.spec.narrows(dtype):
         raise ArgumentError("it would warn")
     if backward is None:
         backward = dtype in dtypes.AVERAGED and rng.random() < 0.35

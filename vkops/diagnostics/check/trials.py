@@ -6,6 +6,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,11 @@ from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import random_case
-from vkops.operators import OPERATORS
+from vkops.operators import BACKWARDS, OPERATORS
 
 COLUMNS = ("forward", "backward", "recorded", "wrong")
+METHODS = "methods"  # A Tensor's.
+ROWS = (*OPERATORS, METHODS)
 _LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.
 
 
@@ -47,13 +50,36 @@ def _layouts(device: Device) -> list[Layout | None]:
     return [None, *(name for name in LAYOUTS if name != "texture" or device.limits.image_extent)]
 
 
+def _methods(ops: Any, x: Any, y: Any) -> Any:
+    """Indexing, casts, arithmetic and comparisons, on both sides of a pooling. All are exact."""
+    pooled = ops.max_pool2d(x[:, ::-1, 1:] / 3 - y[:, :, 1:] * x[:, :, :1], 2)
+    return ops.where(pooled < 0.5, -pooled, pooled + 1).astype("float16")
+
+
+def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -> Outcome:
+    arrays, chain = rng.standard_normal((2, 1, 5, 41, 52), np.float32), partial(_methods, vkops)
+    expected = _methods(vkops.reference, *arrays)
+    try:
+        tensors = [vkops.tensor(x, layout=layout, device=device) for x in arrays]
+        fault = mismatch(
+            (chain(*tensors), vkops.compile(chain)(*tensors)), (expected,) * 2, exact=True
+        )
+    except vkops.Error as error:
+        fault = f"{type(error).__name__}: {error}"
+    return Outcome(
+        METHODS, "forward", fault and f"{METHODS}, eager and fused, on {layout}: {fault}"
+    )
+
+
 def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
     """Each operator forward and backward, and then each of PyTorch's recorded answers."""
     layouts = itertools.cycle(_layouts(device))
-    for operator, backward in itertools.product(OPERATORS, (False, True)):
-        yield _attempt(device, random_case(rng, operator, backward), next(layouts))
+    for operators, backward in ((OPERATORS, False), (BACKWARDS, True)):
+        for operator in operators:
+            yield _attempt(device, random_case(rng, operator, backward), next(layouts))
+    yield _attempt_methods(device, rng, "packed")
     for case, results in answers.load():
-        copies = -(-_LARGE // case.operands[0].size)
+        copies = -(-_LARGE // case.operands[0].size) if OPERATORS[case.operator].is_bridged else 1
         yield _attempt(device, case, next(layouts), (results, copies))
 
 
@@ -79,4 +105,5 @@ class Tally:
             self.faults.append(outcome.fault)
 
     def row(self, operator: str) -> dict[str, object]:
-        return {"operator": operator} | {name: self._counts[operator, name] for name in COLUMNS}
+        row = {"operator": operator} | {name: self._counts[operator, name] for name in COLUMNS}
+        return row | ({} if operator in BACKWARDS else {"backward": "-"})

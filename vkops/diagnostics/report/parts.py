@@ -18,7 +18,6 @@ from vkops.diagnostics.bench import copies, measure, peers, transfers, tuner, wo
 from vkops.diagnostics.check import trials
 from vkops.diagnostics.check.cases import Case
 from vkops.errors import DeviceError, DeviceLostError
-from vkops.operators import OPERATORS
 from vkops.runtime.protocol import Memory
 from vkops.runtime.vulkan import memory_types
 
@@ -101,7 +100,7 @@ def _first_calls(settings: Settings) -> Rows:
 def _check(settings: Settings) -> Rows:
     device, rng, tally = settings.open(), np.random.default_rng(1), trials.Tally()
     later = trials.at_random(device, rng, until=0 if settings.quick else settings.deadline)
-    yield from (("operators", tally.row(operator)) for operator in OPERATORS)
+    yield from (("operators", tally.row(operator)) for operator in trials.ROWS)
     for outcome in itertools.chain(trials.every_operator(device, rng), later):
         tally.add(outcome)
         yield "operators", tally.row(outcome.operator)

@@ -96,3 +96,9 @@ def split_shape(
     if any(size == 0 for size in shape[-rank - needs_channels :]):
         raise ArgumentError(f"input has shape {shape}; only its batch may be empty")
     return shape[:-rank], shape[-rank:]
+
+
+def axis(name: str, value: Any, shape: Shape) -> int:
+    if not shape:
+        raise ArgumentError(f"{name}={value!r}, but the input has no axes; give it one with [None]")
+    return integer(name, value, -len(shape), len(shape) - 1) % len(shape)

@@ -26,6 +26,7 @@ _BOUND = {"src": 0, "dst": 1}
 @dataclass(frozen=True, eq=False)
 class Filtering(AxesStage):
     divisor: int = 1
+    label, fuses = "filter", True
 
     def table_bytes(self, box: Box) -> int:
         return tables.size(self.axes, box, weighted=True)

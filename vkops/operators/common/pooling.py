@@ -45,7 +45,11 @@ class Pooling(AxesStage):
     divisor: int = 1
 
     @property
-    def _reducer(self) -> str:
+    def fuses(self) -> bool:
+        return len(self.sources) == 1 and all(axis.width for axis in self.axes)
+
+    @property
+    def label(self) -> str:
         return "average" if self.averages else "argmax" if len(self.results) > 1 else "maximum"
 
     @property
@@ -56,7 +60,7 @@ class Pooling(AxesStage):
 
     @property
     def _tiles(self) -> bool:
-        return len(self.sources) == 1 and _can_tile(self.axes, self._reducer == "maximum")
+        return len(self.sources) == 1 and _can_tile(self.axes, self.label == "maximum")
 
     def table_bytes(self, box: Box) -> int:
         return 0 if self._tiles else tables.size(self.axes, box)
@@ -68,7 +72,7 @@ class Pooling(AxesStage):
         ]
 
     def _settings(self, grid: Grid) -> dict[str, Any]:
-        if self._reducer != "argmax":
+        if self.label != "argmax":
             return {"divisor": self.divisor} if self.averages else {}
         # A window that misses the input has the index of the tap that it would have read next.
         corner = [
@@ -86,9 +90,7 @@ class Pooling(AxesStage):
         settings = self._settings(grid) | table.settings | flags
         if misses:
             settings["taps"] = (1, 1, 1)
-        return grid.launch(
-            self._reducer, self._bound, grid.tile("table"), taps, settings, table.data
-        )
+        return grid.launch(self.label, self._bound, grid.tile("table"), taps, settings, table.data)
 
     def _tiled(self, grid: Grid) -> Launch:
         axes = cast("tuple[Fixed, ...]", grid.axes)
@@ -128,7 +130,7 @@ class Pooling(AxesStage):
             ),
         }
         reads = depth.kernel * height.stride * width.kernel  # For an output, at most.
-        return grid.launch(f"{self._reducer}_tile", self._bound, tile, reads, settings)
+        return grid.launch(f"{self.label}_tile", self._bound, tile, reads, settings)
 
 
 def _counted_bounds(axis: Fixed, inputs: range) -> tuple[int, int]:

@@ -42,6 +42,12 @@ class Copied(Separable):
 
 @dataclass(frozen=True, eq=False)
 class Gather(AxesStage):
+    label = "nearest"
+
+    @property
+    def fuses(self) -> bool:
+        return self.results[0].desc.dtype.itemsize < 8
+
     def table_bytes(self, box: Box) -> int:
         return tables.size(self.axes, box)
 
@@ -59,7 +65,7 @@ class Gather(AxesStage):
         tile = grid.tile("nearest")
         factors = list(map(_whole_factor, grid.axes, grid.inputs, grid.outputs))
         copies = math.prod(factors)
-        if not (grid.worth_specialising and 0 < copies <= _UNROLLED_WRITES):
+        if tuning.row_limit or not (grid.worth_specialising and 0 < copies <= _UNROLLED_WRITES):
             table = tables.build(grid)
             return [grid.launch("gather", _BOUND, tile, 1, table.settings | moved, table.data)]
         tile = tile._replace(columns=min(tile.columns, _UNROLLED_WRITES // copies))

@@ -1,0 +1,120 @@
+// Steps on elements of any type, held as their raw bits. Operations and types are constants by the
+// time that a driver compiles this, so one branch of each function is left.
+{% include "lib/real.glsl" %}
+{% include "lib/doubles.glsl" %}
+{% for name in operations %}
+const int {{ name }} = {{ loop.index }};
+{% endfor %}
+
+// A type is its format, and above that the logarithm of its width in bytes.
+#define format_of(type) ((type) & 7)
+#define bits_in(type) (8 << ((type) >> 3))
+#define is_real(type) (format_of(type) <= BFLOAT)
+#define unused_bits(type) (32 - min(bits_in(type), 32))
+
+Word word(Bits low) { return Word(low, Bits(0)); }
+
+Real real_of(int type, Word a) {
+    if (format_of(type) == BFLOAT) return uintBitsToFloat(a.low << 16);
+    return bits_in(type) == 16 ? from_half(a.low) : uintBitsToFloat(a.low);
+}
+
+Word rounded(int type, Bits single) {
+    if (format_of(type) == BFLOAT) return word(to_bfloat(single));
+    return word(bits_in(type) == 16 ? to_half(single) : single);
+}
+
+Word extended(int type, Word a) {
+    if (bits_in(type) == 64) return a;
+    if (format_of(type) != SIGNED) return word(a.low);
+    Int low = Int(a.low << unused_bits(type)) >> unused_bits(type);
+    return Word(Bits(low), Bits(low >> 31));
+}
+
+Word wrapped(int type, Word a) {
+    if (format_of(type) == BOOLEAN) return word(any_bit(a.low | a.high));
+    return bits_in(type) == 64 ? a : word(a.low & ~0u >> unused_bits(type));
+}
+
+Mask is_nan(int type, Word a) {
+    if (!is_real(type)) return Mask(false);
+    uint infinity = format_of(type) == FLOAT && bits_in(type) == 16 ? 0x7c000000 : 0x7f800000;
+    return above(a.low << unused_bits(type) & 0x7fffffff, Bits(infinity));
+}
+
+// Values are compared as integer keys, which no fast-math compiler or flushed subnormal can upset.
+// A float's key is its magnitude with its sign, so the two zeros are equal.
+Word order_of(int type, Word a) {
+    if (!is_real(type)) return bits_in(type) == 64 ? a : Word(Bits(0), extended(type, a).low);
+    Bits top = a.low << unused_bits(type), sign = Bits(Int(top) >> 31);
+    return Word(Bits(0), (top & 0x7fffffff ^ sign) - sign);
+}
+
+Mask precedes(Word a, Word b) {
+    return mix(above(Int(b.high), Int(a.high)), above(b.low, a.low), same(a.high, b.high));
+}
+
+Word to_double(int type, Word a, bool to_odd) {
+    if (is_real(type)) return bits_in(type) == 64 ? a : widen(floatBitsToUint(real_of(type, a)));
+    Word whole = extended(type, a);
+    Bits sign = whole.high & 0x80000000;
+    return make_double(sign, choose(same(sign, Bits(0)), whole, negate(whole)), Int(0), to_odd);
+}
+
+int most_of(int type) { return int(~0u >> unused_bits(type) + (format_of(type) == SIGNED ? 1 : 0)); }
+int least_of(int type) { return format_of(type) == SIGNED ? ~most_of(type) : 0; }
+
+// From a float to an integer, a cast saturates and a NaN gives 0.
+Word cast_narrow(int type, int to, Word a) {
+    if (!is_real(type)) {
+        Word whole = extended(type, a);
+        return is_real(to) ? rounded(to, floatBitsToUint(Real(Int(whole.low)))) : wrapped(to, whole);
+    }
+    if (format_of(to) == BOOLEAN) return word(any_bit(a.low << unused_bits(type) + 1));
+    Real value = real_of(type, a);
+    if (is_real(to)) return rounded(to, floatBitsToUint(value));
+    value = clamp(mix(value, Real(0), is_nan(type, a)), float(least_of(to)), float(most_of(to)));
+    return wrapped(to, word(Bits(Int(value))));
+}
+
+// For the casts whose values float32 cannot hold.
+Word cast_wide(int type, int to, Word a) {
+    Word wide = to_double(type, a, bits_in(to) < 64);
+    if (format_of(to) == BOOLEAN) return word(any_bit(wide.low | wide.high << 1));
+    if (is_real(to)) {
+        if (bits_in(to) == 16) wide.low = wide.low & 0xe0000000 | any_bit(wide.low << 3) << 29;
+        return bits_in(to) == 64 ? wide : rounded(to, narrow(wide));
+    }
+    Word whole = truncate(wide);
+    Int sign = Int(whole.high) >> 31;
+    Int low = mix(sign ^ 0x7fffffff, Int(whole.low), same(Int(whole.high), Int(whole.low) >> 31));
+    return bits_in(to) == 64 ? whole : wrapped(to, word(Bits(clamp(low, least_of(to), most_of(to)))));
+}
+
+Word integer_arithmetic(int operation, int type, Word a, Word b) {
+    Word found = operation == MULTIPLY ? multiply(a, b) : add(a, operation == ADD ? b : negate(b));
+    return wrapped(type, operation == NEGATE ? negate(a) : found);
+}
+
+Word real_arithmetic(int operation, int type, Word a, Word b) {
+    if (operation == NEGATE) return word(a.low ^ 0x80000000u >> unused_bits(type));
+    Real x = real_of(type, a), y = real_of(type, b);
+    precise Real result = x * y;
+    if (operation == ADD) result = x + y;
+    if (operation == SUBTRACT) result = x - y;
+    if (operation == DIVIDE) result = divide(x, y);
+    return rounded(type, floatBitsToUint(result));
+}
+
+Word comparison(int operation, int type, Word a, Word b) {
+    Word x = order_of(type, a), y = order_of(type, b);
+    Mask less = precedes(x, y), nan = either(is_nan(type, a), is_nan(type, b));
+    if (operation == MAXIMUM || operation == MINIMUM) {
+        Mask second = either(is_nan(type, b), operation == MAXIMUM ? less : precedes(y, x));
+        return choose(is_nan(type, a), a, choose(second, b, a));
+    }
+    Mask holds = same(x.low ^ y.low | x.high ^ y.high, Bits(0));
+    if (operation == LESS) holds = less;
+    if (operation == LESS_EQUAL) holds = either(less, holds);
+    return word(Bits(mix(holds, Mask(false), nan)) ^ (operation == NOT_EQUAL ? 1u : 0u));
+}

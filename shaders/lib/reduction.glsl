@@ -1,0 +1,65 @@
+// The maximum over a segment of the channels, or where it is. The kernel runs once for each
+// channel, and the best so far stays in registers. The first of equals wins, and so does a NaN.
+Word best[ROWS * RUN];  // As keys.
+Int winners[ROWS * RUN];
+
+Word rank_of(Word a) {
+    Word key = order_of(REDUCED_TYPE, a);
+    if (REDUCES == AMAX && is_real(REDUCED_TYPE)) {  // This one can be undone, even for -0.
+        Bits top = a.low << unused_bits(REDUCED_TYPE);
+        key.high = top ^ Bits(Int(top) >> 31) >> 1;
+    }
+    key.high = mix(key.high, Bits(0x7fffffff), is_nan(REDUCED_TYPE, a));
+    return key;
+}
+
+Word value_of(Word key) {
+    if (bits_in(REDUCED_TYPE) == 64) return key;
+    if (!is_real(REDUCED_TYPE)) return wrapped(REDUCED_TYPE, word(key.high));
+    return word((key.high ^ Bits(Int(key.high) >> 31) >> 1) >> unused_bits(REDUCED_TYPE));
+}
+
+// Rows are chosen by comparing, since an index that varies would put the arrays in memory.
+void accumulate(int row, Word results[RUN]) {
+    Int numbered = channel + LANE_NUMBERS;
+    unrolled(c, RUN) {
+        Word key = rank_of(results[c]);
+        if (LANES > 1) key = choose(above(Int(channels), numbered), key, Word(Bits(0), Bits(1u << 31)));
+        unrolled(r, ROWS) {
+            Mask wins = mix(Mask(false), precedes(best[r * RUN + c], key), Mask(ROWS == 1 || r == row));
+            best[r * RUN + c] = choose(wins, key, best[r * RUN + c]);
+            winners[r * RUN + c] = mix(winners[r * RUN + c], numbered, wins);
+        }
+    }
+}
+
+Word outcome(int at, int first_index) {
+    Word key = best[at];
+    Int winner = winners[at];
+{% if variant.lanes == 4 %}
+{% for turn in ("yxwz", "zwxy") %}
+    {
+        Word other = Word(key.low.{{ turn }}, key.high.{{ turn }});
+        Mask earlier = mix(above(winner, winner.{{ turn }}), Mask(false), precedes(other, key));
+        Mask wins = either(precedes(key, other), earlier);
+        key = choose(wins, other, key), winner = mix(winner, winner.{{ turn }}, wins);
+    }
+{% endfor %}
+{% endif %}
+    return REDUCES == ARGMAX ? word(Bits(winner + first_index)) : value_of(key);
+}
+
+void reduce_channels(Item item, int segment, int size, int first_index) {
+    int first = segment * size, k = 0;
+    unrolled(i, ROWS * RUN) best[i] = Word(Bits(0), Bits(1u << 31)), winners[i] = Int(first);
+    do {  // A short segment repeats its last channels: see the note on loops in lib/table.glsl.
+        channel = min(first + k, channels - 1 & ~(LANES - 1));
+        run(item);
+    } while ((k += LANES) < size);
+    Word results[RUN], none[{{ inputs | length }}];
+    unrolled(r, ROWS) if (r == 0 || item.h + r < item.stop) {
+        Position at = Position(image, segment, item.d, item.h + r, item.w);
+        unrolled(c, RUN) results[c] = last(outcome(r * RUN + c, first_index), none, at);
+        write_columns(at, results);
+    }
+}

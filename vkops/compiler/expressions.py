@@ -1,0 +1,174 @@
+"""Slices, pads, casts and pointwise steps as plain data: what a result holds at each position."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.compiler.descs import Box
+from vkops.compiler.stages import Value
+from vkops.dtypes import Array, DType, Shape, arange
+
+PadMode: TypeAlias = Literal["replicate", "reflect", "circular"]
+
+
+class Pad(NamedTuple):
+    """Folds a position into `range(size)`, and then scales and shifts it."""
+
+    mode: PadMode
+    size: int
+    start: int = 0
+    step: int = 1
+
+
+class AxisMap(NamedTuple):
+    """A source's position along one axis is `start + step * x`, then padded if it is."""
+
+    axis: int | None  # The one that `x` runs along. With None, `x` is 0.
+    start: int = 0
+    step: int = 1
+    pad: Pad | None = None
+
+    def positions(self, x: Array) -> Array:
+        x = self.start + self.step * x
+        if not self.pad:
+            return x
+        mode, size, start, step = self.pad
+        if mode == "reflect":
+            x = size - 1 - abs(size - 1 - abs(x))
+        return start + step * (x % size if mode == "circular" else np.clip(x, 0, size - 1))
+
+    def along(self, box: Box) -> range:
+        return range(1) if self.axis is None else box[self.axis]
+
+    def span(self, box: Box) -> range:
+        xs = self.along(box)
+        found = self.positions(
+            arange(xs.start, xs.stop) if self.pad else np.array([xs[0], xs[-1]], np.int64)
+        )
+        return range(int(found.min()), int(found.max()) + 1)
+
+
+IndexMap: TypeAlias = tuple[AxisMap, ...]  # One for each axis of the source.
+
+
+class TwoPads(Exception):
+    """One axis would be padded twice, which no map can say."""
+
+
+def identity_map(rank: int) -> IndexMap:
+    return tuple(map(AxisMap, range(rank)))
+
+
+def compose(inner: IndexMap, outer: IndexMap) -> IndexMap:
+    """`outer` gives the positions that `inner` takes."""
+
+    def one(own: AxisMap) -> AxisMap:
+        if own.axis is None:
+            return own
+        given = outer[own.axis]
+        if not (pad := given.pad):
+            start, step = own.start + own.step * given.start, own.step * given.step
+            return AxisMap(given.axis, start, step, own.pad)
+        if own.pad:
+            raise TwoPads
+        return given._replace(
+            pad=pad._replace(start=own.start + own.step * pad.start, step=own.step * pad.step)
+        )
+
+    return tuple(map(one, inner))
+
+
+@dataclass(frozen=True)
+class Read:
+    value: Value
+    map: IndexMap
+
+    @classmethod
+    def whole(cls, value: Value) -> Read:
+        return cls(value, identity_map(len(value.desc.shape)))
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.desc.dtype
+
+
+@dataclass(frozen=True)
+class Inside:
+    """Whether the map's positions lie within a shape, and not in its padding."""
+
+    map: IndexMap
+    shape: Shape
+    dtype = dtypes.BOOL
+
+
+@dataclass(frozen=True)
+class Number:
+    bits: int
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Previous:
+    """What the pooling, the resampling or the reduction before this gave at the same position."""
+
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Apply:
+    operation: str  # One of shaders/lib/pointwise.glsl.
+    dtype: DType
+    arguments: tuple[Expression, ...]
+
+
+Leaf: TypeAlias = Read | Inside | Number | Previous
+Expression: TypeAlias = Leaf | Apply
+
+
+def cast(term: Expression, dtype: DType) -> Expression:
+    return term if term.dtype == dtype else Apply("CAST", dtype, (term,))
+
+
+def _walk(term: Expression) -> Iterator[Expression]:
+    if isinstance(term, Apply):
+        for argument in term.arguments:
+            yield from _walk(argument)
+    yield term
+
+
+def terms(*expressions: Expression | None) -> list[Expression]:
+    """Each distinct part, after those that it is made of."""
+    return list(dict.fromkeys(term for whole in expressions if whole for term in _walk(whole)))
+
+
+def reads(*expressions: Expression | None) -> list[Read]:
+    return [term for term in terms(*expressions) if isinstance(term, Read)]
+
+
+def rewritten(term: Expression, change: Callable[[Leaf], Expression]) -> Expression:
+    if not isinstance(term, Apply):
+        return change(term)
+    return replace(term, arguments=tuple(rewritten(part, change) for part in term.arguments))
+
+
+def replaced(term: Expression, old: Leaf, new: Expression) -> Expression:
+    return rewritten(term, lambda leaf: new if leaf == old else leaf)
+
+
+def viewed(term: Expression, outer: IndexMap) -> Expression:
+    """The expression at the positions that `outer` gives."""
+
+    def change(leaf: Leaf) -> Expression:
+        if not isinstance(leaf, (Read, Inside)):
+            return leaf
+        moved = compose(leaf.map, outer)
+        if isinstance(leaf, Inside) and any(axis.pad for axis in moved):
+            raise TwoPads
+        return replace(leaf, map=moved)
+
+    return rewritten(term, change)

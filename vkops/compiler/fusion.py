@@ -1,0 +1,250 @@
+"""Folds stages into their neighbours, so that what passes between them never reaches memory.
+
+Each step still rounds to its own type, so a fused program gives the bits of the unfused one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from vkops.compiler.axes import Axis
+from vkops.compiler.expressions import (
+    AxisMap,
+    Expression,
+    IndexMap,
+    Inside,
+    Previous,
+    Read,
+    TwoPads,
+    compose,
+    identity_map,
+    reads,
+    replaced,
+    rewritten,
+    terms,
+    viewed,
+)
+from vkops.compiler.fused import SEGMENT, Fused
+from vkops.compiler.stages import AxesStage, Program, Stage, Value
+from vkops.dtypes import Array, Shape
+
+
+@dataclass(frozen=True)
+class _Selected(Axis):
+    """Some of another axis's outputs, in any order."""
+
+    base: Axis
+    chosen: AxisMap
+
+    @property
+    def step(self) -> int:
+        return self.base.step
+
+    @cached_property
+    def width(self) -> int:
+        return self.base.width
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        return self.base.windows(self.chosen.positions(outputs))
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        return self.base.weights(self.chosen.positions(outputs), taps)
+
+    def divisors(self, outputs: Array) -> Array:
+        return self.base.divisors(self.chosen.positions(outputs))
+
+
+class _Stages:
+    """A program while it is being rewritten."""
+
+    def __init__(self, program: Program) -> None:
+        self._inputs = program.inputs
+        self.outputs, self.stages = program.outputs, list(program.stages)
+        self._survey()
+
+    def _survey(self) -> None:
+        self.stages = list(Program(tuple(self.stages), (), self.outputs).pruned().stages)
+        writers = Counter(value for stage in self.stages for value in stage.results)
+        self._makers = {s.results[0]: s for s in self.stages if writers[s.results[0]] == 1}
+        self._readers = Counter(value for stage in self.stages for value in set(stage.sources))
+
+    def maker(self, value: Value) -> Fused | None:
+        """The stage that alone writes a value which no caller sees."""
+        found = self._makers.get(value)
+        return found if isinstance(found, Fused) and value not in self.outputs else None
+
+    def sole_feeder(self, read: Read, stage: Fused) -> Fused | None:
+        is_sole = self._readers[read.value] == 1 == stage.sources.count(read.value)
+        return self.maker(read.value) if is_sole else None
+
+    def apply(self, rule: Callable[[_Stages, Fused, Read], Fused | None]) -> None:
+        """Try the rule on each read of each stage, and again on what it makes."""
+        for position in range(len(self.stages)):
+            while better := self._improved(rule, self.stages[position]):
+                self.stages[position] = better
+                if better.results[0] in self._makers:
+                    self._makers[better.results[0]] = better
+        self._survey()
+
+    def _improved(
+        self, rule: Callable[[_Stages, Fused, Read], Fused | None], stage: Stage
+    ) -> Fused | None:
+        for read in stage.inputs if isinstance(stage, Fused) else ():
+            with suppress(TwoPads):
+                if isinstance(stage, Fused) and (better := rule(self, stage, read)) and better.fits:
+                    return better
+        return None
+
+    def place_in_joins(self) -> None:
+        """Where a value is copied into a join, its other readers take it from there instead."""
+        joins = [s for s in self.stages if isinstance(s, Fused) and _copies_into_join(s)]
+        for part in reversed(joins):
+            value, placed = part.sources[0], Read(part.results[0], part.target)
+            if part not in self.stages:  # It has been given another source.
+                continue
+            if value in self._inputs:  # Copied first, it does not wait for the join's readers.
+                first = next(s for s in self.stages if s.results == part.results)
+                self._move(part, self.stages.index(first))
+            elif maker := self.maker(value):
+                others = [s for s in self.stages if value in s.sources and s is not part]
+                moved: dict[Stage, Stage] = {
+                    other: changed
+                    for other in others
+                    if isinstance(other, Fused)
+                    and (changed := _substituted(other, value, placed)).fits
+                }
+                if len(moved) == len(others):
+                    self._move(part, self.stages.index(maker) + 1)
+                    self.stages = [moved.get(stage, stage) for stage in self.stages]
+                    self._survey()
+
+    def _move(self, stage: Stage, earlier: int) -> None:
+        self.stages.remove(stage)
+        self.stages.insert(earlier, stage)
+
+
+def _copies_into_join(stage: Fused) -> bool:
+    if stage.core or stage.reduction or stage.fills_result:
+        return False
+    is_whole = isinstance(stage.after, Read) and stage.after == Read.whole(stage.after.value)
+    return is_whole and stage.sources[0].desc.shape == stage.frame.shape
+
+
+def _substituted(stage: Fused, value: Value, new: Expression) -> Fused:
+    def change(whole: Expression) -> Expression:
+        return rewritten(
+            whole,
+            lambda leaf: (
+                viewed(new, leaf.map) if isinstance(leaf, Read) and leaf.value is value else leaf
+            ),
+        )
+
+    return stage.changed(after=change(stage.after), before=stage.before and change(stage.before))
+
+
+def _inline(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
+    """A pointwise stage is computed where it is read."""
+    maker = stages.maker(read.value)
+    if not maker or maker.core or not maker.fills_result:
+        return None
+    return _substituted(stage, read.value, maker.after)
+
+
+def _inline_into_pointwise(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
+    return None if stage.core else _inline(stages, stage, read)
+
+
+def _reframed(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
+    """A frame with the axes of what is read, and the stage's own positions in terms of that one.
+
+    There is none if the read is broadcast, which would compute each of its elements many times.
+    """
+    shape, follower = stage.frame.shape, {a.axis: j for j, a in enumerate(read.map)}
+    if any(size > 1 and axis not in follower for axis, size in enumerate(shape)):
+        return None
+    sizes = tuple(1 if a.axis is None else shape[a.axis] for a in read.map)
+    return sizes, tuple(AxisMap(follower.get(axis)) for axis in range(len(shape)))
+
+
+def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
+    """Pointwise steps, and a reduction over the channels, take a core's results as they come."""
+    maker = stages.sole_feeder(read, stage)
+    if stage.core or not (
+        maker and maker.core and maker.before and (frames := _reframed(stage, read))
+    ):
+        return None
+    if not maker.fills_result or not isinstance(maker.after, Previous):
+        return None
+    (shape, own), frame, rank = frames, maker.frame, len(maker.core.axes)
+    chosen = compose(read.map, own)
+    if stage.reduction:
+        if (
+            read.map[frame.channel_axis].axis != stage.frame.channel_axis
+            or stage.channels > SEGMENT
+        ):
+            return None
+        frame = frame._replace(layout="planar" if frame.layout == "planar" else "packed")
+    results = (*stage.results, *maker.results[1:])
+    if len(results) > 1:  # Indices are stored as the core stores them.
+        same = stage.results[0].desc._replace(dtype=frame.dtype) == frame
+        if not (same and stage.fills_result and read == Read.whole(read.value)):
+            return None
+        if any(maker.results[1] in other.sources for other in stages.stages):
+            return None
+    axes, corner = [], []
+    for axis, choice, size in zip(maker.core.axes, chosen[-rank:], shape[-rank:], strict=True):
+        is_crop = not choice.pad and (choice.step == 1 or size == 1)
+        axes.append(axis if is_crop else _Selected(axis.size_in, size, axis, choice))
+        corner.append(choice.start if is_crop else 0)
+    return stage.changed(
+        results=results,
+        frame=frame._replace(shape=shape),
+        core=replace(maker.core, axes=tuple(axes)),
+        corner=tuple(corner),
+        before=viewed(maker.before, (*chosen[:-rank], *identity_map(len(shape))[-rank:])),
+        after=viewed(replaced(stage.after, read, maker.after), own),
+        target=compose(stage.target, own),
+    )
+
+
+def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
+    maker = stages.sole_feeder(read, stage)
+    if (
+        stage.core
+        or stage.reduction
+        or not (maker and maker.reduction and (frames := _reframed(stage, read)))
+    ):
+        return None
+    (shape, own), alone = (
+        frames,
+        reads(stage.after) == [read] and Inside not in map(type, terms(stage.after)),
+    )
+    takes_all = shape == read.value.desc.shape and all(a[1:] == (0, 1, None) for a in read.map)
+    if not (alone and takes_all):
+        return None
+    return maker.changed(
+        results=stage.results,
+        target=compose(compose(stage.target, own), maker.target),
+        reduction=maker.reduction._replace(last=replaced(stage.after, read, maker.reduction.last)),
+    )
+
+
+def _wrapped(stage: Stage) -> Stage:
+    fuses = isinstance(stage, AxesStage) and stage.fuses
+    return Fused.around(stage) if isinstance(stage, AxesStage) and fuses else stage
+
+
+def fuse(program: Program) -> Program:
+    if len(program.stages) < 2 or not any(isinstance(stage, Fused) for stage in program.stages):
+        return program
+    originals = {_wrapped(stage): stage for stage in program.stages}
+    stages = _Stages(program._replace(stages=tuple(originals)))
+    stages.apply(_inline_into_pointwise)
+    stages.place_in_joins()
+    for rule in (_follow_core, _follow_reduction, _inline):
+        stages.apply(rule)
+    return program._replace(stages=tuple(originals.get(stage, stage) for stage in stages.stages))

@@ -1,0 +1,77 @@
+"""A program as text."""
+
+from __future__ import annotations
+
+from vkops import dtypes
+from vkops.compiler.expressions import (
+    Apply,
+    AxisMap,
+    Expression,
+    Inside,
+    Number,
+    Read,
+    identity_map,
+)
+from vkops.compiler.fused import Fused
+from vkops.compiler.stages import Program, Stage, Value
+
+
+def _position(axis: AxisMap) -> str:
+    text = str(axis.start)
+    if axis.axis is not None:
+        scale = "" if axis.step == 1 else f"{axis.step}*"
+        text = f"{scale}i{axis.axis}" + (f"{axis.start:+}" if axis.start else "")
+    return f"{axis.pad.mode}({text})" if axis.pad else text
+
+
+class _Listing:
+    def __init__(self) -> None:
+        self._names: dict[Value, str] = {}
+
+    def name(self, value: Value) -> str:
+        return self._names.setdefault(value, f"v{len(self._names)}")
+
+    def declared(self, value: Value) -> str:
+        shape, dtype, layout, _ = value.desc
+        return f"{self.name(value)}: {dtypes.name_of(dtype)}{list(shape)} {layout}"
+
+    def expression(self, term: Expression, previous: str = "") -> str:
+        match term:
+            case Read(value, index_map) if index_map == identity_map(len(index_map)):
+                return self.name(value)
+            case Read(value, index_map):
+                return f"{self.name(value)}[{', '.join(map(_position, index_map))}]"
+            case Inside():
+                return "inside"
+            case Number(bits, dtype):
+                return str(dtypes.from_bits(bits, dtype))
+            case Apply(operation, dtype, arguments):
+                function = dtypes.name_of(dtype) if operation == "CAST" else operation.lower()
+                return f"{function}({', '.join(self.expression(x, previous) for x in arguments)})"
+        return previous
+
+    def computed(self, stage: Stage) -> str:
+        if not isinstance(stage, Fused):
+            return f"{stage.label}({', '.join(map(self.name, stage.sources))})"
+        core = (
+            f"{stage.core.label}({self.expression(stage.before)})"
+            if stage.core and stage.before
+            else ""
+        )
+        text = self.expression(stage.after, core)
+        if stage.reduction:
+            return self.expression(stage.reduction.last, f"{stage.reduction.kind}({text})")
+        return text
+
+    def line(self, stage: Stage) -> str:
+        results = ", ".join(map(self.declared, stage.results))
+        if isinstance(stage, Fused) and not (stage.fills_result or stage.reduction):
+            results += f" at [{', '.join(map(_position, stage.target))}]"
+        return f"{results} = {self.computed(stage)}"
+
+
+def listing(program: Program) -> str:
+    text = _Listing()
+    lines = [f"input {text.declared(value)}" for value in program.inputs]
+    lines += map(text.line, program.stages)
+    return "\n".join([*lines, f"return {', '.join(map(text.name, program.outputs))}"])

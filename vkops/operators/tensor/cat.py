@@ -1,0 +1,134 @@
+"""`cat`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkops.calls.operator import Sample
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.concat import Concat
+from vkops.compiler.expressions import Read, cast, identity_map
+from vkops.compiler.fused import Fused
+from vkops.compiler.stages import Value
+from vkops.dtypes import MOVED, Array, Shape
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments as check, draws, numerics
+from vkops.operators.common.types import HostArray, T
+from vkops.operators.tensor.elementwise import promoted
+from vkops.operators.tensor.mapped import TensorOperator, check_operand, is_for_pytorch, pytorchs
+
+
+@dataclass(frozen=True)
+class _Joined(Spec):
+    result: Operand
+    dim: int
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (self.result,)
+
+    @property
+    def batched(self) -> bool:
+        return len(self.result.shape) > 3
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        """In the layout of the largest operand. An image cannot be written a part at a time."""
+        like = max(
+            (value.desc for value in operands), key=lambda d: (math.prod(d.shape), d.is_packed)
+        )
+        desc = like._replace(shape=self.result.shape, dtype=self.result.dtype)
+        joined, start, parts = Value(desc.in_buffer()), 0, []
+        for value in operands:
+            frame, target = (
+                joined.desc._replace(shape=value.desc.shape),
+                list(identity_map(len(desc.shape))),
+            )
+            target[self.dim] = target[self.dim]._replace(start=start)
+            start += frame.shape[self.dim]
+            if frame.nbytes:
+                source = (
+                    value if frame.is_packed else builder.convert(value, value.desc.in_buffer())
+                )
+                parts.append(
+                    Fused.of((joined,), frame, cast(Read.whole(source), desc.dtype), tuple(target))
+                )
+        builder.append(Concat(tuple(part.sources[0] for part in parts), (joined,), tuple(parts)))
+        return (builder.convert(joined, desc),)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        dtype, joined = self.result.dtype, [numerics.decode(x, x.dtype) for x in operands]
+        return (numerics.encode(np.concatenate(joined, self.dim), dtype),)
+
+
+class _Cat(TensorOperator):
+    operands = ("tensors",)
+
+    @functools.cached_property
+    def labels(self) -> Any:
+        return itertools.repeat("cat: an item of tensors")
+
+    def describe(self, *given: Any) -> Spec:
+        *operands, dim = given
+        first = operands[0].shape
+        axis = check.axis("dim", dim, first)
+        for position, operand in enumerate(operands):
+            check_operand(f"tensors[{position}]", operand)
+            shape = operand.shape
+            if (
+                len(shape) != len(first)
+                or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
+            ):
+                raise ArgumentError(
+                    f"tensors[{position}] has shape {shape}, and tensors[0] has {first};"
+                    f" make them agree on every axis but dim={dim}"
+                )
+        shape = (*first[:axis], sum(x.shape[axis] for x in operands), *first[axis + 1 :])
+        return _Joined(
+            Operand(shape, functools.reduce(promoted, (x.dtype for x in operands))), axis
+        )
+
+    def samples(self) -> list[Sample]:
+        return [Sample(2, MOVED, {"dim": 1}), Sample(2, MOVED, {"dim": -1})]
+
+    def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+        return {"dim": draws.pick(rng, (1, 1, 0, 2, -1))}
+
+    def call_on(
+        self, x: Array, options: dict[str, Any]
+    ) -> tuple[tuple[Array, ...], dict[str, Any]]:
+        return (x, np.flip(x, -1).copy()), options
+
+    def invoke(self, function: Callable[..., Any], operands: Sequence[Any], **named: Any) -> Any:
+        return function(operands, **named)
+
+
+CAT = _Cat("cat")
+
+
+@CAT.public
+def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None) -> T:
+    """Join arrays along an axis.
+
+    They agree in the size of every other axis. The result has their common type.
+
+    >>> vkops.cat([np.ones((1, 3, 8, 8), "float32"), np.ones((1, 5, 8, 8), "uint8")], 1).shape
+    (1, 8, 8, 8)
+    """
+    if not isinstance(tensors, (tuple, list)):
+        raise ArgumentTypeError(
+            f"cat: tensors is a {type(tensors).__name__}; give a list of arrays"
+        )
+    if not tensors:
+        raise ArgumentError("cat: tensors is empty; give at least one array")
+    if is_for_pytorch(tensors[0]):
+        return pytorchs("cat", out, tensors, dim)
+    return CAT(tuple(tensors), (dim,), out)

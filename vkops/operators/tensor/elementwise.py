@@ -1,0 +1,234 @@
+"""Casts, arithmetic, comparisons, `where` and `clamp`."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls.operator import Sample
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
+from vkops.dtypes import BFLOAT16, BOOL, COMPARED, FLOAT32, FLOAT64, INT64, Array, DType
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common.types import HostArray, T
+from vkops.operators.tensor.mapped import (
+    Mapped,
+    TensorOperator,
+    check_operand,
+    is_for_pytorch,
+    number,
+    placeholder,
+    pytorchs,
+)
+
+Argument: TypeAlias = Read | bool | int | float | None
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (numbers.Real, np.bool_))
+
+
+def _is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or dtype == BFLOAT16
+
+
+def promoted(first: DType, second: DType) -> DType:
+    """As NumPy's, but with float32 where that would reach float64."""
+    if first == second:
+        return first
+    if BFLOAT16 in (first, second):
+        return BFLOAT16 if min(first.itemsize, second.itemsize) == 1 else FLOAT32
+    found = np.promote_types(first, second)
+    return FLOAT32 if found == FLOAT64 and FLOAT64 not in (first, second) else found
+
+
+def _common_type(arguments: Sequence[Argument]) -> DType:
+    """A Python number keeps the arrays' type, unless it is of a higher kind."""
+    found = functools.reduce(promoted, (x.dtype for x in arguments if isinstance(x, Read)), BOOL)
+    kinds = set(map(type, arguments))
+    if float in kinds and not _is_float(found):
+        return FLOAT32
+    return INT64 if int in kinds and found == BOOL else found
+
+
+def _as(dtype: DType, *arguments: Argument) -> tuple[Expression, ...]:
+    return tuple(
+        cast(x, dtype) if isinstance(x, Read) else number("an operand", x, dtype) for x in arguments
+    )
+
+
+class _Elementwise(TensorOperator):
+    """Its one option lists all its arguments, with an ellipsis in the place of each array."""
+
+    def __init__(self, name: str, build: Callable[..., Expression], *operands: str) -> None:
+        super().__init__(name)
+        self._build, self.operands = build, operands or ("an operand",) * 2
+
+    def on(self, *arguments: Any, out: Any = None) -> Any:
+        arrays = tuple(x for x in arguments if x is not None and not is_number(x))
+        if not arrays:
+            raise ArgumentTypeError(
+                f"{self.name}: {self.operands[0]}={arguments[0]!r}; give an array"
+            )
+        listed = tuple(
+            x if x is None else np.asarray(x).item() if is_number(x) else ... for x in arguments
+        )
+        return self(arrays, (listed,), out)
+
+    def describe(self, *given: Any) -> Spec:
+        *operands, listed = given
+        for operand in operands:
+            check_operand("an operand", operand)
+        shapes = [operand.shape for operand in operands]
+        try:
+            shape = np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ArgumentError(
+                f"the shapes {' and '.join(map(str, shapes))} do not broadcast;"
+                " from the last axis back, make their sizes equal or 1"
+            ) from None
+        reads = []
+        for sizes, dtype in operands:
+            numbered = enumerate(sizes, len(shape) - len(sizes))
+            axes = tuple(AxisMap(axis if size == shape[axis] else None) for axis, size in numbered)
+            reads.append(
+                Read(placeholder(Operand(sizes, FLOAT32 if dtype == FLOAT64 else dtype)), axes)
+            )
+        remaining = iter(reads)
+        whole = self._build(*(next(remaining) if x is ... else x for x in listed))
+        return Mapped(tuple(read.value for read in reads), whole, shape)
+
+
+def _arithmetic(operation: str, *arguments: Argument) -> Expression:
+    dtype = _common_type(arguments)
+    if operation == "DIVIDE" and not _is_float(dtype):
+        dtype = FLOAT32
+    if dtype == BOOL and operation in ("SUBTRACT", "NEGATE"):
+        raise ArgumentTypeError(
+            "a mask has no negative; use `mask == False`, or cast it with .astype"
+        )
+    return Apply(operation, dtype, _as(dtype, *arguments))
+
+
+def _comparison(operation: str, *arguments: Argument) -> Expression:
+    dtype = _common_type(arguments)
+    for whole in (x for x in arguments if type(x) is int and dtype.kind in "iu"):
+        if not np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:  # It still has an answer.
+            dtype = INT64 if abs(whole) < 1 << 63 else FLOAT32
+    return Apply(operation, BOOL, _as(dtype, *arguments))
+
+
+def _where(condition: Argument, *choices: Argument) -> Expression:
+    if not isinstance(condition, Read) or condition.dtype != BOOL:
+        found = dtypes.name_of(condition.dtype) if isinstance(condition, Read) else repr(condition)
+        raise ArgumentTypeError(f"condition is {found}; give an array of bool, such as `x != 0`")
+    if None in choices:
+        raise ArgumentTypeError("input or other is None; give a number or an array")
+    dtype = _common_type(choices)
+    return Apply("WHERE", dtype, (condition, *_as(dtype, *choices)))
+
+
+def _clamp(input: Argument, low: Argument, high: Argument) -> Expression:
+    if not isinstance(input, Read):
+        raise ArgumentTypeError(f"input={input!r}; give an array")
+    if low is None and high is None:
+        raise ArgumentError("min and max are both None; give at least one")
+    dtype = _common_type((input, low, high))
+    whole = cast(input, dtype)
+    for operation, bound in (("MAXIMUM", low), ("MINIMUM", high)):
+        if bound is not None:
+            whole = Apply(operation, dtype, (whole, *_as(dtype, bound)))
+    return whole
+
+
+class _Cast(TensorOperator):
+    def describe(self, input: Operand, dtype: Any) -> Spec:
+        try:
+            name = str(dtype).removeprefix("torch.")
+            wanted = (
+                BFLOAT16 if name == "bfloat16" else np.dtype(name if name != str(dtype) else dtype)
+            )
+        except TypeError:
+            wanted = None
+        if dtype is None or wanted is None or wanted not in dtypes.MOVED:
+            known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
+            raise ArgumentTypeError(f"dtype={dtype!r} is no type of a Tensor; give one of {known}")
+        source = placeholder(input)
+        return Mapped((source,), cast(Read.whole(source), wanted), input.shape)
+
+
+class _Where(_Elementwise):
+    operand_types = MappingProxyType({"condition": BOOL})
+
+    def samples(self) -> list[Sample]:
+        return [Sample(2, (*COMPARED, INT64), {})]
+
+    def call_on(
+        self, x: Array, options: dict[str, Any]
+    ) -> tuple[tuple[Array, ...], dict[str, Any]]:
+        return (x > x[..., :1], x, np.flip(x[:1])), options
+
+
+class _Clamp(_Elementwise):
+    def samples(self) -> list[Sample]:
+        return [Sample(2, (*COMPARED, INT64), {"min": 0, "max": 1})]
+
+
+ARITHMETIC = {
+    name: _Elementwise(name.lower(), functools.partial(_arithmetic, name))
+    for name in ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "NEGATE")
+}
+COMPARISONS = {
+    name: _Elementwise(name.lower(), functools.partial(_comparison, name))
+    for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL")
+}
+CAST = _Cast("astype")
+WHERE = _Where("where", _where, "condition", "input", "other")
+CLAMP = _Clamp("clamp", _clamp, "input", "min", "max")
+
+
+@WHERE.public
+def where(
+    condition: T | HostArray,
+    input: T | HostArray | float,
+    other: T | HostArray | float,
+    *,
+    out: T | None = None,
+) -> T:
+    """Take `input` where `condition` holds, and `other` elsewhere.
+
+    `condition` is bool. All three broadcast to the result's shape, and the result has the common
+    type of the last two.
+
+    >>> vkops.where(np.array([True, False]), np.array([5, 6], "uint8"), 0).tolist()
+    [5, 0]
+    """
+    if is_for_pytorch(condition):
+        return pytorchs("where", out, condition, input, other)
+    return WHERE.on(condition, input, other, out=out)
+
+
+@CLAMP.public
+def clamp(
+    input: T | HostArray,
+    min: T | HostArray | float | None = None,
+    max: T | HostArray | float | None = None,
+    *,
+    out: T | None = None,
+) -> T:
+    """Raise values to `min`, and then lower them to `max`. A NaN in any of the three gives NaN.
+
+    The bounds are numbers or arrays. All broadcast to the result, which has their common type.
+
+    >>> vkops.clamp(np.array([-1, 0.5, 3], "float32"), 0, 1).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    if is_for_pytorch(input):
+        return pytorchs("clamp", out, input, min, max)
+    return CLAMP.on(input, min, max, out=out)

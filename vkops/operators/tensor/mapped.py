@@ -1,0 +1,210 @@
+"""A checked call that is one expression of its operands, and what these operators share."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls import arrays, routing
+from vkops.calls.operator import Operator
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler import expressions
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.expressions import Apply, Expression, IndexMap, Inside, Leaf, Number, Read
+from vkops.compiler.fused import Fused
+from vkops.compiler.stages import Value
+from vkops.dtypes import BOOL, FLOAT64, Array, DType, Shape, arange
+from vkops.errors import ArgumentError
+from vkops.operators.common import numerics
+
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "NEGATE": np.negative,
+    "WHERE": np.where,
+    **{
+        name: getattr(np, name.lower())
+        for name in (
+            "ADD",
+            "SUBTRACT",
+            "MULTIPLY",
+            "DIVIDE",
+            "EQUAL",
+            "NOT_EQUAL",
+            "LESS",
+            "LESS_EQUAL",
+        )
+    },
+    # Of two zeros the first is kept, which NumPy's own leave open.
+    "MAXIMUM": lambda a, b: np.where((a < b) | (b != b), b, a),
+    "MINIMUM": lambda a, b: np.where((b < a) | (b != b), b, a),
+}
+
+
+class TensorOperator(Operator):
+    leading = None
+    is_bridged = False
+    takes_specials = True
+
+
+def is_for_pytorch(value: Any) -> bool:
+    return arrays.is_torch(value) and routing.current() in (None, routing.to_torch)
+
+
+def pytorchs(path: str, out: Any, *arguments: Any) -> Any:
+    """These operators cost PyTorch less than the way to a device and back."""
+    result = functools.reduce(getattr, path.split("."), sys.modules["torch"])(*arguments)  # type: ignore[operator]
+    return result if out is None else out.copy_(result)
+
+
+def check_operand(name: str, operand: Operand) -> None:
+    dtypes.result_type(operand.dtype, dtypes.MOVED, name)
+    check_rank(name, operand.shape)
+
+
+def check_rank(name: str, shape: Shape) -> None:
+    if len(shape) > 5:
+        raise ArgumentError(f"{name} has shape {shape}, past the limit of 5 axes; use fewer")
+
+
+def planar(shape: Shape, dtype: DType) -> TensorDesc:
+    return TensorDesc(shape, dtype, "planar", len(shape) > 2)
+
+
+def placeholder(operand: Operand) -> Value:
+    return Value(planar(*operand))
+
+
+def number(name: str, value: Any, dtype: DType) -> Number:
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        if not limits.min <= value <= limits.max:
+            raise ArgumentError(
+                f"{name} holds {value!r}, which {dtype} cannot; give one from {limits.min} to"
+                f" {limits.max}, or cast the other operand first with .astype"
+            )
+        value = int(value)
+    elif (
+        dtype != BOOL
+        and isinstance(value, numbers.Integral)
+        and abs(int(value)) > sys.float_info.max
+    ):
+        value = math.inf if int(value) > 0 else -math.inf
+    with np.errstate(over="ignore"):
+        held = (
+            numerics.encode(np.array([value], np.float32), dtype)
+            if dtype == dtypes.BFLOAT16
+            else np.array([value], dtype)
+        )
+    return Number(int(held.view(f"u{dtype.itemsize}")[0]), dtype)
+
+
+def add_pointwise(builder: Builder, whole: Expression, desc: TensorDesc) -> Value:
+    (desc,) = builder.holdable(desc)
+    stage = Fused.of((Value(desc),), desc, whole, expressions.identity_map(len(desc.shape)))
+    return add_fused(builder, stage)
+
+
+def add_fused(builder: Builder, stage: Fused) -> Value:
+    """Textures among buffers are moved to buffers first."""
+
+    def from_buffer(leaf: Leaf) -> Expression:
+        return Read(buffers[leaf.value], leaf.map) if isinstance(leaf, Read) else leaf
+
+    if not stage.fits:  # Only kernels of four channels to a lane read textures.
+        stage = stage.changed(frame=stage.frame._replace(layout="packed"))
+    if not stage.fits:
+        buffers = {v: builder.convert(v, v.desc.in_buffer()) for v in stage.sources}
+        stage = stage.changed(after=expressions.rewritten(stage.after, from_buffer))
+    return builder.append(stage)[0]
+
+
+def _positions(index_map: IndexMap, shape: Shape) -> list[Array]:
+    grid = np.ix_(*map(arange, shape))
+    return [
+        axis.positions(np.zeros((), np.int64) if axis.axis is None else grid[axis.axis])
+        for axis in index_map
+    ]
+
+
+def _saturated(values: Array, dtype: DType) -> Array:
+    limits, whole = np.iinfo(dtype), np.trunc(np.nan_to_num(values.astype(np.float64)))
+    inside = np.where((whole > limits.min) & (whole < limits.max), whole, 0).astype(dtype)
+    return np.where(
+        whole <= limits.min, limits.min, np.where(whole >= limits.max, limits.max, inside)
+    )
+
+
+@dataclass(frozen=True)
+class Mapped(Spec):
+    placeholders: tuple[Value, ...]  # One of float32 may stand for an operand of float64.
+    expression: Expression
+    shape: Shape
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (Operand(self.shape, self.expression.dtype),)
+
+    @property
+    def batched(self) -> bool:
+        return len(self.shape) > 3 and all(len(v.desc.shape) > 3 for v in self.placeholders)
+
+    def narrows(self, dtype: DType) -> bool:
+        return dtype == FLOAT64 and all(value.desc.dtype != FLOAT64 for value in self.placeholders)
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        """The result takes the layout of the largest operand whose channels stay its channels."""
+        given = dict(zip(self.placeholders, operands, strict=True))
+
+        def bind(leaf: Leaf) -> Expression:
+            return (
+                expressions.cast(Read(given[leaf.value], leaf.map), leaf.dtype)
+                if isinstance(leaf, Read)
+                else leaf
+            )
+
+        whole, desc = expressions.rewritten(self.expression, bind), planar(*self.results[0])
+        alike = [
+            held
+            for read in expressions.reads(whole)
+            if len((held := read.value.desc).shape) == len(self.shape) > 1
+            and read.map[held.channel_axis].axis == held.channel_axis
+        ]
+        like = max(alike, key=lambda d: (math.prod(d.shape), d.is_packed), default=desc)
+        return (add_pointwise(builder, whole, like._replace(shape=desc.shape, dtype=desc.dtype)),)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        given = dict(zip(self.placeholders, operands, strict=True))
+
+        def value_of(term: Expression) -> Array:
+            if isinstance(term, Read):
+                return np.asarray(
+                    given[term.value][tuple(_positions(term.map, self.shape))], term.dtype
+                )
+            if isinstance(term, Inside):
+                pairs = zip(_positions(term.map, self.shape), term.shape, strict=True)
+                return functools.reduce(np.logical_and, ((x >= 0) & (x < n) for x, n in pairs))
+            if isinstance(term, Number):
+                return np.array(term.bits, f"u{term.dtype.itemsize}").view(term.dtype)
+            assert isinstance(term, Apply)
+            values = [numerics.decode(value_of(x), x.dtype) for x in term.arguments]
+            found = np.asarray(
+                values[0] if term.operation == "CAST" else _UFUNCS[term.operation](*values)
+            )
+            if term.dtype == dtypes.BFLOAT16:
+                return numerics.encode(found.astype(np.float32), term.dtype).reshape(found.shape)
+            if found.dtype.kind == "f" and term.dtype.kind in "iu":
+                found = _saturated(found, term.dtype)
+            return found.astype(term.dtype)
+
+        if 0 in self.shape:
+            return (np.zeros(*self.results[0]),)
+        return (np.array(np.broadcast_to(value_of(self.expression), self.shape), order="C"),)

@@ -1,0 +1,136 @@
+"""The methods and operators of a Tensor, and of its stand-in inside `vkops.compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkops.calls import arrays
+from vkops.errors import ArgumentTypeError
+from vkops.operators.tensor.elementwise import ARITHMETIC, CAST, COMPARISONS, is_number
+from vkops.operators.tensor.views import INDEX, PERMUTE, basic_key
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_OPERATORS = ARITHMETIC | COMPARISONS
+# What NumPy calls for `array + tensor`, and the Tensor's method that answers it.
+_REFLECTED: dict[Any, str] = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
+
+
+def _binary(operation: str, first: Any, second: Any) -> Any:
+    if all(is_number(x) or arrays.is_array_like(x) for x in (first, second)):
+        first = arrays.as_array("an operand", first) if arrays.is_torch(first) else first
+        return _OPERATORS[operation].on(first, second)
+    if isinstance(first, (tuple, list)) or isinstance(second, (tuple, list)):
+        raise ArgumentTypeError(
+            f"{operation.lower()}: an operand is a sequence; give an array, as numpy.asarray makes"
+        )
+    return NotImplemented
+
+
+class Methods:
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("a Tensor with no axes has no length; read it with .numpy()")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        """NumPy's basic indexing. The result is a copy."""
+        return INDEX((self,), (basic_key(key),))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise ArgumentTypeError(
+            "a Tensor cannot be assigned to; build one with vkops.where or vkops.cat"
+        )
+
+    def permute(self, *axes: int | Sequence[int]) -> Self:
+        """A copy whose axes are these of this one's, in this order."""
+        return PERMUTE(
+            (self,), (axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes,)
+        )
+
+    def astype(self, dtype: Any) -> Self:
+        """A copy in another type. From a float to an integer it truncates and saturates."""
+        return CAST((self,), (dtype,))
+
+    def __neg__(self) -> Self:
+        return ARITHMETIC["NEGATE"].on(self)
+
+    def __add__(self, other: Any) -> Self:
+        return _binary("ADD", self, other)
+
+    def __radd__(self, other: Any) -> Self:
+        return _binary("ADD", other, self)
+
+    def __sub__(self, other: Any) -> Self:
+        return _binary("SUBTRACT", self, other)
+
+    def __rsub__(self, other: Any) -> Self:
+        return _binary("SUBTRACT", other, self)
+
+    def __mul__(self, other: Any) -> Self:
+        return _binary("MULTIPLY", self, other)
+
+    def __rmul__(self, other: Any) -> Self:
+        return _binary("MULTIPLY", other, self)
+
+    def __truediv__(self, other: Any) -> Self:
+        return _binary("DIVIDE", self, other)
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return _binary("DIVIDE", other, self)
+
+    def __eq__(self, other: Any) -> Self:  # type: ignore[override]
+        return _binary("EQUAL", self, other)
+
+    def __ne__(self, other: Any) -> Self:  # type: ignore[override]
+        return _binary("NOT_EQUAL", self, other)
+
+    def __lt__(self, other: Any) -> Self:
+        return _binary("LESS", self, other)
+
+    def __le__(self, other: Any) -> Self:
+        return _binary("LESS_EQUAL", self, other)
+
+    def __gt__(self, other: Any) -> Self:
+        return _binary("LESS", other, self)
+
+    def __ge__(self, other: Any) -> Self:
+        return _binary("LESS_EQUAL", other, self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **named: Any) -> Any:
+        """`array + tensor` stays on the device. Any other use by NumPy downloads the Tensor."""
+        if ufunc in _REFLECTED and method == "__call__" and not named and inputs[1] is self:
+            return getattr(self, _REFLECTED[ufunc])(inputs[0])
+        if any(isinstance(out, Methods) for out in named.get("out", ())):
+            return NotImplemented
+        if isinstance(named.get("where"), Methods):
+            named["where"] = np.asarray(named["where"])
+        hosted = (np.asarray(x) if isinstance(x, Methods) else x for x in inputs)
+        return getattr(ufunc, method)(*hosted, **named)

@@ -1,0 +1,191 @@
+"""`argmax` and `amax`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from vkops.calls.operator import Sample
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import ceil_div
+from vkops.compiler.expressions import (
+    Apply,
+    AxisMap,
+    Expression,
+    Previous,
+    Read,
+    cast,
+    identity_map,
+)
+from vkops.compiler.fused import SEGMENT, Fused, Reduction
+from vkops.compiler.stages import Value
+from vkops.dtypes import BOOL, COMPARED, FLOAT32, FLOAT64, INT64, Array, DType, Shape
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments as check, draws, numerics
+from vkops.operators.common.types import HostArray, T
+from vkops.operators.tensor.mapped import (
+    TensorOperator,
+    add_fused,
+    add_pointwise,
+    check_operand,
+    is_for_pytorch,
+    number,
+    planar,
+    pytorchs,
+)
+
+Kind = Literal["amax", "argmax"]
+
+
+def _narrowed(dtype: DType) -> DType:
+    return FLOAT32 if dtype == FLOAT64 else dtype
+
+
+def _by_segments(
+    builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True
+) -> Value:
+    """One pass, in a frame that has `dim` in the place of the channels."""
+    source, order = value.desc, [axis for axis in range(len(value.desc.shape)) if axis != dim]
+    if source.layout != "planar" and dim == source.channel_axis:
+        frame = source._replace(layout="packed")
+    else:
+        frame = planar(source.shape, source.dtype)
+    order.insert(frame.channel_axis, dim)
+    frame = frame._replace(shape=tuple(source.shape[axis] for axis in order))
+    positions = tuple(AxisMap(order.index(axis)) for axis in range(len(order)))
+    after = cast(Read(value, positions), _narrowed(source.dtype))
+    dtype = INT64 if kind == "argmax" else after.dtype
+    shape = (
+        *source.shape[:dim],
+        *[ceil_div(source.shape[dim], SEGMENT)] * keepdim,
+        *source.shape[dim + 1 :],
+    )
+    desc = (
+        source.in_buffer()._replace(shape=shape, dtype=dtype) if keepdim else planar(shape, dtype)
+    )
+    target = positions if keepdim else positions[:dim] + positions[dim + 1 :]
+    stage = Fused.of(
+        (Value(desc),), frame, after, target, reduction=Reduction(kind, Previous(dtype))
+    )
+    return add_fused(builder, stage)
+
+
+def _amax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
+    while value.desc.shape[dim] > SEGMENT:
+        value = _by_segments(builder, "amax", value, dim)
+    return _by_segments(builder, "amax", value, dim, keepdim)
+
+
+def _argmax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
+    """Along a long axis, the least of the indices of those segments that hold the maximum."""
+    if value.desc.shape[dim] <= SEGMENT:
+        return _by_segments(builder, "argmax", value, dim, keepdim)
+    maxima, indices = (_by_segments(builder, kind, value, dim) for kind in ("amax", "argmax"))
+    spread = tuple(
+        AxisMap(None) if axis.axis == dim else axis for axis in identity_map(len(value.desc.shape))
+    )
+    best, own = Read(_amax(builder, maxima, dim, True), spread), Read.whole(maxima)
+    holds = Apply(
+        "ADD", BOOL, (Apply("EQUAL", BOOL, (own, best)), Apply("NOT_EQUAL", BOOL, (own, own)))
+    )
+    negated: Expression = Apply("NEGATE", INT64, (Read.whole(indices),))
+    ranked = Apply("WHERE", INT64, (holds, negated, number("", -(1 << 62), INT64)))
+    least = _amax(builder, add_pointwise(builder, ranked, indices.desc), dim, keepdim)
+    return add_pointwise(builder, Apply("NEGATE", INT64, (Read.whole(least),)), least.desc)
+
+
+@dataclass(frozen=True)
+class _Reduced(Spec):
+    kind: Kind
+    input: Operand
+    dim: int
+    keepdim: bool
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        shape, dim = self.input.shape, self.dim
+        dtype = INT64 if self.kind == "argmax" else _narrowed(self.input.dtype)
+        return (Operand((*shape[:dim], *[1] * self.keepdim, *shape[dim + 1 :]), dtype),)
+
+    @property
+    def batched(self) -> bool:
+        return len(self.input.shape) > 3
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        reduce = _argmax if self.kind == "argmax" else _amax
+        result = reduce(builder, operands[0], self.dim, self.keepdim)
+        return (builder.relayout(result, operands[0].desc.layout) if self.keepdim else result,)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        values, ((shape, dtype),) = (
+            numerics.decode(operands[0], _narrowed(self.input.dtype)),
+            self.results,
+        )
+        if self.kind == "argmax":
+            return (np.asarray(values.argmax(self.dim), INT64).reshape(shape),)
+        found = np.asarray(values.max(self.dim))
+        if values.dtype.kind == "f":  # Of two zeros, the positive one is the larger.
+            found = np.where(
+                (found == 0) & ((values == 0) & ~np.signbit(values)).any(self.dim),
+                abs(found),
+                found,
+            )
+        return (numerics.encode(found, dtype).reshape(shape),)
+
+
+class _Reduce(TensorOperator):
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(kind)
+        self._kind = kind
+
+    def describe(self, input: Operand, dim: int, keepdim: bool) -> Spec:
+        check_operand("input", input)
+        axis = check.axis("dim", dim, input.shape)
+        if not 0 < input.shape[axis] <= check.INT32_MAX:
+            raise ArgumentError(
+                f"dim={dim} of the shape {input.shape} has {input.shape[axis]} elements;"
+                " give an axis of 1 to 2**31 - 1"
+            )
+        return _Reduced(self._kind, input, axis, check.flag("keepdim", keepdim))
+
+    def samples(self) -> list[Sample]:
+        types = (*COMPARED, INT64)
+        return [Sample(2, types, {"dim": 1}), Sample(2, types, {"dim": -1, "keepdim": True})]
+
+    def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+        return {"dim": draws.pick(rng, (1, 1, 0, 2, -1))} | draws.flags(rng, "keepdim")
+
+
+ARGMAX, AMAX = _Reduce("argmax"), _Reduce("amax")
+
+
+@ARGMAX.public
+def argmax(input: T | HostArray, dim: int, keepdim: bool = False, *, out: T | None = None) -> T:
+    """Where the maximum along one axis is. The first of equals wins, and the first NaN over all.
+
+    `input` has any type. The result is int64, and lacks that axis unless `keepdim` is set.
+
+    >>> vkops.argmax(np.array([[1, 7, 7], [4, 2, 3]], "float32"), 1).tolist()
+    [1, 0]
+    """
+    if is_for_pytorch(input):
+        return pytorchs("argmax", out, input, dim, keepdim)
+    return ARGMAX((input,), (dim, keepdim), out)
+
+
+@AMAX.public
+def amax(input: T | HostArray, dim: int, keepdim: bool = False, *, out: T | None = None) -> T:
+    """The maximum along one axis, or NaN if there is one.
+
+    `input` has any type, and so has the result, which lacks that axis unless `keepdim` is set.
+
+    >>> vkops.amax(np.array([[1, 7, 7], [4, 2, 3]], "uint8"), 0).tolist()
+    [4, 7, 7]
+    """
+    if is_for_pytorch(input):
+        return pytorchs("amax", out, input, dim, keepdim)
+    return AMAX((input,), (dim, keepdim), out)
