@@ -1,4 +1,4 @@
-# make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   the three commonest operators on a photograph
+# make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   a photograph as a model's input, and pooled
 # make test [TESTS="-k graph"]                    ruff, mypy and pytest, on each driver and runtime
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
@@ -12,7 +12,7 @@ DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 PEERS := $(CURDIR)/.deps/peers
 PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
-OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases tensor_methods)
+OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases tensor_methods) tests/vision/test_libraries.py
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
@@ -23,12 +23,12 @@ demo: .deps/demo/installed
 		$(if $(filter kompute,$(RUNTIME)),tools/kompute.sh) \
 		"$(DEMO)/bin/python" examples/demo.py $(if $(IMAGE),"$(IMAGE)")
 
-test: lint $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa26))
+test: lint .deps/pillow12 $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa26))
 	tools/spirv-cross.sh --revision  # Fetched now, and not by two tests at once.
 	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh $(PYTEST) $(TESTS)
 	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
 
-test-mesa26: shaders
+test-mesa26: shaders .deps/pillow12
 	$(if $(MESA26),PYTHON="$(DEV)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe tools/drivers.sh mesa26 \
 		tools/kompute.sh $(PYTEST) $(or $(TESTS),$(OPERATOR_TESTS)))
 
@@ -58,6 +58,10 @@ shaders: .venv/installed
 	"$(DEMO)/bin/python" -m pip install --quiet ".[image]"
 	"$(DEMO)/bin/python" -m pip install --quiet --no-deps matplotlib
 	touch $@
+
+# The order of Pillow's passes changed after this version.
+.deps/pillow12: | .venv/installed
+	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ 'pillow==12.1.*'
 
 .deps/peers: | .venv/installed
 	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ ncnn torchvulkan

@@ -14,10 +14,10 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -29,7 +29,7 @@ from vkops.compiler import copying, tuning
 from vkops.compiler.descs import LAYOUTS, Layout, Region
 from vkops.compiler.fusion import fuse
 from vkops.device import Device
-from vkops.diagnostics.bench import jobs, workloads
+from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array, DType
 from vkops.operators import BACKWARDS
@@ -43,10 +43,17 @@ _LIMITS = Limits(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False, kin
 _STATISTICS = "VK_KHR_pipeline_executable_properties"
 
 
+class _NoDevice(nullcontext[Any]):
+    limits = _LIMITS
+
+    def __enter__(self) -> _NoDevice:
+        return self
+
+
 def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout) -> list[Kernel]:
     """With those that upload its operands and bring its results back. Tracing needs no device."""
     tracer, tiles = (
-        Tracer(cast("Device", SimpleNamespace(limits=_LIMITS))),
+        Tracer(cast("Device", _NoDevice())),
         tuning.default("discrete"),
     )
 
@@ -76,12 +83,23 @@ def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]
         yield job.id, partial(job.chain, vkops), [np.empty(shape, dtype) for shape in job.shapes]
 
 
+def _photo_kernels(job: photos.PhotoJob, dtype: DType, layout: Layout) -> list[Kernel]:
+    images, options = next(job.calls())
+    options = options | {"dtype": dtype, "layout": layout}
+    options |= {"mean": None, "std": None} if dtype == dtypes.UINT8 else {}
+    return kernels_of(lambda x: vkops.vision.preprocess(x, **options), images[:1], "planar")
+
+
 def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
     types = [dtype for dtype in dtypes.MOVED if dtype != np.float64]
     for dtype, layout in itertools.product(types, LAYOUTS):
         for name, call, arrays in _calls(dtype):
             row = {"workload": name, "dtype": dtypes.name_of(dtype), "layout": layout}
             for kernel in kernels_of(call, arrays, layout):
+                yield row | {"kernel": kernel.name}, kernel
+        for job in photos.JOBS if dtype in ("float32", "float16", "uint8") else ():
+            row = {"workload": job.id, "dtype": dtypes.name_of(dtype), "layout": layout}
+            for kernel in _photo_kernels(job, dtype, layout):
                 yield row | {"kernel": kernel.name}, kernel
 
 

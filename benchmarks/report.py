@@ -34,6 +34,7 @@ def _section(name: str, device: Any) -> list[str]:
         ),
         _times(run["jobs"], "array_ms", "Jobs, array to array, ms"),
         _times(run["jobs"], "resident_ms", "Jobs, on the device, ms"),
+        _times(run["photos"], "array_ms", "Photographs, array to array, ms"),
         _times(device["kompute"]["workloads"], "array_ms", "Kompute runtime, array to array, ms"),
         grid(
             ["Three-operator chain", "ms"],
@@ -43,7 +44,7 @@ def _section(name: str, device: Any) -> list[str]:
             ["vgg-pool with a larger batch", "Growth"],
             ([k, f"{v:.1f}x"] for k, v in probes["tenfold"].items()),
         ),
-        *(f"{row['id']}: {note}." for row in rows for note in row["notes"]),
+        *(f"{row['id']}: {note}." for row in rows + run["photos"] for note in row["notes"]),
     ]
 
 

@@ -60,6 +60,17 @@ def _job_verdicts(jobs: dict[str, Any]) -> Iterator[Verdict]:
     yield from _at_least("`jobs`, on the device, compiled over eager", gains, 1.5, 1.5)
 
 
+def _photo_verdicts(photos: list[Any]) -> Iterator[Verdict]:
+    ratios = speedups([row for row in photos if "imagenet" in row["id"]], "array_ms", ("pillow",))
+    yield from _at_least("ImageNet's steps, array to array, over Pillow with NumPy", ratios, 2, 2)
+    ratios = speedups([row for row in photos if "boxes" in row["id"]], "array_ms", ("opencv",))
+    yield _at_most("100 new boxes: time over OpenCV's", {k: 1 / v for k, v in ratios.items()}, 3)
+    host = max(row["host_ms"] for row in photos if row["id"] in ("imagenet-32", "boxes-100"))
+    yield Verdict(
+        "The host's time for an image of a new size", "0.2 ms", f"{host:.2f} ms", host < 0.2
+    )
+
+
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     rows, probes = device["vulkan"]["workloads"], device["probes"]
     core = [row for row in rows if row["set"] == "core"]
@@ -80,6 +91,9 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     else:
         shares = {row["id"]: row["gb_per_s"] / device["vulkan"]["copy_gb_per_s"] for row in core}
         yield from _at_least("`core`, bandwidth over a copy shader's", shares, 0.85, 0.85)
+        (photo,) = (row for row in device["vulkan"]["photos"] if row["id"] == "imagenet-1080p")
+        share = {photo["id"]: photo["gb_per_s"] / device["vulkan"]["copy_gb_per_s"]}
+        yield from _at_least("Resizing 1080p, bandwidth over a copy shader's", share, 0.4, 0.4)
         yield from _at_least(
             "On the device, over PyTorch CUDA", speedups(rows, "resident_ms", ("torch-cuda",)), 1, 1
         )
@@ -97,6 +111,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     if "lavapipe" in name:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
         yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
+        yield from _photo_verdicts(device["vulkan"]["photos"])
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
     yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)
     yield _at_most("Device memory over input, output and a separable pass", probes["memory"], 1.1)

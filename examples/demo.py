@@ -1,4 +1,4 @@
-"""Pools a photograph and enlarges it again, checks the results, and writes them side by side."""
+"""Makes a photograph a model's input, and pools it. Checks the results, and draws them."""
 
 from __future__ import annotations
 
@@ -24,16 +24,23 @@ def checked(operator: str, x: Array, *arguments: object, **named: object) -> Arr
     return result
 
 
+def model_input(photo: Array) -> Array:
+    """Checks ImageNet's steps, and returns their result as a picture."""
+    batch = vkops.vision.preprocess([photo], 224, **photograph.IMAGENET)
+    if not np.array_equal(batch[0], photograph.with_pillow(Image.fromarray(photo))):
+        sys.exit("vision.preprocess differs from Pillow; run `vkops check` and report it")
+    print(f"{'vision.preprocess':19} {photo.shape} -> {batch.shape}, equal to Pillow's")
+    return (batch - batch.min()) / max(np.ptp(batch), 1)
+
+
 def side_by_side(panels: dict[str, Array]) -> Image.Image:
-    height, width = next(iter(panels.values())).shape[2:]
-    size = max(width * _PANEL_HEIGHT // height, 1), _PANEL_HEIGHT
-    sheet = Image.new("RGB", (size[0] * len(panels), _PANEL_HEIGHT + _CAPTION_HEIGHT), "white")
-    for position, (caption, x) in enumerate(panels.items()):
-        pixels = np.rint(vkops.interpolate(x, size[::-1], mode="area") * 255).astype(np.uint8)
-        sheet.paste(
-            Image.fromarray(pixels[0].transpose(1, 2, 0)), (position * size[0], _CAPTION_HEIGHT)
-        )
-        ImageDraw.Draw(sheet).text((position * size[0] + 4, 5), caption, "black", font_size=14)
+    widths = [max(x.shape[3] * _PANEL_HEIGHT // x.shape[2], 1) for x in panels.values()]
+    sheet, left = Image.new("RGB", (sum(widths), _PANEL_HEIGHT + _CAPTION_HEIGHT), "white"), 0
+    for (caption, x), width in zip(panels.items(), widths, strict=True):
+        shown = vkops.interpolate(x, (_PANEL_HEIGHT, width), mode="area")[0].transpose(1, 2, 0)
+        sheet.paste(Image.fromarray(np.rint(shown * 255).astype(np.uint8)), (left, _CAPTION_HEIGHT))
+        ImageDraw.Draw(sheet).text((left + 4, 5), caption, "black", font_size=14)
+        left += width
     return sheet
 
 
@@ -42,12 +49,13 @@ def main() -> None:
     parser.add_argument("image", nargs="?")
     parser.add_argument("-o", "--output", default="demo.png")
     options = parser.parse_args()
-    x = photograph.load(options.image).astype(np.float32) / 255
+    pixels = photograph.load(options.image)
+    x = pixels.astype(np.float32) / 255
     device = vkops.current_device()
     print(f"Running on {device.name} ({device.info.kind}), with the {device.runtime} runtime")
 
     window = max(min(x.shape[2:]) // 40, 1)
-    panels = {"photograph": x}
+    panels = {"photograph": x, "vision.preprocess": model_input(pixels[0].transpose(1, 2, 0))}
     for operator in ("avg_pool2d", "max_pool2d"):
         pooled = checked(operator, x, window, ceil_mode=True)
         panels[f"{operator}, upsample_nearest2d"] = checked(

@@ -66,12 +66,17 @@ def classify(
     return [logits, *torch.autograd.grad(logits.max(), photo)]
 
 
-if __name__ == "__main__":
+def pretrained() -> nn.Module:
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
     model = resnet18().eval()
     model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    return model
+
+
+if __name__ == "__main__":
+    model = pretrained()
     photo = torch.tensor(
         photograph.load(*sys.argv[1:2]) / 255, dtype=torch.float32, requires_grad=True
     )

@@ -23,6 +23,7 @@ def blocks(page, language):
         ("sppf", "(1, 1024, 15, 9)"),
         ("peaks", "[66, 89]"),
         ("dask_stack", "3 chunks"),
+        ("classify", "grace_hopper.jpg: ImageNet class 652 with vkops, and 652"),
         ("resnet", "Gradients differ"),
     ],
 )
@@ -42,7 +43,8 @@ def test_demo(driver, runtime, tmp_path):
     )
     assert driver in done.stdout.lower()
     assert runtime in done.stdout
-    assert Image.open(tmp_path / "demo.png").size == (768, 326)
+    assert Image.open(tmp_path / "demo.png").size == (1068, 326)
+    assert "equal to Pillow's" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ LAYERS = [
     {"diagnostics", "torch"},
     {"__init__"},
     {"grad", "graph", "meta", "reference"},
+    {"vision"},
     {"tensors"},
     {"tracing"},
     {"operators"},

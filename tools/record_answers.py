@@ -1,4 +1,4 @@
-"""Records PyTorch's answers for `vkops check`: python -m tools.record_answers"""
+"""Records other libraries' answers for `vkops check`: python -m tools.record_answers"""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from tests import oracle
 from tests.records import RECORDS, SPECIALISED, TENSOR_RECORDS
+from tests.vision.libraries import RESIZERS
 from vkops.diagnostics.check import answers
 
 
@@ -24,5 +25,13 @@ def from_pytorch() -> Iterator[answers.Answer]:
         yield answers.Answer(case, (oracle.pytorchs_own(case),))
 
 
+def resized() -> dict[str, np.ndarray]:
+    image = np.random.default_rng(0).integers(0, 256, (41, 13, 3), "uint8")
+    chosen = "pillow nearest", "pillow lanczos", "torch bicubic", "opencv bilinear"
+    found = {name: RESIZERS[name.split()[0]](image, (9, 18), name.split()[1]) for name in chosen}
+    return {"image": image, **found}
+
+
 if __name__ == "__main__":
     answers.save(from_pytorch(), answers.FILE)
+    np.savez_compressed(answers.RESIZED, **resized())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from vkops import grad, meta, reference
+from vkops import grad, meta, reference, vision
 from vkops.device import Device, current_device, devices, synchronize
 from vkops.errors import (
     ArgumentError,
@@ -100,6 +100,7 @@ __all__ = [
     "upsample_nearest2d",
     "upsample_nearest3d",
     "upsample_trilinear3d",
+    "vision",
     "where",
 ]
 

@@ -9,36 +9,37 @@ have the shape of their values.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from vkops import dtypes
+from vkops import dtypes, vision as _vision
+from vkops.calls import routing
 from vkops.calls.namespaces import twins
-from vkops.calls.operator import Operator, Options
-from vkops.calls.spec import Operand
-from vkops.errors import ArgumentTypeError
 from vkops.operators import OPERATORS
-from vkops.operators.common.arguments import shape_of
+from vkops.operators.common import arguments, shapes
 
 
-def _operand(operator: Operator, name: str, value: Any) -> Operand:
-    dtype = getattr(value, "dtype", None)
-    if not isinstance(dtype, np.dtype):
-        dtype = operator.operand_types.get(name, dtypes.FLOAT32)
-    return Operand(shape_of(name, value), dtypes.native(dtype))
+def _blank(images: Any) -> Any:
+    """Shapes become arrays that take no memory."""
+    if not isinstance(images, (list, tuple)):
+        return images
+    if images and np.isscalar(images[0]):
+        return np.broadcast_to(np.uint8(0), arguments.shape_of("images", images))
+    return list(map(_blank, images))
 
 
-def _shape(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
-    if out is not None:
-        raise ArgumentTypeError(f"meta.{operator.name}: out has no use here; leave it out")
-    named = zip(itertools.cycle(operator.operands), operands)
-    return operator.check([_operand(operator, *pair) for pair in named], options).results[0].shape
+def _of_images(function: Callable[..., Any], images: Any, *args: Any, **kwargs: Any) -> Any:
+    return routing.under(shapes.call, function, _blank(images), *args, **kwargs)
 
 
-_find, __dir__ = twins(OPERATORS, _shape, __name__, takes_out=False)
+vision = SimpleNamespace(
+    resize=partial(_of_images, _vision.resize), preprocess=partial(_of_images, _vision.preprocess)
+)
+_find, __dir__ = twins(OPERATORS, shapes.call, __name__, takes_out=False, extras=("vision",))
 
 
 def __getattr__(name: str) -> Callable[..., dtypes.Shape]:

@@ -70,7 +70,8 @@ Word cast_narrow(int type, int to, Word a) {
         Word whole = extended(type, a);
         return is_real(to) ? rounded(to, floatBitsToUint(Real(Int(whole.low)))) : wrapped(to, whole);
     }
-    if (format_of(to) == BOOLEAN) return word(any_bit(a.low << unused_bits(type) + 1));
+    // Mesa 26 takes a plain test of these bits for a float's, in which a subnormal is 0.
+    if (format_of(to) == BOOLEAN) return word(0u - (a.low << unused_bits(type) & 0x7fffffff) >> 31);
     Real value = real_of(type, a);
     if (is_real(to)) return rounded(to, floatBitsToUint(value));
     value = clamp(mix(value, Real(0), is_nan(type, a)), float(least_of(to)), float(most_of(to)));

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import vkops
@@ -9,7 +10,7 @@ from tests.conftest import DRIVERS
 from tools import record_answers
 from vkops import cli
 from vkops.compiler import tuning
-from vkops.diagnostics.bench import jobs, workloads
+from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.compare import mismatch
 from vkops.operators import OPERATORS
@@ -65,6 +66,7 @@ def test_the_recorded_answers_are_pytorchs():
     for stored, fresh in zip(answers.load(), record_answers.from_pytorch(), strict=True):
         assert mismatch(stored.case.operands, fresh.case.operands, exact=True) is None
         assert mismatch(stored.results, fresh.results, exact=fresh.case.is_exact) is None
+    np.testing.assert_equal(dict(np.load(answers.RESIZED)), record_answers.resized())
 
 
 def test_bench_runs_every_workload(runtime, capsys):
@@ -84,6 +86,9 @@ def test_bench_runs_every_workload(runtime, capsys):
     assert len(results["chain_ms"]) == 4
     assert [row["id"] for row in results["jobs"]] == [job.id for job in jobs.JOBS]
     assert all("torch-cpu" in row["array_ms"] for row in results["jobs"])
+    assert [row["id"] for row in results["photos"]] == [job.id for job in photos.JOBS]
+    for row in results["photos"]:
+        assert {"vkops", "pillow", "opencv", "torch-cpu"} <= set(row["array_ms"])
 
 
 def test_bench_options(capsys):

@@ -14,7 +14,7 @@ from tests.conftest import DRIVERS, open_device, specialised
 from tests.processes import ROOT
 from tests.records import RECORDS, SPECIALISED
 from vkops.compiler.descs import LAYOUTS
-from vkops.diagnostics.bench import jobs, workloads
+from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.runtime import manifest
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters, pipelines
@@ -26,7 +26,7 @@ MOLTENVK = 14
 def test_amds_compiler_spills_nothing(chip):
     rows = amd.measure(chip)
     built = {(row["workload"], row["dtype"], row["layout"]) for row in rows}
-    for workload in (*workloads.load(), *jobs.JOBS):
+    for workload in (*workloads.load(), *jobs.JOBS, *photos.JOBS):
         assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= built
     assert all(row["instructions"] and row["registers"] for row in rows)
     assert [row for row in rows if row["spills"] or row["scratch"]] == []

@@ -1,7 +1,8 @@
 """Time layers of well-known networks, beside each peer that is installed.
 
-The `jobs` set has whole chains of calls, always in float32 and at their own size.
-Every result is checked first. Peers are ncnn, torchvulkan, and PyTorch on the CPU and on CUDA.
+The `jobs` set has whole chains of calls and batches of photographs, at their own type and size.
+Every result is checked first. Peers are ncnn, torchvulkan, Pillow, OpenCV, and PyTorch on the CPU
+and on CUDA.
 
 examples:
   vkops bench --set core
@@ -20,7 +21,7 @@ import numpy as np
 from vkops.cli import display, flags
 from vkops.compiler.descs import LAYOUTS
 from vkops.diagnostics import facts
-from vkops.diagnostics.bench import jobs, measure, peers, workloads
+from vkops.diagnostics.bench import jobs, measure, peers, photos, workloads
 from vkops.diagnostics.bench.copies import copy_gb_per_s
 
 _PAST_ANY_CACHE = 512 << 20
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--only",
         metavar="ID",
         nargs="+",
-        choices=[w.id for w in workloads.load()] + [job.id for job in jobs.JOBS],
+        choices=[w.id for w in workloads.load()] + [job.id for job in (*jobs.JOBS, *photos.JOBS)],
         help="these workloads",
     )
     add("--layout", choices=LAYOUTS, help="for data on the device; default: the fastest")
@@ -70,13 +71,15 @@ def _tables(results: dict[str, Any]) -> str:
     )
     for key, title in (("array_ms", "array to array, ms"), ("resident_ms", "on the device, ms")):
         parts += [_times(some, key, title) for some in (rows, results["jobs"]) if some]
+    if results["photos"]:
+        parts.append(_times(results["photos"], "array_ms", "array to array, ms"))
     if chain := results["chain_ms"]:
         parts.append(
             display.table(
                 [("three-operator chain", "ms"), *((k, f"{v:.2f}") for k, v in chain.items())]
             )
         )
-    notes = [f"{row['id']}: {note}" for row in rows for note in row["notes"]]
+    notes = [f"{row['id']}: {note}" for row in rows + results["photos"] for note in row["notes"]]
     return "\n\n".join([results["summary"], *parts, *notes])
 
 
@@ -85,9 +88,8 @@ def execute(options: argparse.Namespace) -> int:
     chosen = [w for w in workloads.load() if options.set in ("all", w.set) and w.takes(dtype)]
     chosen = [w for w in chosen if w.id in (options.only or [w.id])]
     modules = [] if options.no_peers else peers.installed()
-    whole = [
-        j for j in jobs.JOBS if options.set in ("all", "jobs") and j.id in (options.only or [j.id])
-    ]
+    whole = [job for job in (*jobs.JOBS, *photos.JOBS) if options.set in ("all", "jobs")]
+    whole = [job for job in whole if job.id in (options.only or [job.id])]
     rows: list[dict[str, Any]] = []
     shared = {"layout": options.layout, "repeats": options.repeats}
     size = {"scale": options.scale} if options.scale else {"least_bytes": _PAST_ANY_CACHE}
@@ -97,10 +99,13 @@ def execute(options: argparse.Namespace) -> int:
             case = workload.case(dtype)
             row = measure.measure(workload.id, case, device, modules=modules, **size, **shared)
             rows.append(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s})
-        job_rows = []
+        job_rows, photo_rows = [], []
         for done, job in enumerate(whole, len(chosen)):
             progress.show(done, job.id)
-            job_rows.append(jobs.measure_job(job, device, options.repeats, modules))
+            if isinstance(job, photos.PhotoJob):
+                photo_rows.append(photos.measure_job(job, device, options.repeats, bool(modules)))
+            else:
+                job_rows.append(jobs.measure_job(job, device, options.repeats, modules))
         progress.show(len(chosen) + len(whole), "chain")
         chain = (
             measure.measure_chain(device, dtype, options.scale or 64, **shared)
@@ -113,6 +118,7 @@ def execute(options: argparse.Namespace) -> int:
         "versions": facts.versions(),
         "workloads": rows,
         "jobs": job_rows,
+        "photos": photo_rows,
         "copy_gb_per_s": copy_gb_per_s(device, largest, options.repeats),
         "chain_ms": chain,
     }

@@ -66,7 +66,7 @@ def join_numbers(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _list_of(number: type) -> Callable[[str], Any]:
+def list_of(number: type) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
             values = [None if word.lower() == "none" else number(word) for word in text.split(",")]
@@ -84,7 +84,7 @@ def add_options(parser: argparse.ArgumentParser, operator: Operator) -> None:
     for option in operator.options:
         details: dict[str, Any] = {"type": option.element, "metavar": "N"}
         if option.is_list:
-            details = {"type": _list_of(option.element), "metavar": "N [N ...]"}
+            details = {"type": list_of(option.element), "metavar": "N [N ...]"}
         elif option.element is bool:
             details = {"action": argparse.BooleanOptionalAction}
         elif option.choices:

@@ -18,12 +18,27 @@ _ROOMY = 1000
 
 
 @dataclass(frozen=True)
-class Job:
+class Writer:
+    overwrite: bool
+
+    def check_free(self, target: Path) -> None:
+        if target.exists() and not self.overwrite:
+            raise ArgumentError(f"{target} exists; give --overwrite to replace it")
+
+    @contextmanager
+    def writing(self, target: Path) -> Iterator[Path]:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(target) as partial:
+            yield partial
+            self.check_free(target)
+
+
+@dataclass(frozen=True)
+class Job(Writer):
     operator: Operator
     options: dict[str, Any]
     axes: str | None
     float32: bool
-    overwrite: bool
 
     @property
     def rank(self) -> int | None:
@@ -57,14 +72,3 @@ class Job:
 
     def apply(self, *operands: Array, out: Any = None) -> Any:
         return self.operator.function(*operands, **self.options, out=out)
-
-    def check_free(self, target: Path) -> None:
-        if target.exists() and not self.overwrite:
-            raise ArgumentError(f"{target} exists; give --overwrite to replace it")
-
-    @contextmanager
-    def writing(self, target: Path) -> Iterator[Path]:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with files.replacing(target) as partial:
-            yield partial
-            self.check_free(target)

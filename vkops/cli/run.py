@@ -3,6 +3,7 @@
 Each operator's flags are its arguments: see `vkops run OPERATOR --help`.
 
 examples:
+  vkops run resize --short-side 256 --size 224 --filter bicubic photos/ -o small/
   vkops run interpolate --size 224 224 --mode bicubic --antialias photos/ -o small/
   vkops run interpolate --scale-factor 0.5 --mode nearest mask.png -o half.png
   vkops run avg_pool3d --kernel-size 2 --axes DHW scan.npy -o half.npy
@@ -15,11 +16,13 @@ import inspect
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
-from vkops.cli import display, flags
+from vkops.cli import display, flags, resize
 from vkops.cli.formats import volumes
 from vkops.cli.jobs import Job
 from vkops.device import Device
@@ -53,24 +56,35 @@ def _help(operator: Operator) -> str:
     return f"{prose}example:\n  vkops run {operator.name} {given} {files}"
 
 
+def _add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
+    command = flags.add_command(commands, name, doc)
+    command.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder")
+    command.add_argument("-o", "--output", required=True, help="a folder, or a file for one input")
+    command.add_argument("--overwrite", action="store_true", help="replace files that exist")
+    flags.add_device(command)
+    return command
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
-    operators = parser.add_subparsers(metavar="OPERATOR", required=True)
+    commands = parser.add_subparsers(metavar="OPERATOR", required=True)
+    command = _add_command(commands, "resize", resize.__doc__)
+    command.set_defaults(job=resize.Resizing.checked)
+    resize.add_options(command)
     for name, operator in bridged().items():
-        command = flags.add_command(operators, name, _help(operator))
-        command.set_defaults(operator=operator)
-        command.add_argument(
-            "paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder"
-        )
-        command.add_argument(
-            "-o", "--output", required=True, help="a folder, or a file for one input"
-        )
-        command.add_argument("--overwrite", action="store_true", help="replace files that exist")
+        command = _add_command(commands, name, _help(operator))
+        command.set_defaults(job=partial(_job, operator))
         command.add_argument(
             "--axes", type=str.upper, help="of .npy files, such as HWC, DHW or NCHW"
         )
         command.add_argument("--float32", action="store_true", help="cast .npy files to it first")
         flags.add_options(command, operator)
-        flags.add_device(command)
+
+
+def _job(operator: Operator, options: argparse.Namespace) -> Job:
+    given = flags.given_options(options, operator)
+    job = Job(options.overwrite, operator, given, options.axes, options.float32)
+    job.check()
+    return job
 
 
 def _sources(paths: list[Path]) -> Iterator[Path]:
@@ -99,7 +113,7 @@ def _is_volume(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _process(job: Job, device: Device, source: Path, target: Path) -> str | None:
+def _process(job: Job | resize.Resizing, device: Device, source: Path, target: Path) -> str | None:
     """What went wrong, if anything did."""
     try:
         if _is_volume(source) != _is_volume(target):
@@ -107,27 +121,21 @@ def _process(job: Job, device: Device, source: Path, target: Path) -> str | None
                 f"{target.name} is another kind of file; keep to images, or to .npy"
             )
         with device:
-            if _is_volume(source):
-                volumes.process(job, source, target)
-            else:
+            if not _is_volume(source):
                 from vkops.cli.formats import images  # Late, because Pillow is optional.
 
                 images.process(job, source, target)
+            elif isinstance(job, Job):
+                volumes.process(job, source, target)
+            else:
+                raise ArgumentError("resize takes images; use `vkops run interpolate` on a volume")
     except Exception as error:  # Decoders raise all sorts on a damaged file.
         return f"{source}: {getattr(error, 'strerror', None) or error}"
     return None
 
 
 def execute(options: argparse.Namespace) -> int:
-    operator = options.operator
-    job = Job(
-        operator,
-        flags.given_options(options, operator),
-        options.axes,
-        options.float32,
-        options.overwrite,
-    )
-    job.check()
+    job = options.job(options)
     sources = list(dict.fromkeys(_sources(options.paths)))
     if not sources:
         raise ArgumentError(f"found no image or .npy file in {', '.join(map(str, options.paths))}")

@@ -22,12 +22,16 @@ class Concat(Stage):
         return tuple(part.reads(box)[0] if all(within) else within for part, within in boxes)
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        found = []
+        found: list[Launch] = []
         for position, part in enumerate(self.parts):
             if all(part.frame_box(regions[-1].box)):
                 (launch,) = part.launches([regions[position], regions[-1]], tuning)
                 places = {0: position, 1: len(self.parts), TABLE: TABLE}
-                found.append(launch._replace(operands=tuple(places[n] for n in launch.operands)))
+                found.append(
+                    launch._replace(
+                        operands=tuple(places[n] for n in launch.operands), joins=bool(found)
+                    )
+                )
         return found
 
 

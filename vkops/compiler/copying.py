@@ -58,6 +58,22 @@ def convert(source: Region, target: Region, box: Box, tuning: Tuning) -> Launch:
     return launch("convert", 4, (source, target), _BOUND, settings, cells, 8)
 
 
+def unpack(regions: Sequence[Region], interleaved: bool, tuning: Tuning) -> Launch:
+    """All of a packed buffer of up to four channels, to planar or to channels-last."""
+    source = regions[0].desc
+    batch, channels, *size = as_ncdhw(source.shape, source.batched, 1)
+    elements = batch * channels * math.prod(size)
+    settings = {
+        "WORKGROUP": tuning.tiles["copy/4"].workgroup,
+        "CHANNELS": channels,
+        "INTERLEAVED": interleaved,
+        "elements": elements,
+        "plane": math.prod(size),
+    }
+    invocations = sum(divmod(elements, 4 * channels if interleaved else 4))
+    return launch("unpack", 4, regions, _BOUND, settings, invocations, 16)
+
+
 @dataclass(frozen=True, eq=False)
 class Convert(Stage):
     """To another layout, or from float64 to float32."""
@@ -67,6 +83,11 @@ class Convert(Stage):
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         source, target = regions
+        held, wanted = source.desc, target.desc
+        is_one_group = held.layout == "packed" and held.shape[held.channel_axis] <= 4
+        is_small = held.dtype == wanted.dtype and held.dtype.itemsize < 4
+        if is_one_group and is_small and not wanted.is_packed and source.box == target.box:
+            return [unpack(regions, wanted.layout == "channels_last", tuning)]
         return [convert(source, target, target.box, tuning)]
 
 

@@ -222,7 +222,9 @@ class Fused(Stage):
             Region(frame._replace(dtype=value.desc.dtype).of(held), held)
             for value, held in zip(values, boxes, strict=True)
         ]
-        ((kernel, _, _, invocations, work, table, settings),) = self.core.launches(regions, tuning)
+        ((kernel, _, _, invocations, work, table, settings, _),) = self.core.launches(
+            regions, tuning
+        )
         return kernel.name, kernel.variant.lanes, settings, invocations, work, table
 
     def _encode(self, regions: Sequence[Region], box: Box, lanes: int, run: int) -> Encoder:

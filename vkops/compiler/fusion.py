@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from vkops.compiler.axes import Axis
+from vkops.compiler.copying import Convert
 from vkops.compiler.expressions import (
     AxisMap,
     Expression,
@@ -30,7 +31,7 @@ from vkops.compiler.expressions import (
 )
 from vkops.compiler.fused import SEGMENT, Fused
 from vkops.compiler.stages import AxesStage, Program, Stage, Value
-from vkops.dtypes import Array, Shape
+from vkops.dtypes import UINT8, Array, Shape
 
 
 @dataclass(frozen=True)
@@ -238,13 +239,36 @@ def _wrapped(stage: Stage) -> Stage:
     return Fused.around(stage) if isinstance(stage, AxesStage) and fuses else stage
 
 
-def fuse(program: Program) -> Program:
-    if len(program.stages) < 2 or not any(isinstance(stage, Fused) for stage in program.stages):
-        return program
+def _in_whole_words(stage: Stage) -> list[Stage]:
+    """Channels-last RGB bytes cost two atomics each, and none if packed and then unpacked."""
+    desc = stage.results[0].desc
+    is_ragged = (
+        desc.layout == "channels_last"
+        and desc.dtype == UINT8
+        and 1 < desc.shape[desc.channel_axis] < 4
+    )
+    if not (is_ragged and isinstance(stage, AxesStage) and stage.fuses and len(stage.results) == 1):
+        return [stage]
+    packed = Value(desc._replace(layout="packed"))
+    return [
+        Fused.around(stage).changed(results=(packed,), frame=packed.desc),
+        Convert((packed,), stage.results),
+    ]
+
+
+def _folded(program: Program) -> list[Stage]:
     originals = {_wrapped(stage): stage for stage in program.stages}
     stages = _Stages(program._replace(stages=tuple(originals)))
     stages.apply(_inline_into_pointwise)
     stages.place_in_joins()
     for rule in (_follow_core, _follow_reduction, _inline):
         stages.apply(rule)
-    return program._replace(stages=tuple(originals.get(stage, stage) for stage in stages.stages))
+    return [originals.get(stage, stage) for stage in stages.stages]
+
+
+def fuse(program: Program) -> Program:
+    folds = len(program.stages) > 1 and any(isinstance(stage, Fused) for stage in program.stages)
+    stages = _folded(program) if folds else program.stages
+    return program._replace(
+        stages=tuple(part for stage in stages for part in _in_whole_words(stage))
+    )

@@ -33,6 +33,7 @@ class Launch(NamedTuple):
     work: int  # Elements that one invocation touches.
     table: bytes
     settings: dict[str, Any]  # Every constant and field.
+    joins: bool = False  # It writes another part of what the launch before it wrote.
 
 
 def format_of(dtype: dtypes.DType) -> int:
@@ -96,6 +97,11 @@ class Stage(ABC):
     @abstractmethod
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         """Given where the sources and then the results are held."""
+
+    @property
+    def is_divisible(self) -> bool:
+        """If not, its operator has seen to it that it fits the device whole."""
+        return True
 
     @property
     def label(self) -> str:

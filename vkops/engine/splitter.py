@@ -54,6 +54,11 @@ class Splitter:
         self._makers = {value: stage for stage in program.stages for value in stage.results}
 
     def run(self, targets: Sequence[Array | Storage | None]) -> list[Array | Storage]:
+        for stage in (stage for stage in self._program.stages if not stage.is_divisible):
+            (value,) = stage.results
+            self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
+            self._inputs[value] = view
+            del self._makers[value]
         wanted = dict(zip(self._program.outputs, targets, strict=True))
         done: dict[Value, Array | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):

@@ -44,7 +44,7 @@ def steps(launch: Launch, slots: Sequence[int], limits: Limits, joins: bool) -> 
             ceil_div(count, workgroup),
             count * launch.work,
             first == 0,
-            joins,
+            joins or launch.joins,
             first == 0 and "image" in kernel.descriptors,
             kernel.first_written,
             launch.table,

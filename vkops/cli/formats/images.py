@@ -10,6 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls.spec import Operand
 from vkops.cli.jobs import Job
+from vkops.cli.resize import Resizing
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError, Error
 
@@ -86,13 +87,31 @@ def _save(pixels: Array, like: Image.Image, path: Path, kind: str, blended: bool
         raise refusal if "cannot write mode" in str(error) else error from None
 
 
-def process(job: Job, source: Path, target: Path) -> None:
+def _resize(job: Resizing, pixels: Array, mode: str, has_alpha: bool) -> Array:
+    if mode == "1":
+        return job.apply(pixels.view(np.uint8), False) != 0
+    if pixels.dtype != np.uint8:
+        raise ArgumentError(f"it holds {pixels.dtype}, not bytes; use `vkops run interpolate`")
+    if not (has_alpha and job.weights_by_alpha):
+        return job.apply(pixels, has_alpha)
+    weighted = Image.fromarray(pixels).convert(mode.replace("A", "a"))
+    result = job.apply(np.asarray(weighted), has_alpha)
+    resized = Image.frombytes(weighted.mode, result.shape[1::-1], result.tobytes())
+    return np.asarray(resized.convert(mode))
+
+
+def _check(job: Job) -> None:
     if job.rank not in (2, None):
         raise ArgumentError(
             f"an image has 2 spatial axes, not {job.rank}; give a 2-D operator and sizes"
         )
     if job.options.get("return_indices") or len(job.operator.operands) > 1:
         raise ArgumentError("an image has no indices; work on .npy files")
+
+
+def process(job: Job | Resizing, source: Path, target: Path) -> None:
+    if isinstance(job, Job):
+        _check(job)
     job.check_free(target)
     # Given a path, Pillow maps an uncompressed TIFF, and then scrambles it if it is rotated.
     with source.open("rb") as file, Image.open(file) as opened:
@@ -104,14 +123,18 @@ def process(job: Job, source: Path, target: Path) -> None:
             )
         deep = deep_colour.read(source) if deep_colour.is_deep(opened) else None
         upright = ImageOps.exif_transpose(opened)
-    blends = not job.describe(Operand((1, 1, *upright.size[::-1]), dtypes.FLOAT32)).is_exact
+    plane = Operand((1, 1, *upright.size[::-1]), dtypes.FLOAT32)
+    blends = job.blends if isinstance(job, Resizing) else not job.describe(plane).is_exact
     image = _prepared(upright, blends)
     pixels = np.atleast_3d(np.asarray(image)) if deep is None else deep
     pixels = (
         pixels != 0 if image.mode == "1" else pixels.astype(dtypes.native(pixels.dtype), copy=False)
     )
     has_alpha = pixels.shape[2] in (2, 4) and image.mode != "CMYK"
-    result = _blend(job, pixels, has_alpha) if blends else _apply(job, pixels)
+    if isinstance(job, Resizing):
+        result = _resize(job, pixels, image.mode, has_alpha)
+    else:
+        result = _blend(job, pixels, has_alpha) if blends else _apply(job, pixels)
     kind = Image.registered_extensions().get(target.suffix.lower()) or opened.format or "PNG"
     with job.writing(target) as partial:
         if deep is None:

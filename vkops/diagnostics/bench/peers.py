@@ -105,15 +105,18 @@ def _on_accelerator(
     yield Entrant(name, True, on_device, _to_host)
 
 
-def _torchvulkan(case: Case, device: Device) -> Iterator[Entrant]:
+def torchvulkan_name(device: Device) -> str | None:
     os.environ["TORCHVULKAN_STRICT"] = "1"  # Or it may fall back on the CPU.
     import torchvulkan
 
-    for index in range(torchvulkan.device_count()):
-        if torchvulkan.get_device_name(index) == device.name:
-            wait = partial(torchvulkan.synchronize, index)
-            yield from _on_accelerator("torchvulkan", case, f"vulkan:{index}", wait)
-            return
+    names = list(map(torchvulkan.get_device_name, range(torchvulkan.device_count())))
+    return f"vulkan:{names.index(device.name)}" if device.name in names else None
+
+
+def _torchvulkan(case: Case, device: Device) -> Iterator[Entrant]:
+    if where := torchvulkan_name(device):
+        wait = partial(importlib.import_module("torchvulkan").synchronize, int(where[7:]))
+        yield from _on_accelerator("torchvulkan", case, where, wait)
 
 
 def _torch(case: Case, device: Device) -> Iterator[Entrant]:

@@ -1,4 +1,4 @@
-"""PyTorch's answers to a few calls, which share no code with vkops' reference."""
+"""Other libraries' answers to a few calls, which share no code with vkops' reference."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array
 
 FILE = Path(__file__).with_name("answers.npz")
+RESIZED = FILE.with_name("resized.npz")
 
 
 class Answer(NamedTuple):
@@ -42,3 +43,11 @@ def load(path: Path = FILE) -> list[Answer]:
         Answer(Case(operator, take(operands), kwargs, shape and tuple(shape)), take(results))
         for operator, kwargs, shape, operands, results in calls
     ]
+
+
+def load_resized() -> list[tuple[Array, dict[str, str], Array]]:
+    """An image, the options of `vision.resize`, and the bytes that the library gave."""
+    with np.load(RESIZED) as stored:
+        names = [name for name in stored if name != "image"]
+        options = [dict(zip(("like", "filter"), name.split(), strict=True)) for name in names]
+        return [(stored["image"], o, stored[name]) for o, name in zip(options, names, strict=True)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ from vkops.diagnostics.check.generate import random_case
 from vkops.operators import BACKWARDS, OPERATORS
 
 COLUMNS = ("forward", "backward", "recorded", "wrong")
-METHODS = "methods"  # A Tensor's.
-ROWS = (*OPERATORS, METHODS)
+METHODS, VISION = "methods", "vision"  # A Tensor's methods, and all of `vkops.vision`.
+ROWS = (*OPERATORS, METHODS, VISION)
 _LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.
 
 
@@ -71,6 +72,28 @@ def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -
     )
 
 
+def _attempt_vision(
+    device: Device, column: str, call: Callable[[Any], Any], expected: Any, label: str
+) -> Outcome:
+    try:
+        with device:
+            fault = mismatch(call(vkops.vision), expected, exact=True)
+    except vkops.Error as error:
+        fault = f"{type(error).__name__}: {error}"
+    return Outcome(VISION, column, fault and f"vision.{label}: {fault}")
+
+
+def _vision(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
+    photos = [rng.integers(0, 256, (*rng.integers(9, 200, 2), 3), np.uint8) for _ in range(5)]
+    for like, layout in ("pillow", "planar"), ("opencv", "packed"):
+        options = {"like": like, "layout": layout, "fit": "letterbox", "mean": 0.4, "std": 0.3}
+        call = methodcaller("preprocess", photos, (30, 36), **options)
+        yield _attempt_vision(device, "forward", call, call(vkops.reference.vision), str(options))
+    for image, named, expected in answers.load_resized():
+        call = methodcaller("resize", image, expected.shape[:2], **named)
+        yield _attempt_vision(device, "recorded", call, expected, f"resize({named})")
+
+
 def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
     """Each operator forward and backward, and then each of PyTorch's recorded answers."""
     layouts = itertools.cycle(_layouts(device))
@@ -78,6 +101,7 @@ def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome
         for operator in operators:
             yield _attempt(device, random_case(rng, operator, backward), next(layouts))
     yield _attempt_methods(device, rng, "packed")
+    yield from _vision(device, rng)
     for case, results in answers.load():
         copies = -(-_LARGE // case.operands[0].size) if OPERATORS[case.operator].is_bridged else 1
         yield _attempt(device, case, next(layouts), (results, copies))

@@ -1,0 +1,34 @@
+// A batch of images of any sizes. vkops/operators/vision/tables.py writes this table: a header,
+// a descriptor for each image, and then the taps.
+const int MEAN = 0, DEVIATION = 1, FILL = 2, DESCRIPTORS = 3;
+const int EARLY_ROWS = 0, EARLY_TAPS = 1, ACROSS_ROWS = 2, ACROSS_TAPS = 3, DOWN_TAPS = 4, PICTURE = 5;
+const int ROW_GROUP = 4;
+
+#define entry(at) int(table_words(p.table_base * 4 + (at)))
+#define four_entries(at) ivec4(table_quads(p.table_base + (at)))
+#define descriptor(image, part) four_entries(DESCRIPTORS + (image) * 6 + (part))
+
+// Grids are padded so that a subgroup never spans two images. Its loops then have one trip count:
+// see the note in lib/table.glsl.
+struct Taps { int firsts, weights, count, shift; };
+
+Taps taps_of(int image, int part) {
+    ivec4 taps = descriptor(image, part);
+    return Taps(taps.x, taps.y, taps.z, taps.w);
+}
+
+// In words. Each output's weights start on a quad.
+int weights_of(Taps taps, int position) { return taps.weights + position * (taps.count + 3 & ~3); }
+
+ivec4 bytes_of(uint word) { return ivec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xff); }
+
+uint word_of(ivec4 values) {
+    uvec4 bytes = uvec4(clamp(values, 0, 255));
+    return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
+
+// The four bytes that start `byte & 3` into a word.
+uint straddled(uint low, uint high, int byte) {
+    int shift = (byte & 3) * 8;
+    return low >> shift | high << 1 << 31 - shift;
+}

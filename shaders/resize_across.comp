@@ -1,0 +1,42 @@
+{# Resizes rows of bytes. An invocation does one column of four rows, four taps at a time, and
+   leaves a word for each pixel; or two, where the library keeps more than a byte between passes. #}
+{% block kernels %}
+{% do kernel_of("resize_across", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
+    ["int owners width pitch last_word"], ["int CHANNELS", "bool WIDE ROUNDS"], lanes=[1]) %}
+{% endblock %}
+{% include "lib/kernel.glsl" %}
+{% include "lib/batch.glsl" %}
+
+#define pixels(word) src_words(p.src_base * 4 + min(word, p.last_word))
+
+void invoke(uint id) {
+    int column = next_digit(id, p.pitch), group = int(id), x = min(column, p.width - 1);
+    int image = entry(p.owners + group);
+    ivec4 rows = descriptor(image, ACROSS_ROWS);  // Start, pitch, count, and the first one stored.
+    Taps taps = taps_of(image, ACROSS_TAPS);
+    int left = rows.x + entry(taps.firsts + x) * CHANNELS, weights = weights_of(taps, x) >> 2;
+    int starts[ROW_GROUP];
+    uint carried[ROW_GROUP];
+    ivec4 sums[ROW_GROUP];
+    unrolled(r, ROW_GROUP) {
+        starts[r] = left + min(group * ROW_GROUP + r - rows.w, rows.z - 1) * rows.y;
+        carried[r] = pixels(starts[r] >> 2);
+        sums[r] = ivec4(ROUNDS ? 1 << taps.shift - 1 : 0);
+    }
+    int quad = 0;
+    do {
+        ivec4 weight = four_entries(weights + quad);
+        unrolled(r, ROW_GROUP) unrolled(k, CHANNELS) {
+            uint next = pixels((starts[r] >> 2) + quad * CHANNELS + k + 1);
+            ivec4 bytes = bytes_of(straddled(carried[r], next, starts[r]));
+            unrolled(b, 4) sums[r][(k * 4 + b) % CHANNELS] += bytes[b] * weight[(k * 4 + b) / CHANNELS];
+            carried[r] = next;
+        }
+    } while (++quad * 4 < taps.count);
+    unrolled(r, ROW_GROUP) {
+        int at = (group * ROW_GROUP + r) * p.pitch + column;
+        ivec4 values = sums[r] >> taps.shift;
+        if (WIDE) dst_pairs(p.dst_base * 2 + at) = uvec2(values.xz & 0xffff) | uvec2(values.yw) << 16;
+        else dst_words(p.dst_base * 4 + at) = word_of(values);
+    }
+}

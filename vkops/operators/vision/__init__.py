@@ -1,0 +1,1 @@
+"""Photographs to a model's input, with another library's exact bytes."""

@@ -1,0 +1,149 @@
+"""A checked call of `vision`, and its parts: each is as much as a device takes at once."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.dtypes import Array
+from vkops.errors import DeviceError
+from vkops.operators.vision import tables
+from vkops.operators.vision.images import Image
+from vkops.operators.vision.passes import Resize, Settings, padded
+from vkops.operators.vision.tables import Crops, Table
+from vkops.operators.vision.taps import Rule, goes_down_first
+
+
+class Part(NamedTuple):
+    results: slice
+    rows: range
+    columns: range
+
+    def length(self, axis: int) -> int:
+        """Along N, H or W of the result."""
+        return {2: len(self.rows), 3: len(self.columns)}.get(
+            axis, self.results.stop - self.results.start
+        )
+
+
+@dataclass
+class Batch:
+    operator: Resize
+    images: list[Image]
+    crops: Crops
+    rule: Rule
+    like: str
+    header: Array
+    settings: Settings
+
+    @property
+    def is_resident(self) -> bool:
+        return any(image.is_resident for image in self.images)
+
+    @property
+    def stays(self) -> bool:
+        """Whether the result is a Tensor."""
+        return self.is_resident or self.settings.layout in ("packed", "texture")
+
+    @property
+    def sources(self) -> list[Any]:
+        return [image.source for image in self.images]
+
+    @property
+    def whole(self) -> Part:
+        count, _, height, width = self.settings.shape
+        return Part(slice(0, count), range(height), range(width))
+
+    def _costs(self, part: Part) -> Array:
+        """At most how many bytes each result needs on the device, with all that leads to it."""
+        crops, (_, channels, _, _) = self.crops.part(part.results), self.settings.shape
+        window = np.array([len(part.rows), len(part.columns)])
+        taps = tables.widths(self.rule, crops.sizes, crops.resized) + 4
+        rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
+        pixels = rows * columns * channels
+        if len(self.images) == 1:  # Boxes share what is uploaded.
+            pixels = np.minimum(pixels, np.prod(self.images[0].shape) // len(pixels) + 1)
+        early = goes_down_first(self.like, crops.sizes, crops.resized).any()
+        between = (rows + window[0] * early + 4) * (
+            padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
+        )
+        stored = window.prod() * self.settings.dtype.itemsize * (channels + 4 * (window[1] % 4 > 0))
+        return pixels + between + stored + 4 * (taps @ window) + 512
+
+    def halves(self, part: Part, room: float) -> tuple[int, list[Part]]:
+        """The axis of the result to cut a part along, and its pieces. There are none if it fits."""
+        costs = np.cumsum(self._costs(part))
+        if costs[-1] <= room:
+            return 0, []
+        if len(costs) > 1:
+            middle = part.results.start + max(int(np.searchsorted(costs, costs[-1] // 2)), 1)
+            ends = part.results.start, middle, part.results.stop
+            return 0, [part._replace(results=slice(*pair)) for pair in itertools.pairwise(ends)]
+        if len(part.rows) == len(part.columns) == 1:
+            raise DeviceError(
+                f"one pixel's window needs {costs[-1]} bytes, past the limit of {room};"
+                " raise stream_bytes, or shrink the image in two steps"
+            )
+        axis, positions = max((2, part.rows), (3, part.columns), key=lambda pair: len(pair[1]))
+        pieces = positions[: len(positions) // 2], positions[len(positions) // 2 :]
+        return axis, [
+            part._replace(rows=x) if axis == 2 else part._replace(columns=x) for x in pieces
+        ]
+
+    def call(self, part: Part, room: float) -> tuple[tuple[Any, ...], tuple[Settings, Any]]:
+        """The operator's operands and options for a part."""
+        crops, (_, channels, _, width) = self.crops.part(part.results), self.settings.shape
+        table = Table(self.rule, self.like, crops, part[1:], width)
+        spans = table.spans + crops.corners[..., None]
+        place = self._resident if self.is_resident else self._packed
+        sources, starts, pitches = place(crops.images, spans, room)
+        words, sizes = table.finish(starts, pitches, channels, self.header)
+        shape = len(crops.images), channels, len(part.rows), len(part.columns)
+        return (*sources, words), (self.settings._replace(shape=shape), sizes)
+
+    def _packed(self, owners: Array, spans: Array, _: float) -> tuple[list[Any], Array, Array]:
+        """The needed pixels, in one array. One image's boxes share theirs if that is less."""
+        channels, pieces = self.settings.shape[1], spans
+        hull = np.stack([spans[..., 0].min(0), spans[..., 1].max(0)], 1)[None]
+        if len(self.images) == 1 and np.diff(hull).prod() <= np.diff(spans).prod(1).sum():
+            owners, pieces = owners[:1], hull
+        rows, pitches = (np.diff(pieces)[..., 0] * (1, channels)).T
+        ends = np.cumsum(rows * pitches)
+        packed = np.empty(ends[-1], np.uint8)
+        for owner, (ys, xs), end in zip(
+            owners.tolist(), pieces.tolist(), ends.tolist(), strict=True
+        ):
+            piece = self.images[owner].source[slice(*ys), slice(*xs)]
+            packed[end - piece.size : end].reshape(piece.shape)[...] = piece
+        down, across = (spans - pieces)[..., 0].T
+        starts = ends - rows * pitches + down * pitches + across * channels
+        return [packed], starts, np.broadcast_to(pitches, starts.shape)
+
+    def _resident(self, owners: Array, spans: Array, room: float) -> tuple[list[Any], Array, Array]:
+        """Tensors are read where they are, unless they are too large to bind whole."""
+        distinct = {id(self.images[n].source): self.images[n].source for n in owners.tolist()}
+        is_whole = sum(int(np.prod(source.shape)) for source in distinct.values()) <= room
+        sources: dict[int, tuple[Any, int]] = {}
+        starts, pitches, total = [], [], 0
+        for owner, ((top, bottom), (left, right)) in zip(
+            owners.tolist(), spans.tolist(), strict=True
+        ):
+            image = self.images[owner]
+            if not is_whole:
+                leading = () if image.place is None else (image.place,)
+                image, top, left = (
+                    Image(image.source[(*leading, slice(top, bottom), slice(left, right))]),
+                    0,
+                    0,
+                )
+            if id(image.source) not in sources:
+                sources[id(image.source)] = image.source, total
+                total += padded(int(np.prod(image.source.shape)))
+            height, width, channels = image.shape
+            first = ((image.place or 0) * height + top) * width + left
+            starts.append(sources[id(image.source)][1] + first * channels)
+            pitches.append(width * channels)
+        return [source for source, _ in sources.values()], np.array(starts), np.array(pitches)

@@ -1,0 +1,200 @@
+"""Each library's fixed-point weights, in its own order of operations.
+
+Every function takes many axes at once: sizes are (axes, 1), and outputs are (axes, count).
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vkops.dtypes import Array, arange
+
+Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos", "area"]
+Like = Literal["pillow", "pillow12", "torch", "opencv"]
+BITS = 22
+
+
+class Taps(NamedTuple):
+    first: Array  # (axes, count). Going down, taps past an edge repeat it.
+    weights: Array  # (axes, count, width), as integers.
+    shift: Array | int
+
+
+class Axes(NamedTuple):
+    size_in: Array
+    size_out: Array
+    outputs: Array
+    shrinks: Array  # Whether neither axis of the image grows.
+    is_across: bool
+
+
+class Rule(NamedTuple):
+    taps: Callable[[Axes, int], Taps]  # Given the width of the weights.
+    width: Callable[[Array], Array]  # The most taps, given inputs for each output.
+    is_wide: bool = False  # It keeps 16 bits between its passes.
+    truncates: bool = False
+
+
+def _sinc(x: Array) -> Array:
+    angle = np.where(x == 0, 1, x * math.pi)
+    return np.where(x == 0, 1, np.sin(angle) / angle)
+
+
+def _hamming(x: Array) -> Array:
+    window = float(np.float32(0.54)) + float(np.float32(0.46)) * np.cos(x * math.pi)
+    return np.where(x == 0, 1, _sinc(x) * window * (abs(x) < 1))
+
+
+def _bicubic(x: Array) -> Array:
+    x = np.minimum(abs(x), 2)
+    return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
+
+
+_PROFILES: dict[str, tuple[Callable[[Array], Array], float]] = {
+    "box": (lambda x: (x > -0.5) & (x <= 0.5), 0.5),
+    "bilinear": (lambda x: np.maximum(1 - abs(x), 0), 1),
+    "hamming": (_hamming, 1),
+    "bicubic": (_bicubic, 2),
+    "lanczos": (lambda x: _sinc(x) * _sinc(x / 3) * ((x >= -3) & (x < 3)), 3),
+}
+
+
+def _normalised(name: str, axes: Axes, width: int) -> tuple[Array, Array]:
+    profile, radius = _PROFILES[name]
+    scale = axes.size_in / axes.size_out
+    stretch, centre = np.maximum(scale, 1), (axes.outputs + 0.5) * scale
+    first = np.maximum((centre - radius * stretch + 0.5).astype(np.int64), 0)
+    stop = np.minimum((centre + radius * stretch + 0.5).astype(np.int64), axes.size_in)
+    inputs = first + np.arange(width, dtype=np.float64)[:, None, None]  # Taps first, for speed.
+    weights = profile((inputs - centre + 0.5) * (1 / stretch)) * (inputs < stop).astype(np.float64)
+    total = np.add.reduce(weights) if first.size > 1 else np.cumsum(weights, 0)[-1]  # In order.
+    return first, weights / np.where(total == 0, 1, total)
+
+
+def _fixed(axes: Axes, first: Array, weights: Array, bits: Array | int) -> Taps:
+    """An axis that keeps its size has no pass, which a single tap amounts to."""
+    scaled = weights * 2.0**bits
+    whole = (scaled + np.copysign(0.5, scaled)).astype(np.int32).transpose(1, 2, 0)
+    if (kept := (axes.size_in == axes.size_out)[:, 0]).any():
+        bits = np.where(kept[:, None], BITS, bits)
+        first[kept], whole[kept] = axes.outputs[kept], _single(whole.shape[2])
+    return Taps(first, whole, bits)
+
+
+def _single(width: int) -> Array:
+    return (arange(width) == 0) << BITS
+
+
+def _pillow(name: str, axes: Axes, width: int) -> Taps:
+    return _fixed(axes, *_normalised(name, axes, width), BITS)
+
+
+def _torch(name: str, axes: Axes, width: int) -> Taps:
+    """Weights have 16 bits. The largest of the whole axis decides how many are fraction."""
+    every = np.minimum(arange(int(axes.size_out.max())), axes.size_out - 1)
+    first, weights = _normalised(name, axes._replace(outputs=every), width)
+    largest = weights.max((0, 2))[:, None]
+    bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1, keepdims=True)
+    chosen = np.take_along_axis(weights, axes.outputs[None], 2)
+    return _fixed(axes, np.take_along_axis(first, axes.outputs, 1), chosen, bits)
+
+
+def _copies(axes: Axes, sources: Array, width: int) -> Taps:
+    first = np.minimum(sources.astype(np.int64), axes.size_in - 1)
+    return Taps(first, np.broadcast_to(_single(width), (*first.shape, width)), BITS)
+
+
+def _pillow_nearest(axes: Axes, width: int) -> Taps:
+    """The position is accumulated, and its rounding errors with it."""
+    steps = np.repeat(axes.size_in / axes.size_out, int(axes.outputs.max()) + 1, 1)
+    steps[:, 0] *= 0.5
+    return _copies(axes, np.take_along_axis(np.cumsum(steps, 1), axes.outputs, 1), width)
+
+
+def _opencv_scale(axes: Axes) -> Array:
+    return 1 / (axes.size_out / axes.size_in)
+
+
+def _opencv_nearest(axes: Axes, width: int) -> Taps:
+    return _copies(axes, axes.outputs * _opencv_scale(axes), width)
+
+
+def _opencv_position(axes: Axes) -> tuple[Array, Array]:
+    position = ((axes.outputs + 0.5) * _opencv_scale(axes) - 0.5).astype(np.float32)
+    before = np.floor(position)
+    return before.astype(np.int64), position - before
+
+
+def _opencv_bilinear(axes: Axes, width: int) -> Taps:
+    first, fraction = _opencv_position(axes)
+    if axes.is_across:
+        fraction[(first < 0) | (first >= axes.size_in - 1)] = 0
+        first = np.clip(first, 0, axes.size_in - 1)
+    weights = np.zeros((*first.shape, width), np.int32)
+    weights[..., 0], weights[..., 1] = np.rint((1 - fraction) * 2048), np.rint(fraction * 2048)
+    return Taps(first, weights, 4 if axes.is_across else 2)
+
+
+def _with_six_bits(axes: Axes, first: Array, covered: Array) -> Taps:
+    """Keeps six bits of fraction between the passes. `covered` is the weights' running sum."""
+    bits, shift = (BITS, BITS - 6) if axes.is_across else (15, 21)
+    return Taps(first, np.diff(np.rint(covered * 2.0**bits), prepend=0).astype(np.int32), shift)
+
+
+def _opencv_bicubic(axes: Axes, width: int) -> Taps:
+    before, fraction = _opencv_position(axes)
+    x = abs(fraction[..., None] + 1 - arange(4))
+    near, far = (1.25 * x - 2.25) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.75
+    covered = np.cumsum(np.where(x < 1, near, far), -1)
+    # Taps past an edge join the one on it.
+    first = np.maximum(before - 1, 0)
+    inputs = first[..., None] + arange(width)
+    reached = np.take_along_axis(covered, np.minimum(inputs - before[..., None] + 1, 3), -1)
+    return _with_six_bits(axes, first, np.where(inputs >= axes.size_in[..., None] - 1, 1, reached))
+
+
+def _opencv_area(axes: Axes, width: int) -> Taps:
+    """Where an axis of the image grows, both blend just two inputs."""
+    scale = _opencv_scale(axes)
+    first = np.minimum((axes.outputs * scale).astype(np.int64), axes.size_in - 1)
+    inputs = first[..., None] + arange(width)
+    share = np.minimum((inputs + 1 - (axes.outputs * scale)[..., None]) / scale[..., None], 1)
+    beyond = (axes.outputs + 1 - (first + 1) * (axes.size_out / axes.size_in)).astype(np.float32)
+    blend = np.where(arange(width) == 0, 1 - np.maximum(beyond, 0)[..., None] % 1, 1)
+    covered = np.where(axes.shrinks[..., None], share, blend)
+    return _with_six_bits(axes, first, np.where(inputs >= axes.size_in[..., None] - 1, 1, covered))
+
+
+def _filtered(taps: Callable[..., Taps], *names: str) -> dict[str, Rule]:
+    def width(radius: float, scale: Array) -> Array:
+        return np.floor(2 * radius * np.maximum(scale, 1)) + 1
+
+    return {
+        name: Rule(functools.partial(taps, name), functools.partial(width, _PROFILES[name][1]))
+        for name in names
+    }
+
+
+_PILLOW = {"nearest": Rule(_pillow_nearest, np.ones_like), **_filtered(_pillow, *_PROFILES)}
+RULES: dict[str, dict[str, Rule]] = {
+    "pillow": _PILLOW,
+    "pillow12": _PILLOW,
+    "torch": _filtered(_torch, "bilinear", "bicubic", "lanczos"),
+    "opencv": {
+        "nearest": Rule(_opencv_nearest, np.ones_like),
+        "bilinear": Rule(_opencv_bilinear, lambda scale: scale * 0 + 2, True, truncates=True),
+        "area": Rule(_opencv_area, lambda scale: np.ceil(scale) + 1, True),
+        "bicubic": Rule(_opencv_bicubic, lambda scale: scale * 0 + 4, True),
+    },
+}
+
+
+def goes_down_first(like: str, sizes_in: Array, sizes_out: Array) -> Array:
+    """Pillow 13 does where it loses more than twice as many rows as columns."""
+    rows, columns = (sizes_in - sizes_out).T
+    return (rows > 0) & (rows > 2 * columns) & (like == "pillow")

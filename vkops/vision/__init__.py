@@ -1,0 +1,140 @@
+"""Photographs to a model's input in one call, with Pillow's, PyTorch's or OpenCV's exact bytes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from vkops.compiler.descs import Layout
+from vkops.device import current_device
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments as check
+from vkops.operators.common.types import Sizes
+from vkops.operators.vision.checks import checked, named
+from vkops.operators.vision.geometry import Fit, Frame, Placement
+from vkops.operators.vision.images import batch_of, one_image
+from vkops.operators.vision.passes import Resize
+from vkops.operators.vision.taps import Filter, Like
+from vkops.vision.running import run
+from vkops.vision.streaming import streamed
+
+__all__ = ["Placement", "placement", "preprocess", "resize", "stream"]
+
+_RESIZE, _PREPROCESS = Resize("vision.resize"), Resize("vision.preprocess")
+
+
+def resize(
+    image: Any, size: Sizes, *, filter: Filter = "bilinear", like: Like = "pillow", out: Any = None
+) -> Any:
+    """Resize one image to `size`, which is (height, width), with the bytes that `like` gives.
+
+    `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image or a
+    Tensor of either kind. The result has the same axes. A Pillow image gives an array.
+
+    >>> board = np.array([[0, 255], [255, 0]], "uint8")
+    >>> vkops.vision.resize(board, 4, filter="bicubic")[1].tolist()
+    [53, 84, 171, 202]
+    """
+    with named(_RESIZE.name):
+        held = one_image("image", image)
+        batch = checked(
+            _RESIZE,
+            [held],
+            held.shape[2],
+            size,
+            filter=filter,
+            like=like,
+            dtype="uint8",
+            layout="channels_last",
+            image_axes=held.source.ndim,
+        )
+    return run(batch, image, out)
+
+
+def preprocess(
+    images: Any,
+    size: Sizes,
+    *,
+    filter: Filter = "bilinear",
+    like: Like = "pillow",
+    fit: Fit = "stretch",
+    short_side: int | None = None,
+    boxes: Any = None,
+    flip: bool | Sequence[bool] = False,
+    fill: int | Sequence[int] = 114,
+    swap_rb: bool = False,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    dtype: Any = "float32",
+    layout: Layout | None = None,
+    out: Any = None,
+) -> Any:
+    """Make one N x C x H x W batch of float32, float16 or uint8 from images of any sizes.
+
+    `images` is a list of what `resize` takes, one of them, or an N x H x W x C array. In order,
+    each is cut to its box (x1, y1, x2, y2), resized by `fit`, flipped, has red and blue swapped, is
+    divided by 255, less `mean`, and divided by `std`. uint8 stops before the first division. One
+    image with N boxes gives N crops.
+
+    >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]
+    >>> vkops.vision.preprocess(photos, 224, fit="crop", short_side=256, mean=0.5, std=0.25).shape
+    (2, 3, 224, 224)
+    """
+    with named(_PREPROCESS.name):
+        batch = checked(
+            _PREPROCESS,
+            *batch_of(images),
+            size,
+            filter=filter,
+            like=like,
+            fit=fit,
+            short_side=short_side,
+            boxes=boxes,
+            flip=flip,
+            fill=fill,
+            swap_rb=swap_rb,
+            mean=mean,
+            std=std,
+            dtype=dtype,
+            layout=layout,
+        )
+    return run(batch, images, out)
+
+
+def placement(
+    shape: Sequence[int], size: Sizes, *, fit: Fit, short_side: int | None = None
+) -> Placement:
+    """The scale and the offset that `preprocess` gives an image of this shape. It needs no device.
+
+    >>> vkops.vision.placement((1080, 1920, 3), 640, fit="letterbox").offset
+    (140, 0)
+    """
+    with named("vision.placement"):
+        sizes = check.shape_of("shape", shape)
+        if len(sizes) not in (2, 3) or not all(sizes):
+            raise ArgumentError(f"shape={sizes}; give an image's (H, W) or (H, W, C)")
+        return Frame.checked(size, fit, short_side).place(*sizes[:2])
+
+
+def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]:
+    """`preprocess` of each batch in turn, copying the next while the device works on this one.
+
+    It takes the options of `preprocess` but for `out`, and holds at most two batches.
+
+    >>> frames = (np.zeros((2, 48, 64, 3), "uint8") for _ in range(3))
+    >>> [batch.shape for batch in vkops.vision.stream(frames, 8)]
+    [(2, 3, 8, 8), (2, 3, 8, 8), (2, 3, 8, 8)]
+    """
+    known = inspect.signature(preprocess).parameters.keys() - {"images", "out"}
+    with named("vision.stream"):
+        for name in options.keys() - known:
+            raise ArgumentTypeError(f"{name} is unknown here; give options of preprocess but out")
+        if not isinstance(batches, Iterable):
+            kind = type(batches).__name__
+            raise ArgumentTypeError(f"batches is a {kind}; give an iterable of batches")
+    return streamed(
+        iter(batches),
+        lambda images: checked(_PREPROCESS, *batch_of(images), size, **options),
+        current_device(),
+    )
