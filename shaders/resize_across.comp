@@ -7,7 +7,7 @@
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
 
-#define pixels(word) src_words(p.src_base * 4 + min(word, p.last_word))
+#define quad_with(byte) src_quads(p.src_base + min((byte) >> 4, p.last_word >> 2))
 
 void invoke(uint id) {
     int column = next_digit(id, p.pitch), group = int(id), x = min(column, p.width - 1);
@@ -16,20 +16,23 @@ void invoke(uint id) {
     Taps taps = taps_of(image, ACROSS_TAPS);
     int left = rows.x + entry(taps.firsts + x) * CHANNELS, weights = weights_of(taps, x) >> 2;
     int starts[ROW_GROUP];
-    uint carried[ROW_GROUP];
+    uvec4 carried[ROW_GROUP];
     ivec4 sums[ROW_GROUP];
     unrolled(r, ROW_GROUP) {
         starts[r] = left + min(group * ROW_GROUP + r - rows.w, rows.z - 1) * rows.y;
-        carried[r] = pixels(starts[r] >> 2);
+        carried[r] = quad_with(starts[r]);
         sums[r] = ivec4(ROUNDS ? 1 << taps.shift - 1 : 0);
     }
     int quad = 0;
     do {
         ivec4 weight = four_entries(weights + quad);
-        unrolled(r, ROW_GROUP) unrolled(k, CHANNELS) {
-            uint next = pixels((starts[r] >> 2) + quad * CHANNELS + k + 1);
-            ivec4 bytes = bytes_of(straddled(carried[r], next, starts[r]));
-            unrolled(b, 4) sums[r][(k * 4 + b) % CHANNELS] += bytes[b] * weight[(k * 4 + b) / CHANNELS];
+        unrolled(r, ROW_GROUP) {
+            int at = starts[r] + quad * 4 * CHANNELS;
+            uvec4 next = quad_with(at + 4 * CHANNELS - 1);
+            uvec4 words = straddled(mix(carried[r], next, bvec4((at & 15) == 0)), next, at);
+            unrolled(b, 4 * CHANNELS) {
+                sums[r][b % CHANNELS] += bytes_of(words[b / 4])[b % 4] * weight[b / CHANNELS];
+            }
             carried[r] = next;
         }
     } while (++quad * 4 < taps.count);

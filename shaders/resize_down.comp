@@ -1,9 +1,10 @@
-{# Resizes columns, fills the margins, normalises and stores. An invocation does four pixels of a
-   row, which are whole words of the result. #}
+{# Resizes columns, fills the margins, normalises and stores. An invocation does four pixels of each
+   of its rows, which are whole words of the result. A filter of one or two taps needs no pass
+   before this one: with DIRECT_TAPS, it reads the image itself. #}
 {% block kernels %}
 {% do kernel_of("resize_down", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
-    ["int width height pitch per_image", "float white"],
-    ["int CHANNELS DST_FORMAT", "bool WIDE TRUNCATES SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
+    ["int width height rows pitch per_image last_word", "float white"],
+    ["int CHANNELS DST_FORMAT DIRECT_TAPS", "bool WIDE TRUNCATES SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
     lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
@@ -26,6 +27,40 @@ void add_row(int at, int weight) {
     }
 }
 
+ivec4 lefts, across[2];  // Each pixel's first byte in a row, and its two weights.
+int across_shift;
+
+void find_taps_across(int image, int x) {
+    Taps taps = taps_of(image, ACROSS_TAPS);
+    across_shift = taps.shift;
+    unrolled(i, 4) {
+        int column = min(x + i, p.width - 1);
+        ivec4 weights = four_entries(weights_of(taps, column) >> 2);
+        lefts[i] = entry(taps.firsts + column) * CHANNELS;
+        unrolled(k, 2) across[k][i] = weights[k];
+    }
+}
+
+#define pair_with(byte) src_pairs(p.src_base * 2 + min((byte) >> 3, p.last_word >> 1))
+
+void add_image_row(int start, int weight) {
+    uvec4 words[2];
+    unrolled(i, 4) {
+        int at = start + lefts[i];
+        uvec2 low = pair_with(at), high = pair_with(at + DIRECT_TAPS * CHANNELS - 1);
+        uvec3 near = mix(uvec3(low, high.x), uvec3(low.y, high), bvec3((at & 4) != 0));
+        unrolled(k, 2) words[k][i] = straddled(near[k], near[k + 1], at);
+    }
+    unrolled(c, CHANNELS) {
+        ivec4 values = ivec4(0);
+        unrolled(k, DIRECT_TAPS) {
+            int byte = k * CHANNELS + c;
+            values += ivec4(words[byte / 4] >> byte % 4 * 8 & 0xff) * across[k];
+        }
+        sums[c] += (values >> across_shift) * weight >> (TRUNCATES ? 16 : 0);
+    }
+}
+
 void store(int image, int y, int x, uvec4 bits[4]) {
     int pixel = (image * p.height + y) * p.width + x;
     if (PACKED) {
@@ -43,29 +78,40 @@ void store(int image, int y, int x, uvec4 bits[4]) {
     }
 }
 
-void invoke(uint id) {
-    uint place = next_digit(id, p.per_image);
-    int image = int(id), x = next_digit(place, p.width + 3 >> 2) * 4, y = min(int(place), p.height - 1);
-    ivec4 rows = descriptor(image, ACROSS_ROWS), picture = descriptor(image, PICTURE);
-    Taps taps = taps_of(image, DOWN_TAPS);
-    int first = entry(taps.firsts + y), weights = p.table_base * 2 + (weights_of(taps, y) >> 1), tap = 0;
+void sum_column(Taps taps, ivec4 rows, int y, int x) {
+    int first = entry(taps.firsts + y), weights = weights_of(taps, y) >> 2, tap = 0;
     unrolled(c, 4) sums[c] = ivec4(1 << taps.shift - 1);
     do {
-        ivec2 pair = ivec2(table_pairs(weights + (tap >> 1)));
-        unrolled(i, 2) add_row((rows.w + clamp(first + tap + i, 0, rows.z - 1)) * p.pitch + x >> 2, pair[i]);
-    } while ((tap += 2) < taps.count);
+        ivec4 four = four_entries(weights + (tap >> 2));
+        unrolled(i, DIRECT_TAPS > 0 ? DIRECT_TAPS : 4) {
+            int row = clamp(first + tap + i, 0, rows.z - 1);
+            if (DIRECT_TAPS > 0) add_image_row(rows.x + row * rows.y, four[i]);
+            else add_row((rows.w + row) * p.pitch + x >> 2, four[i]);
+        }
+    } while (DIRECT_TAPS == 0 && (tap += 4) < taps.count);
+}
 
+void invoke(uint id) {
+    uint place = next_digit(id, p.per_image);
+    int image = int(id), x = next_digit(place, p.width + 3 >> 2) * 4, top = int(place) * p.rows, row = 0;
+    ivec4 rows = descriptor(image, ACROSS_ROWS), picture = descriptor(image, PICTURE);
     vec4 mean = intBitsToFloat(four_entries(MEAN)), deviation = intBitsToFloat(four_entries(DEVIATION));
     ivec4 fill = four_entries(FILL);
     uvec4 offsets = uvec4(x + LANE_NUMBERS - picture.x);
-    bvec4 shown = lessThan(offsets, uvec4(y >= picture.z && y < picture.w ? picture.y - picture.x : 0));
-    uvec4 bits[4];
-    unrolled(c, 4) {
-        int from = min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1);
-        ivec4 bytes = mix(ivec4(fill[from]), clamp(sums[from] >> taps.shift, 0, 255), shown);
-        // `white` is 255. As a constant, compilers would multiply by its reciprocal.
-        precise vec4 centred = divide(vec4(bytes), vec4(p.white)) - mean[c];
-        bits[c] = DST_FORMAT == UNSIGNED ? uvec4(bytes) : encode(divide(centred, vec4(deviation[c])));
-    }
-    if (place < p.height) store(image, y, x, bits);
+    Taps taps = taps_of(image, DOWN_TAPS);
+    if (DIRECT_TAPS > 0) find_taps_across(image, x);
+    do {
+        int y = min(top + row, p.height - 1);
+        sum_column(taps, rows, y, x);
+        bvec4 shown = lessThan(offsets, uvec4(y >= picture.z && y < picture.w ? picture.y - picture.x : 0));
+        uvec4 bits[4];
+        unrolled(c, 4) {
+            int from = min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1);
+            ivec4 bytes = mix(ivec4(fill[from]), clamp(sums[from] >> taps.shift, 0, 255), shown);
+            // `white` is 255. As a constant, compilers would multiply by its reciprocal.
+            precise vec4 centred = divide(vec4(bytes), vec4(p.white)) - mean[c];
+            bits[c] = DST_FORMAT == UNSIGNED ? uvec4(bytes) : encode(divide(centred, vec4(deviation[c])));
+        }
+        if (top + row == y) store(image, y, x, bits);
+    } while (++row < p.rows);
 }

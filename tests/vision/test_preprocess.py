@@ -255,7 +255,11 @@ def test_bad_input(photos, options, message):
 
 
 def test_docstrings(quick_device):
-    assert doctest.testmod(vision, extraglobs={"vkops": vkops}) == (0, 6)
+    assert doctest.testmod(vision, extraglobs={"vkops": vkops, "np": np}) == (0, 7)
+
+
+def test_a_batch_of_bytes_is_uploaded_as_it_lies(quick_device):
+    assert vkops.tensor(np.zeros((2, 64, 48, 3), "uint8")).layout == "planar"
 
 
 def test_meta(photos):

@@ -13,8 +13,8 @@ from vkops.compiler.tuning import Tuning
 _BOUND = {"src": 0, "dst": 1}
 
 
-def copy(desc: TensorDesc, tuning: Tuning) -> Launch:
-    """One buffer to another, in whole quads of 16 bytes."""
+def copy(desc: TensorDesc, tuning: Tuning, offset: int = 0) -> Launch:
+    """One buffer to `offset` in another, in whole quads of 16 bytes."""
     workgroup, _, columns = tuning.tiles["copy/4"]
     quads = ceil_div(desc.nbytes, 16)
     settings = {
@@ -23,6 +23,7 @@ def copy(desc: TensorDesc, tuning: Tuning) -> Launch:
         "SRC_BYTES": 4,
         "DST_BYTES": 4,
         "quads": quads,
+        "offset": offset,
     }
     invocations = ceil_div(quads, workgroup * columns) * workgroup
     return launch(

@@ -14,7 +14,7 @@ from vkops.compiler.windows import identity
 
 # lavapipe silently ends an invocation's loops after 65,535 iterations in all. This leaves room
 # for nested loops, and for the four workgroups that one of Kompute's may stand for.
-_TAPS_PER_INVOCATION = 2048
+TAPS_PER_INVOCATION = 2048
 
 
 def per_axis(prefix: str, values: Sequence[int]) -> dict[str, int]:
@@ -81,7 +81,7 @@ class Grid:
         rows = min(
             tile.rows,
             self._tuning.row_limit or tile.rows,
-            _TAPS_PER_INVOCATION // taps,
+            TAPS_PER_INVOCATION // taps,
             strips * height // self._tuning.saturation,
         )
         down = ceil_div(height, max(rows, 1))

@@ -16,6 +16,8 @@ from vkops.operators.vision.passes import Resize, Settings, padded
 from vkops.operators.vision.tables import Crops, Table
 from vkops.operators.vision.taps import Rule, goes_down_first
 
+_NEARLY_WHOLE = 0.9  # Taking such rows whole saves a copy on the host.
+
 
 class Part(NamedTuple):
     results: slice
@@ -109,14 +111,17 @@ class Batch:
         channels, pieces = self.settings.shape[1], spans
         hull = np.stack([spans[..., 0].min(0), spans[..., 1].max(0)], 1)[None]
         if len(self.images) == 1 and np.diff(hull).prod() <= np.diff(spans).prod(1).sum():
-            owners, pieces = owners[:1], hull
+            owners, pieces, width = owners[:1], hull, self.images[0].shape[1]
+            if np.diff(hull[0, 1]) >= _NEARLY_WHOLE * width:
+                hull[0, 1] = 0, width
         rows, pitches = (np.diff(pieces)[..., 0] * (1, channels)).T
         ends = np.cumsum(rows * pitches)
-        packed = np.empty(ends[-1], np.uint8)
-        for owner, (ys, xs), end in zip(
-            owners.tolist(), pieces.tolist(), ends.tolist(), strict=True
-        ):
-            piece = self.images[owner].source[slice(*ys), slice(*xs)]
+        cut = [
+            self.images[owner].source[slice(*ys), slice(*xs)]
+            for owner, (ys, xs) in zip(owners.tolist(), pieces.tolist(), strict=True)
+        ]
+        packed = cut[0].reshape(-1) if len(cut) == 1 else np.empty(ends[-1], np.uint8)
+        for piece, end in zip(cut, ends.tolist(), strict=True) if len(cut) > 1 else ():
             packed[end - piece.size : end].reshape(piece.shape)[...] = piece
         down, across = (spans - pieces)[..., 0].T
         starts = ends - rows * pitches + down * pitches + across * channels

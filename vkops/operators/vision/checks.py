@@ -139,6 +139,7 @@ def checked(
         image_axes,
         rule.is_wide,
         rule.truncates,
+        rule.direct_taps,
         check.flag("swap_rb", swap_rb) and channels > 2,
         None,
     )

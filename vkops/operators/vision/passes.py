@@ -1,4 +1,4 @@
-"""The two or three dispatches that resize a batch, however many images it has."""
+"""The few dispatches that resize a batch, however many images it has."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler import copying
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Layout, Region, TensorDesc, ceil_div
+from vkops.compiler.grids import TAPS_PER_INVOCATION
 from vkops.compiler.stages import Launch, Stage, Value, launch
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import INT32, UINT8, Array, DType, Shape, arange
@@ -32,12 +33,17 @@ class Settings(NamedTuple):
     image_axes: int  # 2 or 3 for one image, as H x W or H x W x C. Otherwise 0.
     is_wide: bool
     truncates: bool
+    direct_taps: int
     swaps: bool
     to_host: bool | None
 
 
 def padded(count: int, grain: int = _SUBGROUP) -> int:
     return count + -count % grain
+
+
+def _last_word(regions: Sequence[Region]) -> int:
+    return (regions[0].desc.nbytes - 1) // 4
 
 
 def _words(count: int) -> TensorDesc:
@@ -63,20 +69,12 @@ class _Pass(Stage):
 
 def _gathering(regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
     """Tensors' bytes, one after another, each from a whole quad."""
-
-    def quads(start: int, stop: int) -> Region:
-        return Region(
-            TensorDesc((4, stop - start), INT32, "packed", False), (range(4), range(start, stop))
-        )
-
-    ends = list(
-        itertools.accumulate((ceil_div(r.desc.nbytes, 16) for r in regions[:-1]), initial=0)
-    )
-    found = []
-    for position, source in enumerate(itertools.starmap(quads, itertools.pairwise(ends))):
-        copy = copying.convert(source, quads(0, ends[-1]), source.box, tuning)
-        found.append(copy._replace(operands=(position, len(regions) - 1), joins=position > 0))
-    return found
+    descs, last = [region.desc for region in regions[:-1]], len(regions) - 1
+    starts = itertools.accumulate((ceil_div(desc.nbytes, 16) for desc in descs), initial=0)
+    return [
+        copying.copy(desc, tuning, start)._replace(operands=(position, last), joins=position > 0)
+        for position, (desc, start) in enumerate(zip(descs, starts, strict=False))
+    ]
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,9 @@ class _Resized(Spec):
                 "resize_early", (pixels, table), _words(self.sizes.early_bytes // 4), self._early
             )
         between = _words(self.sizes.groups * ROW_GROUP * padded(width) * (1 + is_wide))
-        rows = add("resize_across", (pixels, table), between, self._across)
+        rows = pixels
+        if not self.settings.direct_taps:
+            rows = add("resize_across", (pixels, table), between, self._across)
         desc = TensorDesc(*self.results[0], "planar" if image_axes else layout, not image_axes)
         if width % 4 == 0 and not desc.is_packed:
             return (add("resize_down", (rows, table), desc, self._down),)
@@ -144,9 +144,6 @@ class _Resized(Spec):
         settings["WORKGROUP"] = tuning.tiles["table/4"].workgroup
         return [launch(name, lanes, regions, _BOUND, settings, invocations, work)]
 
-    def _reading(self, regions: Sequence[Region]) -> dict[str, int]:
-        return {"owners": self.sizes.owners, "last_word": (regions[0].desc.nbytes - 1) // 4}
-
     def _early(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         pitch, rows = padded(self.sizes.early_pitch), self.sizes.groups * ROW_GROUP
         return self._launch(
@@ -157,7 +154,8 @@ class _Resized(Spec):
             rows * pitch,
             self.sizes.most_taps,
             pitch=pitch,
-            **self._reading(regions),
+            owners=self.sizes.owners,
+            last_word=_last_word(regions),
         )
 
     def _across(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
@@ -174,19 +172,26 @@ class _Resized(Spec):
             ROUNDS=not self.settings.truncates,
             width=width,
             pitch=padded(width),
-            **self._reading(regions),
+            owners=self.sizes.owners,
+            last_word=_last_word(regions),
         )
 
     def _down(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         count, channels, height, width = self.settings.shape
-        per_image = padded(height * ceil_div(width, 4))
+        across, taps = ceil_div(width, 4), self.sizes.most_taps
+        most = min(tuning.tiles["table/4"].rows, count * height * across // tuning.saturation)
+        down = ceil_div(height, max(min(most, TAPS_PER_INVOCATION // taps), 1))
+        per_image, rows = padded(down * across), ceil_div(height, down)
         return self._launch(
             "resize_down",
             4,
             regions,
             tuning,
             count * per_image,
-            4 * self.sizes.most_taps,
+            4 * rows * taps,
+            DIRECT_TAPS=self.settings.direct_taps,
+            rows=rows,
+            last_word=_last_word(regions),
             CHANNELS=channels,
             WIDE=self.settings.is_wide,
             TRUNCATES=self.settings.truncates,
@@ -239,7 +244,7 @@ class _Resized(Spec):
         values = sums(values.swapaxes(0, 1), tables.ACROSS_TAPS, width, not truncates).swapaxes(
             0, 1
         )
-        values = values if self.settings.is_wide else values.clip(0, 255)
+        values = values if self.settings.is_wide or truncates else values.clip(0, 255)
         values = sums(values, tables.DOWN_TAPS, height, dropped=16 * truncates).clip(0, 255)
         left, right, top, bottom = descriptor[tables.PICTURE]
         image = np.tile(table[8 : 8 + channels], (height, width, 1))

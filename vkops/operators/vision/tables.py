@@ -50,7 +50,9 @@ class Table:
         xs = np.where(crops.flips[:, None], width - 1 - xs, xs)
         for axis, (part, positions) in enumerate(((DOWN_TAPS, ys), (ACROSS_TAPS, xs))):
             self._add_axis(rule, axis, part, positions - crops.offsets[:, axis, None])
-        self._early = taps.goes_down_first(like, crops.sizes, crops.resized)
+        self._early = taps.goes_down_first(like, crops.sizes, crops.resized) & (
+            not rule.direct_taps
+        )
         self.has_early = bool(self._early.any())
 
     def _append(self, block: Array) -> int:

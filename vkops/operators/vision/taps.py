@@ -38,6 +38,7 @@ class Rule(NamedTuple):
     width: Callable[[Array], Array]  # The most taps, given inputs for each output.
     is_wide: bool = False  # It keeps 16 bits between its passes.
     truncates: bool = False
+    direct_taps: int = 0  # If it never has more than two, which take one pass.
 
 
 def _sinc(x: Array) -> Array:
@@ -180,14 +181,19 @@ def _filtered(taps: Callable[..., Taps], *names: str) -> dict[str, Rule]:
     }
 
 
-_PILLOW = {"nearest": Rule(_pillow_nearest, np.ones_like), **_filtered(_pillow, *_PROFILES)}
+_PILLOW = {
+    "nearest": Rule(_pillow_nearest, np.ones_like, direct_taps=1),
+    **_filtered(_pillow, *_PROFILES),
+}
 RULES: dict[str, dict[str, Rule]] = {
     "pillow": _PILLOW,
     "pillow12": _PILLOW,
     "torch": _filtered(_torch, "bilinear", "bicubic", "lanczos"),
     "opencv": {
-        "nearest": Rule(_opencv_nearest, np.ones_like),
-        "bilinear": Rule(_opencv_bilinear, lambda scale: scale * 0 + 2, True, truncates=True),
+        "nearest": Rule(_opencv_nearest, np.ones_like, direct_taps=1),
+        "bilinear": Rule(
+            _opencv_bilinear, lambda scale: scale * 0 + 2, truncates=True, direct_taps=2
+        ),
         "area": Rule(_opencv_area, lambda scale: np.ceil(scale) + 1, True),
         "bicubic": Rule(_opencv_bicubic, lambda scale: scale * 0 + 4, True),
     },
