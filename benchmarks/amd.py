@@ -32,7 +32,7 @@ from vkops.device import Device
 from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array, DType
-from vkops.operators import BACKWARDS
+from vkops.operators import BACKWARDS, OPERATORS
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
 from vkops.tracing import Tracer
@@ -73,11 +73,12 @@ def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout
 def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]]:
     for workload in filter(lambda workload: workload.takes(dtype), workloads.load()):
         shape = tuple(workload.shape)
-        case = Case(workload.op, (np.empty(shape, dtype),), workload.kwargs)
+        case = Case(workload.op, (np.empty(shape, dtype), *workload.others()), workload.kwargs)
         if workload.backward:
             backward, pooled = BACKWARDS[workload.op], case.spec.results[0].shape
-            types = (backward.operand_types.get(name, dtype) for name in backward.operands)
-            case = Case(workload.op, tuple(np.empty(pooled, t) for t in types), case.kwargs, shape)
+            known = dict(zip(OPERATORS[workload.op].operands, case.operands, strict=True))
+            known |= {"grad_output": np.empty(pooled, dtype), "indices": np.empty(pooled, np.int64)}
+            case = Case(workload.op, tuple(known[n] for n in backward.operands), case.kwargs, shape)
         yield workload.id, case.function(vkops), list(case.operands)
     for job in jobs.JOBS if dtype in dtypes.AVERAGED else ():
         yield job.id, partial(job.chain, vkops), [np.empty(shape, dtype) for shape in job.shapes]

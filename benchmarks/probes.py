@@ -117,7 +117,7 @@ def start_up(which: str) -> Ratios:
 def memory(which: str) -> Ratios:
     """The peak over the Tensors' own sizes, and one intermediate for a separable pass."""
     device, ratios = vkops.Device(which, runtime="vulkan"), {}
-    for workload in WORKLOADS.values():
+    for workload in (w for w in WORKLOADS.values() if w.set != "warp"):
         case = workload.case()
         tensors = [vkops.tensor(x, device=device) for x in case.operands]
         device.empty_cache()

@@ -71,8 +71,20 @@ def _photo_verdicts(photos: list[Any]) -> Iterator[Verdict]:
     )
 
 
+def _warp_verdicts(rows: list[Any]) -> Iterator[Verdict]:
+    ratios = speedups(rows, "array_ms", ("torchvulkan",))
+    yield from _at_least("`warp`, array to array, over torchvulkan", ratios, 3, 1)
+    forward = {name: ratio for name, ratio in ratios.items() if "backward" not in name}
+    yield from _at_least("Its forward passes alone", forward, 1, 1)
+    ratios = speedups(rows, "array_ms", ("onnxruntime",))
+    yield _at_most(
+        "`roi_align`: time over ONNX Runtime's", {k: 1 / v for k, v in ratios.items()}, 3
+    )
+
+
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     rows, probes = device["vulkan"]["workloads"], device["probes"]
+    warp, rows = ([row for row in rows if (row["set"] == "warp") == side] for side in (True, False))
     core = [row for row in rows if row["set"] == "core"]
     if device["kind"] == "software":
         mean = 12 if "SwiftShader" in name else 5
@@ -91,6 +103,12 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     else:
         shares = {row["id"]: row["gb_per_s"] / device["vulkan"]["copy_gb_per_s"] for row in core}
         yield from _at_least("`core`, bandwidth over a copy shader's", shares, 0.85, 0.85)
+        ratios = speedups(warp, "resident_ms", ("torch-cuda",))
+        for way, least in ("forward", 1), ("backward", 0.5):
+            own = {k: v for k, v in ratios.items() if ("backward" in k) == (way == "backward")}
+            yield from _at_least(
+                f"`warp` {way}, on the device, over PyTorch CUDA", own, least, least
+            )
         (photo,) = (row for row in device["vulkan"]["photos"] if row["id"] == "imagenet-1080p")
         share = {photo["id"]: photo["gb_per_s"] / device["vulkan"]["copy_gb_per_s"]}
         yield from _at_least("Resizing 1080p, bandwidth over a copy shader's", share, 0.4, 0.4)
@@ -111,6 +129,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     if "lavapipe" in name:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
         yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
+        yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
     yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)

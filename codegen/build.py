@@ -29,6 +29,7 @@ _WORDS = {"formats": FORMATS, "operations": kernels.OPERATIONS, "programs": kern
 _DECLARERS: dict[str, Callable[..., list[Declaration]]] = {
     "kernel_of": kernels.kernel_of,
     "on_grid": kernels.on_grid,
+    "on_planes": kernels.on_planes,
 }
 
 

@@ -161,5 +161,21 @@ def on_grid(
     return [kernel] * plain + [replace(kernel, name=f"{name}_fused", is_fused=True)] * fuses
 
 
+def on_planes(
+    template: str,
+    name: str,
+    bindings: Sequence[Binding],
+    fields: Sequence[str] = (),
+    constants: Sequence[str] = (),
+    lanes: Sequence[int] = (1, 4),
+    **options: str,
+) -> list[Declaration]:
+    """A kernel built on `lib/planes.glsl`."""
+    formats = " ".join(f"{binding.name.upper()}_FORMAT" for binding in bindings)
+    fields = ["int groups chunks steps", "Size src_size dst_size", *fields]
+    constants = ["bool INTERLEAVED DEEP EXACT_DIVISION", f"int {formats}", *constants]
+    return [Declaration(template, name, bindings, fields, constants, lanes, options)]
+
+
 def kernel_of(*given: Any, **named: Any) -> list[Declaration]:
     return [Declaration(*given, **named)]

@@ -2,7 +2,7 @@
    leaves a word for each pixel; or two, where the library keeps more than a byte between passes. #}
 {% block kernels %}
 {% do kernel_of("resize_across", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
-    ["int owners width pitch last_word"], ["int CHANNELS", "bool WIDE ROUNDS"], lanes=[1]) %}
+    ["int owners width pitch last_word"], ["int CHANNELS", "bool WIDE"], lanes=[1]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
@@ -21,7 +21,7 @@ void invoke(uint id) {
     unrolled(r, ROW_GROUP) {
         starts[r] = left + min(group * ROW_GROUP + r - rows.w, rows.z - 1) * rows.y;
         carried[r] = quad_with(starts[r]);
-        sums[r] = ivec4(ROUNDS ? 1 << taps.shift - 1 : 0);
+        sums[r] = ivec4(1 << taps.shift - 1);
     }
     int quad = 0;
     do {

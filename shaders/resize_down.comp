@@ -9,8 +9,7 @@
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
-const int SRC_FORMAT = UNSIGNED;
-{% include "lib/real.glsl" %}
+{% include "lib/normalise.glsl" %}
 
 ivec4 sums[4];  // By channel, with a pixel in each lane.
 
@@ -61,23 +60,6 @@ void add_image_row(int start, int weight) {
     }
 }
 
-void store(int image, int y, int x, uvec4 bits[4]) {
-    int pixel = (image * p.height + y) * p.width + x;
-    if (PACKED) {
-        unrolled(i, 4) if (x + i < p.width) {
-            dst_store(pixel + i, uvec4(bits[0][i], bits[1][i], bits[2][i], bits[3][i]));
-        }
-    } else if (INTERLEAVED) {
-        unrolled(q, CHANNELS) {
-            uvec4 quad;
-            unrolled(i, 4) quad[i] = bits[(q * 4 + i) % CHANNELS][(q * 4 + i) / CHANNELS];
-            dst_store((pixel >> 2) * CHANNELS + q, quad);
-        }
-    } else {
-        unrolled(c, CHANNELS) dst_store(((image * CHANNELS + c) * p.height + y) * p.width + x >> 2, bits[c]);
-    }
-}
-
 void sum_column(Taps taps, ivec4 rows, int y, int x) {
     int first = entry(taps.firsts + y), weights = weights_of(taps, y) >> 2, tap = 0;
     unrolled(c, 4) sums[c] = ivec4(1 << taps.shift - 1);
@@ -95,8 +77,7 @@ void invoke(uint id) {
     uint place = next_digit(id, p.per_image);
     int image = int(id), x = next_digit(place, p.width + 3 >> 2) * 4, top = int(place) * p.rows, row = 0;
     ivec4 rows = descriptor(image, ACROSS_ROWS), picture = descriptor(image, PICTURE);
-    vec4 mean = intBitsToFloat(four_entries(MEAN)), deviation = intBitsToFloat(four_entries(DEVIATION));
-    ivec4 fill = four_entries(FILL);
+    Header header = read_header();
     uvec4 offsets = uvec4(x + LANE_NUMBERS - picture.x);
     Taps taps = taps_of(image, DOWN_TAPS);
     if (DIRECT_TAPS > 0) find_taps_across(image, x);
@@ -104,14 +85,8 @@ void invoke(uint id) {
         int y = min(top + row, p.height - 1);
         sum_column(taps, rows, y, x);
         bvec4 shown = lessThan(offsets, uvec4(y >= picture.z && y < picture.w ? picture.y - picture.x : 0));
-        uvec4 bits[4];
-        unrolled(c, 4) {
-            int from = min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1);
-            ivec4 bytes = mix(ivec4(fill[from]), clamp(sums[from] >> taps.shift, 0, 255), shown);
-            // `white` is 255. As a constant, compilers would multiply by its reciprocal.
-            precise vec4 centred = divide(vec4(bytes), vec4(p.white)) - mean[c];
-            bits[c] = DST_FORMAT == UNSIGNED ? uvec4(bytes) : encode(divide(centred, vec4(deviation[c])));
-        }
-        if (top + row == y) store(image, y, x, bits);
+        ivec4 bytes[4];
+        unrolled(c, CHANNELS) bytes[c] = mix(ivec4(header.fill[c]), clamp(sums[c] >> taps.shift, 0, 255), shown);
+        if (top + row == y) normalise_and_store(header, image, y, x, bytes);
     } while (++row < p.rows);
 }

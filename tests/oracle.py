@@ -1,14 +1,44 @@
 """PyTorch on the CPU, on contiguous tensors: the right answer."""
 
+import itertools
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 import vkops
 from vkops.diagnostics.check.compare import as_arrays, mismatch
+from vkops.operators import OPERATORS
+
+
+def _roi_weights(low, high, bins, size, ratio, aligned):
+    step = (high - low if aligned else max(high - low, np.float32(1))) / bins
+    count, weights = ratio if ratio > 0 else math.ceil(step), torch.zeros(bins, size)
+    for row, number in itertools.product(range(bins), range(count)):
+        at = low + row * step + (number + 0.5) * step / count
+        if -1 <= at <= size:
+            weights[row] += (
+                1 - abs(torch.arange(size) - float(at.clip(0, size - 1)))
+            ).relu() / count
+    return weights
+
+
+def roi_align(x, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False):
+    """Differentiable. `test_roi_align.py` holds vkops to ONNX Runtime's as well."""
+    crops = []
+    for image, *ends in boxes.tolist():
+        x1, y1, x2, y2 = np.float32(ends) * spatial_scale - 0.5 * aligned
+        axes = zip((y1, x1), (y2, x2), output_size, x.shape[2:], strict=True)
+        down, across = (_roi_weights(*axis, sampling_ratio, aligned).to(x.dtype) for axis in axes)
+        with torch.autocast("cpu", enabled=False):
+            crops.append(down @ x[int(image)] @ across.T)
+    return torch.stack(crops)
 
 
 def function(name):
+    if name == "roi_align":
+        return roi_align
     if not name.startswith("upsample"):
         return getattr(F, name)
     native = getattr(torch._C._nn, name)
@@ -32,10 +62,12 @@ def _widened(array):
 def answer(case):
     first, *indices = case.operands
     call, indices = function(case.operator), [torch.from_numpy(np.array(x)) for x in indices]
+    if first.dtype == np.int32:
+        indices = [x.double() if x.is_floating_point() else x for x in indices]
     if first.dtype == np.int64:  # Nearest only moves bits, so it can move positions.
         positions = torch.arange(first.size, dtype=torch.float32).reshape(first.shape)
         return first.ravel()[call(positions, **case.kwargs).long().numpy()]
-    results = call(_widened(first), *indices, **case.kwargs)
+    results = OPERATORS[case.operator].invoke(call, [_widened(first), *indices], **case.kwargs)
     values, *rest = as_arrays(results)
     if first.dtype == np.uint8:
         values = np.clip(np.rint(values), 0, 255)
@@ -49,11 +81,14 @@ def pytorchs_own(case):
 
 
 def gradient(case, backward):
-    x = _widened(case.operands[0]).requires_grad_()
-    results = function(case.operator)(x, *map(torch.from_numpy, case.operands[1:]), **case.kwargs)
+    """One for each operand that has one."""
+    operator, (x, *rest) = OPERATORS[case.operator], case.operands
+    operands = [_widened(x), *map(torch.from_numpy, rest)]
+    wanted = [x.requires_grad_() for x in operands[: operator.backward.result_count]]
+    results = operator.invoke(function(case.operator), operands, **case.kwargs)
     values = results[0] if isinstance(results, tuple) else results
-    values.backward(_widened(backward.operands[0]))
-    return x.grad.numpy().astype(backward.operands[0].dtype)
+    found = torch.autograd.grad(values, wanted, _widened(backward.operands[0]))
+    return found[0].numpy().astype(backward.operands[0].dtype), *as_arrays(found[1:])
 
 
 def run(case, layout=None, wrap=lambda function: function):

@@ -25,6 +25,7 @@ class Record:
         variety = "-".join(
             str(self.kwargs[key]) for key in ("mode", "antialias") if key in self.kwargs
         )
+        variety = variety or ("" if OPERATORS[self.operator].rank else f"{self.rank}d")
         return f"{self.operator}-{variety}" if variety else self.operator
 
     def case(self, dtype="float32", planes=(2, 5), sizes=None, special=False):

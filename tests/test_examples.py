@@ -37,6 +37,12 @@ def test_segmentation(tmp_path):
     assert Image.open(tmp_path / "mask.png").size == (768, 300)
 
 
+def test_warp(tmp_path):
+    succeed("examples/warp.py", "-o", tmp_path / "warp.png")
+    drawn, shown = (np.asarray(Image.open(f / "warp.png"), int) for f in (tmp_path, ROOT / "docs"))
+    assert np.abs(drawn - shown)[26:].mean() < 0.5  # Below the captions, whose font may differ.
+
+
 def test_demo(driver, runtime, tmp_path):
     done = succeed(
         "examples/demo.py", "-o", tmp_path / "demo.png", VKOPS_DEVICE=driver, VKOPS_RUNTIME=runtime

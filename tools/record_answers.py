@@ -19,7 +19,7 @@ def from_pytorch() -> Iterator[answers.Answer]:
         yield answers.Answer(case, oracle.answer(case))
         if record in RECORDS:
             backward = case.backward(rng)
-            yield answers.Answer(backward, (oracle.gradient(case, backward),))
+            yield answers.Answer(backward, oracle.gradient(case, backward))
     for record in TENSOR_RECORDS:
         case = record.case(planes=(1, 2))
         yield answers.Answer(case, (oracle.pytorchs_own(case),))

@@ -29,6 +29,7 @@ from vkops.operators.maximum.adaptive import (
     adaptive_max_pool3d,
 )
 from vkops.operators.maximum.fixed import max_pool1d, max_pool2d, max_pool3d
+from vkops.operators.maximum.fractional import fractional_max_pool2d, fractional_max_pool3d
 from vkops.operators.resampling.interpolate import interpolate
 from vkops.operators.resampling.upsample import (
     upsample_bicubic2d,
@@ -39,6 +40,9 @@ from vkops.operators.resampling.upsample import (
     upsample_nearest3d,
     upsample_trilinear3d,
 )
+from vkops.operators.sampling.affine_grid import affine_grid
+from vkops.operators.sampling.grid_sample import grid_sample
+from vkops.operators.sampling.roi_align import roi_align
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.elementwise import clamp, where
 from vkops.operators.tensor.reductions import amax, argmax
@@ -64,6 +68,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "amax",
     "argmax",
     "avg_pool1d",
@@ -75,7 +80,10 @@ __all__ = [
     "current_device",
     "devices",
     "explain",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
     "grad",
+    "grid_sample",
     "interpolate",
     "lp_pool1d",
     "lp_pool2d",
@@ -91,6 +99,7 @@ __all__ = [
     "pixel_shuffle",
     "pixel_unshuffle",
     "reference",
+    "roi_align",
     "synchronize",
     "tensor",
     "upsample_bicubic2d",

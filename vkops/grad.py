@@ -31,6 +31,10 @@ from vkops.operators.maximum.fixed import (
     max_pool2d_backward as max_pool2d,
     max_pool3d_backward as max_pool3d,
 )
+from vkops.operators.maximum.fractional import (
+    fractional_max_pool2d_backward as fractional_max_pool2d,
+    fractional_max_pool3d_backward as fractional_max_pool3d,
+)
 from vkops.operators.resampling.interpolate import interpolate_backward as interpolate
 from vkops.operators.resampling.upsample import (
     upsample_bicubic2d_backward as upsample_bicubic2d,
@@ -41,6 +45,9 @@ from vkops.operators.resampling.upsample import (
     upsample_nearest3d_backward as upsample_nearest3d,
     upsample_trilinear3d_backward as upsample_trilinear3d,
 )
+from vkops.operators.sampling.affine_grid import affine_grid_backward as affine_grid
+from vkops.operators.sampling.grid_sample import grid_sample_backward as grid_sample
+from vkops.operators.sampling.roi_align import roi_align_backward as roi_align
 from vkops.operators.unpool.functions import (
     max_unpool1d_backward as max_unpool1d,
     max_unpool2d_backward as max_unpool2d,
@@ -54,9 +61,13 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+    "grid_sample",
     "interpolate",
     "lp_pool1d",
     "lp_pool2d",
@@ -67,6 +78,7 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "roi_align",
     "upsample_bicubic2d",
     "upsample_bilinear2d",
     "upsample_linear1d",

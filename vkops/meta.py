@@ -37,7 +37,10 @@ def _of_images(function: Callable[..., Any], images: Any, *args: Any, **kwargs: 
 
 
 vision = SimpleNamespace(
-    resize=partial(_of_images, _vision.resize), preprocess=partial(_of_images, _vision.preprocess)
+    **{
+        name: partial(_of_images, getattr(_vision, name))
+        for name in ("resize", "preprocess", "warp")
+    }
 )
 _find, __dir__ = twins(OPERATORS, shapes.call, __name__, takes_out=False, extras=("vision",))
 

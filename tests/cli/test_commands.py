@@ -81,7 +81,8 @@ def test_bench_runs_every_workload(runtime, capsys):
         workload.id for workload in workloads.load()
     ]
     for row in results["workloads"]:
-        assert {"vkops", "torch-cpu", "torch-cpu-nhwc"} <= set(row["array_ms"])
+        peers = {"onnxruntime"} if row["id"] == "roi-align" else {"torch-cpu", "torch-cpu-nhwc"}
+        assert {"vkops", *peers} <= set(row["array_ms"])
         assert row["gb_per_s"] == pytest.approx(row["nbytes"] / row["device_ms"] / 1e6)
     assert len(results["chain_ms"]) == 4
     assert [row["id"] for row in results["jobs"]] == [job.id for job in jobs.JOBS]

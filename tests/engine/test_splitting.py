@@ -25,14 +25,17 @@ def same_bits(case, device, layout, wrap=lambda function: function):
         )
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+# test_sampling.py has these two, which take a plane whole.
+@pytest.mark.parametrize(
+    "record", [r for r in RECORDS if r.operator not in ("grid_sample", "roi_align")], ids=str
+)
 def test_one_plane_larger_than_a_binding(record, rng):
     turn = RECORDS.index(record)
     device = shared_device(
         DRIVERS[turn % len(DRIVERS)], "vulkan", **SMALL, unified_memory=turn % 3 > 0
     )
     case = record.case(planes=(1, 2), sizes=PLANES[record.rank], special="max" in record.operator)
-    for direction in (case, case.backward(rng)):
+    for direction in (case, case.backward(rng))[: 2 - ("fractional" in record.operator)]:
         for layout in (None, layouts_of(device)[turn % 4]):
             same_bits(direction, device, layout)
 

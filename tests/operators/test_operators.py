@@ -15,6 +15,7 @@ from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.operators import OPERATORS
 
+NAMED = ("interpolate", "pad", "grid_sample", "affine_grid")
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 
@@ -36,7 +37,8 @@ def test_every_layout_and_type(device, record):
             results = oracle.run(case, layout)
             oracle.check(case, results, expected, layout)
             tensors = results if isinstance(results, tuple) else [results]
-            assert {tensor.layout for tensor in tensors} == {layout}
+            wanted = "planar" if record.operator == "affine_grid" else layout  # It has no channels.
+            assert {tensor.layout for tensor in tensors} == {wanted}
 
 
 @pytest.mark.parametrize("record", SPECIALISED, ids=str)
@@ -95,7 +97,7 @@ def test_float64_is_narrowed_with_a_warning(record):
 @each_record
 def test_out(device, record):
     case = record.case()
-    expected, function = oracle.answer(case), getattr(vkops, case.operator)
+    expected, function = oracle.answer(case), case.function(vkops)
     tensors = [vkops.tensor(x, layout="packed") for x in case.operands]
     for operands in (case.operands, tensors):
         strided = [np.zeros((*x.shape, 2), x.dtype)[..., 1] for x in expected]
@@ -103,9 +105,7 @@ def test_out(device, record):
             vkops.tensor(np.zeros((1, 1, 3), x.dtype), layout="channels_last") for x in expected
         ]
         for outs in (strided, resident):
-            returned = function(
-                *operands, **case.kwargs, out=tuple(outs) if len(outs) > 1 else outs[0]
-            )
+            returned = function(*operands, out=tuple(outs) if len(outs) > 1 else outs[0])
             assert list(map(id, returned if len(outs) > 1 else [returned])) == list(map(id, outs))
             oracle.check(case, tuple(outs), expected)
 
@@ -132,7 +132,7 @@ def test_empty_batch(runtime, record):
     with vkops.Device(runtime=runtime) as device:
         for layout in (None, *layouts_of(device)):
             oracle.check(case, oracle.run(case, layout), case.expected)
-    assert as_arrays(case.expected)[0].shape[:2] == (0, 3)
+    assert len(as_arrays(case.expected)[0]) == 0
 
 
 @each_record
@@ -168,9 +168,7 @@ def test_anything_with_dlpack_or_array_is_accepted(rng):
         np.testing.assert_array_equal(vkops.max_pool2d(given, 2), vkops.max_pool2d(x, 2))
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in OPERATORS if "max_" in n or "lp_" in n or n in ("interpolate", "pad")]
-)
+@pytest.mark.parametrize("name", [n for n in OPERATORS if "max_" in n or "lp_" in n or n in NAMED])
 def test_signatures_are_pytorchs(name):
     theirs = getattr(F, f"{name}_with_indices", None) or getattr(F, name)
     ours, theirs = (

@@ -7,9 +7,9 @@ from torch.testing._internal.common_methods_invocations import op_db
 import vkops
 from tests import oracle
 from vkops.diagnostics.check.compare import as_arrays, mismatch
-from vkops.operators import bridged
+from vkops.operators import commands
 
-INFOS = [info for info in op_db if info.name.removeprefix("nn.functional.") in bridged()]
+INFOS = [info for info in op_db if info.name.removeprefix("nn.functional.") in commands()]
 
 
 def _call(namespace, info, sample):

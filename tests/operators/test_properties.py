@@ -10,7 +10,7 @@ from tests.conftest import DRIVERS, RUNTIMES, layouts_of, shared_device, special
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays
 from vkops.diagnostics.check.generate import random_case, values
-from vkops.operators import bridged
+from vkops.operators import bridged, commands
 from vkops.operators.resampling.checks import FILTERS, MODES
 
 OPERATORS = bridged()
@@ -73,7 +73,7 @@ def calls(draw, name):
     return Case(name, (x,), kwargs)
 
 
-@pytest.mark.parametrize("name", [name for name in OPERATORS if "unpool" not in name])
+@pytest.mark.parametrize("name", [name for name in commands() if "unpool" not in name])
 @settings(max_examples=80)
 @given(data=st.data())
 def test_answers_or_refuses_as_pytorch_does(name, data):

@@ -8,6 +8,7 @@ import vkops
 from tests import oracle
 from tests.compiler.test_fusion import ONE_DISPATCH, sppf
 from tests.conftest import layouts_of, open_device, specialised
+from tests.operators.test_sampling import MODES, PADDINGS, WILD
 from tests.records import RECORDS, SPECIALISED
 from vkops.diagnostics.bench import timing
 from vkops.diagnostics.check.cases import Case
@@ -52,6 +53,17 @@ def main(driver, runtime):
             for name in ("labels", "peaks"):
                 vkops.compile(ONE_DISPATCH[name])(t, t).numpy()
             vkops.compile(sppf)(vkops.pixel_unshuffle(t, 2)).numpy()
+            wild = np.stack(np.meshgrid(WILD, WILD), -1)[None]
+            for mode, padding in zip(MODES, PADDINGS, strict=True):
+                vkops.grad.grid_sample(
+                    vkops.grid_sample(t, wild, mode, padding), t, wild, mode, padding
+                )
+            boxes = np.insert(np.tile(wild.reshape(-1, 2), 2), 0, 0, 1)
+            vkops.grad.roi_align(vkops.roi_align(t, boxes, 2), t, boxes, 2).numpy()
+            photos = [np.zeros(shape, "uint8") for shape in ((90, 9, 3), (20, 31))]
+            vkops.vision.preprocess(photos, 7)
+            vkops.vision.preprocess(list(map(vkops.tensor, photos)), 8, like="opencv").numpy()
+            vkops.vision.warp(photos, [[1, 0, 1e9], [0, 1, 0], [0.3, 0, 1]], 8, filter="bicubic")
             large = rng.standard_normal((1, 1, 130 if limits else 600, 600), "float32")
             case = Case(
                 "interpolate",

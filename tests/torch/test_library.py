@@ -2,6 +2,7 @@
 
 import copy
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +21,9 @@ from vkops.torch.arguments import normal
 from vkops.torch.library import BINDINGS
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
+each_twice_differentiable = pytest.mark.parametrize(
+    "record", [r for r in RECORDS if r.operator != "grid_sample"], ids=str
+)
 LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -32,13 +36,18 @@ def operands_of(record, dtype=torch.float32):
     return x.to(dtype).requires_grad_(), *indices
 
 
+def functions_of(record):
+    """vkops' and PyTorch's."""
+    theirs = SimpleNamespace(**{record.operator: oracle.function(record.operator)})
+    return [record.case().function(namespace) for namespace in (vkops, theirs)]
+
+
 @each_record
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_values_and_gradients(driver_device, record, dtype):
-    (x, *indices), kwargs = operands_of(record, dtype), record.case().kwargs
+    (x, *indices), functions = operands_of(record, dtype), functions_of(record)
     wide = x.detach().float().requires_grad_()
-    ours = getattr(vkops, record.operator)(x, *indices, **kwargs)
-    theirs = oracle.function(record.operator)(wide, *indices, **kwargs)
+    ours, theirs = functions[0](x, *indices), functions[1](wide, *indices)
     gradient = torch.randn(first(ours).shape, generator=torch.manual_seed(0)).to(dtype)
     first(ours).backward(gradient)
     first(theirs).backward(gradient.float())
@@ -48,7 +57,7 @@ def test_values_and_gradients(driver_device, record, dtype):
         torch.testing.assert_close(ours[1], theirs[1])
 
 
-@each_record
+@each_twice_differentiable
 def test_second_derivatives(record):
     x, *indices = operands_of(record)
     y = first(record.case().function(vkops)(x, *indices))
@@ -58,7 +67,9 @@ def test_second_derivatives(record):
     torch.testing.assert_close(torch.autograd.grad(back, gradient, x.detach())[0], y)
 
 
-@pytest.mark.parametrize("record", [r for r in RECORDS if r.rank > 1], ids=str)
+@pytest.mark.parametrize(
+    "record", [r for r in RECORDS if r.rank > 1 and r.operator != "affine_grid"], ids=str
+)
 def test_channels_last_stays_channels_last(record):
     x, *indices = operands_of(record)
     function, last = record.case().function(vkops), LAST[x.ndim]
@@ -75,10 +86,14 @@ def test_opcheck(record):
     torch.library.opcheck(binding.op, (x, *indices, *options))
     y = binding.op(x, *indices, *options)
     if binding.with_indices:
-        torch.library.opcheck(binding.with_indices.op, (x, *options))
-        indices = binding.with_indices.op(x, *options)[1:]
+        torch.library.opcheck(binding.with_indices.op, (x, *indices, *options))
+        indices = binding.with_indices.op(x, *indices, *options)[1:]
     backward = BINDINGS[f"{record.operator}_backward"]
-    known = [x.detach()] if "input" in backward.operator.operands else [*indices, list(x.shape)]
+    known = (
+        [x.detach(), *indices]
+        if "input" in backward.operator.operands
+        else [*indices, list(x.shape)]
+    )
     arguments = y.detach().requires_grad_(), *known, *options
     torch.library.opcheck(backward.op, arguments, test_utils=("test_schema", "test_faketensor"))
 
@@ -234,8 +249,8 @@ def test_a_tensor_on_another_device_is_refused():
 
 
 def test_convert_reports_what_it_leaves():
-    report = vkops.torch.convert(nn.Sequential(nn.FractionalMaxPool2d(2, 4)))
-    assert (report.moved, report.left) == ([], [("0", "fractional_max_pool2d")])
+    report = vkops.torch.convert(nn.Sequential(torch.jit.script(nn.MaxPool2d(2))))
+    assert (report.moved, report.left) == ([], [("0", "TorchScript")])
 
 
 def test_an_exported_pool_and_upsample_take_odd_sizes():

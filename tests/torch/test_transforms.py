@@ -13,9 +13,9 @@ from torch.testing import assert_close
 
 import vkops
 import vkops.torch
-from tests import oracle
 from tests.records import RECORDS
-from tests.torch.test_library import UNet, first, operands_of
+from tests.torch.test_library import UNet, first, functions_of, operands_of
+from vkops.operators import OPERATORS
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 SIZES = tuple(np.array([5, 6]))
@@ -81,9 +81,8 @@ def test_a_jit_trace_follows_its_inputs_shape(call):
 
 def both(record):
     """vkops' and PyTorch's function of the first operand, and a value for it."""
-    (x, *rest), kwargs = operands_of(record), record.case().kwargs
-    functions = getattr(vkops, record.operator), oracle.function(record.operator)
-    return [lambda x, f=f: first(f(x, *rest, **kwargs)) for f in functions], x.detach()
+    x, *rest = operands_of(record)
+    return [lambda x, f=f: first(f(x, *rest)) for f in functions_of(record)], x.detach()
 
 
 @each_record
@@ -132,6 +131,10 @@ def test_func_grad_and_forward_mode(record):
     functions, x = both(record)
     tangent = torch.randn(x.shape, generator=torch.manual_seed(0))
     assert_close(*(torch.func.grad(lambda x, f=f: f(x).square().sum())(x) for f in functions))
+    if record.operator == "grid_sample":
+        with pytest.raises(vkops.Error, match="use reverse mode"):
+            torch.func.jvp(functions[0], (x,), (tangent,))
+        return
     ours, theirs = (torch.func.jvp(f, (x,), (tangent,)) for f in functions)
     assert_close(ours, theirs)
     with forward_ad.dual_level():
@@ -149,7 +152,7 @@ def test_vmap_is_one_call(record):
         with device._engine.executor.stream.captured() as commands:
             found = call()
         counts.append(len(commands))
-    assert counts[0] == counts[1]
+    assert counts[1] == counts[0] * (1 if OPERATORS[record.operator].folds_batch else 3)
     assert_close(found, torch.stack([theirs(each.contiguous()) for each in stack.unbind(2)]))
 
 

@@ -255,7 +255,7 @@ def test_bad_input(photos, options, message):
 
 
 def test_docstrings(quick_device):
-    assert doctest.testmod(vision, extraglobs={"vkops": vkops, "np": np}) == (0, 7)
+    assert doctest.testmod(vision, extraglobs={"vkops": vkops, "np": np}) == (0, 9)
 
 
 def test_a_batch_of_bytes_is_uploaded_as_it_lies(quick_device):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls import hosts
+from vkops.calls import arrays, hosts
 from vkops.calls.resident import Held, Resident, index_limit
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.descs import TensorDesc
@@ -78,13 +78,20 @@ def _overlap(first: Array, second: Array) -> bool:
         return True
 
 
-def check_indices(operator: str, indices: Held, plane: int) -> None:
+def check_indices(operator: str, plane: int, indices: Held) -> None:
     if (limit := index_limit(indices, plane)) > plane:
         found = "a negative index" if limit == sys.maxsize else limit - 1
         raise ArgumentError(
             f"{operator}: indices holds {found}, outside a plane of {plane} elements;"
             " give the pooling's own indices, and its input's size as output_size"
         )
+
+
+def check_values(operator: str, check: Callable[[Array], None], operand: Held) -> None:
+    try:
+        check(arrays.as_array(operator, operand))
+    except ArgumentError as error:
+        raise ArgumentError(f"{operator}: {error}") from None
 
 
 def check_room(operator: str, spec: Spec, device: Device | None) -> None:

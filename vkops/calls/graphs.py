@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.stages import Program, Value
 from vkops.device import Device, engine_of
 from vkops.engine.plan import Plan
+from vkops.errors import ArgumentError
 
 if TYPE_CHECKING:
     from vkops.calls.operator import Operator
@@ -27,16 +29,13 @@ class Symbol(NamedTuple):
     index_limit: int | None = None
 
 
-class _IndexCheck(NamedTuple):
-    operator: str
-    position: int  # Among the inputs, or else among the outputs.
-    bound: int
+_Check = Callable[[Any], None]  # Of an operand's values.
 
 
 class Executable(NamedTuple):
     plan: Plan
-    input_checks: list[_IndexCheck]
-    output_checks: list[_IndexCheck]  # Indices that only a run can vouch for come back with it.
+    input_checks: list[tuple[int, _Check]]
+    output_checks: list[tuple[int, _Check]]  # What only a run can vouch for comes back with it.
     index_limits: list[int | None]
     narrowing: str | None  # The first operator that narrows float64.
 
@@ -50,8 +49,8 @@ class Executable(NamedTuple):
     ) -> list[Any]:
         """The caller holds the engine's lock."""
         plan, input_checks, output_checks, limits, narrowing = self
-        for operator, position, bound in input_checks:
-            checks.check_indices(operator, inputs[position], bound)
+        for position, check in input_checks:
+            check(inputs[position])
         if narrowing:
             checks.warn_of_narrowing(narrowing)
         targets: Sequence[Any] = plan.host_results
@@ -62,8 +61,8 @@ class Executable(NamedTuple):
         stored: Any = engine_of(device).run(
             plan, list(map(storage_of, inputs)), targets, replayable
         )
-        for operator, position, bound in output_checks:
-            checks.check_indices(operator, stored[position], bound)
+        for position, check in output_checks:
+            check(stored[position])
         if targets is plan.host_results:
             return list(map(tensor_type, repeat(device), stored, limits))
         if not outs:
@@ -81,7 +80,7 @@ class Graph:
     def __init__(self, device: Device) -> None:
         self._device, self._builder = device, Builder(device.limits)
         self._inputs: list[Symbol] = []
-        self._unchecked: list[tuple[str, Symbol, int]] = []
+        self._unchecked: list[tuple[Symbol, _Check]] = []
         self._narrowing: str | None = None
 
     def input(self, desc: TensorDesc, on_host: bool) -> Symbol:
@@ -97,15 +96,22 @@ class Graph:
         on_host = spec.to_host
         if on_host is None:
             on_host = all(operand.on_host for operand in operands[: operator.leading])
-        if not has_out:
+        if not (has_out or spec.may_fuse_away):
             checks.check_room(operator.name, spec, None if on_host else self._device)
         if any(spec.narrows(operand.value.desc.dtype) for operand in operands):
             self.note_narrowing(operator.name)
         for position, bound in spec.index_bounds.items():
             limit = operands[position].index_limit
             if limit is None or limit > bound:
-                self._unchecked.append((operator.name, operands[position], bound))
-        values = spec.lower(self._builder, *(operand.value for operand in operands))
+                check = partial(checks.check_indices, operator.name, bound)
+                self._unchecked.append((operands[position], check))
+        for position, refuse in spec.value_checks.items():
+            check = partial(checks.check_values, operator.name, refuse)
+            self._unchecked.append((operands[position], check))
+        try:
+            values = spec.lower(self._builder, *(operand.value for operand in operands))
+        except ArgumentError as error:  # Past one of this device's limits.
+            raise ArgumentError(f"{operator.name}: {error}") from None
         known = {operand.value: operand.index_limit for operand in operands}
         return [
             Symbol(value, on_host, spec.index_limits.get(position, known.get(value)))
@@ -125,12 +131,12 @@ class Graph:
     def finish(self, results: Sequence[Symbol]) -> Executable:
         inputs, returned = [symbol.value for symbol in self._inputs], list(results)
         input_checks, output_checks = [], []
-        for name, indices, bound in self._unchecked:
-            if indices.value in inputs:
-                input_checks.append(_IndexCheck(name, inputs.index(indices.value), bound))
+        for symbol, check in self._unchecked:
+            if symbol.value in inputs:
+                input_checks.append((inputs.index(symbol.value), check))
             else:
-                output_checks.append(_IndexCheck(name, len(returned), bound))
-                returned.append(indices._replace(on_host=True))
+                output_checks.append((len(returned), check))
+                returned.append(symbol._replace(on_host=True))
         tensors = [symbol.value for symbol in self._inputs if not symbol.on_host]
         outputs: list[Value] = []
         for symbol in returned:

@@ -42,6 +42,7 @@ class Saved(NamedTuple):
     tensors: tuple[Any, ...]
     shapes: tuple[Shape, ...]  # Of the operands.
     options: Options
+    needs: tuple[bool, ...] = ()  # Whether each operand's gradient is wanted.
 
 
 class Operator(ABC):
@@ -49,7 +50,10 @@ class Operator(ABC):
     operand_types: Mapping[str, DType] = MappingProxyType({})  # Of those that take only one.
     leading: int | None = 1  # A Tensor among this many operands keeps the results on the device.
     switch: str | None = None  # The last option, if it asks for indices as a second result.
-    is_bridged = True  # It is a `torch.ops.vkops` op, a target of `convert`, and a command.
+    result_count = 1  # But for those indices.
+    is_bridged = True  # It is a `torch.ops.vkops` op and a target of `convert`.
+    is_command = True  # Of `vkops run`, if it is bridged.
+    folds_batch = True  # Two calls are one, on operands joined along their first axis.
     backward: Operator | None = None
     function: Callable[..., Any]
 
@@ -168,3 +172,7 @@ class Operator(ABC):
 
 def bridged() -> dict[str, Operator]:
     return {name: operator for name, operator in OPERATORS.items() if operator.is_bridged}
+
+
+def commands() -> dict[str, Operator]:
+    return {name: operator for name, operator in bridged().items() if operator.is_command}

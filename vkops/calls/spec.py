@@ -54,6 +54,21 @@ class Spec(ABC):
         return {}
 
     @property
+    def value_checks(self) -> dict[int, Callable[[Array], None]]:
+        """For each small operand that not any values will do for, what refuses them."""
+        return {}
+
+    @property
+    def may_fuse_away(self) -> bool:
+        """Whether a result too large for any memory can still be of use in a graph."""
+        return False
+
+    @property
+    def gain(self) -> float:
+        """About how much larger its gradients are than `grad_output`."""
+        return 1
+
+    @property
     def index_limits(self) -> dict[int, int]:
         """For each result that holds indices, a size that they are known to be below."""
         return {}

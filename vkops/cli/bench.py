@@ -1,8 +1,8 @@
 """Time layers of well-known networks, beside each peer that is installed.
 
 The `jobs` set has whole chains of calls and batches of photographs, at their own type and size.
-Every result is checked first. Peers are ncnn, torchvulkan, Pillow, OpenCV, and PyTorch on the CPU
-and on CUDA.
+Every result is checked first. Peers are ncnn, torchvulkan, Pillow, OpenCV, ONNX Runtime, and
+PyTorch on the CPU and on CUDA.
 
 examples:
   vkops bench --set core
@@ -34,7 +34,12 @@ def _scale(text: str) -> int | None:
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_device(parser)
     add = parser.add_argument
-    add("--set", choices=("core", "family", "jobs", "all"), default="all", help="default: all")
+    add(
+        "--set",
+        choices=("core", "family", "warp", "jobs", "all"),
+        default="all",
+        help="default: all",
+    )
     add(
         "--only",
         metavar="ID",

@@ -11,13 +11,13 @@ from vkops import runtime
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.device import STAND_INS, Device
-from vkops.operators import bridged
+from vkops.operators import commands
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
 
 
-def add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
-    return commands.add_parser(
+def add_command(parsers: Any, name: str, doc: str) -> argparse.ArgumentParser:
+    return parsers.add_parser(
         name,
         help=doc.partition("\n")[0],
         description=doc,
@@ -53,7 +53,7 @@ def join_numbers(argv: Sequence[str]) -> list[str]:
     """Makes one word of `--size 224 224`'s values, so that a path may follow them."""
     lists = {
         flag_of(option.name)
-        for operator in bridged().values()
+        for operator in commands().values()
         for option in operator.options
         if option.is_list
     }

@@ -27,7 +27,7 @@ from vkops.cli.formats import volumes
 from vkops.cli.jobs import Job
 from vkops.device import Device
 from vkops.errors import ArgumentError
-from vkops.operators import bridged
+from vkops.operators import commands
 
 _IMAGES = {
     ".avif",
@@ -56,8 +56,8 @@ def _help(operator: Operator) -> str:
     return f"{prose}example:\n  vkops run {operator.name} {given} {files}"
 
 
-def _add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
-    command = flags.add_command(commands, name, doc)
+def _add_command(parsers: Any, name: str, doc: str) -> argparse.ArgumentParser:
+    command = flags.add_command(parsers, name, doc)
     command.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder")
     command.add_argument("-o", "--output", required=True, help="a folder, or a file for one input")
     command.add_argument("--overwrite", action="store_true", help="replace files that exist")
@@ -66,12 +66,12 @@ def _add_command(commands: Any, name: str, doc: str) -> argparse.ArgumentParser:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    commands = parser.add_subparsers(metavar="OPERATOR", required=True)
-    command = _add_command(commands, "resize", resize.__doc__)
+    parsers = parser.add_subparsers(metavar="OPERATOR", required=True)
+    command = _add_command(parsers, "resize", resize.__doc__)
     command.set_defaults(job=resize.Resizing.checked)
     resize.add_options(command)
-    for name, operator in bridged().items():
-        command = _add_command(commands, name, _help(operator))
+    for name, operator in commands().items():
+        command = _add_command(parsers, name, _help(operator))
         command.set_defaults(job=partial(_job, operator))
         command.add_argument(
             "--axes", type=str.upper, help="of .npy files, such as HWC, DHW or NCHW"

@@ -15,7 +15,7 @@ Values = tuple[Value, ...]
 
 class Builder:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._stages: list[Stage] = []
 
     def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Program:
@@ -31,9 +31,14 @@ class Builder:
             self._stages.append(stage)
         return stage.results
 
+    def origin(self, value: Value) -> Stage | None:
+        """The stage that computes a value, in whatever layout."""
+        stage = next((stage for stage in self._stages if value in stage.results), None)
+        return self.origin(stage.sources[0]) if isinstance(stage, Convert) else stage
+
     def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:
         """All move to packed buffers if one is a texture that no image can hold."""
-        limits = self._limits
+        limits = self.limits
         if all(
             desc.layout != "texture"
             or (

@@ -79,6 +79,8 @@ def unpack(regions: Sequence[Region], interleaved: bool, tuning: Tuning) -> Laun
 class Convert(Stage):
     """To another layout, or from float64 to float32."""
 
+    is_elementwise = True
+
     def reads(self, box: Box) -> tuple[Box, ...]:
         return (self.sources[0].desc.aligned(box),)
 

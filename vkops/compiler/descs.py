@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
-from vkops.dtypes import UINT8, Array, DType, Shape
+from vkops.dtypes import Array, DType, Shape
 from vkops.runtime.protocol import ImageShape
 
 Layout: TypeAlias = Literal["planar", "channels_last", "packed", "texture"]
@@ -55,8 +55,9 @@ class TensorDesc(NamedTuple):
         channels = as_ncdhw(self.shape, self.batched, 1)[1]
         if self.layout == "channels_last" and (channels < 4 or channels % 4 == 0):
             return self.layout  # It is read as fast as it lies, and repacking would cost a pass.
-        is_nhwc = self.dtype == UINT8 and len(self.shape) == 4 and self.shape[3] <= 4 < channels
-        is_unclear = is_nhwc or len(self.shape) in (0, 1, 3)
+        # Such as a batch of photographs, or a grid of points.
+        ends_in_channels = len(self.shape) > 3 and self.shape[-1] <= 4 < self.shape[-2]
+        is_unclear = ends_in_channels or len(self.shape) in (0, 1, 3)
         return "planar" if is_unclear or 3 * (-channels % 4) > channels else "packed"
 
     @property

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vkops import dtypes
+from vkops.compiler import boxes
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box, Region, TensorDesc
 from vkops.compiler.tuning import Tuning
@@ -16,6 +17,7 @@ from vkops.runtime import manifest
 from vkops.runtime.manifest import Kernel, Variant
 
 TABLE = -1  # In place of an operand's position.
+RESULTS = -2  # Likewise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,33 @@ class Stage(ABC):
     def table_bytes(self, box: Box) -> int:
         return 0
 
+    # How it is split
+
+    @property
+    def is_elementwise(self) -> bool:
+        """If so, it is best cut as its first source's stage is."""
+        return False
+
+    def covering(self, box: Box) -> Box:
+        """The least box around this one that it can compute."""
+        return box
+
+    def cut_axis(self, box: Box, large: set[int]) -> int | None:
+        """Where to halve a box for which these sources, `RESULTS` or `TABLE` are too large."""
+        return boxes.slowest_axis(self.results[0].desc, box)
+
+    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+        """The sources' boxes for each run in turn, if one that is too large can come in parts."""
+        yield self.reads(box)
+
+    @property
+    def steering(self) -> Value | None:
+        """A small source whose values would narrow `reads`."""
+        return None
+
+    def steered(self, values: dtypes.Array) -> Stage:
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class AxesStage(Stage):
@@ -135,6 +164,15 @@ class IndexedStage(AxesStage):
     def reads(self, box: Box) -> tuple[Box, ...]:
         planes = box[: -len(self.axes)]
         return ((*planes, *(range(axis.size_in) for axis in self.axes)), box)[: len(self.sources)]
+
+    def cut_axis(self, box: Box, large: set[int]) -> int | None:
+        is_one_image = self.results[0].desc.is_one_image(box, len(self.axes))
+        return None if large == {0} and is_one_image else super().cut_axis(box, large)
+
+    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+        plane, *others = self.reads(box)
+        for tile in boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)):
+            yield tile, *others
 
 
 class Program(NamedTuple):

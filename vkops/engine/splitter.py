@@ -6,35 +6,20 @@ This is the only code that splits, and it knows no operator.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from vkops.compiler import copying
-from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div, overlap
-from vkops.compiler.stages import IndexedStage, Program, Stage, Value
+from vkops.compiler import boxes, copying
+from vkops.compiler.descs import Box, Region, TensorDesc, overlap
+from vkops.compiler.stages import RESULTS, TABLE, Program, Stage, Value
 from vkops.dtypes import Array
 from vkops.engine.executor import Download, Executor
 from vkops.engine.plan import part_bytes
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
 
 Values = tuple[Value, ...]  # One input, or all the results of one stage.
-
-
-def _bisect(
-    desc: TensorDesc, box: Box, fits: Callable[[Box], bool], first_axis: int = 0
-) -> Iterator[Box]:
-    """Parts that fit, in the order of memory. Planes are parted before any plane is cut."""
-    axis = next((a for a in desc.order if a >= first_axis and len(box[a]) > desc.grain(a)), None)
-    if axis is None or fits(box):
-        yield box
-        return
-    # Rows of whole quads keep their vector loads and stores.
-    grain = 4 if len(box[axis]) >= 8 else desc.grain(axis)
-    middle = ceil_div(len(box[axis]), 2 * grain) * grain
-    for half in (box[axis][:middle], box[axis][middle:]):
-        yield from _bisect(desc, (*box[:axis], half, *box[axis + 1 :]), fits, first_axis)
 
 
 def _slices(box: Box) -> tuple[Any, ...]:
@@ -52,6 +37,7 @@ class Splitter:
         self._part_bytes = part_bytes(executor.limits)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
         self._makers = {value: stage for stage in program.stages for value in stage.results}
+        self._kept: dict[tuple[Value, Box], BufferView] = {}
 
     def run(self, targets: Sequence[Array | Storage | None]) -> list[Array | Storage]:
         for stage in (stage for stage in self._program.stages if not stage.is_divisible):
@@ -59,6 +45,11 @@ class Splitter:
             self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
             self._inputs[value] = view
             del self._makers[value]
+        for stage in self._program.stages:
+            if source := stage.steering:
+                array = np.empty(source.desc.shape, source.desc.dtype)
+                self._stream_out(self._siblings(source), {source: array})
+                self._makers |= dict.fromkeys(stage.results, stage.steered(array))
         wanted = dict(zip(self._program.outputs, targets, strict=True))
         done: dict[Value, Array | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):
@@ -75,8 +66,20 @@ class Splitter:
     def _small(self, values: Values, box: Box) -> bool:
         return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
 
-    def _tiles(self, values: Values, box: Box, first_axis: int = 0) -> Iterator[Box]:
-        return _bisect(values[0].desc, box, lambda part: self._small(values, part), first_axis)
+    def _cut(self, values: Values, box: Box, large: set[int]) -> int | None:
+        stage = self._makers.get(values[0])
+        while stage and stage.is_elementwise and stage.sources[0] in self._makers:
+            stage, large = self._makers[stage.sources[0]], {RESULTS}
+        axis = stage.cut_axis(box, large) if stage else None
+        if RESULTS in large and (axis is None or len(box[axis]) <= values[0].desc.grain(axis)):
+            return boxes.slowest_axis(values[0].desc, box)
+        return axis
+
+    def _tiles(self, values: Values, box: Box) -> Iterator[Box]:
+        def cut(part: Box) -> int | None:
+            return None if self._small(values, part) else self._cut(values, part, {RESULTS})
+
+        return boxes.bisect(values[0].desc, box, cut)
 
     def _stream_out(self, values: Values, arrays: dict[Value, Array]) -> None:
         """The host copies one tile out, and the next one in, while the device works on another."""
@@ -120,18 +123,15 @@ class Splitter:
 
     def _parts(self, values: Values, box: Box) -> Iterator[Box]:
         """Parts of a box that each take one run of the stage."""
-        stage = self._makers.get(values[0])
-        return _bisect(values[0].desc, box, lambda part: stage is None or self._feeds(stage, part))
+        stage = self._makers[values[0]]
 
-    def _feeds(self, stage: Stage, box: Box) -> bool:
-        if stage.table_bytes(box) > self._part_bytes:
-            return False
-        reads = list(zip(stage.sources, stage.reads(box), strict=True))
-        if isinstance(stage, IndexedStage) and stage.results[0].desc.is_one_image(
-            box, len(stage.axes)
-        ):
-            del reads[0]
-        return all(self._small((source,), read) for source, read in reads)
+        def cut(part: Box) -> int | None:
+            reads = enumerate(zip(stage.sources, stage.reads(part), strict=True))
+            large = {n for n, (source, read) in reads if not self._small((source,), read)}
+            large |= {TABLE} if stage.table_bytes(part) > self._part_bytes else set()
+            return self._cut(values, part, large) if large else None
+
+        return boxes.bisect(values[0].desc, box, cut)
 
     def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
         """A box, of no more than a part's size, on the device; in its host array if that can be."""
@@ -150,26 +150,25 @@ class Splitter:
         if values[0] in self._inputs:
             self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
             return
+        stage = self._makers[values[0]]
         for part in self._parts(values, box):
-            windows = {value: view.window(held, part) for value, (view, held) in homes.items()}
-            descs = [value.desc.in_buffer().of(part) for value in values]
+            done = stage.covering(part)
+            windows = {
+                value: view.window(held, part) if done == part else None
+                for value, (view, held) in homes.items()
+            }
             views = [
-                windows.get(v) or self._executor.allocate(f)
-                for v, f in zip(values, descs, strict=True)
+                windows.get(v) or self._executor.allocate(v.desc.in_buffer().of(done))
+                for v in values
             ]
-            self._run(self._makers[values[0]], part, views)
+            self._run(stage, done, views)
             for value, view in zip(values, views, strict=True):
                 if value in homes and not windows[value]:
-                    self._paste((view, part), homes[value], part)
+                    self._paste((view, done), homes[value], part)
 
     def _run(self, stage: Stage, box: Box, results: list[BufferView]) -> None:
-        reads = stage.reads(box)
-        pulled: dict[tuple[Value, Box], BufferView] = {}
-        rounds = [reads]
-        if isinstance(stage, IndexedStage):
-            tiles = self._tiles(stage.sources[:1], reads[0], len(box) - len(stage.axes))
-            rounds = [(tile, *reads[1:]) for tile in tiles]
-        for reads in rounds:
+        pulled = self._kept
+        for reads in stage.rounds(box, self._part_bytes):
             sources = list(zip(stage.sources, reads, strict=True))
             pulled = {source: pulled[source] for source in sources if source in pulled}
             for value, read in sources:
@@ -180,8 +179,12 @@ class Splitter:
                     keys = [(sibling, read) for sibling in siblings]
                     pulled |= zip(keys, self._pull(siblings, read, {}), strict=True)
             views = [*map(pulled.__getitem__, sources), *results]
-            boxes = [*reads, *[box] * len(results)]
-            regions = [Region(view.desc, held) for view, held in zip(views, boxes, strict=True)]
+            # A plane that every part reads whole is kept for the next.
+            self._kept = {
+                k: v for k, v in pulled.items() if not self._small(k[:1], k[1])
+            } or self._kept
+            held = [*reads, *[box] * len(results)]
+            regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
             for launch in stage.launches(regions, self._executor.tuning):
                 self._executor.launch(launch, *views)
             self._executor.stream.flush_if_due()

@@ -1,5 +1,5 @@
 """A file or a folder for each family of operators. `vkops/__init__.py` imports them all."""
 
-from vkops.calls.operator import BACKWARDS, OPERATORS, bridged
+from vkops.calls.operator import BACKWARDS, OPERATORS, bridged, commands
 
-__all__ = ["BACKWARDS", "OPERATORS", "bridged"]
+__all__ = ["BACKWARDS", "OPERATORS", "bridged", "commands"]

@@ -20,7 +20,9 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
     if not all(isinstance(destination, np.ndarray) for destination in outs):
         raise ArgumentTypeError(f"{operator.name}: out is a Tensor; give a NumPy array")
     for position, bound in spec.index_bounds.items():
-        checks.check_indices(operator.name, inputs[position], bound)
+        checks.check_indices(operator.name, bound, inputs[position])
+    for position, refuse in spec.value_checks.items():
+        checks.check_values(operator.name, refuse, inputs[position])
     if any(spec.narrows(operand.dtype) for operand in described):
         checks.warn_of_narrowing(operator.name)
     with np.errstate(all="ignore"):  # Overflow and NaN are answers here.

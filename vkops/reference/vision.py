@@ -10,3 +10,4 @@ from vkops.reference import interpreter
 
 resize = functools.partial(routing.under, interpreter.call, vision.resize)
 preprocess = functools.partial(routing.under, interpreter.call, vision.preprocess)
+warp = functools.partial(routing.under, interpreter.call, vision.warp)

@@ -16,14 +16,14 @@ from torch.overrides import TorchFunctionMode
 from vkops.errors import ArgumentTypeError
 from vkops.operators import OPERATORS, bridged
 
-_LEFT = {
-    *(f"fractional_max_pool{rank}d" for rank in (2, 3)),
-    "grid_sample",
-}
-
 
 def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs | {"return_indices": True})
+
+
+def _roi_align(input: Any, rois: Any, scale: float, height: int, width: int, *rest: Any) -> Any:
+    """With the arguments of the op that torchvision's function calls."""
+    return OPERATORS["roi_align"].function(input, rois, (height, width), scale, *rest)
 
 
 def _replacements() -> dict[Any, Callable[..., Any]]:
@@ -55,6 +55,8 @@ class _Redirect(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if func is vars(torch.ops.torchvision).get("roi_align"):
+            return _roi_align(*args)
         return _REPLACEMENTS.get(func, func)(*args, **kwargs or {})
 
 
@@ -128,7 +130,7 @@ def _check_model(function: str, model: object) -> None:
 
 
 def convert(model: torch.nn.Module) -> Report:
-    """Move a model's pooling and upsampling onto vkops, in place, and report on it.
+    """Move a model's pooling, upsampling and sampling onto vkops, in place, and report on it.
 
     Modules and functional calls move alike. Classes, parameters and the `state_dict` stay the same.
     """
@@ -140,7 +142,6 @@ def convert(model: torch.nn.Module) -> Report:
             continue
         mentioned = _mentions(module)
         report.moved += [(name, function) for function in sorted(mentioned & _MOVED)]
-        report.left += [(name, function) for function in sorted(mentioned & _LEFT)]
         if (module is model or mentioned & _MOVED) and not isinstance(module.forward, _Forward):
             module.forward = _Forward(module)
     return report

@@ -32,7 +32,7 @@ def differentiable(op: Any, operator: Operator, fixed: tuple[Any, ...]) -> Calla
     count = len(operator.operands)
 
     def rule(method: Callable[..., Any], ctx: Any, given: Any) -> Any:
-        saved = Saved(ctx.saved_tensors, ctx.shapes, ctx.options)
+        saved = Saved(ctx.saved_tensors, ctx.shapes, ctx.options, ctx.needs_input_grad[1:])
         return routing.under(routing.to_torch, method, given, saved)
 
     def forward(keyset: Any, *values: Any) -> Any:

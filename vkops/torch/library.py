@@ -37,7 +37,7 @@ class Binding:
             self.with_indices = Binding(f"{name}_with_indices", operator, with_indices=True)
         declared = [f"Tensor {operand}" for operand in operator.operands]
         declared += [f"{schema_type(option)} {option.name}" for option in self.options]
-        returned = "(Tensor, Tensor)" if with_indices else "Tensor"
+        returned = "(Tensor, Tensor)" if with_indices or operator.result_count > 1 else "Tensor"
         LIBRARY.define(
             f"{name}({', '.join(declared)}) -> {returned}", tags=[torch.Tag.pt2_compliant_tag]
         )
@@ -91,6 +91,10 @@ class Binding:
         size, operands, options = info.batch_size, [], list(values[self._count :])
         for x, dim in zip(values[: self._count], dims, strict=False):
             operands.append(x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0))
+        if not self.operator.folds_batch:
+            return torch.stack(
+                [self.op(*some, *options) for some in zip(*operands, strict=True)]
+            ), 0
         if self.options[0] is INPUT_SHAPE:
             options[0] = [size * options[0][0], *options[0][1:]]
         results = self.op(*(x.flatten(0, 1) for x in operands), *options)

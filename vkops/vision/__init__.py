@@ -11,17 +11,22 @@ from vkops.device import current_device
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.types import Sizes
-from vkops.operators.vision.checks import checked, named
+from vkops.operators.sampling.coordinates import Mode
+from vkops.operators.vision.assembly import ImageOperator
+from vkops.operators.vision.checks import checked, checked_warp, named
 from vkops.operators.vision.geometry import Fit, Frame, Placement
 from vkops.operators.vision.images import batch_of, one_image
-from vkops.operators.vision.passes import Resize
+from vkops.operators.vision.resizing import Resized
 from vkops.operators.vision.taps import Filter, Like
+from vkops.operators.vision.warping import Edges, Warped
 from vkops.vision.running import run
 from vkops.vision.streaming import streamed
 
-__all__ = ["Placement", "placement", "preprocess", "resize", "stream"]
+__all__ = ["Placement", "placement", "preprocess", "resize", "stream", "warp"]
 
-_RESIZE, _PREPROCESS = Resize("vision.resize"), Resize("vision.preprocess")
+_RESIZE = ImageOperator("vision.resize", Resized)
+_PREPROCESS = ImageOperator("vision.preprocess", Resized)
+_WARP = ImageOperator("vision.warp", Warped)
 
 
 def resize(
@@ -90,6 +95,53 @@ def preprocess(
             like=like,
             fit=fit,
             short_side=short_side,
+            boxes=boxes,
+            flip=flip,
+            fill=fill,
+            swap_rb=swap_rb,
+            mean=mean,
+            std=std,
+            dtype=dtype,
+            layout=layout,
+        )
+    return run(batch, images, out)
+
+
+def warp(
+    images: Any,
+    matrices: Any,
+    size: Sizes,
+    *,
+    filter: Mode = "bilinear",
+    edges: Edges = "constant",
+    boxes: Any = None,
+    flip: bool | Sequence[bool] = False,
+    fill: int | Sequence[int] = 114,
+    swap_rb: bool = False,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    dtype: Any = "float32",
+    layout: Layout | None = None,
+    out: Any = None,
+) -> Any:
+    """As `preprocess`, with a 2 x 3 or 3 x 3 matrix for each image in place of `fit`.
+
+    A matrix maps a source pixel's (x, y) to the result's, as OpenCV's do. One matrix may serve all
+    the images, and one image all the matrices. Outside an image is `fill` with edges="constant",
+    the nearest pixel with "border", and with "reflect" its mirror image about the edge pixels.
+
+    >>> row = np.array([[10, 20, 30]], "uint8")
+    >>> vkops.vision.warp(row, [[1, 0, 0.5], [0, 1, 0]], (1, 3), fill=0, dtype="uint8").tolist()
+    [[[[5, 15, 25]]]]
+    """
+    with named(_WARP.name):
+        batch = checked_warp(
+            _WARP,
+            *batch_of(images),
+            matrices,
+            size,
+            filter=filter,
+            edges=edges,
             boxes=boxes,
             flip=flip,
             fill=fill,

@@ -24,7 +24,12 @@ class Entrant(NamedTuple):
 
 def _ncnn_layer(case: Case) -> str | None:
     given = case.kwargs
-    if case.input_shape or given.get("return_indices") or case.operands[0].dtype != FLOAT32:
+    if (
+        len(case.operands) > 1
+        or case.input_shape
+        or given.get("return_indices")
+        or case.operands[0].dtype != FLOAT32
+    ):
         return None
     if case.operator in ("max_pool2d", "avg_pool2d"):
         kernel, averages = given["kernel_size"], int(case.operator == "avg_pool2d")
@@ -69,6 +74,9 @@ def _torch_function(case: Case) -> Callable[..., Any]:
     given, aten = case.kwargs, torch.ops.aten
     if not case.input_shape:
         return partial(getattr(torch.nn.functional, case.operator), **given)
+    if case.operator == "grid_sample":
+        backward = getattr(aten, f"grid_sampler_{len(case.input_shape) - 2}d_backward")
+        return lambda *operands: backward(*operands, 0, 0, given["align_corners"], [True, True])
     if case.operator == "interpolate":
         backward = getattr(aten, f"upsample_{given['mode']}2d_backward")
         return lambda grad: backward(grad, given["size"], case.input_shape, given["align_corners"])
@@ -124,7 +132,9 @@ def _torch(case: Case, device: Device) -> Iterator[Entrant]:
 
     function, hosted = _torch_function(case), list(map(torch.from_numpy, case.operands))
     last = torch.channels_last if hosted[0].ndim == 4 else torch.channels_last_3d
-    interleaved = [operand.contiguous(memory_format=last) for operand in hosted]
+    is_grid = [case.operator == "grid_sample" and x is hosted[-1] for x in hosted]
+    pairs = zip(hosted, is_grid, strict=True)
+    interleaved = [x if plain else x.contiguous(memory_format=last) for x, plain in pairs]
     yield Entrant("torch-cpu", False, partial(function, *hosted), _to_host)
     yield Entrant("torch-cpu-nhwc", False, partial(function, *interleaved), _to_host)
     yield from _torch_cuda(case, device)
@@ -140,7 +150,32 @@ def _torch_cuda(case: Case, device: Device) -> Iterator[Entrant]:
             return
 
 
-_PEERS = {"ncnn": _ncnn, "torchvulkan": _torchvulkan, "torch": _torch}
+def onnx_roi_align(
+    output_size: list[int], spatial_scale: float, sampling_ratio: int, aligned: bool
+) -> Callable[..., Any]:
+    import onnx.parser
+    import onnxruntime
+
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 16]>
+        align (float[N, C, H, W] x, float[K, 4] boxes, int64[K] images) => (float[K, C, A, B] y) {{
+            y = RoiAlign <
+                output_height = {output_size[0]}, output_width = {output_size[1]},
+                spatial_scale = {spatial_scale}, sampling_ratio = {max(sampling_ratio, 0)},
+                coordinate_transformation_mode = "{"" if aligned else "output_"}half_pixel"
+            > (x, boxes, images)
+        }}""")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return lambda x, rois: session.run(
+        None, {"x": x, "boxes": rois[:, 1:], "images": rois[:, 0].astype(np.int64)}
+    )[0]
+
+
+def _onnxruntime(case: Case, device: Device) -> Iterator[Entrant]:
+    yield Entrant("onnxruntime", False, partial(onnx_roi_align(**case.kwargs), *case.operands))
+
+
+_PEERS = {"ncnn": _ncnn, "torchvulkan": _torchvulkan, "torch": _torch, "onnxruntime": _onnxruntime}
 
 
 def installed() -> list[str]:
@@ -148,4 +183,6 @@ def installed() -> list[str]:
 
 
 def entrants(module: str, case: Case, device: Device) -> list[Entrant]:
+    if (module == "onnxruntime") != (case.operator == "roi_align"):  # No other has it.
+        return []
     return list((_PEERS | {"torch-cuda": _torch_cuda})[module](case, device))

@@ -10,6 +10,7 @@ from typing import Any
 from vkops.device import Device, engine_of
 
 _SETTLE_SECONDS = 0.02
+_LONG_SECONDS = 2  # A call that takes so long is timed once.
 
 
 def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
@@ -21,11 +22,15 @@ def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
+            if samples[name] and samples[name][-1] > _LONG_SECONDS:
+                continue
             settled = time.perf_counter() + _SETTLE_SECONDS
-            while time.perf_counter() < settled:
+            while (start := time.perf_counter()) < settled:
                 call()
-            start = time.perf_counter()
-            call()
+            if start - settled > _LONG_SECONDS:
+                start = settled - _SETTLE_SECONDS
+            else:
+                call()
             samples[name].append(time.perf_counter() - start)
     return {name: 1e3 * statistics.median(seconds) for name, seconds in samples.items()}
 

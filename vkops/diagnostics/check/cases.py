@@ -42,7 +42,7 @@ class Case:
             invoke = OPERATORS[self.operator].invoke
             return lambda *operands, **out: invoke(forward, operands, **self.kwargs, **out)
         backward, names = getattr(namespace.grad, self.operator), BACKWARDS[self.operator].operands
-        shape = {"input": self.input_shape}  # Unless its values are among the operands.
+        shape = {OPERATORS[self.operator].operands[0]: self.input_shape}  # Unless it is an operand.
         return lambda *operands: backward(
             **shape | dict(zip(names, operands, strict=True)), **self.kwargs
         )
@@ -81,6 +81,6 @@ class Case:
                 1
             ]
         shape, dtype = self.spec.results[0]
-        known["grad_output"] = rng.standard_normal(shape).astype(dtype)
+        known["grad_output"] = (rng.standard_normal(shape) / self.spec.gain).astype(dtype)
         operands = tuple(known[name] for name in BACKWARDS[self.operator].operands)
         return Case(self.operator, operands, self.kwargs, self.operands[0].shape)

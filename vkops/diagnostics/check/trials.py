@@ -73,11 +73,16 @@ def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -
 
 
 def _attempt_vision(
-    device: Device, column: str, call: Callable[[Any], Any], expected: Any, label: str
+    device: Device,
+    column: str,
+    call: Callable[[Any], Any],
+    expected: Any,
+    label: str,
+    exact: bool = True,
 ) -> Outcome:
     try:
         with device:
-            fault = mismatch(call(vkops.vision), expected, exact=True)
+            fault = mismatch(call(vkops.vision), expected, exact=exact)
     except vkops.Error as error:
         fault = f"{type(error).__name__}: {error}"
     return Outcome(VISION, column, fault and f"vision.{label}: {fault}")
@@ -89,6 +94,9 @@ def _vision(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
         options = {"like": like, "layout": layout, "fit": "letterbox", "mean": 0.4, "std": 0.3}
         call = methodcaller("preprocess", photos, (30, 36), **options)
         yield _attempt_vision(device, "forward", call, call(vkops.reference.vision), str(options))
+    matrix = np.eye(3) + rng.normal(0, [[0.2, 0.2, 5], [0.2, 0.2, 5], [1e-3, 1e-3, 0]])
+    call = methodcaller("warp", photos, matrix, (30, 36), edges="reflect", dtype="uint8")
+    yield _attempt_vision(device, "forward", call, call(vkops.reference.vision), "warp", False)
     for image, named, expected in answers.load_resized():
         call = methodcaller("resize", image, expected.shape[:2], **named)
         yield _attempt_vision(device, "recorded", call, expected, f"resize({named})")
@@ -103,7 +111,8 @@ def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome
     yield _attempt_methods(device, rng, "packed")
     yield from _vision(device, rng)
     for case, results in answers.load():
-        copies = -(-_LARGE // case.operands[0].size) if OPERATORS[case.operator].is_bridged else 1
+        repeats = OPERATORS[case.operator].is_bridged and OPERATORS[case.operator].folds_batch
+        copies = -(-_LARGE // case.operands[0].size) if repeats else 1
         yield _attempt(device, case, next(layouts), (results, copies))
 
 

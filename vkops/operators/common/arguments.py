@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -75,6 +75,14 @@ def flag(name: str, value: Any) -> bool:
     ):
         raise ArgumentTypeError(f"{name}={value!r} is a {type(value).__name__}; give True or False")
     return bool(value)
+
+
+def choice(name: str, value: Any, literal: Any) -> Any:
+    if not isinstance(value, str) or value not in get_args(literal):
+        raise ArgumentError(
+            f"{name}={value!r} is unknown; give one of {', '.join(get_args(literal))}"
+        )
+    return value
 
 
 def shape_of(name: str, value: Any) -> Shape:

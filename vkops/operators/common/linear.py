@@ -38,7 +38,7 @@ class Transpose(_LinearRules):
 
     def __init__(self, forward: Operator) -> None:
         super().__init__(f"grad.{forward.name}", forward.rank)
-        self.forward = forward
+        self.forward, self.folds_batch = forward, forward.folds_batch
         if "grad_output" not in self.operands:
             self.operands = ("grad_output", *forward.operands[1:])
 

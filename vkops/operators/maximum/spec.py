@@ -83,7 +83,7 @@ def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tupl
     return best, np.take_along_axis(positions, axis.clamp(chosen), -1) + chosen * pitch
 
 
-class _MaxBackward(Transpose):
+class MaxBackward(Transpose):
     operands = ("grad_output", "indices")
     operand_types = MappingProxyType({"indices": INT64})
 
@@ -104,8 +104,8 @@ class MaxOperator(Linear):
     takes_specials = True
     rank: int
 
-    def __init__(self, name: str, rank: int) -> None:
-        super().__init__(name, rank, _MaxBackward)
+    def __init__(self, name: str, rank: int, backward: type[Transpose] = MaxBackward) -> None:
+        super().__init__(name, rank, backward)
 
     def spec(self, input: Operand, axes: Axes, return_indices: bool) -> Spec:
         dtype = dtypes.result_type(input.dtype, dtypes.COMPARED)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,12 +12,11 @@ import numpy as np
 
 from vkops.dtypes import Array
 from vkops.errors import DeviceError
-from vkops.operators.vision import tables
+from vkops.operators.vision.assembly import ImageOperator, Settings, padded
 from vkops.operators.vision.images import Image
-from vkops.operators.vision.passes import Resize, Settings, padded
-from vkops.operators.vision.tables import Crops, Table
-from vkops.operators.vision.taps import Rule, goes_down_first
 
+# From each result's image and its spans of rows and columns, to their first byte and their pitch.
+Place = Callable[[Array, Array], tuple[Array, Array]]
 _NEARLY_WHOLE = 0.9  # Taking such rows whole saves a copy on the host.
 
 
@@ -32,14 +33,19 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Batch:
-    operator: Resize
+class Batch(ABC):
+    operator: ImageOperator
     images: list[Image]
-    crops: Crops
-    rule: Rule
-    like: str
     header: Array
     settings: Settings
+
+    @abstractmethod
+    def costs(self, part: Part) -> Array:
+        """At most how many bytes each result needs on the device, with all that leads to it."""
+
+    @abstractmethod
+    def table(self, part: Part, place: Place) -> tuple[Array, Any]:
+        """A part's table, and the second of the operator's options."""
 
     @property
     def is_resident(self) -> bool:
@@ -59,25 +65,17 @@ class Batch:
         count, _, height, width = self.settings.shape
         return Part(slice(0, count), range(height), range(width))
 
-    def _costs(self, part: Part) -> Array:
-        """At most how many bytes each result needs on the device, with all that leads to it."""
-        crops, (_, channels, _, _) = self.crops.part(part.results), self.settings.shape
-        window = np.array([len(part.rows), len(part.columns)])
-        taps = tables.widths(self.rule, crops.sizes, crops.resized) + 4
-        rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
-        pixels = rows * columns * channels
+    def uploaded_and_stored(self, part: Part, pixels: Array) -> Array:
+        channels, width = self.settings.shape[1], len(part.columns)
+        read = pixels * channels / _NEARLY_WHOLE
         if len(self.images) == 1:  # Boxes share what is uploaded.
-            pixels = np.minimum(pixels, np.prod(self.images[0].shape) // len(pixels) + 1)
-        early = goes_down_first(self.like, crops.sizes, crops.resized).any()
-        between = (rows + window[0] * early + 4) * (
-            padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
-        )
-        stored = window.prod() * self.settings.dtype.itemsize * (channels + 4 * (window[1] % 4 > 0))
-        return pixels + between + stored + 4 * (taps @ window) + 512
+            read = np.minimum(read, np.prod(self.images[0].shape) // len(pixels) + 1)
+        pixel = self.settings.dtype.itemsize * (channels + 4 * (width % 4 > 0))
+        return read.astype(np.int64) + len(part.rows) * width * pixel + 512
 
     def halves(self, part: Part, room: float) -> tuple[int, list[Part]]:
         """The axis of the result to cut a part along, and its pieces. There are none if it fits."""
-        costs = np.cumsum(self._costs(part))
+        costs = np.cumsum(self.costs(part))
         if costs[-1] <= room:
             return 0, []
         if len(costs) > 1:
@@ -97,14 +95,16 @@ class Batch:
 
     def call(self, part: Part, room: float) -> tuple[tuple[Any, ...], tuple[Settings, Any]]:
         """The operator's operands and options for a part."""
-        crops, (_, channels, _, width) = self.crops.part(part.results), self.settings.shape
-        table = Table(self.rule, self.like, crops, part[1:], width)
-        spans = table.spans + crops.corners[..., None]
-        place = self._resident if self.is_resident else self._packed
-        sources, starts, pitches = place(crops.images, spans, room)
-        words, sizes = table.finish(starts, pitches, channels, self.header)
-        shape = len(crops.images), channels, len(part.rows), len(part.columns)
-        return (*sources, words), (self.settings._replace(shape=shape), sizes)
+        sources: list[Any] = []
+
+        def place(owners: Array, spans: Array) -> tuple[Array, Array]:
+            find = self._resident if self.is_resident else self._packed
+            sources[:], starts, pitches = find(owners, spans, room)
+            return starts, pitches
+
+        words, details = self.table(part, place)
+        shape = part.length(0), self.settings.shape[1], len(part.rows), len(part.columns)
+        return (*sources, words), (self.settings._replace(shape=shape), details)
 
     def _packed(self, owners: Array, spans: Array, _: float) -> tuple[list[Any], Array, Array]:
         """The needed pixels, in one array. One image's boxes share theirs if that is less."""
@@ -139,11 +139,8 @@ class Batch:
             image = self.images[owner]
             if not is_whole:
                 leading = () if image.place is None else (image.place,)
-                image, top, left = (
-                    Image(image.source[(*leading, slice(top, bottom), slice(left, right))]),
-                    0,
-                    0,
-                )
+                cut = image.source[(*leading, slice(top, bottom), slice(left, right))]
+                image, top, left = Image(cut), 0, 0
             if id(image.source) not in sources:
                 sources[id(image.source)] = image.source, total
                 total += padded(int(np.prod(image.source.shape)))

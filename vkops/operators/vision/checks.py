@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from vkops.compiler.descs import LAYOUTS
+from vkops.compiler.descs import Layout
 from vkops.dtypes import UINT8, Array, DType, arange
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
-from vkops.operators.vision import tables
-from vkops.operators.vision.batches import Batch
+from vkops.operators.sampling.coordinates import Mode
+from vkops.operators.vision import tables, warping
+from vkops.operators.vision.assembly import ImageOperator, Settings
 from vkops.operators.vision.geometry import Frame
 from vkops.operators.vision.images import Image, boxes_of
-from vkops.operators.vision.passes import Resize, Settings
+from vkops.operators.vision.resizing import Resizing
 from vkops.operators.vision.tables import Crops
 from vkops.operators.vision.taps import RULES, Rule
+from vkops.operators.vision.warping import Edges, Warping
 
 _WIDEST_WINDOW = 1 << 14  # See the note on lavapipe's loops in `compiler/grids.py`.
 _TYPES = ("float32", "float16", "uint8")
@@ -77,13 +79,18 @@ def _header(channels: int, dtype: DType, mean: Any, std: Any, fill: Any) -> Arra
     return header
 
 
-def _crops(images: list[Image], frame: Frame, rule: Rule, boxes: Any, flip: Any) -> Crops:
+def _cut_out(images: list[Image], boxes: Any) -> tuple[Array, Array, Array]:
+    """Each result's image, and the corner and the size of its box."""
     sizes = np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
     owners, corners = arange(len(images)), np.zeros_like(sizes)
     if boxes is not None:
         owners, boxes = boxes_of(boxes, sizes)
         corners, sizes = boxes[:, 1::-1], boxes[:, :1:-1] - boxes[:, 1::-1]
-    placed = []
+    return owners, corners, sizes
+
+
+def _crops(images: list[Image], frame: Frame, rule: Rule, boxes: Any, flip: Any) -> Crops:
+    (owners, corners, sizes), placed = _cut_out(images, boxes), []
     for owner, size in zip(owners.tolist(), sizes.tolist(), strict=True):
         try:
             placed.append(frame.place(*size)[1:])
@@ -100,8 +107,31 @@ def _crops(images: list[Image], frame: Frame, rule: Rule, boxes: Any, flip: Any)
     )
 
 
+def _result(
+    count: int,
+    channels: int | None,
+    frame: Frame,
+    *,
+    fill: Any = 114,
+    swap_rb: Any = False,
+    mean: Any = None,
+    std: Any = None,
+    dtype: Any = "float32",
+    layout: Any = None,
+    image_axes: int = 0,
+) -> tuple[Array, Settings]:
+    dtype, layout = (
+        _type_of(dtype),
+        check.choice("layout", "planar" if layout is None else layout, Layout),
+    )
+    channels = channels or (len(mean) if check.is_sequence(mean) and 0 < len(mean) <= 4 else 3)
+    swaps = check.flag("swap_rb", swap_rb) and channels > 2
+    settings = Settings((count, channels, *frame[:2]), dtype, layout, image_axes, swaps)
+    return _header(channels, dtype, mean, std, fill), settings
+
+
 def checked(
-    operator: Resize,
+    operator: ImageOperator,
     images: list[Image],
     channels: int | None,
     size: Any,
@@ -112,35 +142,36 @@ def checked(
     short_side: Any = None,
     boxes: Any = None,
     flip: Any = False,
-    fill: Any = 114,
-    swap_rb: Any = False,
-    mean: Any = None,
-    std: Any = None,
-    dtype: Any = "float32",
-    layout: Any = None,
-    image_axes: int = 0,
-) -> Batch:
-    rule, frame, dtype = (
-        rule_of(filter, like),
-        Frame.checked(size, fit, short_side),
-        _type_of(dtype),
+    **options: Any,
+) -> Resizing:
+    rule, frame = rule_of(filter, like), Frame.checked(size, fit, short_side)
+    crops = _crops(images, frame, rule, boxes, flip)
+    result = _result(len(crops.images), channels, frame, **options)
+    return Resizing(operator, images, *result, crops, rule, like)
+
+
+def checked_warp(
+    operator: ImageOperator,
+    images: list[Image],
+    channels: int | None,
+    given: Any,
+    size: Any,
+    *,
+    filter: Any,
+    edges: Any,
+    boxes: Any,
+    flip: Any,
+    **options: Any,
+) -> Warping:
+    modes = check.choice("filter", filter, Mode), check.choice("edges", edges, Edges)
+    frame, matrices = Frame.checked(size, "stretch", None), warping.matrices_of(given)
+    cut = _cut_out(images, boxes)
+    count = len(matrices) if len(cut[0]) == 1 else len(cut[0])
+    if len(matrices) not in (1, count):
+        raise ArgumentError(f"there are {len(matrices)} matrices for {count} images; give one each")
+    owners, corners, sizes, matrices = (
+        np.resize(x, (count, *x.shape[1:])) for x in (*cut, matrices)
     )
-    if layout is not None and (not isinstance(layout, str) or layout not in LAYOUTS):
-        raise ArgumentError(f"layout={layout!r} is unknown; give one of {', '.join(LAYOUTS)}")
-    channels = channels or (len(mean) if check.is_sequence(mean) and 0 < len(mean) <= 4 else 3)
-    header, crops = (
-        _header(channels, dtype, mean, std, fill),
-        _crops(images, frame, rule, boxes, flip),
-    )
-    settings = Settings(
-        (len(crops.images), channels, frame.height, frame.width),
-        dtype,
-        layout or "planar",
-        image_axes,
-        rule.is_wide,
-        rule.truncates,
-        rule.direct_taps,
-        check.flag("swap_rb", swap_rb) and channels > 2,
-        None,
-    )
-    return Batch(operator, images, crops, rule, like, header, settings)
+    inverses = warping.inverted(matrices, _each("flip", flip, count, "results") != 0, *frame[:2])
+    result = _result(count, channels, frame, **options)
+    return Warping(operator, images, *result, owners, corners, sizes, inverses, *modes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check
@@ -29,8 +29,7 @@ class Frame(NamedTuple):
 
     @classmethod
     def checked(cls, size: Any, fit: Fit, short_side: int | None) -> Frame:
-        if not isinstance(fit, str) or fit not in get_args(Fit):
-            raise ArgumentError(f"fit={fit!r} is unknown; give one of {', '.join(get_args(Fit))}")
+        check.choice("fit", fit, Fit)
         if short_side is not None:
             short_side = check.integer("short_side", short_side, 1, LONGEST_SIDE)
             if fit != "crop":

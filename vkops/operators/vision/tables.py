@@ -8,9 +8,10 @@ import numpy as np
 
 from vkops.dtypes import Array, arange
 from vkops.operators.vision import taps
+from vkops.operators.vision.assembly import HEADER_WORDS
 from vkops.operators.vision.taps import Axes, Rule
 
-HEADER_QUADS, DESCRIPTOR_QUADS, ROW_GROUP = 3, 6, 4
+DESCRIPTOR_QUADS, ROW_GROUP = 6, 4
 EARLY_ROWS, EARLY_TAPS, ACROSS_ROWS, ACROSS_TAPS, DOWN_TAPS, PICTURE = range(DESCRIPTOR_QUADS)
 
 
@@ -42,8 +43,8 @@ class Table:
         count = len(crops.images)
         self._descriptors = np.zeros((count, DESCRIPTOR_QUADS, 4), np.int32)
         self._blocks: list[Array] = []
-        self._words = 4 * HEADER_QUADS + self._descriptors.size
-        self._crops, self._height = crops, len(window[0])
+        self._words = HEADER_WORDS + self._descriptors.size
+        self._rule, self._crops, self._height = rule, crops, len(window[0])
         self.spans = np.zeros((count, 2, 2), np.int64)  # Of rows and of columns: start and stop.
         self.most_taps = 1
         ys, xs = (arange(positions.start, positions.stop)[None] for positions in window)
@@ -115,7 +116,8 @@ class Table:
         words = np.concatenate(
             [header.ravel(), found.ravel(), *self._blocks], dtype=np.int32, casting="same_kind"
         )
-        return words, Sizes(owners, int(groups.sum()), early_pitch, early_bytes, self.most_taps)
+        sizes = owners, int(groups.sum()), early_pitch, early_bytes, self.most_taps
+        return words, Sizes(*sizes, *self._rule[2:])
 
 
 class Sizes(NamedTuple):
@@ -126,3 +128,6 @@ class Sizes(NamedTuple):
     early_pitch: int  # In words: the longest row of the early pass, or 0 if there is none.
     early_bytes: int
     most_taps: int
+    is_wide: bool  # These are its rule's.
+    truncates: bool
+    direct_taps: int

@@ -1,0 +1,38 @@
+// The last steps for a batch of images, on four pixels of a row, which are whole words of the result.
+const int SRC_FORMAT = UNSIGNED;
+{% include "lib/real.glsl" %}
+
+struct Header { vec4 mean, deviation; ivec4 fill; };
+
+Header read_header() {
+    return Header(intBitsToFloat(four_entries(MEAN)), intBitsToFloat(four_entries(DEVIATION)), four_entries(FILL));
+}
+
+void store(int image, int y, int x, uvec4 bits[4]) {
+    int pixel = (image * p.height + y) * p.width + x;
+    if (PACKED) {
+        unrolled(i, 4) if (x + i < p.width) {
+            dst_store(pixel + i, uvec4(bits[0][i], bits[1][i], bits[2][i], bits[3][i]));
+        }
+    } else if (INTERLEAVED) {
+        unrolled(q, CHANNELS) {
+            uvec4 quad;
+            unrolled(i, 4) quad[i] = bits[(q * 4 + i) % CHANNELS][(q * 4 + i) / CHANNELS];
+            dst_store((pixel >> 2) * CHANNELS + q, quad);
+        }
+    } else {
+        unrolled(c, CHANNELS) dst_store(((image * CHANNELS + c) * p.height + y) * p.width + x >> 2, bits[c]);
+    }
+}
+
+// `bytes` is by channel, with a pixel in each lane.
+void normalise_and_store(Header header, int image, int y, int x, ivec4 bytes[4]) {
+    uvec4 bits[4];
+    unrolled(c, 4) {
+        ivec4 own = bytes[min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1)];
+        // `white` is 255. As a constant, compilers would multiply by its reciprocal.
+        precise vec4 centred = divide(vec4(own), vec4(p.white)) - header.mean[c];
+        bits[c] = DST_FORMAT == UNSIGNED ? uvec4(own) : encode(divide(centred, vec4(header.deviation[c])));
+    }
+    store(image, y, x, bits);
+}

@@ -1,0 +1,88 @@
+{# Warps a batch of images of bytes, each by its own matrix. An invocation does four pixels of a row. #}
+{% block kernels %}
+{% do kernel_of("warp", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
+    ["int width height last_word", "float white"],
+    ["int CHANNELS DST_FORMAT TAPS EDGES", "bool SWAPS INTERLEAVED PACKED EXACT_DIVISION"], lanes=[4]) %}
+{% endblock %}
+{% include "lib/kernel.glsl" %}
+{% include "lib/batch.glsl" %}
+{% include "lib/normalise.glsl" %}
+
+// An image's descriptor: (start, pitch, width, height); the pixels that are held, as (left, top,
+// columns, rows); and for x, y and w, the low and then the high words of the matrix's row.
+#define part(image, quad) four_entries(DESCRIPTORS + (image) * 8 + (quad))
+const int CONSTANT = 0, BORDER = 1, REFLECT = 2;
+
+// Positions are 64-bit integers. In float32, nearest would often take the wrong pixel.
+struct Wide { uvec4 low, high; };
+
+Wide multiply_add(Wide a, ivec4 factor, Wide b) {
+    uvec4 low, high, carry;
+    umulExtended(a.low, uvec4(factor), high, low);
+    low = uaddCarry(low, b.low, carry);
+    return Wide(low, high + a.high * uvec4(factor) - (a.low & uvec4(factor >> 31)) + b.high + carry);
+}
+
+vec4 rounded(Wide a) { return vec4(ivec4(a.high + (a.low >> 31))) * 4294967296.0 + vec4(ivec4(a.low)); }
+
+Wide form(int image, int row, ivec4 x, int y) {
+    uvec4 low = uvec4(part(image, 2 + 2 * row)), high = uvec4(part(image, 3 + 2 * row));
+    Wide start = multiply_add(Wide(low.yyyy, high.yyyy), ivec4(y), Wide(low.zzzz, high.zzzz));
+    return multiply_add(Wide(low.xxxx, high.xxxx), x, start);
+}
+
+struct Reads { ivec4 at[4]; bvec4 inside[4]; vec4 weight[4]; };
+
+Reads taps_along(Wide numerator, Wide w, int size, int origin, int held) {
+    const float FARTHEST = 4194304.0;
+    bvec4 at_infinity = equal(w.low | w.high, uvec4(0));
+    vec4 divisor = mix(rounded(w), vec4(1), at_infinity);
+    vec4 rough = mix(clamp(rounded(numerator) / divisor, -FARTHEST, FARTHEST), vec4(-FARTHEST), at_infinity);
+    ivec4 first = ivec4(roundEven(rough * 0.5)) * 2;  // Even, so that a tie still goes to even.
+    vec4 rest = divide(rounded(multiply_add(w, -first, numerator)), divisor);
+    rest = mix(rest, vec4(0), equal(abs(rough), vec4(FARTHEST)));
+    vec4 whole = TAPS == 1 ? roundEven(rest) : floor(rest), t = rest - whole;
+    Reads taps;
+    unrolled(k, TAPS) {
+        ivec4 at = first + ivec4(whole) + k - int(TAPS == 4);
+        vec4 x = abs(t - float(k - int(TAPS == 4)));
+        if (TAPS < 4) taps.weight[k] = TAPS == 1 ? vec4(1) : 1 - x;
+        else taps.weight[k] = k % 3 == 0 ? ((-0.75 * x + 3.75) * x - 6) * x + 3 : (1.25 * x - 2.25) * x * x + 1;
+        taps.inside[k] = lessThan(uvec4(at), uvec4(size));
+        if (EDGES == REFLECT) {
+            int period = max(2 * size - 2, 1);
+            at = ivec4(uvec4(abs(at)) % period);
+            at = min(at, period - at);
+        }
+        taps.at[k] = clamp(at - origin, 0, held - 1);
+    }
+    return taps;
+}
+
+uint pixel(int byte) {
+    int word = p.src_base * 4 + (byte >> 2), last = p.src_base * 4 + p.last_word;
+    return straddled(src_words(word), CHANNELS > 1 ? src_words(min(word + 1, last)) : 0, byte);
+}
+
+void invoke(uint id) {
+    int x = next_digit(id, p.width + 3 >> 2) * 4, y = next_digit(id, p.height), image = int(id);
+    ivec4 source = part(image, 0), held = part(image, 1), columns = min(x + LANE_NUMBERS, p.width - 1);
+    Header header = read_header();
+    Wide w = form(image, 2, columns, y);
+    Reads across = taps_along(form(image, 0, columns, y), w, source.z, held.x, held.z);
+    Reads down = taps_along(form(image, 1, columns, y), w, source.w, held.y, held.w);
+    vec4 sums[4] = vec4[4](vec4(0), vec4(0), vec4(0), vec4(0));
+    unrolled(j, TAPS) unrolled(i, TAPS) {
+        uvec4 words;
+        unrolled(lane, 4) words[lane] = pixel(source.x + down.at[j][lane] * source.y + across.at[i][lane] * CHANNELS);
+        bvec4 inside = mix(down.inside[j], across.inside[i], down.inside[j]);
+        unrolled(c, CHANNELS) {
+            ivec4 values = ivec4(words >> c * 8 & 0xff);
+            if (EDGES == CONSTANT) values = mix(ivec4(header.fill[c]), values, inside);
+            sums[c] += vec4(values) * (down.weight[j] * across.weight[i]);
+        }
+    }
+    ivec4 bytes[4];
+    unrolled(c, CHANNELS) bytes[c] = ivec4(roundEven(clamp(sums[c], 0, 255)));
+    normalise_and_store(header, image, y, x, bytes);
+}

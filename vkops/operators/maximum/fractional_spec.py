@@ -1,0 +1,181 @@
+"""A checked fractional max pooling, and its backward pass."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.axes import Anywhere
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw
+from vkops.compiler.stages import Launch, Stage, Value
+from vkops.compiler.tuning import Tuning
+from vkops.dtypes import FLOAT32, INT64, Array, DType, Shape, arange
+from vkops.errors import ArgumentError
+from vkops.operators.common import indices, numerics, planes
+from vkops.operators.common.planes import Planes, corner_of
+from vkops.operators.common.scatter import Scattering, scattered
+from vkops.operators.maximum.gradient import MaxGradient
+from vkops.operators.sampling.coordinates import tamed
+
+_LARGEST_WINDOW = 1 << 13  # See the note on loops in `compiler/grids.py`.
+_LONGEST_SIDE = 1 << 23  # Windows are placed in float32.
+
+
+def _launch(
+    name: str, regions: Sequence[Region], over: Region, rank: int, tuning: Tuning, *rest: Any
+) -> Launch:
+    """An invocation for each element of `over`."""
+    grid = Planes(over.desc, regions[0].box, regions[-1].box, rank, tuning)
+    bound, taps, settings = rest
+    pixels = math.prod(over.desc.shape) // grid.groups
+    return grid.launch(name, regions, bound, pixels, grid.groups, taps, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pooling(Stage):
+    window: Shape
+    label = "fractional"
+
+    def _span(self, axis: int, outputs: range) -> range:
+        size, count = (value.desc.shape[axis] for value in (self.sources[0], self.results[0]))
+        room, steps = size - self.window[axis], max(count - 1, 1)
+        error = 2 + (size >> (16 if self.sources[1].desc.dtype == FLOAT32 else 5))
+        stop = size if outputs.stop == count else outputs[-1] * room // steps + size - room + error
+        return range(max(outputs[0] * room // steps - error, 0), min(stop, size))
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        rank = len(self.window)
+        spans = (self._span(axis, box[axis]) for axis in range(-rank, 0))
+        return (*box[:-rank], *spans), (range(1), *box[:-rank], range(rank))[-3:]
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        rank = len(self.window)
+        settings = {
+            "INDICES": len(self.results) > 1,
+            "plane": as_dhw(self.sources[0].desc.shape[-rank:], 1),
+            "origin": corner_of(regions[0].box[-rank:]),
+            "whole": as_dhw(self.results[0].desc.shape[-rank:], 1),
+            "corner": corner_of(regions[-1].box[-rank:]),
+            "window": as_dhw(self.window, 1),
+        }
+        bound = {"src": 0, "samples": 1, "dst": 2, "dst_index": len(regions) - 1}
+        taps = math.prod(self.window)
+        return [_launch("fractional", regions, regions[-1], rank, tuning, bound, taps, settings)]
+
+
+@dataclass(frozen=True)
+class Fractional(Spec):
+    input: Shape
+    window: Shape
+    size: Shape
+    dtype: DType
+    returns_indices: bool
+    is_exact = True
+
+    @property
+    def planes(self) -> Shape:
+        return self.input[: -len(self.size)]
+
+    @property
+    def shape(self) -> Shape:
+        return *self.planes, *self.size
+
+    @property
+    def batched(self) -> bool:
+        return len(self.planes) == 2
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return Operand(self.shape, self.dtype), *[Operand(self.shape, INT64)] * self.returns_indices
+
+    @property
+    def index_limits(self) -> dict[int, int]:
+        return {1: math.prod(self.input[len(self.planes) :])}
+
+    def check_limits(self) -> None:
+        super().check_limits()
+        indices.check_plane(self.index_limits[1] * self.returns_indices)
+        if (
+            math.prod(self.window) > _LARGEST_WINDOW
+            or max(self.input[-len(self.size) :]) > _LONGEST_SIDE
+        ):
+            raise ArgumentError(
+                f"kernel_size={self.window} on {self.input} is past the limit of 2**13 cells in a"
+                " window and 2**23 on a side; pool in two steps"
+            )
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        """Each channel has windows of its own, so packing would gain nothing."""
+        sources = tuple(planes.planar(builder, value) for value in operands)
+        descs = [TensorDesc(*result, "planar", self.batched) for result in self.results]
+        results = builder.add(_Pooling, sources, descs, self.window)
+        return tuple(builder.relayout(value, operands[0].desc.layout) for value in results)
+
+    def _starts(self, samples: Array, axis: int, dtype: DType) -> Array:
+        def rounded(x: Any) -> Array:
+            exact = np.atleast_1d(np.asarray(x, np.float32))
+            return numerics.decode(numerics.encode(exact, dtype), dtype).astype(np.float32)
+
+        room, count = self.input[axis] - self.window[axis], self.size[axis]
+        stride, u = rounded(rounded(room) / rounded(max(count - 1, 1))), tamed(samples)
+        moved, offset = rounded(rounded(rounded(arange(count)) + u) * stride), rounded(u * stride)
+        starts = (tamed(moved).astype(np.int64) - tamed(offset).astype(np.int64)).clip(0, room)
+        starts[:, -1] = room
+        return starts.reshape(
+            len(u), *(n if a == axis else 1 for a, n in enumerate(self.size, -len(self.size)))
+        )
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        (x, samples), rank = (
+            (numerics.decode(v, planes.computed_as(v.dtype)) for v in operands),
+            len(self.size),
+        )
+        plane, dtype = self.input[-rank:], planes.computed_as(operands[1].dtype)
+        samples = samples.reshape(-1, rank, 1).astype(np.float32)[:, :: 1 if rank == 3 else -1]
+        starts = [self._starts(samples[:, a], a, dtype) for a in range(-rank, 0)]
+        x, rows = x.reshape(-1, math.prod(plane)), arange(len(samples)).reshape(-1, *[1] * rank)
+        chosen = first = np.ravel_multi_index(tuple(np.broadcast_arrays(*starts)), plane)
+        for tap in itertools.product(*map(range, self.window)):
+            at = first + np.ravel_multi_index(tap, plane)
+            chosen = np.where(
+                (x[rows, at] > x[rows, chosen]) | (x[rows, at] != x[rows, at]), at, chosen
+            )
+        values = numerics.encode(x[rows, chosen].reshape(self.shape), self.dtype)
+        return (values, chosen.astype(np.int64).reshape(self.shape))[: len(self.results)]
+
+    def transposed(self, dtype: DType) -> Spec:
+        axes = map(Anywhere, self.size, self.input[len(self.planes) :])
+        return _Gradient(self.planes, tuple(axes), dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class _IndexScattering(Scattering):
+    label = "index_scatter"
+
+    def steering_box(self, gradient: Box) -> Box:
+        return gradient
+
+    def scatters(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        settings = {
+            "ADDS": self.adds,
+            "plane": as_dhw(self.results[0].desc.shape[-self.rank :], 1),
+            "origin": corner_of(regions[-1].box[-self.rank :]),
+        }
+        details = self.rank, tuning, self.bound("picks"), 4, settings
+        return [_launch("index_scatter", regions, regions[0], *details)]
+
+
+@dataclass(frozen=True)
+class _Gradient(MaxGradient):
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        gradient, chosen = (planes.planar(builder, value) for value in operands)
+        desc = TensorDesc(*self.results[0], "planar", self.batched)
+        result = scattered(builder, _IndexScattering, (gradient, chosen), desc, len(self.axes))
+        return (builder.relayout(result, operands[0].desc.layout),)

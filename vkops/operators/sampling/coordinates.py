@@ -1,0 +1,99 @@
+"""`shaders/lib/coordinates.glsl` in NumPy. Positions are float32, in PyTorch's order of steps."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from vkops.dtypes import Array, arange
+
+Mode = Literal["bilinear", "nearest", "bicubic"]
+Padding = Literal["zeros", "border", "reflection"]
+TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
+_FARTHEST = 1 << 30
+
+
+def tamed(values: Array) -> Array:
+    return np.clip(np.where(np.isnan(values), -np.inf, values), -(1 << 24), 1 << 24)
+
+
+def cubic(t: Array) -> tuple[Array, Array]:
+    """Keys' weights at -0.75, and their derivatives, along a new last axis."""
+    x, signs = np.stack([t + 1, t, 1 - t, 1 - t + 1], -1), np.array([1, 1, -1, -1])
+    near = (1.25 * x - 2.25) * x * x + 1, (3.75 * x - 4.5) * x
+    far = ((-0.75 * x + 3.75) * x - 6) * x + 3, (-2.25 * x + 7.5) * x - 6
+    weights, slopes = np.where([False, True, True, False], near, far)
+    return weights, slopes * signs
+
+
+def reflected_span(low: float, high: float, period: float) -> tuple[float, float]:
+    """Where an interval lies, once it is folded back and forth into half the period."""
+    ends = [abs(x - period * round(x / period)) for x in (low, high)]
+    reaches = [(high - turn) // period > (low - turn) // period for turn in (0, period / 2)]
+    return 0 if reaches[0] else min(ends), period / 2 if reaches[1] else max(ends)
+
+
+class Taps(NamedTuple):
+    """Each has a last axis for the taps."""
+
+    at: Array
+    live: Array
+    weight: Array
+    slope: Array
+
+
+class Rule(NamedTuple):
+    mode: Mode
+    padding: Padding
+    aligned: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        padding = get_args(Padding).index(self.padding)
+        return {"TAPS": TAPS[self.mode], "PADDING": padding, "ALIGNED": self.aligned}
+
+    def _geometry(self, size: int) -> tuple[float, float, int]:
+        """The scale, where the axis begins, and the period of its reflections."""
+        extent = size - self.aligned
+        return extent / 2, 0 if self.aligned else -0.5, max(2 * extent, 1)
+
+    def _padded(self, position: Array, size: int) -> tuple[Array, Any]:
+        if self.padding == "zeros":
+            return position, np.ones_like(position)
+        slope: Any = 1
+        if self.padding == "reflection":
+            _, low, period = self._geometry(size)
+            distance = abs(position - low)
+            rest = distance - np.floor(distance / period) * period
+            slope = np.where((position < low) != (rest > period - rest), -1, 1)
+            position = np.minimum(abs(rest), abs(period - rest)) + low
+        return position.clip(0, size - 1), slope * ((position > 0) & (position < size - 1))
+
+    def taps(self, coordinates: Array, size: int) -> Taps:
+        (scale, low, _), count = self._geometry(size), TAPS[self.mode]
+        position = ((tamed(coordinates.astype(np.float32)) + 1) * scale + low).clip(
+            -_FARTHEST, _FARTHEST
+        )
+        position, rate = self._padded(position, size) if count < 4 else (position, 1 + 0 * position)
+        first = np.rint(position) if count == 1 else np.floor(position)
+        at, t = first.astype(np.int64)[..., None] + arange(count), position - first
+        if count == 4:
+            at = self._padded((at - 1).astype(np.float32), size)[0].astype(np.int64)
+            weight, slope = cubic(t)
+        elif count == 2:
+            weight, slope = np.stack([1 - t, t], -1), np.array([-1, 1])
+        else:
+            weight, slope = np.ones(at.shape), np.zeros(1)
+        within = at.clip(0, size - 1)
+        return Taps(within, within == at, weight.astype(float), slope * scale * rate[..., None])
+
+    def span(self, lowest: float, highest: float, error: float, size: int) -> range:
+        """The inputs that coordinates in this interval read, if each may be `error` off."""
+        scale, low, period = self._geometry(size)
+        start, stop = (lowest + 1) * scale, (highest + 1) * scale
+        if self.padding == "reflection":
+            start, stop = reflected_span(start, stop, period)
+        margin = 3 + error * scale
+        start, stop = np.clip([start + low - margin, stop + low + margin], 0, size - 1)
+        return range(int(start), int(stop) + 1)

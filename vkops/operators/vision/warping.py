@@ -1,0 +1,161 @@
+"""Warping a batch: the host's half of `shaders/warp.comp`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from vkops.compiler.builder import Builder
+from vkops.compiler.descs import Region, TensorDesc, ceil_div
+from vkops.compiler.stages import Launch, Value
+from vkops.compiler.tuning import Tuning
+from vkops.dtypes import Array, arange
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
+from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, add_pass, over_table
+from vkops.operators.vision.batches import Batch, Part, Place
+
+Edges = Literal["constant", "border", "reflect"]
+_FARTHEST = 1 << 22
+_SINGULAR = 1e-12  # A determinant, over the size of its terms.
+
+
+def matrices_of(given: Any) -> Array:
+    """As N x 3 x 3."""
+    try:
+        is_listed = isinstance(given, (list, tuple)) and all(np.ndim(m) == 2 for m in given)
+        each = [
+            np.asarray(m, float) for m in (given if is_listed or np.ndim(given) == 3 else [given])
+        ]
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(
+            "matrices is not all numbers in rows of three; give arrays"
+        ) from None
+    matrices = np.tile(np.eye(3), (len(each), 1, 1))
+    for n, matrix in enumerate(each):
+        if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():
+            raise ArgumentError(
+                f"matrices[{n}] is {matrix.tolist()!s:.80}; give finite numbers, 2 by 3 or 3 by 3"
+            )
+        matrices[n, : len(matrix)] = matrix
+    return matrices
+
+
+def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
+    """From a result's (x, y, 1) to its source's, in integers that no pixel takes past 2**61."""
+    rows = matrices.swapaxes(0, 1)
+    # The adjugate is the inverse but for a factor, and simple matrices give it exactly.
+    inverses = np.cross(np.roll(rows, -1, 0), np.roll(rows, -2, 0)).transpose(1, 2, 0)
+    terms = sum(
+        abs(rows[0, :, a] * rows[1, :, b] * rows[2, :, c])
+        for a, b, c in itertools.permutations(range(3))
+    )
+    for n in np.flatnonzero(~(abs((rows[0] * inverses[..., 0]).sum(1)) > _SINGULAR * terms))[:1]:
+        raise ArgumentError(
+            f"matrices[{n}]={matrices[n].tolist()} is singular;"
+            " give one that does not flatten the image to a line"
+        )
+    _, bits = np.frexp((abs(inverses) @ [width, height, 1]).max(1))
+    whole = np.rint(np.ldexp(inverses, 61 - bits[:, None, None])).astype(np.int64)
+    whole[flips] = whole[flips] @ np.array([[-1, 0, width - 1], [0, 1, 0], [0, 0, 1]], np.int64)
+    return whole
+
+
+def _positions(forms: Array) -> Array:
+    """From (x, y, w) along the second axis, to (x, y)."""
+    w = forms[:, 2:]
+    return np.where(w == 0, -_FARTHEST, forms[:, :2] / np.where(w == 0, 1, w)).clip(
+        -_FARTHEST, _FARTHEST
+    )
+
+
+@dataclass
+class Warping(Batch):
+    owners: Array
+    corners: Array
+    sizes: Array
+    inverses: Array
+    filter: Mode
+    edges: Edges
+
+    def _spans(self, part: Part) -> Array:
+        """Of rows and of columns, within each box: start and stop."""
+        ends = [(positions[0], positions[-1]) for positions in (part.columns, part.rows)]
+        forms = self.inverses[part.results] @ np.array(list(itertools.product(*ends, [1]))).T
+        positions, sizes = _positions(forms)[:, ::-1], self.sizes[part.results]
+        spans = np.stack([positions.min(2), positions.max(2)], 2)
+        for at in np.ndindex(sizes.shape) if self.edges == "reflect" else ():
+            spans[at] = reflected_span(spans[at][0], spans[at][1], max(2 * sizes[at] - 2, 1))
+        spans[abs(np.sign(forms[:, 2]).sum(1)) < 4] = 0, _FARTHEST  # The horizon is in it.
+        return np.floor(spans + np.array([-2, 3])).clip(0, sizes[..., None] - 1).astype(
+            np.int64
+        ) + np.array([0, 1])
+
+    def costs(self, part: Part) -> Array:
+        return self.uploaded_and_stored(part, np.diff(self._spans(part)).prod((1, 2)))
+
+    def table(self, part: Part, place: Place) -> tuple[Array, Any]:
+        spans, chosen = self._spans(part), part.results
+        starts, pitches = place(self.owners[chosen], spans + self.corners[chosen, :, None])
+        forms = np.zeros((len(spans), 3, 4), np.int64)
+        forms[..., :3] = self.inverses[chosen]
+        forms[..., 2] = self.inverses[chosen] @ np.array([part.columns[0], part.rows[0], 1])
+        held = spans[:, ::-1, 0], np.diff(spans)[:, ::-1, 0]
+        halves = np.stack([forms, forms >> 32], 2).reshape(len(spans), -1)
+        descriptors = np.column_stack([starts, pitches, self.sizes[chosen, ::-1], *held, halves])
+        return np.append(self.header, descriptors.astype(np.int32)), (self.filter, self.edges)
+
+
+@dataclass(frozen=True)
+class Warped(Assembled):
+    modes: tuple[Mode, Edges]
+    is_exact = False
+
+    def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
+        return add_pass(builder, "warp", (pixels, table), result, self._launches)
+
+    def _launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        (count, _, height, width), taps = self.settings.shape, TAPS[self.modes[0]]
+        settings = self.storing(regions, tuning) | {"EDGES": get_args(Edges).index(self.modes[1])}
+        size = 4, count * height * ceil_div(width, 4), 8 * taps**2
+        return over_table("warp", regions, tuning, size, TAPS=taps, **settings)
+
+    def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array, Array]]:
+        """Each tap's place, whether that was inside, and its weight."""
+        count = TAPS[self.modes[0]]
+        first = np.rint(positions) if count == 1 else np.floor(positions)
+        at, t = first.astype(np.int64)[:, None] + arange(count) - (count == 4), positions - first
+        weights = cubic(t)[0] if count == 4 else 1 - abs(t[:, None] - arange(count)) * (count - 1)
+        inside = (at >= 0) & (at < size) | (self.modes[1] != "constant")
+        if self.modes[1] == "reflect":
+            period = max(2 * size - 2, 1)
+            at = np.minimum(at % period, -at % period)
+        return list(zip(at.T, inside.T, weights.T, strict=True))
+
+    def images(self, pixels: Array, table: Array) -> Array:
+        count, channels, height, width = self.settings.shape
+        points = np.stack(
+            [*np.indices((height, width))[::-1].reshape(2, -1), np.ones(height * width, np.int64)]
+        )
+        images, fill = np.zeros((count, height * width, channels)), table[8 : 8 + channels]
+        for image, descriptor in zip(images, table[HEADER_WORDS:].reshape(count, -1), strict=True):
+            start, pitch, *sizes, left, top, columns, rows = descriptor[:8].tolist()
+            low, high = descriptor[8:].reshape(3, 2, 4)[..., :3].astype(np.int64).swapaxes(0, 1)
+            (positions,) = _positions(((high << 32 | low & 0xFFFFFFFF) @ points)[None])
+            for (x, x_in, across), (y, y_in, down) in itertools.product(
+                *map(self._taps, positions, sizes)
+            ):
+                at = (
+                    start
+                    + (y - top).clip(0, rows - 1) * pitch
+                    + (x - left).clip(0, columns - 1) * channels
+                )
+                values = np.where(
+                    (x_in & y_in)[:, None], pixels[at[:, None] + arange(channels)], fill
+                )
+                image += values * (across * down)[:, None]
+        return np.rint(images.clip(0, 255)).reshape(count, height, width, channels)
