@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import amd, chart, report
-from benchmarks.probes import PROBES
+from benchmarks.probes import PROBES, SLOW
 from vkops.diagnostics.bench import peers
 
 FOLDER = Path(__file__).parent
@@ -36,11 +36,16 @@ def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
     run, index = partial(_json_from, drivers), str(info["index"])
     scale = "1" if info["kind"] == "software" else "auto"
     bench = partial(run, "vkops", "bench", "--json", "--device", index, "--scale", scale)
+    is_fast = "SwiftShader" not in info["name"]
     return {
         "kind": info["kind"],
         "vulkan": bench("--runtime", "vulkan"),
         "kompute": bench("--runtime", "kompute", "--set", "core"),
-        "probes": {name: run("benchmarks.probes", name, index) for name in PROBES},
+        "probes": {
+            name: run("benchmarks.probes", name, index)
+            for name in PROBES
+            if is_fast or name not in SLOW
+        },
     }
 
 

@@ -18,6 +18,7 @@ import numpy as np
 import vkops
 from benchmarks.bare_loop import bare_loop
 from vkops.calls.resident import storage_of
+from vkops.cli.levels import halved
 from vkops.device import engine_of
 from vkops.diagnostics.bench import measure, peers, timing, workloads
 from vkops.diagnostics.bench.copies import copier
@@ -171,6 +172,37 @@ def near_shapes(which: str) -> Ratios:
     return ratios
 
 
+def pyramid(which: str) -> Ratios:
+    """Three levels below 1 GiB of uint16, over each peer. Every level is rounded to uint16."""
+    import dask.array as da
+    from skimage.transform import downscale_local_mean
+
+    def levels(halve: Callable[[Any], Any], level: Any) -> list[Any]:
+        return [level := halve(level) for _ in range(3)]
+
+    def rounded(means: Any) -> Any:
+        return np.rint(means).astype(np.uint16)
+
+    x = np.random.default_rng(0).integers(0, 4096, (512, 1024, 1024), np.uint16)
+    coarsen = partial(da.coarsen, np.mean, axes=dict.fromkeys(range(3), 2))
+    chunked = da.from_array(x, (128, 256, 256), name=False)
+    calls: dict[str, Callable[[], Any]] = {
+        "vkops": lambda: levels(lambda v: halved(v, 3, False), x),
+        "dask.array.coarsen": lambda: da.compute(*levels(lambda v: rounded(coarsen(v)), chunked)),
+        "scikit-image": lambda: levels(lambda v: rounded(downscale_local_mean(v, 2)), x),
+    }
+    last: dict[str, Any] = {}
+
+    def keep(name: str) -> None:
+        last[name] = calls[name]()
+
+    with vkops.Device(which, runtime="vulkan"):
+        times = timing.alternate({name: partial(keep, name) for name in calls}, 3)
+    for name, found in last.items():
+        measure.verify(name, tuple(found), tuple(last["scikit-image"]), exact=True)
+    return {name: ms / times["vkops"] for name, ms in times.items() if name != "vkops"}
+
+
 PROBES: dict[str, Callable[[str], Ratios]] = {
     "against_copy": against_copy,
     "wide_window": wide_window,
@@ -181,7 +213,9 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "memory": memory,
     "tenfold": tenfold,
     "near_shapes": near_shapes,
+    "pyramid": pyramid,
 }
+SLOW = ("pyramid",)  # These are left out on SwiftShader.
 
 if __name__ == "__main__":
     print(json.dumps(PROBES[sys.argv[1]](sys.argv[2])))

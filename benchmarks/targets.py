@@ -129,6 +129,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     if "lavapipe" in name:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
         yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
+        yield from _at_least("A pyramid of 1 GiB, over each peer", probes["pyramid"], 2, 2)
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)

@@ -1,4 +1,4 @@
-"""Resizes a chunked stack of images on a Dask cluster. Each worker opens a device of its own."""
+"""Makes a chunked stack's voxels cubic, on a Dask cluster. Each worker opens its own device."""
 
 from __future__ import annotations
 
@@ -10,21 +10,12 @@ from dask.distributed import Client
 
 import vkops
 
-OPTIONS: dict[str, Any] = {"scale_factor": 0.25, "mode": "bilinear", "antialias": True}
-
-
-def resize(stack: Any) -> Any:
-    """The stack is (N, C, H, W), and is chunked along N and C alone."""
-    *_, height, width = vkops.meta.interpolate(stack.shape, **OPTIONS)
-    chunks = (*stack.chunks[:2], (height,), (width,))
-    return stack.map_blocks(vkops.interpolate, **OPTIONS, chunks=chunks, meta=stack._meta)
-
+OPTIONS: dict[str, Any] = {"scale_factor": (3.3, 1, 1), "mode": "trilinear"}
 
 if __name__ == "__main__":
-    images = np.random.default_rng(0).random((10, 3, 250, 330), np.float32)
+    stack = np.random.default_rng(0).integers(0, 4096, (1, 1, 32, 250, 330), np.uint16)
     with Client(n_workers=2, threads_per_worker=2, dashboard_address=None):
-        small = resize(da.from_array(images, chunks=(4, 3, -1, -1)))
-        result = small.compute()
-    np.testing.assert_allclose(result, vkops.reference.interpolate(images, **OPTIONS), atol=1e-5)
-    assert result.shape == small.shape
-    print(images.shape, "->", result.shape, "in", small.npartitions, "chunks")
+        cubic = vkops.dask.interpolate(da.from_array(stack, (1, 1, 8, 128, 128)), **OPTIONS)
+        result = cubic.compute()
+    assert np.array_equal(result, vkops.interpolate(stack, **OPTIONS))
+    print(stack.shape, "->", result.shape, "in", cubic.npartitions, "chunks, with no seams")

@@ -68,6 +68,16 @@ def layouts_of(device):
     return ["planar", "channels_last", "packed"] + ["texture"] * (device.runtime == "vulkan")
 
 
+def in_turn(device, types, layouts):
+    """Pairs that give this device every type and every layout, and the devices every pair.
+
+    Each pair costs a pipeline, so all of them on every device would take too long.
+    """
+    turn = next(n for n, given in enumerate(DEVICES) if _shared(*given) is device)
+    count = max(len(types), len(layouts))
+    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in range(count)]
+
+
 @contextlib.contextmanager
 def specialised(device, tiles=None):
     """Gives small tensors the kernels and the whole tiles that large ones get."""
@@ -94,12 +104,19 @@ def runtime(request):
 STAND_INS = [(DRIVERS[-1], RUNTIMES[0], "discrete"), (DRIVERS[0], RUNTIMES[-1], "integrated")]
 
 
-def _entered(driver, runtime, kind=None):
-    with shared_device(driver, runtime, **{"kind": kind} if kind else {}) as current:
+DEVICES = [*itertools.product(DRIVERS, RUNTIMES), *STAND_INS]
+
+
+def _shared(driver, runtime, kind=None):
+    return shared_device(driver, runtime, **{"kind": kind} if kind else {})
+
+
+def _entered(*given):
+    with _shared(*given) as current:
         yield current
 
 
-@pytest.fixture(params=[*itertools.product(DRIVERS, RUNTIMES), *STAND_INS], ids="-".join)
+@pytest.fixture(params=DEVICES, ids="-".join)
 def device(request):
     yield from _entered(*request.param)
 

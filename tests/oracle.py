@@ -36,7 +36,41 @@ def roi_align(x, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, align
     return torch.stack(crops)
 
 
+def mode_pool(x, rank, kernel_size, stride=None, padding=0, ceil_mode=False):
+    """A window at a time. PyTorch says how many there are."""
+    window = kernel_size, stride or kernel_size, padding
+    shape = getattr(F, f"max_pool{rank}d")(torch.zeros(x.shape), *window, 1, ceil_mode).shape
+    kernel, stride, padding = (np.broadcast_to(value, rank) for value in window)
+    result = np.empty(shape, x.dtype)
+    for at in np.ndindex(shape):
+        start = at[-rank:] * stride - padding
+        labels, counts = np.unique(
+            x[at[:-rank]][tuple(map(slice, start.clip(0), start + kernel))], return_counts=True
+        )
+        result[at] = labels[counts.argmax()]
+    return result
+
+
+def interpolate(input, size=None, scale_factor=None, mode="nearest", **options):
+    """What PyTorch lacks is its 2-D filter, down the columns of each axis in turn."""
+    is_new = mode in ("cubic", "tricubic") or (
+        options.get("antialias") and mode in ("linear", "trilinear")
+    )
+    if not is_new or input.ndim - 2 != (3 if mode.startswith("tri") else 1):
+        return F.interpolate(input, size, scale_factor, mode, **options)
+    given, name = (scale_factor, "scale_factor") if size is None else (size, "size")
+    for axis, value in enumerate(np.broadcast_to(given, input.ndim - 2).tolist(), 2):
+        columns = input.movedim(axis, -1)
+        images = columns.reshape(-1, 1, columns.shape[-1], 1).repeat(1, 1, 1, 2)
+        sized = {name: (value, 1.0 if size is None else 2)}
+        found = F.interpolate(images, **sized, mode="bi" + mode.removeprefix("tri"), **options)
+        input = found[..., 0].reshape(*columns.shape[:-1], found.shape[2]).movedim(-1, axis)
+    return input
+
+
 def function(name):
+    if name == "interpolate":
+        return interpolate
     if name == "roi_align":
         return roi_align
     if not name.startswith("upsample"):
@@ -55,22 +89,24 @@ def function(name):
 
 def _widened(array):
     """PyTorch lacks some types. Floats hold their values exactly, and are the oracle for halves."""
-    wide = np.float64 if array.dtype in (np.int32, np.float64) else np.float32
+    wide = np.float64 if array.dtype in (np.int32, np.uint32, np.float64) else np.float32
     return torch.from_numpy(np.array(array, wide, order="C"))
 
 
 def answer(case):
     first, *indices = case.operands
+    if case.operator.startswith("mode"):
+        return (mode_pool(first, int(case.operator[-2]), **case.kwargs),)
     call, indices = function(case.operator), [torch.from_numpy(np.array(x)) for x in indices]
-    if first.dtype == np.int32:
+    if first.dtype in (np.int32, np.uint32):
         indices = [x.double() if x.is_floating_point() else x for x in indices]
-    if first.dtype == np.int64:  # Nearest only moves bits, so it can move positions.
+    if first.dtype in (np.int64, np.uint64):  # Nearest only moves bits, so it can move positions.
         positions = torch.arange(first.size, dtype=torch.float32).reshape(first.shape)
         return first.ravel()[call(positions, **case.kwargs).long().numpy()]
     results = OPERATORS[case.operator].invoke(call, [_widened(first), *indices], **case.kwargs)
     values, *rest = as_arrays(results)
-    if first.dtype == np.uint8:
-        values = np.clip(np.rint(values), 0, 255)
+    if first.dtype.kind in "iu":
+        values = np.clip(np.rint(values), np.iinfo(first.dtype).min, np.iinfo(first.dtype).max)
     with np.errstate(over="ignore"):
         return (values.astype(first.dtype), *rest)
 

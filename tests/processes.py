@@ -26,3 +26,9 @@ def succeed(*arguments, **options):
 
 def script(code, **options):
     return succeed("-c", textwrap.dedent(code), **options)
+
+
+def peak_bytes(code, **options):
+    """Of a process of its own. Unlike `ru_maxrss`, this does not start from its parent's."""
+    report = "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
+    return 1024 * int(script(f"{textwrap.dedent(code)}\n{report}", **options).stdout.split()[-1])

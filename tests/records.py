@@ -10,7 +10,8 @@ from vkops.dtypes import BFLOAT16
 from vkops.operators import OPERATORS
 
 FLOATS = ("float32", "float16")
-ANY = (*FLOATS, "uint8", "int8", "int16", "uint16", "int32", "bool", "int64", "float64")
+INTEGERS = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+ANY = (*FLOATS, *INTEGERS, "bool", "float64")
 SIZES = {1: (23,), 2: (9, 11), 3: (5, 6, 7)}
 
 
@@ -45,6 +46,7 @@ def _records(specialised, bridged=True):
     ]
 
 
-RECORDS = _records(specialised=False)
+RECORDS = [r for r in _records(specialised=False) if OPERATORS[r.operator].backward]
+LABEL_RECORDS = [r for r in _records(specialised=False) if r not in RECORDS]
 TENSOR_RECORDS = _records(specialised=False, bridged=False)
 SPECIALISED = _records(specialised=True)  # Calls that large tensors run on kernels of their own.

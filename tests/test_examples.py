@@ -22,8 +22,8 @@ def blocks(page, language):
     [
         ("sppf", "(1, 1024, 15, 9)"),
         ("peaks", "[66, 89]"),
-        ("dask_stack", "3 chunks"),
-        ("classify", "grace_hopper.jpg: ImageNet class 652 with vkops, and 652"),
+        ("dask_stack", "(1, 1, 105, 250, 330)"),
+        ("classify", "grace_hopper.jpg: ImageNet class 834 with vkops, and 834"),
         ("resnet", "Gradients differ"),
     ],
 )
@@ -49,7 +49,7 @@ def test_demo(driver, runtime, tmp_path):
     )
     assert driver in done.stdout.lower()
     assert runtime in done.stdout
-    assert Image.open(tmp_path / "demo.png").size == (1068, 326)
+    assert Image.open(tmp_path / "demo.png").size == (1072, 326)
     assert "equal to Pillow's" in done.stdout
 
 

@@ -8,7 +8,7 @@ from tests.processes import ROOT
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"diagnostics", "torch"},
+    {"diagnostics", "torch", "dask"},
     {"__init__"},
     {"grad", "graph", "meta", "reference"},
     {"vision"},
@@ -49,8 +49,8 @@ def test_imports_point_down():
     for path, tree in MODULES.items():
         own = path.parts[0].removesuffix(".py")
         upward |= {(own, p) for p in imported_parts(tree) if p != own and DEPTHS[p] <= DEPTHS[own]}
-    # Both are late, so that `import vkops` does not import PyTorch.
-    assert upward == {("__init__", "torch"), ("calls", "torch")}
+    # These are late, so that `import vkops` does not import PyTorch.
+    assert upward == {("__init__", "torch"), ("__init__", "dask"), ("calls", "torch")}
 
 
 def private_names(tree):

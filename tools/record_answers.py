@@ -7,14 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from tests import oracle
-from tests.records import RECORDS, SPECIALISED, TENSOR_RECORDS
+from tests.records import LABEL_RECORDS, RECORDS, SPECIALISED, TENSOR_RECORDS
 from tests.vision.libraries import RESIZERS
 from vkops.diagnostics.check import answers
 
 
 def from_pytorch() -> Iterator[answers.Answer]:
     rng = np.random.default_rng(0)
-    for record in RECORDS + SPECIALISED:
+    for record in RECORDS + SPECIALISED + LABEL_RECORDS:
         case = record.case(planes=(1, 2), special="max_pool" in record.operator)
         yield answers.Answer(case, oracle.answer(case))
         if record in RECORDS:

@@ -30,6 +30,7 @@ from vkops.operators.maximum.adaptive import (
 )
 from vkops.operators.maximum.fixed import max_pool1d, max_pool2d, max_pool3d
 from vkops.operators.maximum.fractional import fractional_max_pool2d, fractional_max_pool3d
+from vkops.operators.mode_pool import mode_pool1d, mode_pool2d, mode_pool3d
 from vkops.operators.resampling.interpolate import interpolate
 from vkops.operators.resampling.upsample import (
     upsample_bicubic2d,
@@ -95,6 +96,9 @@ __all__ = [
     "max_unpool2d",
     "max_unpool3d",
     "meta",
+    "mode_pool1d",
+    "mode_pool2d",
+    "mode_pool3d",
     "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
@@ -114,10 +118,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from vkops import torch as torch
+    from vkops import dask as dask, torch as torch
 else:
 
     def __getattr__(name):
-        if name == "torch":  # Late, because it imports PyTorch.
-            return importlib.import_module("vkops.torch")
+        if name in ("dask", "torch"):  # Late, because they import those libraries.
+            return importlib.import_module(f"vkops.{name}")
         raise AttributeError(f"module 'vkops' has no attribute {name!r}")

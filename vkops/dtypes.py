@@ -22,12 +22,10 @@ UINT8 = np.dtype("uint8")
 BFLOAT16 = np.dtype([("bfloat16", "=u2")])
 
 AVERAGED: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)
-FILTERED: tuple[DType, ...] = (*AVERAGED, UINT8)
-COMPARED: tuple[DType, ...] = (
-    *FILTERED,
-    *map(np.dtype, ("int8", "int16", "uint16", "int32", "bool")),
-)
-MOVED: tuple[DType, ...] = (*COMPARED, INT64, FLOAT64)
+FILTERED: tuple[DType, ...] = (*AVERAGED, *map(np.dtype, ("uint8", "int8", "int16", "uint16")))
+COMPARED: tuple[DType, ...] = (*FILTERED, INT32, np.dtype("uint32"), BOOL)
+MOVED: tuple[DType, ...] = (*COMPARED, INT64, np.dtype("uint64"), FLOAT64)
+LABELS: tuple[DType, ...] = tuple(dtype for dtype in MOVED if dtype.kind in "iub")
 
 
 def arange(*bounds: int) -> Array:
@@ -54,11 +52,15 @@ def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") 
     """The type that comes back from an operator which computes on the `accepted` types."""
     if dtype in accepted:
         return dtype
-    if dtype == FLOAT64:
+    if dtype == FLOAT64 and FLOAT32 in accepted:
         return FLOAT32
-    cast = "int32" if dtype.kind in "iu" and INT32 in accepted else "float32"
+    if FLOAT32 not in accepted:
+        fix = "if it holds only whole numbers, cast it with .astype(numpy.int64)"
+    elif dtype.kind in "iu" and dtype.itemsize > 2:
+        fix = "none of these holds all its values, so for labels use mode_pool or nearest"
+    else:
+        fix = "cast it with .astype(numpy.float32), or .to(torch.float32)"
     raise ArgumentTypeError(
         f"{name} has type {name_of(dtype)},"
-        f" which is not one of {', '.join(map(name_of, accepted))};"
-        f" cast it with .astype(numpy.{cast}), or .to(torch.{cast})"
+        f" which is not one of {', '.join(map(name_of, accepted))}; {fix}"
     )

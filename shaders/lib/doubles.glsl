@@ -69,13 +69,14 @@ Bits narrow(Word a) {
 }
 
 // To int64, towards 0. It saturates, and a NaN gives 0.
-Word truncate(Word a) {
+Word truncate(Word a, bool is_signed) {
     Int exponent = Int(a.high >> 20 & 0x7ff) - 1023;
     Word digits = shift_up(Word(a.low, a.high & 0xfffff | 0x100000), Bits(11));
     Word size = shift_down(digits, Bits(63 - exponent) & 63);
     Bits negative = Bits(Int(a.high) >> 31);
     Word whole = choose(same(negative, Bits(0)), size, negate(size));
-    whole = choose(above(exponent, Int(62)), Word(~negative, negative ^ 0x7fffffff), whole);
+    if (is_signed) whole = choose(above(exponent, Int(62)), Word(~negative, negative ^ 0x7fffffff), whole);
+    else whole = choose(above(exponent + (Int(negative) & 2048), Int(63)), Word(~negative, ~negative), whole);
     return choose(either(above(Int(0), exponent), is_nan_double(a)), Word(Bits(0), Bits(0)), whole);
 }
 #endif

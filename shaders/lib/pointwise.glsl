@@ -45,7 +45,9 @@ Mask is_nan(int type, Word a) {
 // Values are compared as integer keys, which no fast-math compiler or flushed subnormal can upset.
 // A float's key is its magnitude with its sign, so the two zeros are equal.
 Word order_of(int type, Word a) {
-    if (!is_real(type)) return bits_in(type) == 64 ? a : Word(Bits(0), extended(type, a).low);
+    uint flip = format_of(type) == UNSIGNED ? 0x80000000 : 0;
+    if (bits_in(type) == 64) return Word(a.low, a.high ^ flip);
+    if (!is_real(type)) return Word(Bits(0), extended(type, a).low ^ flip);
     Bits top = a.low << unused_bits(type), sign = Bits(Int(top) >> 31);
     return Word(Bits(0), (top & 0x7fffffff ^ sign) - sign);
 }
@@ -57,7 +59,7 @@ Mask precedes(Word a, Word b) {
 Word to_double(int type, Word a, bool to_odd) {
     if (is_real(type)) return bits_in(type) == 64 ? a : widen(floatBitsToUint(real_of(type, a)));
     Word whole = extended(type, a);
-    Bits sign = whole.high & 0x80000000;
+    Bits sign = whole.high & (format_of(type) == SIGNED ? 0x80000000 : 0);
     return make_double(sign, choose(same(sign, Bits(0)), whole, negate(whole)), Int(0), to_odd);
 }
 
@@ -86,7 +88,10 @@ Word cast_wide(int type, int to, Word a) {
         if (bits_in(to) == 16) wide.low = wide.low & 0xe0000000 | any_bit(wide.low << 3) << 29;
         return bits_in(to) == 64 ? wide : rounded(to, narrow(wide));
     }
-    Word whole = truncate(wide);
+    Word whole = truncate(wide, format_of(to) == SIGNED);
+    if (format_of(to) == UNSIGNED && bits_in(to) < 64) {
+        return word(min(whole.low | 0u - any_bit(whole.high), Bits(uint(most_of(to)))));
+    }
     Int sign = Int(whole.high) >> 31;
     Int low = mix(sign ^ 0x7fffffff, Int(whole.low), same(Int(whole.high), Int(whole.low) >> 31));
     return bits_in(to) == 64 ? whole : wrapped(to, word(Bits(clamp(low, least_of(to), most_of(to)))));

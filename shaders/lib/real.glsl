@@ -32,6 +32,7 @@ Bits to_bfloat(Bits bits) {
 {% set NAME = binding.name | upper %}
 Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) {
     if ({{ NAME }}_FORMAT == UNSIGNED) return Real(Int(bits));
+    if ({{ NAME }}_FORMAT == SIGNED) return Real(Int(bits << 32 - {{ NAME }}_BYTES * 8) >> 32 - {{ NAME }}_BYTES * 8);
     if ({{ NAME }}_FORMAT == BFLOAT) return uintBitsToFloat(bits << 16);
     if ({{ NAME }}_BYTES == 2) return from_half(bits);
     return uintBitsToFloat(bits);
@@ -39,7 +40,10 @@ Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) 
 {% endfor %}
 
 Bits encode(Real value) {
-    if (DST_FORMAT == UNSIGNED) return Bits(Int(roundEven(clamp(value, 0.0, 255.0))));
+    if (DST_FORMAT == UNSIGNED || DST_FORMAT == SIGNED) {
+        const int ALL = DST_BYTES == 1 ? 0xff : 0xffff, LEAST = DST_FORMAT == SIGNED ? ~(ALL >> 1) : 0;
+        return Bits(Int(roundEven(clamp(value, float(LEAST), float(LEAST + ALL)))) & ALL);
+    }
     Bits bits = floatBitsToUint(value);
     if (DST_FORMAT == BFLOAT) return to_bfloat(bits);
     if (DST_BYTES == 2) return to_half(bits);

@@ -14,6 +14,7 @@ Word rank_of(Word a) {
 }
 
 Word value_of(Word key) {
+    if (format_of(REDUCED_TYPE) == UNSIGNED) key.high ^= 0x80000000u;
     if (bits_in(REDUCED_TYPE) == 64) return key;
     if (!is_real(REDUCED_TYPE)) return wrapped(REDUCED_TYPE, word(key.high));
     return word((key.high ^ Bits(Int(key.high) >> 31) >> 1) >> unused_bits(REDUCED_TYPE));

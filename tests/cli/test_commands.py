@@ -1,5 +1,6 @@
 """`vkops info`, `check`, `bench` and `tune`."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -14,6 +15,7 @@ from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.compare import mismatch
 from vkops.operators import OPERATORS
+from vkops.operators.average.spec import Average
 from vkops.operators.resampling import taps
 
 
@@ -39,13 +41,10 @@ def test_check_passes_with_a_row_for_each_operator(capsys):
 
 
 def off_by_one(monkeypatch):
-    real = vkops.avg_pool2d
-    monkeypatch.setattr(
-        vkops, "avg_pool2d", lambda *args, **kwargs: real(*args, **kwargs).__array__() + 1
-    )
-    monkeypatch.setattr(
-        vkops.grad, "avg_pool2d", lambda grad_output, **_: grad_output.__array__() + 1
-    )
+    def lower(spec, builder, x, right=Average.lower):
+        return right(dataclasses.replace(spec, divisor=spec.divisor + 1), builder, x)
+
+    monkeypatch.setattr(Average, "lower", lower)
 
 
 def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
@@ -69,13 +68,8 @@ def test_the_recorded_answers_are_pytorchs():
     np.testing.assert_equal(dict(np.load(answers.RESIZED)), record_answers.resized())
 
 
-def test_bench_runs_every_workload(runtime, capsys):
-    assert (
-        cli.main(
-            ["bench", "--device", DRIVERS[-1], "--runtime", runtime, "--repeats", "1", "--json"]
-        )
-        == 0
-    )
+def test_bench_runs_every_workload(capsys):
+    assert cli.main(["bench", "--device", DRIVERS[-1], "--repeats", "1", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
     assert [row["id"] for row in results["workloads"]] == [
         workload.id for workload in workloads.load()
@@ -90,6 +84,11 @@ def test_bench_runs_every_workload(runtime, capsys):
     assert [row["id"] for row in results["photos"]] == [job.id for job in photos.JOBS]
     for row in results["photos"]:
         assert {"vkops", "pillow", "opencv", "torch-cpu"} <= set(row["array_ms"])
+
+
+def test_bench_on_each_runtime(runtime, capsys):
+    assert cli.main(["bench", "--runtime", runtime, "--only", "yolo-neck", "--repeats", "1"]) == 0
+    assert runtime in capsys.readouterr().out
 
 
 def test_bench_options(capsys):

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from tests.processes import script
 from vkops import cli, reference
-from vkops.cli.formats import deep_colour
-from vkops.operators import OPERATORS
+from vkops.operators import commands
 
 HALVE = "interpolate --scale-factor 0.5 --mode bilinear --antialias"
 
@@ -63,16 +62,6 @@ def test_modes_are_kept(mode, dtype, channels, name, rng):
     np.testing.assert_allclose(np.asarray(result), halved(pixels), atol=0.51)
 
 
-@pytest.mark.parametrize("name", ["x.png", "x.tif"])
-def test_16_bit_colour_keeps_its_low_byte(name, tmp_path, rng):
-    pixels = rng.integers(0, 65536, (20, 30, 3), "uint16")
-    kind = Image.registered_extensions()[name[1:]]
-    deep_colour.write(pixels, Image.new("RGB", (1, 1)), tmp_path / name, kind)
-    np.testing.assert_array_equal(Image.open(name), pixels >> 8)  # Pillow agrees on the format.
-    assert run(HALVE, name, "-o", "out") == 0
-    np.testing.assert_allclose(deep_colour.read(tmp_path / "out" / name), halved(pixels), atol=0.51)
-
-
 @pytest.mark.parametrize("operator", [HALVE, "avg_pool2d --kernel-size 2"])
 def test_clear_pixels_leave_no_dark_fringe(operator):
     pixels = np.zeros((16, 16, 4), "uint8")
@@ -115,8 +104,8 @@ def test_exif_rotation_is_applied_once_and_the_profile_is_kept(name):
 
 
 def test_a_stack_of_frames_is_not_cut_to_its_first(capsys):
-    Image.new("L", (8, 8)).save("x.tif", save_all=True, append_images=[Image.new("L", (8, 8), 9)])
-    assert run(HALVE, "x.tif", "-o", "out") == 1
+    Image.new("L", (8, 8)).save("x.gif", save_all=True, append_images=[Image.new("L", (8, 8), 9)])
+    assert run(HALVE, "x.gif", "-o", "out") == 1
     assert "several frames" in capsys.readouterr().err
 
 
@@ -155,17 +144,16 @@ def test_pickles_are_never_loaded(tmp_path, capsys):
 
 
 def test_nothing_is_overwritten_unless_asked_or_left_half_written(tmp_path, monkeypatch, capsys):
-    Image.new("L", (8, 8)).save("x.png")
+    Image.new("L", (8, 8)).save("x.png", icc_profile=b"written after the header")
     (kept := tmp_path / "y.png").write_text("mine")
     assert run(HALVE, "x.png", "-o", "y.png") == 1
     assert "--overwrite" in capsys.readouterr().err
 
-    def disk_full(image, path, *_, **__):
-        path.write_text("half")
+    def disk_full(*_):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Image.Image, "save", disk_full)
+        patch.setattr(PngImagePlugin, "putchunk", disk_full)
         assert run(HALVE, "x.png", "-o", "y.png", "--overwrite") == 1
     assert (kept.read_text(), len(list(tmp_path.iterdir()))) == ("mine", 2)
     assert run(HALVE, "x.png", "-o", "y.png", "--overwrite") == 0
@@ -179,6 +167,11 @@ def test_nothing_is_overwritten_unless_asked_or_left_half_written(tmp_path, monk
         ("interpolate --size 4 a.png b.png -o c.png", "give a folder"),
         ("interpolate --size 4 a/x.png b/x.png -o out", "would both be"),
         ("interpolate --size 4 . -o out", "found no image"),
+        ("interpolate --size 4 --antialias a.png -o out", ": --antialias does not apply"),
+        (
+            "avg_pool2d --kernel-size 2 --padding 2 a.png -o o",
+            "--padding 2 is more than half of --kernel-size 2",
+        ),
     ],
 )
 def test_a_bad_request_is_refused_once(words, message, capsys):
@@ -186,16 +179,17 @@ def test_a_bad_request_is_refused_once(words, message, capsys):
     assert capsys.readouterr().err.count(message) == 1
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", commands())
 def test_help_has_every_argument_and_an_example(name, capsys):
     with pytest.raises(SystemExit):
         run(f"{name} --help")
     text = capsys.readouterr().out
     assert f"vkops run {name} --" in text
-    assert all(f"--{option.replace('_', '-')}" in text for option in OPERATORS[name].options)
+    assert all(f"--{option.name.replace('_', '-')}" in text for option in commands()[name].options)
 
 
 def test_without_pillow_the_extra_is_named(tmp_path):
+    Image.new("L", (8, 8)).save("x.png")
     code = """
         import sys
         sys.modules["PIL"] = None
@@ -220,16 +214,32 @@ def test_an_output_format_loses_nothing_silently(tmp_path, rng, capsys):
     np.testing.assert_array_equal(Image.open("x.webp"), pixels)
     Image.new("I;16", (8, 8)).save("deep.png")
     Image.new("RGBA", (8, 8)).save("clear.png")
-    (tmp_path / "deep.ppm").write_bytes(b"P6 2 2 65535\n" + bytes(24))
-    for source, target in ("deep.png", "y.webp"), ("clear.png", "y.jpg"), ("deep.ppm", "y.ppm"):
+    for source, target in ("deep.png", "y.webp"), ("clear.png", "y.jpg"):
         assert run(HALVE, source, "-o", target) == 1
         assert "tif" in capsys.readouterr().err.lower()
 
 
 def test_an_integer_volume_is_cast_on_request(tmp_path, rng, capsys):
-    np.save("x.npy", x := rng.integers(-1000, 3000, (4, 6, 8), "int16"))
+    np.save("x.npy", x := rng.integers(-1000, 3000, (4, 6, 8), "int32"))
     assert run("avg_pool3d --kernel-size 2 x.npy -o out/") == 1
     assert "give --float32" in capsys.readouterr().err
     assert run("avg_pool3d --kernel-size 2 --float32 x.npy -o out/") == 0
     np.testing.assert_array_equal(np.load("out/x.npy"), x.reshape(2, 2, 3, 2, 4, 2).mean((1, 3, 5)))
     assert len(list((tmp_path / "out").iterdir())) == 1
+
+
+def test_a_number_that_names_a_folder(tmp_path, capsys):
+    (tmp_path / "2024").mkdir()
+    for name in ("2024/a.png", "b.bmp"):
+        Image.new("L", (9, 9)).save(name)
+    assert run("interpolate --size 8 6 2024 -o out") == 0
+    assert Image.open("out/a.png").size == (6, 8)
+    with pytest.raises(SystemExit):
+        run("interpolate --size 8 2024 b.bmp -o out")
+    assert "2024 is ambiguous" in capsys.readouterr().err
+
+
+def test_an_npz_is_told_what_to_do(capsys):
+    np.savez("x.npz", np.ones((2, 2)))
+    assert run("interpolate --size 4 x.npz -o out") == 1
+    assert "unzip it" in capsys.readouterr().err

@@ -70,6 +70,6 @@ def test_a_compile_error_shows_the_template_and_the_rendered_line(tmp_path):
 )
 def test_a_misspelt_or_missing_constant_is_an_error(settings, named):
     desc = TensorDesc((1, 4), FLOAT32, "planar", False)
-    regions, usual = [Region(desc, desc.whole)] * 2, {"WORKGROUP": 64, "quads": 1}
+    regions, usual = [Region(desc, desc.whole)] * 2, {"WORKGROUP": 64, "quads": 1, "offset": 0}
     with pytest.raises(KeyError, match=f"disagree on {named}'"):
         launch("copy", 4, regions, {"src": 0, "dst": 1}, usual | settings, 1, 1)

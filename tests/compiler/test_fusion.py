@@ -32,6 +32,8 @@ ONE_DISPATCH = {
 
 
 def dispatched(device, function, *operands):
+    if not device.limits.unified_memory:  # The first call also copies its tables over.
+        function(*operands)
     before = device.counters()["dispatches"]
     results = function(*operands)
     return results, device.counters()["dispatches"] - before
@@ -79,6 +81,16 @@ def test_labels_leave_no_intermediate_in_memory(fresh, rng):
         np.testing.assert_array_equal(
             mask, interpolate(logits, (720, 1280), mode="bilinear").argmax(1)
         )
+
+
+@pytest.mark.parametrize(
+    "core", [lambda x: avg_pool2d(x, 3, 1), lambda x: interpolate(x, (7, 5), mode="bicubic")]
+)
+def test_a_reduction_whose_last_tile_has_fewer_rows(driver_device, core, rng):
+    x, labels = rng.standard_normal((3, 6, 13, 9), "float32") - 5, lambda x: argmax(core(x), 1)
+    wanted = labels(x)
+    with specialised(driver_device):
+        np.testing.assert_array_equal(vkops.compile(labels)(x), wanted)
 
 
 def sppf(x):

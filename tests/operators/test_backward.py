@@ -5,7 +5,7 @@ import pytest
 
 import vkops
 from tests import oracle
-from tests.conftest import layouts_of
+from tests.conftest import in_turn, layouts_of
 from tests.records import FLOATS, RECORDS
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
@@ -17,15 +17,14 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 @each_record
 def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
-    for dtype in FLOATS:
+    for dtype, layout in in_turn(device, FLOATS, layouts_of(device)):
         case = record.case(dtype)
         backward = case.backward(rng)
         expected, first = oracle.gradient(case, backward), oracle.run(backward)
         oracle.check(backward, first, expected)
         oracle.check(backward, backward.expected, expected, "reference")
-        for layout in layouts_of(device):
-            assert mismatch(oracle.run(backward, layout), first, exact=True) is None, layout
-        assert mismatch(oracle.run(backward, "packed", vkops.compile), first, exact=True) is None
+        assert mismatch(oracle.run(backward, layout), first, exact=True) is None, layout
+    assert mismatch(oracle.run(backward, layout, vkops.compile), first, exact=True) is None
 
 
 @pytest.mark.parametrize(

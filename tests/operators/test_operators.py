@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 import vkops
 from tests import oracle
-from tests.conftest import layouts_of, specialised
-from tests.records import ANY, RECORDS, SPECIALISED, TENSOR_RECORDS
+from tests.conftest import in_turn, layouts_of, specialised
+from tests.records import ANY, LABEL_RECORDS, RECORDS, SPECIALISED, TENSOR_RECORDS
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.operators import OPERATORS
@@ -21,35 +21,28 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 def test_every_operator_has_a_record():
     assert (
-        {record.operator for record in RECORDS + TENSOR_RECORDS}
+        {record.operator for record in RECORDS + LABEL_RECORDS + TENSOR_RECORDS}
         == set(OPERATORS)
         <= set(vkops.__all__)
     )
 
 
-@each_record
+@pytest.mark.parametrize("record", RECORDS + LABEL_RECORDS, ids=str)
 def test_every_layout_and_type(device, record):
-    for dtype in record.types:
+    for dtype, layout in in_turn(device, record.types, [None, *layouts_of(device)]):
         case = record.case(dtype, special="pool" in record.operator)
-        expected = oracle.answer(case)
-        oracle.check(case, oracle.run(case), expected)
-        for layout in layouts_of(device):
-            results = oracle.run(case, layout)
-            oracle.check(case, results, expected, layout)
-            tensors = results if isinstance(results, tuple) else [results]
-            wanted = "planar" if record.operator == "affine_grid" else layout  # It has no channels.
-            assert {tensor.layout for tensor in tensors} == {wanted}
+        oracle.check(case, results := oracle.run(case, layout), note=layout)
+        tensors = results if isinstance(results, tuple) else [results]
+        wanted = layout and ("planar" if record.operator == "affine_grid" else layout)
+        assert {getattr(tensor, "layout", None) for tensor in tensors} == {wanted}
 
 
 @pytest.mark.parametrize("record", SPECIALISED, ids=str)
 def test_specialised_kernels_give_the_general_kernels_values(driver_device, record):
     # Rows of whole quads take vector loads and stores, and four channels take vector lanes.
     wide = {1: (24,), 2: (10, 16), 3: (4, 6, 8)}[record.rank]
-    trials = [
-        (dtype, layout, (2, 4), wide)
-        for dtype in record.types
-        for layout in layouts_of(driver_device)
-    ]
+    pairs = in_turn(driver_device, record.types, layouts_of(driver_device))
+    trials = [(*pair, (2, 4), wide) for pair in pairs]
     trials += [(record.types[0], layout, (1, 3), None) for layout in layouts_of(driver_device)]
     for dtype, layout, planes, sizes in trials:
         case = record.case(dtype, planes, sizes, special="pool" in record.operator)
@@ -74,10 +67,11 @@ def test_reference_and_meta(record):
 
 
 @each_record
-def test_other_types_are_refused_with_the_cast_to_make(record):
+def test_other_types_are_refused_with_no_cast_that_loses_values(record):
     case = record.case()
-    for dtype in {*ANY, "uint32", "complex64", "U1", "object"} - {*record.types, "float64"}:
-        with pytest.raises(TypeError, match=r"has type .* cast it with \.astype") as caught:
+    for dtype in {*ANY, "complex64", "U1", "object"} - {*record.types, "float64"}:
+        fix = "none of these holds" if dtype.endswith(("32", "t64")) else r"cast it with \.astype"
+        with pytest.raises(TypeError, match=f"has type .* {fix}") as caught:
             case.function(vkops)(np.zeros_like(case.operands[0], dtype), *case.operands[1:])
         assert isinstance(caught.value, vkops.Error)
 

@@ -29,7 +29,7 @@ def test_the_samples_are_all_there():
 
 
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
-def test_samples(device, info):
+def test_samples(driver_device, info):
     name = info.name.removeprefix("nn.functional.")
     for sample in info.sample_inputs("cpu", torch.float32):
         x = sample.input.contiguous()

@@ -41,7 +41,7 @@ def calls(draw, name):
         "dilation": per_axis(rank, mostly(st.integers(1, 3), 0)),
         "norm_type": st.sampled_from([2, 4, np.inf]),
         "divisor_override": st.none() | st.integers(-3, 5),
-        "mode": mostly(st.sampled_from(fitting), *MODES, "cubic"),
+        "mode": mostly(st.sampled_from(fitting), *MODES, "spline"),
     }
     options = [option.name for option in OPERATORS[name].options]
     kwargs = {key: draw(arguments[key]) for key in options if key in arguments}
@@ -59,9 +59,7 @@ def calls(draw, name):
         )
     filters = kwargs.get("mode", "linear") in FILTERS
     for key in {"align_corners", "antialias", "recompute_scale_factor"} & set(options):
-        suits = (
-            filters and (key != "antialias" or rank == 2) if key[0] == "a" else "size" not in kwargs
-        )
+        suits = filters if key[0] == "a" else "size" not in kwargs
         if suits:
             kwargs[key] = True
     for key in sorted({"align_corners", "antialias", "recompute_scale_factor"} & set(kwargs)):
@@ -73,7 +71,9 @@ def calls(draw, name):
     return Case(name, (x,), kwargs)
 
 
-@pytest.mark.parametrize("name", [name for name in commands() if "unpool" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in commands() if "unpool" not in name and "mode" not in name]
+)
 @settings(max_examples=80)
 @given(data=st.data())
 def test_answers_or_refuses_as_pytorch_does(name, data):

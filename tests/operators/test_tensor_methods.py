@@ -113,7 +113,9 @@ def test_bfloat16(quick_device, rng):
     same(t < t[..., ::-1], half < half.flip(-1))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int16", "int64"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float16", "uint8", "int16", "uint32", "int64", "uint64"]
+)
 def test_arithmetic_and_comparisons_give_numpys_bits(driver_device, dtype, rng):
     x = awkward(dtype, rng)
     if dtype == "float32":  # A GPU may flush subnormals, and is exact only for moderate divisors.

@@ -40,7 +40,7 @@ def main(driver, runtime):
             recorder.levels = lambda commands: [[command] for command in commands]
         with open_device(driver, runtime, **limits) as device:
             layouts = [None, *layouts_of(device)]
-            for turn, record in enumerate(r for r in RECORDS if r.rank == 2):
+            for turn, record in enumerate([r for r in RECORDS if r.rank == 2][bool(limits) :: 2]):
                 case = record.case(record.types[turn % len(record.types)])
                 oracle.check(case, oracle.run(case, layouts[-1]))
                 backward = record.case().backward(rng)

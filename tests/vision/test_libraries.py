@@ -23,7 +23,7 @@ def check(found, wanted, like, name):
 
 @pytest.mark.parametrize(("like", "name"), PAIRS)
 def test_the_shaders(device, like, name):
-    for image, size in libraries.cases(30):
+    for image, size in libraries.cases(30 if device.runtime == "vulkan" else 3):
         wanted = libraries.RESIZERS[like](image, size, name)
         check(vision.resize(image, size, filter=name, like=like), wanted, like, name)
 

@@ -10,6 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls.spec import Operand
 from vkops.dtypes import Array
+from vkops.engine.sliced import Sliced, is_sliceable
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 DLPACK_CPU = 1
@@ -19,7 +20,7 @@ _DLPACK_HOST_DEVICES = (DLPACK_CPU, 3, 11)  # Plain memory, and the pinned memor
 def is_array_like(value: Any) -> bool:
     if isinstance(value, (np.generic, type)):
         return False
-    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__") or is_sliceable(value)
 
 
 def is_torch(value: Any) -> bool:
@@ -60,6 +61,8 @@ def as_array(name: str, value: Any) -> Array:
                 f"{name} is a {kind}, whose mask would be lost; give its .filled()"
             )
         return np.asarray(value)
+    if is_sliceable(value):
+        return np.asarray(Sliced(value))
     if (
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
@@ -73,7 +76,7 @@ def as_array(name: str, value: Any) -> Array:
         ) from error
 
 
-def operand_of(array: Array) -> Operand:
+def operand_of(array: Array | Sliced) -> Operand:
     return Operand(array.shape, dtypes.native(array.dtype))
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls import arrays, hosts
 from vkops.calls.resident import Held, Resident, index_limit
-from vkops.calls.spec import Operand, Spec
+from vkops.calls.spec import Spec
 from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, engine_of
 from vkops.dtypes import Array
+from vkops.engine.sliced import Sliced
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 _OVERLAP_EFFORT: Any = 100_000
@@ -34,7 +35,7 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
         raise ArgumentError(f"{operator}: out holds {len(outs)} arrays; give {wanted}")
     for position, (out, result) in enumerate(zip(outs, results, strict=True)):
         others = [*inputs, *outs[:position]]
-        if not isinstance(out, (np.ndarray, Resident)):
+        if not isinstance(out, (np.ndarray, Sliced, Resident)):
             raise ArgumentTypeError(
                 f"{operator}: out is a {type(out).__name__}; give a NumPy array"
             )
@@ -45,13 +46,19 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
                 f"{operator}: out has type {dtypes.name_of(out.dtype)};"
                 f" give one of {dtypes.name_of(result.dtype)}"
             )
+        if not isinstance(out, Resident) and out.shape != result.shape:
+            raise ArgumentError(
+                f"{operator}: out has shape {out.shape}; give one of {result.shape}"
+            )
         if isinstance(out, np.ndarray):
-            _check_array(operator, out, result, others)
+            _check_array(operator, out, others)
+        if isinstance(out, Sliced) and any(
+            out.source is getattr(x, "source", None) for x in others
+        ):
+            raise ArgumentError(f"{operator}: out is also another argument; give a separate array")
 
 
-def _check_array(operator: str, out: Array, result: Operand, others: Sequence[Any]) -> None:
-    if out.shape != result.shape:
-        raise ArgumentError(f"{operator}: out has shape {out.shape}; give one of {result.shape}")
+def _check_array(operator: str, out: Array, others: Sequence[Any]) -> None:
     if not out.flags.writeable:
         raise ArgumentError(f"{operator}: out is read-only; give a writeable array")
     if _overlaps_itself(out):

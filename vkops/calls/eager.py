@@ -12,6 +12,7 @@ from vkops.calls.resident import Held, Resident, accept, operand_of, signature_o
 from vkops.calls.spec import Spec
 from vkops.device import Device, common_device, current_device, current_if_open, engine_of
 from vkops.dtypes import FLOAT32
+from vkops.engine.sliced import Sliced, is_sliceable
 
 if TYPE_CHECKING:
     from vkops.calls.operator import Operator
@@ -54,7 +55,9 @@ def call(
 ) -> Any:
     """Results on the device take the class of the operands there, or else `tensor_type`."""
     inputs = list(map(accept, operator.labels, operands))
-    outs = () if out is None else checks.destinations(out)
+    given = outs = () if out is None else checks.destinations(out)
+    if given:
+        outs = tuple(Sliced(x) if is_sliceable(x) else x for x in given)
     device = None
     for held in (*inputs, *outs):
         if isinstance(held, Resident) and held.device is not device:
@@ -75,5 +78,6 @@ def call(
         if not executable:
             executable = _build(device, operator, spec, inputs, outs)
             engine.plans.put(key, (spec, executable), executable.plan.weight)
-        results = executable.run(device, inputs, outs, tensor_type)
+        results: Sequence[Any] = executable.run(device, inputs, outs, tensor_type)
+    results = given or results
     return results[0] if len(results) == 1 else tuple(results)

@@ -9,24 +9,25 @@ import numpy as np
 from vkops import dtypes
 from vkops.compiler.descs import TensorDesc
 from vkops.dtypes import Array, Shape
+from vkops.engine.sliced import Sliced
 from vkops.errors import ArgumentError, OutOfMemoryError
 
 
-def fastest_axis(array: Array) -> int:
+def fastest_axis(array: Array | Sliced) -> int:
     """The axis along which elements are neighbours, or -1 for the last."""
-    if array.flags.c_contiguous:
+    if isinstance(array, Sliced) or array.flags.c_contiguous:
         return -1
     moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.strides[axis]]
     return min(moving, key=lambda axis: abs(array.strides[axis]), default=-1)
 
 
-def desc_of(array: Array, batched: bool) -> TensorDesc:
+def desc_of(array: Array | Sliced, batched: bool) -> TensorDesc:
     """The description that is nearest to the array's own, so that an upload rearranges nothing."""
     layout = "channels_last" if fastest_axis(array) == int(batched) and array.ndim > 1 else "planar"
     return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched and array.ndim > 1)  # type: ignore[arg-type]
 
 
-def upload_desc(name: str, array: Array) -> TensorDesc:
+def upload_desc(name: str, array: Array | Sliced) -> TensorDesc:
     """The description of an array whose operator is not yet known."""
     if array.ndim > 5:
         raise ArgumentError(

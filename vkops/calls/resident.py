@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from vkops.calls import arrays, hosts
 from vkops.calls.spec import Operand
 from vkops.compiler.descs import Layout
 from vkops.device import Device
 from vkops.dtypes import Array, DType, Shape
+from vkops.engine.sliced import Sliced, is_sliceable
 from vkops.engine.storage import Storage
 
 
@@ -34,11 +37,13 @@ class Resident:
         return self._storage.desc.layout
 
 
-Held = Array | Resident
+Held = Array | Sliced | Resident
 
 
 def accept(name: str, value: Any) -> Held:
-    return value if isinstance(value, Resident) else arrays.as_array(name, value)
+    if isinstance(value, (Resident, Sliced)) or type(value) is np.ndarray:
+        return value
+    return Sliced(value) if is_sliceable(value) else arrays.as_array(name, value)
 
 
 def storage_of(held: Held) -> Any:
@@ -69,6 +74,8 @@ def signature_of(held: Held) -> Hashable:
 
 def index_limit(indices: Held, bound: int) -> int:
     """A Tensor is only downloaded if what is known of it does not put it within the bound."""
+    if isinstance(indices, Sliced):
+        return max(map(arrays.index_limit, indices.parts()))
     if not isinstance(indices, Resident):
         return arrays.index_limit(indices)
     if indices._index_limit is None or indices._index_limit > bound:

@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from vkops.cli import bench, check, flags, info, report, run, tune
+from vkops.cli import bench, check, flags, formats, info, pyramid, report, run, tune
 from vkops.errors import Error
 from vkops.version import __version__
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "tune": tune,
     "report": report,
     "run": run,
+    "pyramid": pyramid,
 }
 
 
@@ -28,9 +29,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = flags.add_command(commands, name, module.__doc__ or "")
         command.set_defaults(execute=module.execute)
         module.configure(command)
-    options = parser.parse_args(flags.join_numbers(sys.argv[1:] if argv is None else argv))
+    words, doubtful = flags.join_numbers(sys.argv[1:] if argv is None else argv)
+    options, unknown = parser.parse_known_args(words)
+    if doubtful and (unknown or len(options.paths) > 1):
+        parser.error(
+            f"{doubtful[0]} is ambiguous: it could be a size, and it names a file;"
+            f" write ./{doubtful[0]} for the file, or join sizes with commas"
+        )
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
-        return int(options.execute(options))
+        with formats.needing_extras():
+            return int(options.execute(options))
     except (Error, OSError) as error:
         print(f"vkops: {error}", file=sys.stderr)
         return 1

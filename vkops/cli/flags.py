@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from vkops import runtime
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.device import STAND_INS, Device
+from vkops.errors import ArgumentError
 from vkops.operators import commands
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
@@ -34,8 +37,8 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_device(options: argparse.Namespace) -> Device:
-    limits = {"kind": options.stand_in} if options.stand_in else {}
+def open_device(options: argparse.Namespace, **limits: Any) -> Device:
+    limits |= {"kind": options.stand_in} if options.stand_in else {}
     return Device(options.device, runtime=options.runtime, limits=limits)
 
 
@@ -49,21 +52,43 @@ def flag_of(parameter: str) -> str:
     return "--" + parameter.replace("_", "-")
 
 
-def join_numbers(argv: Sequence[str]) -> list[str]:
-    """Makes one word of `--size 224 224`'s values, so that a path may follow them."""
+@contextmanager
+def naming(parameters: Iterable[str]) -> Iterator[None]:
+    """Rewrites an error to speak of flags, and not of Python's arguments."""
+
+    def flag(found: re.Match[str]) -> str:
+        value = "" if found[2] in (None, "True", "None") else re.sub(r"[(),']", "", f" {found[2]}")
+        return flag_of(found[1]) + value
+
+    try:
+        yield
+    except ArgumentError as error:
+        names = "|".join(parameters)
+        # A bare "size" or "padding" may be plain English.
+        pattern = rf"\b({names})(?:=(\([^)]*\)|[\w.'-]+)|(?= holds| resizes| is 0))"
+        text = re.sub(pattern, flag, str(error))
+        raise ArgumentError(
+            re.sub(rf"\b(?=\w+_)({names})\b", lambda m: flag_of(m[1]), text)
+        ) from None
+
+
+def join_numbers(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Makes one word of `--size 224 224`'s values, so that a path may follow them.
+
+    A later number that names a file is left as a path, and is listed apart as well.
+    """
     lists = {
-        flag_of(option.name)
-        for operator in commands().values()
-        for option in operator.options
-        if option.is_list
+        flag_of(o.name) for operator in commands().values() for o in operator.options if o.is_list
     }
-    words: list[str] = []
+    words, doubtful = list[str](), list[str]()
     for word in argv:
-        if len(words) > 1 and words[-2] in lists and _NUMBER.fullmatch(word):
+        is_value = len(words) > 1 and words[-2] in lists and _NUMBER.fullmatch(word)
+        if is_value and not os.path.exists(word):
             words[-1] += f",{word}"
         else:
             words.append(word)
-    return words
+            doubtful += [word] if is_value else []
+    return words, doubtful
 
 
 def list_of(number: type) -> Callable[[str], Any]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
-from vkops.dtypes import FLOAT32, Array
+from vkops.cli import flags, formats
+from vkops.dtypes import FLOAT32, UINT8
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.support import files
 
@@ -24,6 +25,8 @@ class Writer:
     def check_free(self, target: Path) -> None:
         if target.exists() and not self.overwrite:
             raise ArgumentError(f"{target} exists; give --overwrite to replace it")
+        if target.is_dir() and not formats.is_zarr(target):
+            raise ArgumentError(f"{target} is a folder of other things; give another --output")
 
     @contextmanager
     def writing(self, target: Path) -> Iterator[Path]:
@@ -47,7 +50,8 @@ class Job(Writer):
         return self.operator.rank or next(lengths, self.operator.rank_of(self.options))
 
     def describe(self, *operands: Operand) -> Spec:
-        return self.operator.check(operands, self.operator.in_order(self.options))
+        with flags.naming(option.name for option in self.operator.options):
+            return self.operator.check(operands, self.operator.in_order(self.options))
 
     def takes(self, operand: Operand) -> bool:
         try:
@@ -62,13 +66,16 @@ class Job(Writer):
             return
         complaints = set()
         for side in (_ROOMY, _ROOMY + 1):
+            shape = (1, 1, *[side] * (self.rank or 2))
             try:
-                self.describe(Operand((1, 1, *[side] * (self.rank or 2)), FLOAT32))
+                self.describe(
+                    Operand(shape, FLOAT32 if self.takes(Operand(shape, FLOAT32)) else UINT8)
+                )
                 return
             except ArgumentError as error:
                 complaints.add(str(error))
         if len(complaints) == 1:
             raise ArgumentError(*complaints)
 
-    def apply(self, *operands: Array, out: Any = None) -> Any:
+    def apply(self, *operands: Any, out: Any = None) -> Any:
         return self.operator.function(*operands, **self.options, out=out)

@@ -50,8 +50,11 @@ class Resizing(Writer):
         fit: Fit = given.fit or ("crop" if given.short_side else "stretch")
         if given.size is None and (given.fit or not given.short_side):
             raise ArgumentError("there is no --size; give it, or give --short-side without --fit")
-        rule_of(given.filter, given.like)
-        Frame.checked(given.short_side if given.size is None else given.size, fit, given.short_side)
+        with flags.naming(("size", "short_side", "fit", "filter", "like")):
+            rule_of(given.filter, given.like)
+            Frame.checked(
+                given.short_side if given.size is None else given.size, fit, given.short_side
+            )
         return cls(given.overwrite, given.size, given.short_side, fit, given.filter, given.like)
 
     @property

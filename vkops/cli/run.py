@@ -1,4 +1,4 @@
-"""Apply an operator to images and .npy files.
+"""Apply an operator to images, TIFF stacks, Zarr and .npy files.
 
 Each operator's flags are its arguments: see `vkops run OPERATOR --help`.
 
@@ -16,34 +16,21 @@ import inspect
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
-from vkops.cli import display, flags, resize
-from vkops.cli.formats import volumes
+from vkops.cli import display, flags, formats, resize, volumes
 from vkops.cli.jobs import Job
 from vkops.device import Device
 from vkops.errors import ArgumentError
 from vkops.operators import commands
 
-_IMAGES = {
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
-_SUFFIXES = {*_IMAGES, ".npy"}
+_SUFFIXES = {*formats.IMAGES, *formats.VOLUMES}
+_STREAM_BYTES = 64 << 20
 _WORKERS = 3  # One can decode and one encode while the third has the device.
 
 
@@ -73,10 +60,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, operator in commands().items():
         command = _add_command(parsers, name, _help(operator))
         command.set_defaults(job=partial(_job, operator))
-        command.add_argument(
-            "--axes", type=str.upper, help="of .npy files, such as HWC, DHW or NCHW"
-        )
-        command.add_argument("--float32", action="store_true", help="cast .npy files to it first")
+        command.add_argument("--axes", type=str.upper, help="of a volume, such as ZYX, HWC or NCHW")
+        command.add_argument("--float32", action="store_true", help="cast a volume to it first")
         flags.add_options(command, operator)
 
 
@@ -89,18 +74,22 @@ def _job(operator: Operator, options: argparse.Namespace) -> Job:
 
 def _sources(paths: list[Path]) -> Iterator[Path]:
     for path in paths:
-        if not path.is_dir():
+        if not path.is_dir() or formats.is_zarr(path):
             yield path
             continue
         for entry in sorted(path.iterdir()):
             aside = entry.name.startswith(".") or entry.name.endswith(volumes.INDICES)
-            if entry.suffix.lower() in _SUFFIXES and not aside and not entry.is_dir():
+            is_known = (
+                formats.is_zarr(entry) if entry.is_dir() else entry.suffix.lower() in _SUFFIXES
+            )
+            if is_known and not aside:
                 yield entry
 
 
 def _targets(sources: list[Path], output: str) -> list[Path]:
     path = Path(output)
-    if path.suffix.lower() not in _SUFFIXES or path.is_dir() or output.endswith(("/", "\\")):
+    is_folder = path.suffix.lower() != ".zarr" and (path.is_dir() or output.endswith(("/", "\\")))
+    if is_folder or path.suffix.lower() not in _SUFFIXES:
         return [path / source.name for source in sources]
     if len(sources) > 1:
         raise ArgumentError(
@@ -110,21 +99,20 @@ def _targets(sources: list[Path], output: str) -> list[Path]:
 
 
 def _is_volume(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
+    """A file that cannot be read says why when it is processed."""
+    with suppress(Exception):
+        return formats.is_volume(path)
+    return False
 
 
 def _process(job: Job | resize.Resizing, device: Device, source: Path, target: Path) -> str | None:
     """What went wrong, if anything did."""
     try:
-        if _is_volume(source) != _is_volume(target):
-            raise ArgumentError(
-                f"{target.name} is another kind of file; keep to images, or to .npy"
-            )
-        with device:
-            if not _is_volume(source):
-                from vkops.cli.formats import images  # Late, because Pillow is optional.
+        with device, formats.needing_extras():
+            if not formats.is_volume(source):
+                from vkops.cli import pictures  # Late, because its libraries are optional.
 
-                images.process(job, source, target)
+                pictures.process(job, source, target)
             elif isinstance(job, Job):
                 volumes.process(job, source, target)
             else:
@@ -138,14 +126,14 @@ def execute(options: argparse.Namespace) -> int:
     job = options.job(options)
     sources = list(dict.fromkeys(_sources(options.paths)))
     if not sources:
-        raise ArgumentError(f"found no image or .npy file in {', '.join(map(str, options.paths))}")
+        raise ArgumentError(f"found no image or volume in {', '.join(map(str, options.paths))}")
     pairs: dict[Path, Path] = {}
     for source, target in zip(sources, _targets(sources, options.output), strict=True):
         if pairs.setdefault(target, source) != source:
             raise ArgumentError(
                 f"{pairs[target]} and {source} would both be {target}; run them apart"
             )
-    device, failures = flags.open_device(options), 0
+    device, failures = flags.open_device(options, stream_bytes=_STREAM_BYTES), 0
     pool = ThreadPoolExecutor(_WORKERS)
     try:
         # A volume can take long, so it stays on the thread that Ctrl-C reaches.

@@ -55,6 +55,12 @@ class Axis(ABC):
         """Whether every window has all `width` taps, clamped at the edges."""
         return False
 
+    @property
+    def placement(self) -> tuple[float, float]:
+        """In inputs: the distance between outputs, and where the centre of the first lies."""
+        scale = self.size_in / max(self.size_out, 1)
+        return scale, (scale - 1) / 2
+
     def weights(self, outputs: Array, taps: Array) -> Array:
         """The float32 weight of each tap of each output. The arguments broadcast."""
         return np.ones(np.broadcast_shapes(outputs.shape, taps.shape), np.float32)

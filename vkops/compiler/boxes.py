@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from vkops.compiler.descs import Box, TensorDesc, ceil_div
+from vkops.dtypes import Shape
 
 
 def slowest_axis(desc: TensorDesc, box: Box, first_axis: int = 0) -> int | None:
@@ -12,16 +13,37 @@ def slowest_axis(desc: TensorDesc, box: Box, first_axis: int = 0) -> int | None:
     return next((a for a in desc.order if a >= first_axis and len(box[a]) > desc.grain(a)), None)
 
 
-def bisect(desc: TensorDesc, box: Box, cut: Callable[[Box], int | None]) -> Iterator[Box]:
+def slices(box: Box, within: Box) -> tuple[slice, ...]:
+    pairs = zip(box, within, strict=True)
+    return tuple(
+        slice(inner.start - outer.start, inner.stop - outer.start) for inner, outer in pairs
+    )
+
+
+def chunks_across(positions: range, chunk: int) -> int:
+    return positions[-1] // chunk - positions[0] // chunk + 1
+
+
+def chunkiest_axis(box: Box, chunks: Shape) -> int | None:
+    """The one that crosses the most chunks, if any crosses two. Cutting it makes for cubes."""
+    counts = list(map(chunks_across, box, chunks))
+    return counts.index(max(counts)) if max(counts) > 1 else None
+
+
+def bisect(
+    desc: TensorDesc, box: Box, cut: Callable[[Box], int | None], chunks: Shape | None = None
+) -> Iterator[Box]:
     """Halves a box along the axis that `cut` names, until it names none."""
     if (axis := cut(box)) is None:
         yield box
         return
     # Rows of whole quads keep their vector loads and stores.
-    grain = 4 if len(box[axis]) >= 8 else desc.grain(axis)
-    middle = ceil_div(len(box[axis]), 2 * grain) * grain
-    for half in (box[axis][:middle], box[axis][middle:]):
-        yield from bisect(desc, (*box[:axis], half, *box[axis + 1 :]), cut)
+    positions, grain = box[axis], 4 if len(box[axis]) >= 8 else desc.grain(axis)
+    middle = ceil_div(len(positions), 2 * grain) * grain
+    if chunks and (count := chunks_across(positions, chunks[axis])) > 1:
+        middle = count // 2 * chunks[axis] - positions.start % chunks[axis]
+    for half in (positions[:middle], positions[middle:]):
+        yield from bisect(desc, (*box[:axis], half, *box[axis + 1 :]), cut, chunks)
 
 
 def tiles(desc: TensorDesc, box: Box, room: int, first_axis: int = 0) -> Iterator[Box]:

@@ -38,7 +38,7 @@ def type_id(dtype: DType) -> int:
 def _is_wide_cast(step: Apply) -> bool:
     """Whether it is to or from a float, and has values that float32 cannot hold."""
     types = step.arguments[0].dtype, step.dtype
-    is_wide = 8 in (dtype.itemsize for dtype in types) or step.dtype == INT32
+    is_wide = 8 in (dtype.itemsize for dtype in types) or step.dtype == INT32 or "uint32" in types
     return step.operation == "CAST" and is_wide and any(t.kind not in "iub" for t in types)
 
 

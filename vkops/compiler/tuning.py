@@ -107,7 +107,9 @@ def stored(info: DeviceInfo, kind: str) -> dict[str, Tile]:
 
 
 def load(info: DeviceInfo, kind: str) -> Tuning:
-    return shipped(info, kind).with_tiles(stored(info, kind))
+    found = shipped(info, kind).with_tiles(stored(info, kind))
+    # SwiftShader spoils the maxima of an invocation that runs out of rows before its neighbours.
+    return replace(found, reduced_rows=1) if "SwiftShader" in info.name else found
 
 
 def store(info: DeviceInfo, kind: str, tiles: Mapping[str, Tile]) -> str:

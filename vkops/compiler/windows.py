@@ -46,6 +46,10 @@ class Fixed(Sliding):
             return int(self.windows(np.zeros(1, np.int64))[1][0])
         return min(self.kernel, -(-self.size_in // self.dilation))
 
+    @property
+    def placement(self) -> tuple[float, float]:
+        return self.stride, (self.kernel - 1) * self.dilation / 2 - self.padding
+
     def start(self, output: int) -> int:
         """Where a window begins, padding included."""
         return output * self.stride - self.padding

@@ -14,14 +14,15 @@ from vkops.compiler.tuning import Tuning
 from vkops.dtypes import Array
 from vkops.engine.executor import Executor
 from vkops.engine.plan import CACHE_BYTES, Plan
+from vkops.engine.sliced import Sliced
 from vkops.engine.splitter import Splitter
 from vkops.engine.storage import BufferView, Storage
 from vkops.errors import DeviceError, DeviceLostError
 from vkops.support.lru import Lru
 
 T = TypeVar("T")
-Operands = Sequence[Array | Storage]
-Targets = Sequence[Array | Storage | None]  # An array to fill, or else device memory to reuse.
+Operands = Sequence[Array | Sliced | Storage]
+Targets = Sequence[Array | Sliced | Storage | None]  # To fill, or else device memory to reuse.
 
 
 class _Process:
@@ -83,7 +84,7 @@ class Engine:
 
     def run(
         self, plan: Plan, operands: Operands, targets: Targets, replayable: bool = False
-    ) -> Sequence[Array | Storage]:
+    ) -> Operands:
         """A `replayable` run is a submission of its own, on none of the caller's memory."""
         executor = self.executor
         stream = executor.stream
@@ -91,7 +92,9 @@ class Engine:
         try:
             if replayable:
                 stream.flush()
-            if plan.is_whole:
+            if Sliced in map(type, (*operands, *targets)):
+                results = _run_sliced(executor, plan, operands, targets)
+            elif plan.is_whole:
                 results = _run_whole(executor, plan, operands, targets, not replayable)
             else:
                 _check_room(executor, plan)
@@ -128,9 +131,25 @@ def _check_room(executor: Executor, plan: Plan) -> None:
         raise executor.pool.exhausted(kept)
 
 
+def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Targets) -> Operands:
+    sliced = [x for x in (*operands, *targets) if isinstance(x, Sliced)]
+    if not plan.is_whole or any(x.is_partial for x in sliced):
+        _check_room(executor, plan)
+        for x in sliced:
+            x.keep(executor.limits.stream_bytes)
+        return Splitter(executor, plan.program, operands).run(targets)
+    given = [np.asarray(x) if isinstance(x, Sliced) else x for x in operands]
+    homes = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
+    results = _run_whole(executor, plan, given, homes, True)
+    for target, home in zip(targets, homes, strict=True):
+        if isinstance(target, Sliced) and isinstance(home, np.ndarray):
+            target.write(target.box, home)
+    return results
+
+
 def _run_whole(
     executor: Executor, plan: Plan, operands: Operands, targets: Targets, may_borrow: bool
-) -> Sequence[Array | Storage]:
+) -> Operands:
     _, inputs, outputs = plan.program
     views: list[BufferView] = []
     for value, operand in zip(inputs, operands, strict=True):

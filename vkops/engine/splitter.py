@@ -6,6 +6,7 @@ This is the only code that splits, and it knows no operator.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,32 +15,37 @@ import numpy as np
 from vkops.compiler import boxes, copying
 from vkops.compiler.descs import Box, Region, TensorDesc, overlap
 from vkops.compiler.stages import RESULTS, TABLE, Program, Stage, Value
-from vkops.dtypes import Array
+from vkops.dtypes import Array, Shape
 from vkops.engine.executor import Download, Executor
 from vkops.engine.plan import part_bytes
+from vkops.engine.sliced import Sliced, chunks_of
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
 
 Values = tuple[Value, ...]  # One input, or all the results of one stage.
+Hosted = Array | Sliced
 
 
-def _slices(box: Box) -> tuple[Any, ...]:
+def _slices(box: Box, within: Box) -> tuple[Any, ...]:
     """The ellipsis keeps an array of no axes an array."""
-    return (*(slice(positions.start, positions.stop) for positions in box), ...)
+    return (*boxes.slices(box, within), ...)
 
 
 class Splitter:
     """Textures are turned into buffers on the way in and back on the way out."""
 
     def __init__(
-        self, executor: Executor, program: Program, operands: Sequence[Array | Storage]
+        self, executor: Executor, program: Program, operands: Sequence[Hosted | Storage]
     ) -> None:
         self._executor, self._program = executor, program
         self._part_bytes = part_bytes(executor.limits)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
         self._makers = {value: stage for stage in program.stages for value in stage.results}
         self._kept: dict[tuple[Value, Box], BufferView] = {}
+        self._chunked = next(
+            (x for x in operands if isinstance(x, Sliced) and chunks_of(x.source)), None
+        )
 
-    def run(self, targets: Sequence[Array | Storage | None]) -> list[Array | Storage]:
+    def run(self, targets: Sequence[Hosted | Storage | None]) -> list[Hosted | Storage]:
         for stage in (stage for stage in self._program.stages if not stage.is_divisible):
             (value,) = stage.results
             self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
@@ -48,16 +54,20 @@ class Splitter:
         for stage in self._program.stages:
             if source := stage.steering:
                 array = np.empty(source.desc.shape, source.desc.dtype)
-                self._stream_out(self._siblings(source), {source: array})
+                self._write_out(self._siblings(source), {source: array})
                 self._makers |= dict.fromkeys(stage.results, stage.steered(array))
         wanted = dict(zip(self._program.outputs, targets, strict=True))
-        done: dict[Value, Array | Storage] = {}
+        done: dict[Value, Hosted | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):
-            arrays = {v: target for v in values if isinstance(target := wanted.get(v), np.ndarray)}
+            arrays = {
+                v: target
+                for v in values
+                if isinstance(target := wanted.get(v), (np.ndarray, Sliced))
+            }
             kept = {v: wanted[v] for v in values if v in wanted and v not in arrays}
             done |= arrays | (self._store(values, kept) if kept else {})
             if arrays and values[0].desc.nbytes:
-                self._stream_out(values, arrays)
+                self._write_out(values, arrays)
         return [done[value] for value in wanted]
 
     def _siblings(self, value: Value) -> Values:
@@ -66,27 +76,63 @@ class Splitter:
     def _small(self, values: Values, box: Box) -> bool:
         return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
 
+    def _chunks(self, desc: TensorDesc) -> Shape | None:
+        """A chunked input's chunks, at this value's scale."""
+        if not (held := self._chunked) or held.ndim != len(desc.shape):
+            return None
+        sizes = zip(chunks_of(held.source) or (), desc.shape, held.shape, strict=True)
+        scaled = (max(chunk * size // max(whole, 1), 1) for chunk, size, whole in sizes)
+        return tuple(size + -size % desc.grain(axis) for axis, size in enumerate(scaled))
+
     def _cut(self, values: Values, box: Box, large: set[int]) -> int | None:
         stage = self._makers.get(values[0])
         while stage and stage.is_elementwise and stage.sources[0] in self._makers:
             stage, large = self._makers[stage.sources[0]], {RESULTS}
         axis = stage.cut_axis(box, large) if stage else None
         if RESULTS in large and (axis is None or len(box[axis]) <= values[0].desc.grain(axis)):
-            return boxes.slowest_axis(values[0].desc, box)
-        return axis
+            axis = boxes.slowest_axis(values[0].desc, box)
+        chunks = self._chunks(values[0].desc) if axis is not None else None
+        chunkiest = boxes.chunkiest_axis(box, chunks) if chunks else None
+        return axis if chunkiest is None else chunkiest
 
     def _tiles(self, values: Values, box: Box) -> Iterator[Box]:
         def cut(part: Box) -> int | None:
             return None if self._small(values, part) else self._cut(values, part, {RESULTS})
 
-        return boxes.bisect(values[0].desc, box, cut)
+        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
 
-    def _stream_out(self, values: Values, arrays: dict[Value, Array]) -> None:
+    def _write_out(self, values: Values, targets: dict[Value, Hosted]) -> None:
+        """A sliced target gets whole chunks, each once."""
+        desc, sliced = values[0].desc, [x for x in targets.values() if isinstance(x, Sliced)]
+        chunks = chunks_of(sliced[0].source, writes=True) if sliced else None
+        chunks = chunks and tuple(math.lcm(n, desc.grain(axis)) for axis, n in enumerate(chunks))
+
+        def cut(box: Box) -> int | None:
+            if not sliced or self._small(values, box):
+                return None
+            return (
+                boxes.chunkiest_axis(box, chunks) if chunks else self._cut(values, box, {RESULTS})
+            )
+
+        for box in boxes.bisect(desc, sliced[0].box if sliced else desc.whole, cut, chunks):
+            arrays = {
+                v: np.empty(v.desc.of(box).shape, v.desc.dtype)
+                if isinstance(x, Sliced)
+                else x[_slices(box, desc.whole)]
+                for v, x in targets.items()
+            }
+            self._stream_out(values, arrays, box)
+            for value, target in targets.items():
+                if isinstance(target, Sliced):
+                    self._executor.return_borrowed()
+                    target.write(box, arrays[value])
+
+    def _stream_out(self, values: Values, arrays: dict[Value, Array], whole: Box) -> None:
         """The host copies one tile out, and the next one in, while the device works on another."""
         executor = self._executor
         earlier: list[Download] = []
-        for box in self._tiles(values, values[0].desc.whole):
-            chunks = {value: array[_slices(box)] for value, array in arrays.items()}
+        for box in self._tiles(values, whole):
+            chunks = {value: array[_slices(box, whole)] for value, array in arrays.items()}
             views = dict(zip(values, self._pull(values, box, chunks), strict=True))
             started = [executor.start_download(views[v], chunk) for v, chunk in chunks.items()]
             executor.stream.flush()
@@ -95,7 +141,7 @@ class Splitter:
         executor.finish_downloads(earlier)
 
     def _store(
-        self, values: Values, reused: dict[Value, Array | Storage | None]
+        self, values: Values, reused: dict[Value, Hosted | Storage | None]
     ) -> dict[Value, Storage]:
         """A value that fits one binding is one view, and a larger one is tiled."""
         executor, whole = self._executor, values[0].desc.whole
@@ -131,7 +177,7 @@ class Splitter:
             large |= {TABLE} if stage.table_bytes(part) > self._part_bytes else set()
             return self._cut(values, part, large) if large else None
 
-        return boxes.bisect(values[0].desc, box, cut)
+        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
 
     def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
         """A box, of no more than a part's size, on the device; in its host array if that can be."""
@@ -191,8 +237,10 @@ class Splitter:
 
     def _fetch(self, value: Value, box: Box) -> BufferView:
         held, desc = self._inputs[value], value.desc.in_buffer().of(box)
+        if isinstance(held, Sliced):
+            return self._executor.upload(held.read(box), desc)
         if isinstance(held, np.ndarray):
-            chunk = held[_slices(box)]
+            chunk = held[_slices(box, value.desc.whole)]
             return self._executor.borrow(chunk, desc) or self._executor.upload(chunk, desc)
         tiles = held.tiles if isinstance(held, TiledBuffer) else ((value.desc.whole, held),)
         shares = [(view, tile, share) for tile, view in tiles if all(share := overlap(tile, box))]
@@ -222,7 +270,7 @@ class Splitter:
             self._paste((view, desc.whole), (converted, desc.whole), desc.whole)
         return converted
 
-    def _out_of_texture(self, operand: Array | Storage) -> Array | Storage:
+    def _out_of_texture(self, operand: Hosted | Storage) -> Hosted | Storage:
         return (
             self._as(operand.desc.in_buffer(), operand)
             if isinstance(operand, BufferView)

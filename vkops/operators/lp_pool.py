@@ -14,7 +14,7 @@ from vkops.calls.operator import Operator, Options, Sample, Saved
 from vkops.calls.options import Option
 from vkops.calls.spec import Composite, Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Region
+from vkops.compiler.descs import Box, Region
 from vkops.compiler.grids import Grid
 from vkops.compiler.stages import AxesStage, Launch
 from vkops.compiler.tuning import Tuning
@@ -115,6 +115,9 @@ class _LpPooled(Composite):
         """The root's derivative, which PyTorch takes to be 0 where a window's sum is."""
         slope = self.outer.derivative()
         return slope if isinstance(self.pool, Maximum) else slope._replace(of_zero=0.0)
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return self.pool.reads(box)
 
     def raised(self, shape: Shape, power: Power, dtype: DType = FLOAT32) -> _Raised:
         return _Raised.of(shape, len(self.pool.axes), dtype, power)

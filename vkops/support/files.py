@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import os
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block ends well."""
+    """A place for a file or a folder, which takes that of `path` if the block ends well."""
     partial = path.with_name(f".vkops-{os.urandom(8).hex()}.partial")
+    old = partial.with_suffix(".old")
     try:
         yield partial
+        if partial.is_dir() and path.exists():  # A folder cannot replace anything in one step.
+            path.rename(old)
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        if old.exists() and not path.exists():
+            old.rename(path)
+        _remove(partial)
+        _remove(old)
 
 
 class CacheFile:

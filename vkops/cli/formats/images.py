@@ -1,143 +1,190 @@
-"""Image files, through Pillow."""
+"""Image files other than TIFF.
+
+Pillow names the format and reads its metadata. It would cut deep pixels to 8 bits and rescale
+Netpbm's, so those formats have decoders of their own.
+"""
 
 from __future__ import annotations
 
+import io
+import struct
+import zlib
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
+import netpbmfile
 import numpy as np
+from PIL import ExifTags, Image, PngImagePlugin
 
 from vkops import dtypes
-from vkops.calls.spec import Operand
-from vkops.cli.jobs import Job
-from vkops.cli.resize import Resizing
-from vkops.dtypes import Array
-from vkops.errors import ArgumentError, Error
+from vkops.cli.formats.picture import Colour, Picture
+from vkops.dtypes import BOOL, Array
+from vkops.errors import ArgumentError
 
-try:
-    from PIL import Image, ImageOps
-
-    from vkops.cli.formats import deep_colour
-except ImportError as error:
-    raise Error("images need Pillow; run `pip install 'vkops[image]'`") from error
-
-_KEPT_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "F", "I;16", "I;16L", "I;16B")
-_DEEP_FORMATS = ("PNG", "TIFF", "PPM")
-_QUALITY = 95
+_DECODERS = {
+    "PNG": imagecodecs.png_decode,
+    "AVIF": imagecodecs.avif_decode,
+    "JPEG2000": imagecodecs.jpeg2k_decode,
+}
+_COLOURS: dict[str, Colour] = {"P": "palette", "CMYK": "cmyk"}
+_KEPT_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"tEXt", b"zTXt", b"iTXt")
+_TAG = ExifTags.Base
+_STALE_TAGS = (_TAG.Orientation, _TAG.XResolution, _TAG.YResolution, _TAG.ResolutionUnit)
+_QUALITY, _BAND_ROWS, _PNG_HEADER = 95, 256, 33
 
 Image.MAX_IMAGE_PIXELS = None  # These are the user's own files, and large ones are the point.
 
 
-def _prepared(image: Image.Image, blends: bool) -> Image.Image:
-    """Labels and colour keys survive operators that select; those that blend need real colours."""
-    keyed = "transparency" in image.info and image.mode in ("1", "L", "P", "RGB")
-    if blends and keyed:
-        return image.convert("LA" if image.mode in ("1", "L") else "RGBA")
-    if image.mode in _KEPT_MODES or (not blends and image.mode in ("1", "P")):
-        return image
-    return image.convert(
-        "L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB"
-    )
+def pixel_count(path: Path) -> int:
+    with Image.open(path) as image:
+        return image.width * image.height
 
 
-def _apply(job: Job, pixels: Array) -> Array:
-    return job.apply(pixels.transpose(2, 0, 1)[None])[0].transpose(1, 2, 0)
+def _by_pillow(image: Image.Image) -> Array:
+    """In bands, since Pillow makes two copies on the way to an array."""
+    first = np.asarray(image.crop((0, 0, image.width, 1)))
+    pixels = np.empty((image.height, *first.shape[1:]), dtypes.native(first.dtype))
+    for top in range(0, image.height, _BAND_ROWS):
+        band = image.crop((0, top, image.width, min(top + _BAND_ROWS, image.height)))
+        pixels[top : top + _BAND_ROWS] = np.asarray(band) != 0 if image.mode == "1" else band
+    return pixels
 
 
-def _blend(job: Job, pixels: Array, has_alpha: bool) -> Array:
-    if not has_alpha and job.takes(Operand((1, 1, *pixels.shape[:2]), pixels.dtype)):
-        return _apply(job, pixels)
-    values = pixels.astype(np.float32)
-    if has_alpha:  # Weighting by alpha keeps the hidden colours of clear pixels out of the edges.
-        values[..., :-1] *= values[..., -1:]
-    values = _apply(job, values)
-    if has_alpha:
-        colour, alpha = values[..., :-1], values[..., -1:]
-        colour[...] = np.divide(colour, alpha, out=np.zeros_like(colour), where=alpha > 0)
-    if pixels.dtype.kind == "f":
-        return values
-    limits = np.iinfo(pixels.dtype)
-    return np.clip(np.rint(values, dtype=np.float64), limits.min, limits.max).astype(pixels.dtype)
+def _png_chunks(path: Path) -> list[tuple[bytes, bytes]]:
+    found = []
+    with path.open("rb") as file:
+        file.seek(_PNG_HEADER)
+        stream = PngImagePlugin.ChunkStream(file)
+        while (chunk := stream.read())[0] != b"IEND":
+            if chunk[0] in _KEPT_CHUNKS:
+                found.append((chunk[0], file.read(chunk[2])))
+            file.seek(chunk[1] + chunk[2] + 4)
+    return found
 
 
-def _save(pixels: Array, like: Image.Image, path: Path, kind: str, blended: bool) -> None:
-    refusal = ArgumentError(f"{kind} cannot hold an image of mode {like.mode}; write a .tif")
-    if pixels.itemsize > 1 and kind not in _DEEP_FORMATS:
+def _decode(path: Path, image: Any) -> tuple[Array, dict[str, Any]]:
+    """The pixels, and what their decoder says of them."""
+    key = image.info.get("transparency")
+    if image.format == "PPM" and image.mode not in ("1", "F"):
+        with netpbmfile.NetpbmFile(path) as file:
+            return file.asarray(), {"maximum": file.maxval}
+    if image.format == "SGI" and path.read_bytes()[3] > 1:
+        raise ArgumentError("no library here reads SGI's 16 bits whole; convert it to TIFF")
+    has_labels = image.mode in ("P", "1") or (key is not None and image.tile[0].args == image.mode)
+    if image.format not in _DECODERS or has_labels:
+        table = image.getpalette() if image.mode == "P" else None
+        palette = table and np.array(table, np.uint8).reshape(-1, 3)
+        return _by_pillow(image), {"palette": palette, "key": key}
+    data = path.read_bytes()
+    # The first channel's depth, which the decoder does not report.
+    bits = data[data.index(b"pixi") + 9] if image.format == "AVIF" else 0
+    return _DECODERS[image.format](data), {"maximum": 2**bits - 1 if bits > 8 else None}
+
+
+def read(path: Path) -> Picture:
+    with Image.open(path) as image:
+        # MPO is a JPEG and its preview.
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+            raise ArgumentError("it has several frames; save them apart, or as a TIFF stack")
+        exif = Image.Image.getexif(image)  # PNG's own would decode the pixels.
+        pixels, details = _decode(path, image)
+        pixels = np.atleast_3d(pixels).astype(dtypes.native(pixels.dtype), copy=False)
+        colour = _COLOURS.get(image.mode, "rgb" if pixels.shape[2] > 2 else "grey")
+        nested = {tag: exif.get_ifd(tag) for tag in (_TAG.ExifOffset, _TAG.GPSInfo) if tag in exif}
+        return Picture(
+            pixels,
+            colour,
+            "straight" if pixels.shape[2] in (2, 4) and colour != "cmyk" else None,
+            profile=image.info.get("icc_profile"),
+            exif={tag: value for tag, value in exif.items() if tag not in _STALE_TAGS} | nested,
+            chunks=_png_chunks(path) if image.format == "PNG" else [],
+            **details,
+        ).upright(exif.get(_TAG.Orientation))
+
+
+def _exif(tags: dict[int, Any]) -> bytes:
+    """Without any tag whose value is not of its type."""
+    kept = Image.Exif()
+    for tag, value in tags.items():
+        with suppress(TypeError, ValueError, AttributeError, struct.error):
+            (alone := Image.Exif())[tag] = value
+            alone.tobytes()
+            kept[tag] = value
+    return kept.tobytes() if kept else b""
+
+
+def _write_png(picture: Picture, pixels: Array, path: Path) -> None:
+    chunks = [*picture.chunks]
+    chunks += [(b"iCCP", b"ICC\0\0" + zlib.compress(picture.profile))] if picture.profile else []
+    chunks += [(b"eXIf", _exif(picture.exif)[6:])] if picture.exif else []
+    if picture.palette is None and picture.key is None and pixels.dtype != BOOL:
+        data = imagecodecs.png_encode(pixels)
+    else:
+        _as_pillow(picture, pixels).save(saved := io.BytesIO(), "PNG", transparency=picture.key)
+        data = saved.getvalue()
+    with path.open("wb") as file:
+        file.write(data[:_PNG_HEADER])
+        for chunk in chunks:
+            PngImagePlugin.putchunk(file, *chunk)
+        file.write(memoryview(data)[_PNG_HEADER:])
+
+
+def _as_pillow(picture: Picture, pixels: Array) -> Image.Image:
+    if picture.colour == "cmyk":
+        return Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
+    image = Image.fromarray(pixels)
+    if picture.palette is not None:
+        image.putpalette(picture.palette.tobytes())
+    return image
+
+
+def _holds(kind: str, picture: Picture) -> bool:
+    dtype, bands = picture.pixels.dtype, picture.pixels.shape[2] - bool(picture.alpha)
+    deep = {"PNG": ("uint16",), "JPEG2000": ("uint16", "int16", "int8"), "PPM": ("uint16",)}
+    deep["AVIF"] = ("uint16",) if (picture.maximum or 1 << 16) < 1 << 12 else ()
+    if dtype not in ("uint8", "bool", *deep.get(kind, ())) or picture.alpha == "premultiplied":
+        return False
+    if picture.colour == "cmyk":
+        return kind == "JPEG" and bands == 4
+    if picture.palette is not None:
+        return picture.palette.dtype == np.uint8 and not picture.alpha
+    has_room = not (picture.alpha and kind in ("PPM", "BMP", "GIF"))
+    return has_room and bands == {"grey": 1, "inverted": 1, "rgb": 3}.get(picture.colour)
+
+
+def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
+    kind = Image.registered_extensions().get(suffix, "PNG")
+    if kind not in ("PNG", "GIF", "BMP") and (
+        picture.key is not None or picture.palette is not None
+    ):
+        picture = picture.in_colours()
+    bands, dtype = picture.pixels.shape[2], picture.pixels.dtype
+    refusal = ArgumentError(f"{kind} cannot hold its {bands} bands of {dtype}; write a .tif")
+    if not _holds(kind, picture):
         raise refusal
-    if like.mode in ("P", "CMYK"):
-        image = Image.frombytes(like.mode, pixels.shape[1::-1], pixels.tobytes())
+    if picture.colour == "inverted":
+        picture = replace(picture, pixels=~picture.pixels)
+    pixels = np.ascontiguousarray(picture.pixels[..., 0] if bands == 1 else picture.pixels)
+    if kind == "PNG":
+        _write_png(picture, pixels, path)
+    elif kind == "PPM" and dtype != BOOL:
+        most = picture.maximum or np.iinfo(dtype).max
+        netpbmfile.imwrite(path, pixels, magicnumber="P5" if bands == 1 else "P6", maxval=most)
+    elif kind == "JPEG2000":
+        container = "j2k" if suffix in (".j2k", ".j2c") else "jp2"
+        path.write_bytes(imagecodecs.jpeg2k_encode(pixels, 0, codecformat=container))
+    elif kind == "AVIF" and (is_lossless or dtype != np.uint8):
+        level, bits = 100 if is_lossless else _QUALITY, (picture.maximum or 255).bit_length()
+        path.write_bytes(imagecodecs.avif_encode(pixels, level, bitspersample=max(bits, 8)))
     else:
-        image = Image.fromarray(
-            np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        )
-    if like.palette and like.mode == "P":
-        image.putpalette(like.getpalette(like.palette.mode) or [], like.palette.mode)
-    details: dict[str, Any] = {
-        k: like.info[k] for k in ("icc_profile", "exif", "transparency") if k in like.info
-    }
-    if kind in ("JPEG", "WEBP", "AVIF"):
-        details |= {"quality": _QUALITY, "lossless": not blended, "exact": True}
-    elif kind == "TIFF" and like.info.get("compression", "raw") != "raw":
-        details["compression"] = "tiff_adobe_deflate"
-    elif kind == "GIF":
-        details["optimize"] = False  # It would renumber the palette.
-    try:
-        image.save(path, kind, **details)
-    except OSError as error:
-        raise refusal if "cannot write mode" in str(error) else error from None
-
-
-def _resize(job: Resizing, pixels: Array, mode: str, has_alpha: bool) -> Array:
-    if mode == "1":
-        return job.apply(pixels.view(np.uint8), False) != 0
-    if pixels.dtype != np.uint8:
-        raise ArgumentError(f"it holds {pixels.dtype}, not bytes; use `vkops run interpolate`")
-    if not (has_alpha and job.weights_by_alpha):
-        return job.apply(pixels, has_alpha)
-    weighted = Image.fromarray(pixels).convert(mode.replace("A", "a"))
-    result = job.apply(np.asarray(weighted), has_alpha)
-    resized = Image.frombytes(weighted.mode, result.shape[1::-1], result.tobytes())
-    return np.asarray(resized.convert(mode))
-
-
-def _check(job: Job) -> None:
-    if job.rank not in (2, None):
-        raise ArgumentError(
-            f"an image has 2 spatial axes, not {job.rank}; give a 2-D operator and sizes"
-        )
-    if job.options.get("return_indices") or len(job.operator.operands) > 1:
-        raise ArgumentError("an image has no indices; work on .npy files")
-
-
-def process(job: Job | Resizing, source: Path, target: Path) -> None:
-    if isinstance(job, Job):
-        _check(job)
-    job.check_free(target)
-    # Given a path, Pillow maps an uncompressed TIFF, and then scrambles it if it is rotated.
-    with source.open("rb") as file, Image.open(file) as opened:
-        if (
-            opened.format != "MPO" and getattr(opened, "n_frames", 1) > 1
-        ):  # MPO is a JPEG and its preview.
-            raise ArgumentError(
-                "it has several frames; save them as files of their own, or as a .npy"
-            )
-        deep = deep_colour.read(source) if deep_colour.is_deep(opened) else None
-        upright = ImageOps.exif_transpose(opened)
-    plane = Operand((1, 1, *upright.size[::-1]), dtypes.FLOAT32)
-    blends = job.blends if isinstance(job, Resizing) else not job.describe(plane).is_exact
-    image = _prepared(upright, blends)
-    pixels = np.atleast_3d(np.asarray(image)) if deep is None else deep
-    pixels = (
-        pixels != 0 if image.mode == "1" else pixels.astype(dtypes.native(pixels.dtype), copy=False)
-    )
-    has_alpha = pixels.shape[2] in (2, 4) and image.mode != "CMYK"
-    if isinstance(job, Resizing):
-        result = _resize(job, pixels, image.mode, has_alpha)
-    else:
-        result = _blend(job, pixels, has_alpha) if blends else _apply(job, pixels)
-    kind = Image.registered_extensions().get(target.suffix.lower()) or opened.format or "PNG"
-    with job.writing(target) as partial:
-        if deep is None:
-            _save(result, image, partial, kind, blends)
-        else:
-            deep_colour.write(result, image, partial, kind)
+        details = {"icc_profile": picture.profile, "exif": _exif(picture.exif)}
+        details |= {"transparency": picture.key} if picture.key is not None else {}
+        # Optimising a GIF would renumber its palette.
+        options = {"quality": _QUALITY, "lossless": is_lossless, "exact": True, "optimize": False}
+        try:
+            _as_pillow(picture, pixels).save(path, kind, **details, **options)
+        except OSError as error:
+            raise refusal if "cannot write mode" in str(error) else error from None

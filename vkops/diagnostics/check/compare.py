@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from vkops import dtypes
 from vkops.dtypes import Array
 
 TOLERANCE = 1e-5  # Relative and absolute, for float32 data of unit scale.
@@ -19,11 +18,11 @@ def as_arrays(results: Any) -> list[Array]:
 
 
 def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
-    if exact or wanted.dtype == dtypes.INT64:
+    if exact or (wanted.dtype.kind in "iu" and wanted.itemsize > 2):
         bits = f"u{wanted.itemsize}"
         differs: Array = found.view(bits) != wanted.view(bits)
         return differs & ~((found != found) & (wanted != wanted))
-    if wanted.dtype == dtypes.UINT8:
+    if wanted.dtype.kind in "iu":
         return np.abs(found.astype(int) - wanted) > 1  # A tie may round either way.
     # So may a sum on its way to float16.
     relative = max(TOLERANCE, float(np.finfo(wanted.dtype).eps))

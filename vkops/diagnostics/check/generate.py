@@ -21,7 +21,9 @@ def values(rng: Generator, shape: Shape, dtype: DType, *, special: bool = False)
     """Of unit scale. `special` adds ties, zeros of both signs, infinities and NaNs."""
     if dtype.kind != "f":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return rng.integers(low, high, shape, endpoint=True).astype(dtype)
+        return rng.integers(low, high, shape, np.uint64 if high >> 63 else np.int64, True).astype(
+            dtype
+        )
     drawn = rng.standard_normal(shape)
     if special:
         rare = rng.choice([np.nan, -np.nan, np.inf, -np.inf], shape)

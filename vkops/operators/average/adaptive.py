@@ -10,7 +10,7 @@ from vkops import dtypes
 from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand
 from vkops.dtypes import (
-    AVERAGED,
+    FILTERED,
     Shape,
 )
 from vkops.operators.average.spec import Average
@@ -27,14 +27,14 @@ class _AdaptiveAvgPool(Linear):
     def describe(self, input: Operand, output_size: OptionalSizes) -> Average:
         needs_channels = self.rank == 3 and len(input.shape) == 5
         planes, sizes = check.split_shape(input.shape, self.rank, needs_channels=needs_channels)
-        dtype = dtypes.result_type(input.dtype, AVERAGED)
+        dtype = dtypes.result_type(input.dtype, FILTERED)
         return Average(planes, windows.adaptive_axes(sizes, output_size), dtype)
 
     def autocasts(self, ndim: int, options: Options) -> bool:
         return self.rank == 3
 
     def samples(self) -> list[Sample]:
-        return [Sample(self.rank, AVERAGED, {"output_size": 4})]
+        return [Sample(self.rank, FILTERED, {"output_size": 4})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return {"output_size": draws.output_size(rng, sizes)}
@@ -51,8 +51,8 @@ def adaptive_avg_pool1d(
 ) -> T:
     """Average over windows chosen to give `output_size`.
 
-    `input` is (N, C, W) or (C, W), of float32, float16 or bfloat16. The result is (N, C, W'), of
-    the same type.
+    `input` is (N, C, W) or (C, W), of floats or of 8- or 16-bit integers. The result is (N, C, W'),
+    of the same type.
 
     >>> x = np.zeros((1, 3, 8), "float32")
     >>> vkops.adaptive_avg_pool1d(x, 3).shape
@@ -67,8 +67,8 @@ def adaptive_avg_pool2d(
 ) -> T:
     """Average over windows chosen to give `output_size`, in which None keeps an axis's size.
 
-    `input` is (N, C, H, W) or (C, H, W), of float32, float16 or bfloat16. The result is (N, C, H',
-    W'), of the same type.
+    `input` is (N, C, H, W) or (C, H, W), of floats or of 8- or 16-bit integers. The result is (N,
+    C, H', W'), of the same type.
 
     >>> x = np.zeros((1, 3, 8, 8), "float32")
     >>> vkops.adaptive_avg_pool2d(x, 3).shape
@@ -83,8 +83,8 @@ def adaptive_avg_pool3d(
 ) -> T:
     """Average over windows chosen to give `output_size`, in which None keeps an axis's size.
 
-    `input` is (N, C, D, H, W) or (C, D, H, W), of float32, float16 or bfloat16. The result is (N,
-    C, D', H', W'), of the same type.
+    `input` is (N, C, D, H, W) or (C, D, H, W), of floats or of 8- or 16-bit integers. The result is
+    (N, C, D', H', W'), of the same type.
 
     >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
     >>> vkops.adaptive_avg_pool3d(x, 3).shape

@@ -12,7 +12,7 @@ from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand
 from vkops.compiler.windows import Counted
 from vkops.dtypes import (
-    AVERAGED,
+    FILTERED,
     FLOAT32,
     Shape,
 )
@@ -53,7 +53,7 @@ class _AvgPool(Linear):
             divisor = check.integer("divisor_override", divisor_override, -check.INT32_MAX)
             if divisor == 0:
                 raise ArgumentError("divisor_override is 0; give another integer, or None")
-        dtype = dtypes.result_type(input.dtype, AVERAGED)
+        dtype = dtypes.result_type(input.dtype, FILTERED)
         return Average(
             planes, tuple(replace(axis, counted=counted) for axis in axes), dtype, divisor
         )
@@ -64,12 +64,12 @@ class _AvgPool(Linear):
     def samples(self) -> list[Sample]:
         ragged = WINDOW | {"stride": 3, "ceil_mode": True, "count_include_pad": False}
         tiled = {
-            2: [Sample(2, AVERAGED, WINDOW | {"ceil_mode": True}, specialised=True)],
+            2: [Sample(2, FILTERED, WINDOW | {"ceil_mode": True}, specialised=True)],
             3: [
                 Sample(3, (FLOAT32,), {"kernel_size": 2, "divisor_override": -3}, specialised=True)
             ],
         }
-        return [Sample(self.rank, AVERAGED, ragged), *tiled.get(self.rank, ())]
+        return [Sample(self.rank, FILTERED, ragged), *tiled.get(self.rank, ())]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         options = windows.draw_window(rng, sizes) | draws.flags(
@@ -95,8 +95,8 @@ def avg_pool1d(
 ) -> T:
     """Average over sliding windows. `stride` defaults to `kernel_size`.
 
-    `input` is (N, C, W) or (C, W), of float32, float16 or bfloat16. The result is (N, C, W'), of
-    the same type.
+    `input` is (N, C, W) or (C, W), of floats or of 8- or 16-bit integers. The result is (N, C, W'),
+    of the same type.
 
     Each sum is divided by the number of cells in the window: those in the padding count if
     `count_include_pad` is set, and those that `ceil_mode` adds past the padding never do.
@@ -122,8 +122,8 @@ def avg_pool2d(
 ) -> T:
     """Average over sliding windows. `stride` defaults to `kernel_size`.
 
-    `input` is (N, C, H, W) or (C, H, W), of float32, float16 or bfloat16. The result is (N, C, H',
-    W'), of the same type.
+    `input` is (N, C, H, W) or (C, H, W), of floats or of 8- or 16-bit integers. The result is (N,
+    C, H', W'), of the same type.
 
     Each sum is divided by the number of cells in the window: those in the padding count if
     `count_include_pad` is set, and those that `ceil_mode` adds past the padding never do.
@@ -154,8 +154,8 @@ def avg_pool3d(
 ) -> T:
     """Average over sliding windows. `stride` defaults to `kernel_size`.
 
-    `input` is (N, C, D, H, W) or (C, D, H, W), of float32, float16 or bfloat16. The result is (N,
-    C, D', H', W'), of the same type.
+    `input` is (N, C, D, H, W) or (C, D, H, W), of floats or of 8- or 16-bit integers. The result is
+    (N, C, D', H', W'), of the same type.
 
     Each sum is divided by the number of cells in the window: those in the padding count if
     `count_include_pad` is set, and those that `ceil_mode` adds past the padding never do.

@@ -53,6 +53,6 @@ def encode(values: Array, dtype: DType) -> Array:
         bits = np.ascontiguousarray(values).view(np.uint32)
         rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16).view(dtype)
-    if values.dtype.kind == "f" and dtype == dtypes.UINT8:
-        values = np.clip(np.rint(values), 0, 255)
+    if values.dtype.kind == "f" and dtype.kind in "iu":
+        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.ascontiguousarray(values, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import TensorDesc
+from vkops.compiler.descs import Box, TensorDesc
 from vkops.compiler.passes import Axes
 from vkops.compiler.stages import Value
 from vkops.dtypes import FLOAT32, Array, DType, Shape
@@ -62,6 +62,14 @@ class Separable(Spec):
     @property
     def is_zero(self) -> bool:
         return self.misses_input
+
+    def reads(self, box: Box) -> tuple[Box, Box]:
+        """What a box of the result needs of the input, and of indices of the same shape."""
+        spans = (
+            axis.span(outputs)
+            for axis, outputs in zip(self.axes, box[len(self.planes) :], strict=True)
+        )
+        return ((*box[: len(self.planes)], *spans),) * 2
 
     def _computed_as(self, dtype: DType) -> DType:
         return FLOAT32 if self.narrows(dtype) else dtype

@@ -9,9 +9,10 @@ import numpy as np
 from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import (
+    AVERAGED,
     COMPARED,
-    FILTERED,
     FLOAT32,
+    UINT8,
     Shape,
 )
 from vkops.operators.common import arguments as check, draws, windows
@@ -42,7 +43,7 @@ class _MaxPool(MaxOperator):
         indexed = {"return_indices": True}
         tiled: dict[int, list[Any]] = {
             1: [((FLOAT32,), {"kernel_size": 5, "stride": 1, "padding": 2})],
-            2: [(COMPARED, {"kernel_size": 2}), (FILTERED, WINDOW | indexed)],
+            2: [(COMPARED, {"kernel_size": 2}), ((*AVERAGED, UINT8), WINDOW | indexed)],
             3: [((FLOAT32,), {"kernel_size": 2, "stride": 1} | indexed)],
         }
         return [

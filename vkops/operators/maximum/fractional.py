@@ -82,7 +82,7 @@ class _FractionalMaxPool(MaxOperator):
         return_indices: bool = False,
     ) -> Spec:
         dtype = dtypes.result_type(input.dtype, COMPARED)
-        dtypes.result_type(samples.dtype, AVERAGED, "_random_samples")
+        drawn = dtypes.result_type(samples.dtype, AVERAGED, "_random_samples")
         _, plane = check.split_shape(input.shape, self.rank)
         window = check.integers("kernel_size", kernel_size, self.rank, 1, spread=True)
         size = self._size(plane, output_size, output_ratio)
@@ -94,7 +94,7 @@ class _FractionalMaxPool(MaxOperator):
         if tuple(samples.shape) != (wanted := self.samples_shape(input.shape)):
             raise ArgumentError(f"_random_samples has shape {samples.shape}; give one of {wanted}")
         return Fractional(
-            input.shape, window, size, dtype, check.flag("return_indices", return_indices)
+            input.shape, window, size, dtype, drawn, check.flag("return_indices", return_indices)
         )
 
     def autocasts(self, ndim: int, options: Options) -> bool:

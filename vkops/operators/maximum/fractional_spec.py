@@ -40,33 +40,24 @@ def _launch(
 
 @dataclass(frozen=True, eq=False)
 class _Pooling(Stage):
-    window: Shape
+    spec: Fractional
     label = "fractional"
 
-    def _span(self, axis: int, outputs: range) -> range:
-        size, count = (value.desc.shape[axis] for value in (self.sources[0], self.results[0]))
-        room, steps = size - self.window[axis], max(count - 1, 1)
-        error = 2 + (size >> (16 if self.sources[1].desc.dtype == FLOAT32 else 5))
-        stop = size if outputs.stop == count else outputs[-1] * room // steps + size - room + error
-        return range(max(outputs[0] * room // steps - error, 0), min(stop, size))
-
     def reads(self, box: Box) -> tuple[Box, ...]:
-        rank = len(self.window)
-        spans = (self._span(axis, box[axis]) for axis in range(-rank, 0))
-        return (*box[:-rank], *spans), (range(1), *box[:-rank], range(rank))[-3:]
+        return self.spec.reads(box)
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        rank = len(self.window)
+        rank = len(self.spec.window)
         settings = {
             "INDICES": len(self.results) > 1,
             "plane": as_dhw(self.sources[0].desc.shape[-rank:], 1),
             "origin": corner_of(regions[0].box[-rank:]),
             "whole": as_dhw(self.results[0].desc.shape[-rank:], 1),
             "corner": corner_of(regions[-1].box[-rank:]),
-            "window": as_dhw(self.window, 1),
+            "window": as_dhw(self.spec.window, 1),
         }
         bound = {"src": 0, "samples": 1, "dst": 2, "dst_index": len(regions) - 1}
-        taps = math.prod(self.window)
+        taps = math.prod(self.spec.window)
         return [_launch("fractional", regions, regions[-1], rank, tuning, bound, taps, settings)]
 
 
@@ -76,6 +67,7 @@ class Fractional(Spec):
     window: Shape
     size: Shape
     dtype: DType
+    samples: DType
     returns_indices: bool
     is_exact = True
 
@@ -111,11 +103,23 @@ class Fractional(Spec):
                 " window and 2**23 on a side; pool in two steps"
             )
 
+    def _span(self, axis: int, outputs: range) -> range:
+        size, count = self.input[axis], self.size[axis]
+        room, steps = size - self.window[axis], max(count - 1, 1)
+        error = 2 + (size >> (16 if self.samples == FLOAT32 else 5))
+        stop = size if outputs.stop == count else outputs[-1] * room // steps + size - room + error
+        return range(max(outputs[0] * room // steps - error, 0), min(stop, size))
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        rank = len(self.window)
+        spans = (self._span(axis, box[axis]) for axis in range(-rank, 0))
+        return (*box[:-rank], *spans), (range(1), *box[:-rank], range(rank))[-3:]
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """Each channel has windows of its own, so packing would gain nothing."""
         sources = tuple(planes.planar(builder, value) for value in operands)
         descs = [TensorDesc(*result, "planar", self.batched) for result in self.results]
-        results = builder.add(_Pooling, sources, descs, self.window)
+        results = builder.add(_Pooling, sources, descs, self)
         return tuple(builder.relayout(value, operands[0].desc.layout) for value in results)
 
     def _starts(self, samples: Array, axis: int, dtype: DType) -> Array:
@@ -137,7 +141,7 @@ class Fractional(Spec):
             (numerics.decode(v, planes.computed_as(v.dtype)) for v in operands),
             len(self.size),
         )
-        plane, dtype = self.input[-rank:], planes.computed_as(operands[1].dtype)
+        plane, dtype = self.input[-rank:], self.samples
         samples = samples.reshape(-1, rank, 1).astype(np.float32)[:, :: 1 if rank == 3 else -1]
         starts = [self._starts(samples[:, a], a, dtype) for a in range(-rank, 0)]
         x, rows = x.reshape(-1, math.prod(plane)), arange(len(samples)).reshape(-1, *[1] * rank)

@@ -24,18 +24,29 @@ from vkops.operators.resampling.nearest import Copied
 class FilterMode(NamedTuple):
     rank: int
     plain: type[taps.Interpolated] | None
-    antialiased: tuple[Callable[[Array], Array], int] | None = None  # A profile and its radius.
+    antialiased: tuple[Callable[[Array], Array], int]  # A profile and its radius.
 
 
 FILTERS = {
-    "linear": FilterMode(1, taps.Linear),
+    "linear": FilterMode(1, taps.Linear, (taps.triangle, 1)),
     "bilinear": FilterMode(2, taps.Linear, (taps.triangle, 1)),
-    "trilinear": FilterMode(3, taps.Linear),
+    "trilinear": FilterMode(3, taps.Linear, (taps.triangle, 1)),
+    "cubic": FilterMode(1, taps.Cubic, (taps.catmull_rom, 2)),
     "bicubic": FilterMode(2, taps.Cubic, (taps.catmull_rom, 2)),
+    "tricubic": FilterMode(3, taps.Cubic, (taps.catmull_rom, 2)),
     "lanczos": FilterMode(2, None, (taps.lanczos, 3)),
 }
 Mode = Literal[
-    "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic", "lanczos"
+    "nearest",
+    "nearest-exact",
+    "area",
+    "linear",
+    "bilinear",
+    "trilinear",
+    "cubic",
+    "bicubic",
+    "tricubic",
+    "lanczos",
 ]
 MODES: tuple[str, ...] = get_args(Mode)
 
@@ -79,7 +90,6 @@ def _filter_axis(mode: FilterMode, resize: Resize, align_corners: bool, antialia
     sizes, scale = (resize.size_in, resize.size_out), resize.scale(align_corners)
     if not antialias and mode.plain:
         return mode.plain(*sizes, scale, align_corners)
-    assert mode.antialiased
     if not math.isnan(scale) and resize.size_in == resize.size_out:
         return identity(resize.size_in)
     return taps.Antialiased(*sizes, scale, *mode.antialiased)

@@ -49,8 +49,8 @@ def _check_mode(mode: str, rank: int, align_corners: bool | None, antialias: boo
         )
     if not chosen and align_corners is not None:
         raise ArgumentError(f"align_corners={align_corners} does not apply to {mode}; leave it out")
-    if antialias and not (chosen and chosen.antialiased):
-        smooth = [name for name, known in FILTERS.items() if known.antialiased]
+    if antialias and not chosen:
+        smooth = [name for name in _modes(rank) if name in FILTERS]
         raise ArgumentError(f"antialias=True does not apply to {mode}; use {', '.join(smooth)}")
     if chosen and not chosen.plain and (align_corners or not antialias):
         raise ArgumentError(f"mode={mode!r} needs antialias=True and no align_corners; set them so")
@@ -106,12 +106,14 @@ class _Interpolate(Linear):
             Sample(
                 1, FILTERED, {"scale_factor": 1.3, "mode": "linear", "recompute_scale_factor": True}
             ),
+            Sample(1, FILTERED[:2], {"size": 31, "mode": "cubic"}),
+            Sample(3, FILTERED[:2], {"size": (3, 8, 4), "mode": "tricubic", "antialias": True}),
         ]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         options = draw_resize(rng, sizes, _NAMES) | {"mode": draws.pick(rng, _modes(len(sizes)))}
         if options["mode"] in FILTERS:
-            options["antialias"] = len(sizes) == 2 and rng.random() < 0.5
+            options["antialias"] = rng.random() < 0.5
             options["align_corners"] = rng.random() < 0.3
         return options
 
@@ -134,7 +136,7 @@ def interpolate(
     """Resize a batch of signals, images or volumes. Give exactly one of `size` and `scale_factor`.
 
     `input` is (N, C) and then 1 to 3 spatial axes, of any type in the nearest modes, and otherwise
-    of float32, float16, bfloat16 or uint8. The result has the same type, and new spatial sizes.
+    of floats or 8- or 16-bit integers. The result has the same type, and new spatial sizes.
 
     `antialias` widens the filter when shrinking, as Pillow does. `recompute_scale_factor` places
     the samples by the ratio of the sizes instead of by `scale_factor`.

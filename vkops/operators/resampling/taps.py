@@ -29,6 +29,10 @@ def _floor(values: Array) -> Array:
 class Resampled(Sliding):
     scale: float
 
+    @property
+    def placement(self) -> tuple[float, float]:
+        return self.scale, (self.scale - 1) / 2
+
     def corners(self, outputs: Array) -> Array:
         """Source positions when output 0 lies on input 0."""
         return _single(outputs) * np.float32(self.scale)
@@ -64,6 +68,10 @@ class Interpolated(Resampled):
 
     align_corners: bool
     interpolates = True
+
+    @property
+    def placement(self) -> tuple[float, float]:
+        return (self.scale, 0) if self.align_corners else super().placement
 
     def positions(self, outputs: Array) -> Array:
         return self.corners(outputs) if self.align_corners else self.centres(outputs)

@@ -161,7 +161,7 @@ def upsample_linear1d(
 ) -> T:
     """Resize by linear interpolation. Give exactly one of `output_size` and `scale_factors`.
 
-    `input` is (N, C, W), of float32, float16, bfloat16 or uint8. The result is (N, C, W'), of the
+    `input` is (N, C, W), of floats or 8- or 16-bit integers. The result is (N, C, W'), of the
     same type.
 
     With `align_corners` the first and last samples of input and output coincide; without it, their
@@ -185,7 +185,7 @@ def upsample_bilinear2d(
 ) -> T:
     """Resize by bilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
 
-    `input` is (N, C, H, W), of float32, float16, bfloat16 or uint8. The result is (N, C, H', W'),
+    `input` is (N, C, H, W), of floats or 8- or 16-bit integers. The result is (N, C, H', W'),
     of the same type.
 
     With `align_corners` the first and last samples of input and output coincide; without it, their
@@ -209,7 +209,7 @@ def upsample_bicubic2d(
 ) -> T:
     """Resize by bicubic interpolation. Give exactly one of `output_size` and `scale_factors`.
 
-    `input` is (N, C, H, W), of float32, float16, bfloat16 or uint8. The result is (N, C, H', W'),
+    `input` is (N, C, H, W), of floats or 8- or 16-bit integers. The result is (N, C, H', W'),
     of the same type.
 
     With `align_corners` the first and last samples of input and output coincide; without it, their
@@ -233,7 +233,7 @@ def upsample_trilinear3d(
 ) -> T:
     """Resize by trilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
 
-    `input` is (N, C, D, H, W), of float32, float16, bfloat16 or uint8. The result is (N, C, D', H',
+    `input` is (N, C, D, H, W), of floats or 8- or 16-bit integers. The result is (N, C, D', H',
     W'), of the same type.
 
     With `align_corners` the first and last samples of input and output coincide; without it, their

@@ -239,7 +239,7 @@ def grid_sample(
 
     `input` is (N, C, H, W) with a `grid` of (N, H', W', 2), or (N, C, D, H, W) with one of
     (N, D', H', W', 3). A point is (x, y) or (x, y, z). The result is (N, C, H', W') or
-    (N, C, D', H', W'), of the input's type: float32, float16, bfloat16 or a small integer.
+    (N, C, D', H', W'), of the input's type: a float, or an 8- or 16-bit integer.
 
     A coordinate is first clamped to ±2**24, and a NaN counts as the lowest.
 

@@ -120,7 +120,7 @@ def _comparison(operation: str, *arguments: Argument) -> Expression:
     dtype = _common_type(arguments)
     for whole in (x for x in arguments if type(x) is int and dtype.kind in "iu"):
         if not np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:  # It still has an answer.
-            dtype = INT64 if abs(whole) < 1 << 63 else FLOAT32
+            dtype = INT64 if abs(whole) < 1 << 63 and dtype != "uint64" else FLOAT32
     return Apply(operation, BOOL, _as(dtype, *arguments))
 
 

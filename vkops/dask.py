@@ -1,0 +1,137 @@
+"""Each pooling and resizing operator, from a Dask array to a lazy one, with no seams.
+
+    half = vkops.dask.avg_pool3d(volume, 2)
+
+Each task computes a box of the result from the box of the input that it needs. So the bits are
+those of one call on the whole array, at any scale and with any chunks.
+"""
+
+from __future__ import annotations
+
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from vkops.calls import arrays, eager
+from vkops.calls.namespaces import twins
+from vkops.calls.operator import Operator, Options
+from vkops.calls.spec import Operand
+from vkops.compiler import boxes
+from vkops.compiler.descs import Box, ceil_div, overlap
+from vkops.dtypes import Array, Shape
+from vkops.engine.sliced import Sliced
+from vkops.errors import ArgumentError, Error
+from vkops.operators import OPERATORS, commands
+from vkops.operators.maximum.fractional import FRACTIONAL
+
+try:
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+except ImportError as error:
+    raise Error("vkops.dask needs Dask; run `pip install 'vkops[dask]'`") from error
+
+_Pieces = tuple[Box, list[Box]]  # What a task needs of an operand, and the parts that it comes in.
+
+
+def _compute(
+    name: str,
+    options: Options,
+    operands: Sequence[Operand],
+    needs: Sequence[_Pieces],
+    box: Box,
+    *pieces: Array,
+) -> list[Array]:
+    inputs, remaining = [], iter(pieces)
+    for (shape, dtype), (read, parts) in zip(operands, needs, strict=True):
+        joined = next(remaining) if len(parts) == 1 else np.empty(tuple(map(len, read)), dtype)
+        for part in parts if len(parts) > 1 else ():
+            joined[boxes.slices(part, read)] = next(remaining)
+        inputs.append(Sliced(np.asarray(joined), read, shape))
+    results = OPERATORS[name].check(operands, options).results
+    outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
+    eager.call(OPERATORS[name], tuple(inputs), options, outs)
+    return [out.source for out in outs]
+
+
+def _edges(chunks: Sequence[int]) -> list[int]:
+    return list(itertools.accumulate(chunks, initial=0))
+
+
+def _result_chunks(chunks: Sequence[int], size: int) -> Shape:
+    """In step with the input's, and no longer than twice its longest."""
+    edges = sorted({edge * size // sum(chunks) for edge in _edges(chunks)})
+    found: list[int] = []
+    for length in np.diff(edges).tolist():
+        count = ceil_div(length, 2 * max(chunks))
+        found += [(length + k) // count for k in range(count)]
+    return tuple(found)
+
+
+def _cut_out(
+    array: Any, edges: list[list[int]], read: Box, graph: dict[Any, Any]
+) -> dict[Any, Box]:
+    """Adds a task for each chunk's share of a box, so that only that travels between workers."""
+    pairs = zip(edges, read, strict=True)
+    spans = [range(bisect_right(at, r.start) - 1, bisect_left(at, r.stop)) for at, r in pairs]
+    found = {}
+    for index in itertools.product(*spans):
+        chunk = tuple(range(at[n], at[n + 1]) for at, n in zip(edges, index, strict=True))
+        key, share = (array.name, *index), overlap(chunk, read)
+        if share != chunk:
+            task = getitem, key, boxes.slices(share, chunk)
+            key = (f"share-{array.name}", *(end for r in share for end in (r.start, r.stop)))
+            graph[key] = task
+        found[key] = share
+    return found
+
+
+def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    if out is not None:
+        raise ArgumentError(f"dask.{operator.name}: out has no use here; use dask.array.store")
+    inputs = [da.asarray(operand) for operand in operands]
+    if any(np.isnan(x.shape).any() for x in inputs):
+        raise ArgumentError(f"dask.{operator.name}: a size is unknown; call compute_chunk_sizes()")
+    described = list(map(arrays.operand_of, inputs))
+    spec: Any = operator.check(described, options)
+    shape, name = spec.results[0].shape, f"{operator.name}-{tokenize(options, *inputs)}"
+    if 0 in shape:
+        results = [da.empty(shape, dtype=dtype) for _, dtype in spec.results]
+        return results[0] if len(results) == 1 else tuple(results)
+    if spec.index_bounds:  # Indices may point anywhere in their plane.
+        inputs = [x.rechunk(dict.fromkeys(range(-len(spec.axes), 0), -1)) for x in inputs]
+    chunks = list(map(_result_chunks, inputs[0].chunks, shape))
+    edges = [list(map(_edges, x.chunks)) for x in inputs]
+    graph: dict[Any, Any] = {}
+    spans = (enumerate(itertools.starmap(range, itertools.pairwise(_edges(c)))) for c in chunks)
+    for index, box in (zip(*place, strict=True) for place in itertools.product(*spans)):
+        reads = spec.reads(box)
+        shares = list(map(partial(_cut_out, graph=graph), inputs, edges, reads))
+        needs = [(read, list(some.values())) for read, some in zip(reads, shares, strict=False)]
+        task = partial(_compute, operator.name, options, described, needs, box)
+        graph[(name, *index)] = task, *itertools.chain(*shares)
+        for n in range(len(spec.results)):
+            graph[(f"result{n}-{name}", *index)] = getitem, (name, *index), n
+    results = [
+        da.Array(
+            HighLevelGraph.from_collections(own := f"result{n}-{name}", graph, inputs),
+            own,
+            chunks,
+            dtype,
+        )
+        for n, (_, dtype) in enumerate(spec.results)
+    ]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+_WINDOWED = commands() | {operator.name: operator for operator in FRACTIONAL.values()}
+_find, __dir__ = twins(_WINDOWED, _lazy, __name__, takes_out=False)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    return _find(name)

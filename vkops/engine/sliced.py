@@ -1,0 +1,82 @@
+"""Arrays that are only ever read and written a box at a time, such as Zarr's and HDF5's."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vkops.compiler import boxes
+from vkops.compiler.descs import Box, TensorDesc, overlap
+from vkops.dtypes import Array, DType, Shape
+from vkops.support.lru import Lru
+
+_LEAST_READ = 1 << 20  # Smaller chunks are read several at a time.
+
+
+def is_sliceable(value: Any) -> bool:
+    """What offers DLPack is in memory already."""
+    in_memory = isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__dlpack__")
+    has_type = not in_memory and isinstance(getattr(value, "dtype", None), np.dtype)
+    return has_type and bool(getattr(value, "shape", None)) and hasattr(value, "__getitem__")
+
+
+def chunks_of(array: Any, writes: bool = False) -> Shape | None:
+    """Zarr writes whole shards. Dask lists each chunk's size, of which the first will do."""
+    chunks = (writes and getattr(array, "shards", None)) or getattr(array, "chunks", None)
+    if not isinstance(chunks, tuple):
+        return None
+    return tuple(max(size[0] if isinstance(size, tuple) else size, 1) for size in chunks)
+
+
+class Sliced:
+    """`source` holds `box` of an array of `shape`; by default, all of it."""
+
+    def __init__(self, source: Any, box: Box | None = None, shape: Shape | None = None) -> None:
+        self.source, self.shape = source, shape or tuple(source.shape)
+        self.dtype: DType = source.dtype
+        self.ndim, self.box = len(self.shape), box or tuple(map(range, self.shape))
+        self.is_partial = tuple(map(len, self.box)) != self.shape
+        self._blocks: Lru[Array] = Lru(0)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._read(self.box), dtype)
+
+    def keep(self, nbytes: int) -> None:
+        """That much of what has been read, so that neighbouring boxes decode a chunk once."""
+        self._blocks = Lru(nbytes)
+
+    def _read(self, box: Box) -> Array:
+        return np.asarray(self.source[boxes.slices(box, self.box)])
+
+    def _block_shape(self, chunks: Shape) -> Shape:
+        shape = list(chunks)
+        for axis in reversed(range(self.ndim)):
+            wanted = _LEAST_READ // (math.prod(shape) * self.dtype.itemsize)
+            shape[axis] *= max(min(wanted, -(-self.shape[axis] // shape[axis])), 1)
+        return tuple(shape)
+
+    def read(self, box: Box) -> Array:
+        """From whole chunks."""
+        if not (chunks := chunks_of(self.source)) or not all(box):
+            return self._read(box)
+        found = np.empty(tuple(map(len, box)), self.dtype)
+        pairs = zip(box, self._block_shape(chunks), strict=True)
+        spans = ([range(at, at + n) for at in range(r[0] - r[0] % n, r.stop, n)] for r, n in pairs)
+        for block in (overlap(block, self.box) for block in itertools.product(*spans)):
+            if (held := self._blocks.get(block)) is None:
+                held = self._read(block)
+                self._blocks.put(block, held, held.nbytes)
+            share = overlap(block, box)
+            found[boxes.slices(share, box)] = held[boxes.slices(share, block)]
+        return found
+
+    def write(self, box: Box, values: Array) -> None:
+        self.source[boxes.slices(box, self.box)] = values
+
+    def parts(self) -> Iterator[Array]:
+        desc = TensorDesc(self.shape, self.dtype, "planar", True)
+        return map(self.read, boxes.tiles(desc, self.box, 16 * _LEAST_READ))

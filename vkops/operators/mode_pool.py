@@ -1,0 +1,186 @@
+"""`mode_pool1d`, `mode_pool2d` and `mode_pool3d`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls.operator import Operator, Sample
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import Region
+from vkops.compiler.grids import Grid, per_axis
+from vkops.compiler.passes import taps_of
+from vkops.compiler.stages import AxesStage, Launch
+from vkops.compiler.tuning import Tuning
+from vkops.compiler.windows import Fixed
+from vkops.dtypes import LABELS, Array, Shape, arange
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments as check, draws, windows
+from vkops.operators.common.separable import Descs, Separable
+from vkops.operators.common.types import HostArray, Sizes, T
+
+_MOST_CELLS = 512  # See the note on loops in `compiler/grids.py`.
+_CELLS_IN_REGISTERS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class _Voting(AxesStage):
+    label = "mode"
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        grid = Grid(self.axes, regions, tuning)
+        axes = cast("tuple[Fixed, ...]", grid.axes)
+        window, cells = tuple(axis.kernel for axis in axes), taps_of(axes)
+        is_small = math.prod(window) <= _CELLS_IN_REGISTERS and grid.worth_specialising
+        shares_words = is_small and grid.lanes == 1 and regions[0].desc.dtype.itemsize < 4
+        tile = grid.tile("table")._replace(columns=4 if shares_words else 1)
+        parts = zip(axes, grid.inputs, grid.outputs, strict=True)
+        settings = {
+            **per_axis("WINDOW", [size * is_small for size in window]),
+            "window": window,
+            "stride": tuple(axis.stride for axis in axes),
+            "start": tuple(a.start(outputs[0]) - inputs.start for a, inputs, outputs in parts),
+        }
+        taps = cells if is_small else cells * max(cells, 32) // 8
+        return [grid.launch("mode", {"src": 0, "dst": 1}, tile, taps, settings)]
+
+
+@dataclass(frozen=True)
+class _Mode(Separable):
+    is_exact = True
+
+    def check_limits(self) -> None:
+        super().check_limits()
+        if (cells := taps_of(self.axes)) > _MOST_CELLS:
+            raise ArgumentError(
+                f"kernel_size makes a window of {cells} cells, past the limit of {_MOST_CELLS};"
+                " pool in two steps"
+            )
+
+    def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
+        return builder.add(_Voting, sources, results, self.axes)
+
+    def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
+        spans = [axis.windows(arange(axis.size_out)) for axis in self.axes]
+        taps = []
+        for offsets in np.ndindex(*(axis.width for axis in self.axes)):
+            at = [
+                a.clamp(first + k)
+                for a, (first, _), k in zip(self.axes, spans, offsets, strict=True)
+            ]
+            real = np.meshgrid(
+                *(k < n for (_, n), k in zip(spans, offsets, strict=True)), indexing="ij"
+            )
+            cells: tuple[Any, ...] = (..., *np.ix_(*at))
+            taps.append((values[cells], np.all(real, axis=0)))
+        best, most = taps[0][0], np.zeros((), int)
+        for cell, _ in taps:
+            count = sum((cell == other) & is_real for other, is_real in taps)
+            wins = count + (cell < best) > most
+            best, most = np.where(wins, cell, best), np.where(wins, count, most)
+        return (best,)
+
+
+class _ModePool(Operator):
+    rank: int
+
+    def describe(
+        self,
+        input: Operand,
+        kernel_size: Sizes,
+        stride: Sizes | None,
+        padding: Sizes,
+        ceil_mode: bool,
+    ) -> Spec:
+        planes, sizes = check.split_shape(input.shape, self.rank)
+        axes = windows.fixed_axes(sizes, kernel_size, stride, padding, 1, ceil_mode)
+        return _Mode(planes, axes, dtypes.result_type(input.dtype, LABELS))
+
+    def samples(self) -> list[Sample]:
+        return [Sample(self.rank, LABELS, windows.WINDOW | {"ceil_mode": True})]
+
+    def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+        return windows.draw_window(rng, tuple(min(n, 7) for n in sizes)) | draws.flags(
+            rng, "ceil_mode"
+        )
+
+    def call_on(
+        self, x: Array, options: dict[str, Any]
+    ) -> tuple[tuple[Array, ...], dict[str, Any]]:
+        """Only a few labels, so that they repeat."""
+        labels = x if x.dtype in LABELS else (1000 * x).astype(np.int32)
+        return (
+            labels.flat[:5][np.random.default_rng(0).integers(0, min(x.size, 5), x.shape)],
+        ), options
+
+
+MODE_POOL = {rank: _ModePool(f"mode_pool{rank}d", rank) for rank in (1, 2, 3)}
+
+
+@MODE_POOL[1].public
+def mode_pool1d(
+    input: T | HostArray,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    *,
+    out: T | None = None,
+) -> T:
+    """Take the commonest label in each window, and of equally common ones the least.
+
+    `input` is (N, C, W) or (C, W), of any integer type or bool, as the result is.
+    Padding is not counted. A window may have up to 512 cells.
+
+    >>> vkops.mode_pool1d(np.array([7, 2, 7, 9]).reshape(1, 4), 4).item()
+    7
+    """
+    return MODE_POOL[1]((input,), (kernel_size, stride, padding, ceil_mode), out)
+
+
+@MODE_POOL[2].public
+def mode_pool2d(
+    input: T | HostArray,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    *,
+    out: T | None = None,
+) -> T:
+    """Take the commonest label in each window, and of equally common ones the least.
+
+    `input` is (N, C, H, W) or (C, H, W), of any integer type or bool, as the result is.
+    Padding is not counted. A window may have up to 512 cells.
+
+    >>> vkops.mode_pool2d(np.array([7, 2, 7, 9]).reshape(1, 1, 4), (1, 4)).item()
+    7
+    """
+    return MODE_POOL[2]((input,), (kernel_size, stride, padding, ceil_mode), out)
+
+
+@MODE_POOL[3].public
+def mode_pool3d(
+    input: T | HostArray,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    *,
+    out: T | None = None,
+) -> T:
+    """Take the commonest label in each window, and of equally common ones the least.
+
+    `input` is (N, C, D, H, W) or (C, D, H, W), of any integer type or bool, as the result is.
+    Padding is not counted. A window may have up to 512 cells.
+
+    >>> vkops.mode_pool3d(np.array([7, 2, 7, 9]).reshape(1, 1, 1, 4), (1, 1, 4)).item()
+    7
+    """
+    return MODE_POOL[3]((input,), (kernel_size, stride, padding, ceil_mode), out)
