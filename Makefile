@@ -39,7 +39,7 @@ lint: shaders
 
 bench: shaders .deps/peers
 	PYTHON="$(DEV)/bin/python" PYTHONPATH="$(PEERS)" tools/kompute.sh \
-		"$(DEV)/bin/python" -m benchmarks $(DRIVERS) $(if $(filter all,$(DRIVERS)),$(MESA26))
+		"$(DEV)/bin/python" -m benchmarks $(if $(filter all,$(DRIVERS)),$(MESA26)) $(DRIVERS)
 
 kit:
 	PYTHON="$(BASE_PYTHON)" tools/kit.sh $(PYTHON_VERSION) dist/kit

@@ -38,6 +38,7 @@ def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
     bench = partial(run, "vkops", "bench", "--json", "--device", index, "--scale", scale)
     is_fast = "SwiftShader" not in info["name"]
     return {
+        "growth": run("benchmarks.growth", index) if is_fast else [],
         "kind": info["kind"],
         "vulkan": bench("--runtime", "vulkan"),
         "kompute": bench("--runtime", "kompute", "--set", "core"),
@@ -54,7 +55,7 @@ def measure(driver_sets: list[str]) -> dict[str, Any]:
     devices = {}
     for drivers in driver_sets:
         found = _json_from(drivers, "vkops", "info", "--json")["devices"]
-        for info in [info for info in found if info["kind"] != "software"] or found:
+        for info in [info for info in found if info["kind"] != "software"] or found[::-1]:
             is_lavapipe = info["name"].startswith("llvmpipe")
             title = info["driver"].replace("llvmpipe", "lavapipe,") if is_lavapipe else info["name"]
             devices[title] = _measure_device(drivers, info)

@@ -31,7 +31,8 @@ from vkops.compiler.fusion import fuse
 from vkops.device import Device
 from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check.cases import Case
-from vkops.dtypes import Array, DType
+from vkops.dtypes import Array, DType, Shape
+from vkops.engine import features
 from vkops.operators import BACKWARDS, OPERATORS
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
@@ -40,6 +41,7 @@ from vkops.tracing import Tracer
 CHIPS = ("vega10", "navi21")
 ROOT = Path(__file__).parent.parent
 _LIMITS = Limits(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False, kind="discrete")
+_FEATURES = features.STORES_NARROW | features.READS_HALVES  # AMD's own packing rounds towards 0.
 _STATISTICS = "VK_KHR_pipeline_executable_properties"
 
 
@@ -67,7 +69,7 @@ def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout
     for stage in program.stages:
         regions = [Region(v.desc, v.desc.whole) for v in (*stage.sources, *stage.results)]
         launches += stage.launches(regions, tiles)
-    return [launch.kernel for launch in launches]
+    return [launch.kernel.with_features(_FEATURES) for launch in launches]
 
 
 def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]]:
@@ -91,8 +93,51 @@ def _photo_kernels(job: photos.PhotoJob, dtype: DType, layout: Layout) -> list[K
     return kernels_of(lambda x: vkops.vision.preprocess(x, **options), images[:1], "planar")
 
 
+def _windows() -> Iterator[tuple[str, Callable[..., Any], Shape]]:
+    """Pooling at each size that has a kernel of its own, and past them."""
+    for rank, sides in (
+        (1, (2, 5, 11, 16, 99)),
+        (2, (*range(2, 10), 11, 13, 16, 33)),
+        (3, (2, 3, 4)),
+    ):
+        shape = (1, 8, *[{1: 9000, 2: 96, 3: 24}[rank]] * rank)
+        for side, stride in ((n, s) for n in sides for s in {1, 2, n}):
+            window = {"kernel_size": side, "stride": stride, "padding": side // 2}
+            maximum = partial(getattr(vkops, f"max_pool{rank}d"), **window)
+            backward = partial(getattr(vkops.grad, f"max_pool{rank}d"), **window)
+            name = f"{rank}-D, window {side}"
+            yield name, partial(getattr(vkops, f"avg_pool{rank}d"), **window), shape
+            yield name, lambda x, f=maximum, b=backward: b(f(x), x), shape
+            if side**rank <= 512:
+                vote = partial(getattr(vkops, f"mode_pool{rank}d"), **window)
+                yield name, lambda x, f=vote: f(x.astype("int64").to(x.layout)), shape
+    mode: Any
+    for mode, rank in ("cubic", 1), ("bicubic", 2), ("trilinear", 3), ("tricubic", 3):
+        for scale in (1.1, 3):
+            yield (
+                mode,
+                partial(vkops.interpolate, scale_factor=scale, mode=mode),
+                (1, 8, *[24] * rank),
+            )
+    for mode in ("nearest", "bicubic"):
+        yield f"sampling, {mode}", partial(_sampled, mode), (1, 8, 96, 96)
+
+
+def _sampled(mode: Any, x: Any) -> Any:
+    grid, photo = np.empty((1, 9, 9, 2), np.float32), np.empty((9, 9, 4), np.uint8)
+    y = vkops.grid_sample(x, grid, mode, "reflection")
+    warped = vkops.vision.warp(photo, np.eye(3), 8, filter=mode, edges="reflect")
+    return *vkops.grad.grid_sample(y, x, grid, mode, "reflection"), warped
+
+
 def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
     types = [dtype for dtype in dtypes.MOVED if dtype != np.float64]
+    for (name, call, shape), layout in itertools.product(_windows(), LAYOUTS[::2]):
+        for kernel in kernels_of(call, [np.empty(shape, np.float32)], layout):
+            yield (
+                {"workload": name, "dtype": "float32", "layout": layout, "kernel": kernel.name},
+                kernel,
+            )
     for dtype, layout in itertools.product(types, LAYOUTS):
         for name, call, arrays in _calls(dtype):
             row = {"workload": name, "dtype": dtypes.name_of(dtype), "layout": layout}

@@ -7,7 +7,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -134,30 +133,6 @@ def memory(which: str) -> Ratios:
     return ratios
 
 
-def tenfold(which: str) -> Ratios:
-    """From 12.8 MB of input to ten and to a hundred times that, array to array."""
-    device, case = vkops.Device(which, runtime="vulkan"), WORKLOADS["vgg-pool"].case()
-    ratios, base = Ratios(), (0.0, 0)
-    for scale in (1, 10, 100):
-        larger = case.repeated(scale)
-        call = partial(larger.function(vkops), *larger.operands)
-        with device:
-            measure.verify("vgg-pool", call(), case.expected, exact=True, copies=scale)
-            device.empty_cache()
-            tracemalloc.start()
-            call()
-            used = tracemalloc.get_traced_memory()[1] + device.memory().peak
-            tracemalloc.stop()
-            found = timing.alternate({"": call}, 3)[""], used
-        base = found if scale == 1 else base
-        if scale > 1:
-            ratios |= {
-                f"time at {scale}x": found[0] / base[0],
-                f"peak memory at {scale}x": used / base[1],
-            }
-    return ratios
-
-
 def near_shapes(which: str) -> Ratios:
     """`core` with odd channel counts and sizes, array to array, against the faster Vulkan peer."""
     device, ratios = vkops.Device(which, runtime="vulkan"), {}
@@ -169,6 +144,20 @@ def near_shapes(which: str) -> Ratios:
         ours = times.pop("vkops")
         if times:
             ratios[near.id] = min(times.values()) / ours
+    return ratios
+
+
+def backward(which: str) -> Ratios:
+    """Each backward workload of `family` over its forward pass, array to array."""
+    ratios = {}
+    for workload in (w for w in WORKLOADS.values() if w.backward and w.set == "family"):
+        cases = {"backward": workload.case(), "forward": replace(workload, backward=False).case()}
+        calls = {way: partial(case.function(vkops), *case.operands) for way, case in cases.items()}
+        with vkops.Device(which, runtime="vulkan"):
+            for way, case in cases.items():
+                measure.verify(workload.id, calls[way](), case.expected, exact=case.is_exact)
+            times = timing.alternate(calls, REPEATS)
+        ratios[workload.id] = times["backward"] / times["forward"]
     return ratios
 
 
@@ -211,8 +200,8 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "queued_calls": queued_calls,
     "start_up": start_up,
     "memory": memory,
-    "tenfold": tenfold,
     "near_shapes": near_shapes,
+    "backward": backward,
     "pyramid": pyramid,
 }
 SLOW = ("pyramid",)  # These are left out on SwiftShader.

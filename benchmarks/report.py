@@ -17,7 +17,7 @@ def _times(rows: list[Any], key: str, title: str) -> str:
 
 
 def _section(name: str, device: Any) -> list[str]:
-    run, probes = device["vulkan"], device["probes"]
+    run = device["vulkan"]
     rows = run["workloads"]
     judged = (
         [*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in verdicts(name, device)
@@ -27,9 +27,9 @@ def _section(name: str, device: Any) -> list[str]:
         f"## {name}",
         grid(["Measure", "Target", "Measured", ""], judged),
         _times(rows, "array_ms", "Array to array, ms"),
-        _times(rows, "resident_ms", "On the device, ms"),
+        _times(rows, "resident_ms", "On the device, by the host's clock, ms"),
         grid(
-            ["By timestamps", "ms", "GB/s"],
+            ["Kernels alone, by the device's clock", "ms", "GB/s"],
             [*kernels, ["a copy shader", "", f"{run['copy_gb_per_s']:.1f}"]],
         ),
         _times(run["jobs"], "array_ms", "Jobs, array to array, ms"),
@@ -40,10 +40,7 @@ def _section(name: str, device: Any) -> list[str]:
             ["Three-operator chain", "ms"],
             ([way, f"{ms:.2f}"] for way, ms in run["chain_ms"].items()),
         ),
-        grid(
-            ["vgg-pool with a larger batch", "Growth"],
-            ([k, f"{v:.1f}x"] for k, v in probes["tenfold"].items()),
-        ),
+        *([table(device["growth"])] if device["growth"] else []),
         *(f"{row['id']}: {note}." for row in rows + run["photos"] for note in row["notes"]),
     ]
 

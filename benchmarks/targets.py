@@ -87,14 +87,16 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     warp, rows = ([row for row in rows if (row["set"] == "warp") == side] for side in (True, False))
     core = [row for row in rows if row["set"] == "core"]
     if device["kind"] == "software":
-        mean = 12 if "SwiftShader" in name else 5
+        mean = 12 if "SwiftShader" in name else 9 if "Mesa 22" in name else 5
         yield from _at_least(
             "`core`, array to array, over the faster Vulkan peer",
             speedups(core, "array_ms", VULKAN_PEERS),
             mean,
             2,
         )
-        yield from _at_least("The same on nearby, odd shapes", probes["near_shapes"], mean, 2)
+        yield from _at_least(
+            "The same on nearby, odd shapes", probes["near_shapes"], 12 if mean == 12 else 5, 2
+        )
         if "SwiftShader" in name:
             on_kompute = speedups(device["kompute"]["workloads"], "array_ms", VULKAN_PEERS)
             yield from _at_least(
@@ -130,6 +132,17 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
         yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
         yield from _at_least("A pyramid of 1 GiB, over each peer", probes["pyramid"], 2, 2)
+        if "Mesa 22" in name:
+            family = speedups(
+                [row for row in rows if row not in core], "array_ms", ("torchvulkan",)
+            )
+            yield from _at_least("`family`, array to array, over torchvulkan", family, 8, 4)
+        yield _at_most("Backward over forward", probes["backward"], 3)
+        growth = {row["call"]: row["time at 10x"] for row in device["growth"]}
+        for word, most in ("Window: max_pool", 6), ("Window: grad", 15), ("Unpooling", 20):
+            yield _at_most(
+                "Time at ten times the size", {k: v for k, v in growth.items() if word in k}, most
+            )
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)

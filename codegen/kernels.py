@@ -115,7 +115,7 @@ class Declaration:
     def constants(self) -> dict[str, str]:
         widths = " ".join(f"{binding.name.upper()}_BYTES" for binding in self.bindings)
         fused = self._fused_constants() if self.is_fused else []
-        return _declared(f"int WORKGROUP {widths}", *self.own_constants, *fused)
+        return _declared(f"int WORKGROUP FEATURES {widths}", *self.own_constants, *fused)
 
     def variants(self) -> Iterator[Variant]:
         yield from (Variant(n, views=views) for n, views in product(self.lanes, (False, True)))
@@ -139,6 +139,7 @@ def on_grid(
     constants: Sequence[str] = (),
     fuses: bool = False,
     plain: bool = True,
+    lanes: Sequence[int] = (1, 4),
     **options: str,
 ) -> list[Declaration]:
     """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table.
@@ -157,7 +158,7 @@ def on_grid(
         f"int COLUMNS {formats}",
         *constants,
     ]
-    kernel = Declaration(template, name, bindings, fields, constants, options=options)
+    kernel = Declaration(template, name, bindings, fields, constants, lanes, options)
     return [kernel] * plain + [replace(kernel, name=f"{name}_fused", is_fused=True)] * fuses
 
 

@@ -1,10 +1,11 @@
-{# Fractional max pooling, whose windows each plane's random numbers place; and its gradient. #}
+{# Fractional max pooling, whose windows each plane's random numbers place; and the gradient of
+   any max pooling whose windows are too large to gather from. #}
 {% block kernels %}
 {% set src, dst = reads("src", buffer=true), writes("dst", buffer=true) %}
 {% do on_planes("fractional", [src, reads("samples", buffer=true), dst, writes("dst_index", buffer=true)],
     ["Size plane origin whole corner window"], ["bool INDICES"], lanes=[1], reducer="argmax") %}
 {% do on_planes("index_scatter", [src, reads("picks", buffer=true), reads("peaks", buffer=true), dst],
-    ["Size plane origin"], ["bool ADDS"], lanes=[1]) %}
+    ["Size plane origin start stride window"], ["bool ADDS"], lanes=[1]) %}
 {% endblock %}
 {% from "lib/scalars.glsl" import arithmetic, scalars %}
 {% include "lib/kernel.glsl" %}
@@ -57,8 +58,9 @@ void invoke(uint id) {
     at.x = next_digit(index, p.plane.w);
     at.y = next_digit(index, p.plane.h);
     at.z = int(index);
+    bool is_its_own = all(lessThan(uvec3(at - whd(p.start) - item.pixel.at * whd(p.stride)), uvec3(whd(p.window))));
     at -= whd(p.origin);
-    if (picks_load1(place, 1) == 0 && all(lessThan(uvec3(at), uvec3(whd(p.dst_size))))) {
+    if (picks_load1(place, 1) == 0 && is_its_own && all(lessThan(uvec3(at), uvec3(whd(p.dst_size))))) {
         scatter(dst_at(item.n, item.chunk, pixel_at(p.dst_size, at)), decode(src_load(place)));
     }
 }

@@ -2,7 +2,7 @@
    and all the rows that need it. #}
 {% block kernels %}
 {% set plain = [reads("src"), writes("dst")] %}
-{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W", "bool SRC_QUADS"] %}
+{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW", "bool SRC_QUADS PADDED"] %}
 {% do on_grid("average_tile", plain, ["float divisor", "Size counted_from counted_to start"],
     window + ["bool COUNTS"], reducer="average", fuses=true) %}
 {% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum", fuses=true) %}
@@ -28,11 +28,20 @@ void read_line(Item item, int d, int h) {
     int left = item.w * STRIDE_W + p.start.w;
     int z = DEEP ? clamp(d, 0, p.src_size.d - 1) : 0, y = clamp(h, 0, p.src_size.h - 1);
 {% if variant.lanes == 1 %}
-    if (SRC_QUADS) {
-        unrolled(q, SPAN / 4) {
-            int x = min(left + q * 4, p.src_size.w - 4);
+    if (SRC_QUADS) {  // The line starts SKEW into a quad.
+        unrolled(q, (SKEW + SPAN + 3) / 4) {
+            int wanted = left - SKEW + q * 4, x = clamp(wanted, 0, p.src_size.w - 4);
             uvec4 quad = src_read_quad(item, z, y, x);
-            unrolled(i, 4) line[q * 4 + i] = tap(quad[i], z, y, x + i);
+            ivec4 places = x + ivec4(0, 1, 2, 3);
+            if (PADDED) {
+{% if reducer == "average" %}
+                quad &= (x ^ wanted | y ^ h | z ^ d) == 0 ? ~0u : 0u;
+{% else %}
+                quad = mix(quad, uvec4(wanted < 0 ? quad.x : quad.w), bvec4(x != wanted));
+                places = clamp(wanted + ivec4(0, 1, 2, 3), 0, p.src_size.w - 1);
+{% endif %}
+            }
+            unrolled(i, 4) if (uint(q * 4 + i - SKEW) < SPAN) line[q * 4 + i - SKEW] = tap(quad[i], z, y, places[i]);
         }
         return;
     }

@@ -31,9 +31,10 @@ Wide form(int image, int row, ivec4 x, int y) {
     return multiply_add(Wide(low.xxxx, high.xxxx), x, start);
 }
 
-struct Reads { ivec4 at[4]; bvec4 inside[4]; vec4 weight[4]; };
+struct Position { ivec4 first; vec4 fraction; };
+struct Tap { ivec4 at; bvec4 inside; vec4 weight; };
 
-Reads taps_along(Wide numerator, Wide w, int size, int origin, int held) {
+Position position_of(Wide numerator, Wide w) {
     const float FARTHEST = 4194304.0;
     bvec4 at_infinity = equal(w.low | w.high, uvec4(0));
     vec4 divisor = mix(rounded(w), vec4(1), at_infinity);
@@ -41,22 +42,22 @@ Reads taps_along(Wide numerator, Wide w, int size, int origin, int held) {
     ivec4 first = ivec4(roundEven(rough * 0.5)) * 2;  // Even, so that a tie still goes to even.
     vec4 rest = divide(rounded(multiply_add(w, -first, numerator)), divisor);
     rest = mix(rest, vec4(0), equal(abs(rough), vec4(FARTHEST)));
-    vec4 whole = TAPS == 1 ? roundEven(rest) : floor(rest), t = rest - whole;
-    Reads taps;
-    unrolled(k, TAPS) {
-        ivec4 at = first + ivec4(whole) + k - int(TAPS == 4);
-        vec4 x = abs(t - float(k - int(TAPS == 4)));
-        if (TAPS < 4) taps.weight[k] = TAPS == 1 ? vec4(1) : 1 - x;
-        else taps.weight[k] = k % 3 == 0 ? ((-0.75 * x + 3.75) * x - 6) * x + 3 : (1.25 * x - 2.25) * x * x + 1;
-        taps.inside[k] = lessThan(uvec4(at), uvec4(size));
-        if (EDGES == REFLECT) {
-            int period = max(2 * size - 2, 1);
-            at = ivec4(uvec4(abs(at)) % period);
-            at = min(at, period - at);
-        }
-        taps.at[k] = clamp(at - origin, 0, held - 1);
+    vec4 whole = TAPS == 1 ? roundEven(rest) : floor(rest);
+    return Position(first + ivec4(whole), rest - whole);
+}
+
+Tap tap_of(Position position, int k, int size, int origin, int held) {
+    ivec4 at = position.first + k - int(TAPS == 4);
+    vec4 x = abs(position.fraction - float(k - int(TAPS == 4))), weight = TAPS == 1 ? vec4(1) : 1 - x;
+    vec4 near = (1.25 * x - 2.25) * x * x + 1, far = ((-0.75 * x + 3.75) * x - 6) * x + 3;
+    if (TAPS == 4) weight = mix(near, far, bvec4(k == 0 || k == 3));
+    bvec4 inside = lessThan(uvec4(at), uvec4(size));
+    if (EDGES == REFLECT) {
+        int period = max(2 * size - 2, 1);
+        at = ivec4(uvec4(abs(at)) % period);
+        at = min(at, period - at);
     }
-    return taps;
+    return Tap(clamp(at - origin, 0, held - 1), inside, weight);
 }
 
 uint pixel(int byte) {
@@ -69,19 +70,23 @@ void invoke(uint id) {
     ivec4 source = part(image, 0), held = part(image, 1), columns = min(x + LANE_NUMBERS, p.width - 1);
     Header header = read_header();
     Wide w = form(image, 2, columns, y);
-    Reads across = taps_along(form(image, 0, columns, y), w, source.z, held.x, held.z);
-    Reads down = taps_along(form(image, 1, columns, y), w, source.w, held.y, held.w);
+    Position xs = position_of(form(image, 0, columns, y), w), ys = position_of(form(image, 1, columns, y), w);
     vec4 sums[4] = vec4[4](vec4(0), vec4(0), vec4(0), vec4(0));
-    unrolled(j, TAPS) unrolled(i, TAPS) {
-        uvec4 words;
-        unrolled(lane, 4) words[lane] = pixel(source.x + down.at[j][lane] * source.y + across.at[i][lane] * CHANNELS);
-        bvec4 inside = mix(down.inside[j], across.inside[i], down.inside[j]);
-        unrolled(c, CHANNELS) {
-            ivec4 values = ivec4(words >> c * 8 & 0xff);
-            if (EDGES == CONSTANT) values = mix(ivec4(header.fill[c]), values, inside);
-            sums[c] += vec4(values) * (down.weight[j] * across.weight[i]);
+    int k = 0;
+    do {  // Two taps at a time. All sixteen would take too many registers.
+        Tap down = tap_of(ys, k / TAPS, source.w, held.y, held.w);
+        unrolled(i, TAPS > 1 ? 2 : 1) {
+            Tap across = tap_of(xs, k % TAPS + i, source.z, held.x, held.z);
+            uvec4 words;
+            unrolled(lane, 4) words[lane] = pixel(source.x + down.at[lane] * source.y + across.at[lane] * CHANNELS);
+            bvec4 inside = mix(down.inside, across.inside, down.inside);
+            unrolled(c, CHANNELS) {
+                ivec4 values = ivec4(words >> c * 8 & 0xff);
+                if (EDGES == CONSTANT) values = mix(ivec4(header.fill[c]), values, inside);
+                sums[c] += vec4(values) * (down.weight * across.weight);
+            }
         }
-    }
+    } while ((k += 2) < TAPS * TAPS);
     ivec4 bytes[4];
     unrolled(c, CHANNELS) bytes[c] = ivec4(roundEven(clamp(sums[c], 0, 255)));
     normalise_and_store(header, image, y, x, bytes);

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from vkops import runtime as runtimes
 from vkops.compiler import tuning
+from vkops.engine import features
 from vkops.engine.engine import Engine, enter_driver
 from vkops.engine.executor import Executor
 from vkops.engine.pool import MemoryUse
@@ -117,8 +118,10 @@ class Device:
         tiles = tuning.load(self.info, self.limits.kind).within(self.limits.workgroup_size)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
-        self._engine = Engine(Executor(opened, self.limits, tiles))
+        self._engine = Engine(executor := Executor(opened, self.limits, tiles))
         weakref.finalize(self, self._engine.close)
+        executor.features = features.of(executor)
+        self.empty_cache()
 
     @property
     def name(self) -> str:

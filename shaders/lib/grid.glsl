@@ -55,7 +55,23 @@ void run_fused(Item item);
 const int TABLE_START = 0;
 {% endif %}
 
+{% if "team" in kernel.fields %}
+// A team of a workgroup's invocations shares an item. Its members are neighbours, unless the
+// channels are. The last workgroup's spare teams repeat the last item.
+const int TEAMS_WORKGROUP = 128;
+#define TEAM_STRIDE (INTERLEAVED ? TEAMS_WORKGROUP / p.team : 1)
+int member;
+bool is_spare;
+
+{% endif %}
 void invoke(uint id) {
+{% if "team" in kernel.fields %}
+    int local = int(gl_LocalInvocationID.x);
+    member = local / TEAM_STRIDE % p.team;
+    id = (id - local) / p.team + (INTERLEAVED ? local % TEAM_STRIDE : local / p.team);
+    is_spare = id >= p.items;
+    id = min(id, p.items - 1);
+{% endif %}
     Item item;
     item.inner = INTERLEAVED ? next_digit(id, p.inner) : 0;
     item.w = next_digit(id, p.grid.w) * COLUMNS;

@@ -1,6 +1,8 @@
 {# What every shader starts with: the declarations from its `kernels` block. #}
 {% import "lib/storage.glsl" as storage %}
 #version 450
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_control_flow_attributes : require
 // SwiftShader leaves an empty loop in place, and with it the arrays that it indexes in memory.
 #define unrolled(i, count) if ((count) > 0) [[unroll]] for (int i = 0; i < (count); i++)
@@ -17,6 +19,8 @@ layout(constant_id = {{ loop.index0 }}) const {{ type }} {{ name }} = {{ type }}
 {% for name in formats %}
 const int {{ name }} = {{ loop.index0 }};
 {% endfor %}
+// What this device does as well as the baseline: see vkops/engine/features.py.
+const bool STORES_NARROW = (FEATURES & 1) != 0, READS_HALVES = (FEATURES & 2) != 0, ROUNDS_HALVES = (FEATURES & 4) != 0;
 
 layout(push_constant) uniform Parameters {
 {% for binding in kernel.bindings %}

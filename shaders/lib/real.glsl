@@ -1,10 +1,15 @@
-// Sums are float32 whatever is stored. Halves are converted with integers, because drivers differ
-// in how the built-in functions round, and SwiftShader's turns an overflow into NaN.
+// Sums are float32 whatever is stored. Halves are converted with integers unless halves.comp has
+// found the built-in functions exact: drivers differ in how those round, and in what overflows to.
 #ifndef REAL
 #define REAL
 const uint EXPONENT_GAP = 112u << 23;  // Between the biases of float32 and float16.
 
 Real from_half(Bits bits) {
+    if (READS_HALVES) {
+        Real value;
+        unrolled(lane, LANES) lane_of(value, lane) = unpackHalf2x16(lane_of(bits, lane)).x;
+        return value;
+    }
     Bits size = bits & 0x7fff;
     Mask special = above(size, Bits(0x7bff));
     Bits wide = (size << 13) + mix(Bits(EXPONENT_GAP), Bits(2 * EXPONENT_GAP), special);
@@ -17,6 +22,10 @@ Bits shift_to_even(Bits bits, int shift) {
 }
 
 Bits to_half(Bits bits) {
+    if (ROUNDS_HALVES) {
+        unrolled(lane, LANES) lane_of(bits, lane) = packHalf2x16(vec2(uintBitsToFloat(lane_of(bits, lane)), 0));
+        return bits;
+    }
     Bits size = bits & 0x7fffffff;
     Bits normal = min(shift_to_even(size - EXPONENT_GAP, 13), 0x7c00);
     Bits subnormal = Bits(Int(roundEven(uintBitsToFloat(min(size, 113u << 23)) * 16777216.0)));

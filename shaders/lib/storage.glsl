@@ -41,11 +41,18 @@ uvec4 {{ name }}_load4(int at, int word) {
 }
 
 {% if writes %}
+// runtime/spirv.py takes these two out for a device that lacks them.
+layout(binding = {{ index }}) buffer {{ name }}_as_bytes { uint8_t {{ name }}_bytes[]; };
+layout(binding = {{ index }}) buffer {{ name }}_as_shorts { uint16_t {{ name }}_shorts[]; };
+
 void {{ name }}_store1(int at, uint low, uint high) {
     if ({{ BYTES }} == 8) {
         {{ name }}_pairs({{ base }} * 2 + at) = uvec2(low, high);
     } else if ({{ BYTES }} == 4) {
         {{ name }}_words({{ base }} * 4 + at) = low;
+    } else if (STORES_NARROW) {
+        if ({{ BYTES }} == 2) {{ name }}_shorts[{{ base }} * 8 + at] = uint16_t(low);
+        else {{ name }}_bytes[{{ base }} * 16 + at] = uint8_t(low);
     } else {  // Other invocations own the rest of this word.
         int byte = at * {{ BYTES }}, word = {{ base }} * 4 + (byte >> 2), shift = (byte & 3) * 8;
         atomicAnd({{ name }}_words(word), ~(~0u >> 32 - {{ BYTES }} * 8 << shift));

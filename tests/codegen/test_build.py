@@ -27,7 +27,7 @@ def test_the_modules_are_up_to_date():
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
     for variant in kernel.variants():
-        constants = (4,) * len(kernel.constants)
+        constants = (4, 7 * variant.views, *[4] * len(kernel.constants))
         (tmp_path / "m.spv").write_bytes(
             specialise(
                 manifest.Kernel(kernel.name, manifest.Variant(*variant), constants), Dialect(True)

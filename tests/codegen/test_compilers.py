@@ -23,13 +23,13 @@ MOLTENVK = 14
 
 
 @pytest.mark.parametrize("chip", amd.CHIPS)
-def test_amds_compiler_spills_nothing(chip):
+def test_amds_compiler_spills_nothing_and_needs_at_most_96_registers(chip):
     rows = amd.measure(chip)
     built = {(row["workload"], row["dtype"], row["layout"]) for row in rows}
     for workload in (*workloads.load(), *jobs.JOBS, *photos.JOBS):
         assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= built
     assert all(row["instructions"] and row["registers"] for row in rows)
-    assert [row for row in rows if row["spills"] or row["scratch"]] == []
+    assert [row for row in rows if row["spills"] or row["scratch"] or row["registers"] > 96] == []
 
 
 def metal(kernel, variant, dialect, folder):

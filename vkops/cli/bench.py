@@ -69,10 +69,11 @@ def _times(rows: list[Any], key: str, title: str) -> str:
 def _tables(results: dict[str, Any]) -> str:
     rows, parts = results["workloads"], []
     own = [(r["id"], r["layout"], f"{r['device_ms']:.3f}", f"{r['gb_per_s']:.1f}") for r in rows]
-    heading = ("workload", "layout", "device ms", "GB/s")
+    heading = ("workload", "layout", "kernels, ms", "GB/s")
     parts.append(
         display.table([heading, *own])
         + f"\nA copy shader moves {results['copy_gb_per_s']:.1f} GB/s."
+        + "\nThese are by the device's clock. On the device, below, adds the call and the wait."
     )
     for key, title in (("array_ms", "array to array, ms"), ("resident_ms", "on the device, ms")):
         parts += [_times(some, key, title) for some in (rows, results["jobs"]) if some]

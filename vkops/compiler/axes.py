@@ -7,7 +7,6 @@ any set of positions, so a signal of billions of samples is described a part at 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +15,8 @@ import numpy as np
 
 from vkops.dtypes import Array, arange
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
+_SEARCH_STEPS = 512  # About how many outputs a search for one input's readers tries.
 
 
 def blocks(positions: range) -> Iterator[Array]:
@@ -98,20 +98,26 @@ class Sliding(Axis):
 
     def readers(self, inputs: Array) -> tuple[Array, Array]:
         """The first output that reads each input, and how many do, `reader_step` apart."""
+        distinct, places = np.unique(inputs, return_inverse=True)
+        (start,), (stop,) = self._passed(distinct[:1], 1), self._passed(distinct[-1:] + 1, 0)
+        if len(distinct) * _SEARCH_STEPS < stop - start:
+            ended, begun = self._passed(distinct, 1), self._passed(distinct + 1, 0)
+        else:
+            low, high = self.reach(arange(start, stop))
+            ended = start + np.searchsorted(high, distinct, "left")
+            begun = start + np.searchsorted(low, distinct, "right")
+        places = places.reshape(inputs.shape)
+        return ended[places], (begun - ended)[places]
 
-        def reach_of(output: int) -> range:
-            return self.span(range(output, output + 1))
-
-        outputs = range(self.size_out)
-        if self.size_out > _BLOCK:
-            start = bisect_left(outputs, inputs.min(), key=lambda output: reach_of(output)[-1])
-            stop = bisect_right(outputs, inputs.max(), key=lambda output: reach_of(output)[0])
-            outputs = range(start, stop)
-        ended, begun = np.zeros_like(inputs), np.zeros_like(inputs)
-        for low, high in map(self.reach, blocks(outputs)):
-            ended += np.searchsorted(high, inputs, "left")
-            begun += np.searchsorted(low, inputs, "right")
-        return outputs.start + ended, begun - ended
+    def _passed(self, inputs: Array, end: int) -> Array:
+        """How many outputs have this end of their reach below each input, by a 64-way search."""
+        counts, stride = np.zeros_like(inputs), 1 << 6 * ((self.size_out.bit_length() - 1) // 6)
+        while stride:
+            trials = counts[:, None] + stride * arange(1, 64)
+            ends = self.reach(np.minimum(trials, self.size_out) - 1)[end]
+            counts += stride * ((trials <= self.size_out) & (ends < inputs[:, None])).sum(1)
+            stride >>= 6
+        return counts
 
     def influence(self, outputs: Array, inputs: Array) -> Array:
         """The derivative of each output by an input that it reads."""
@@ -132,6 +138,12 @@ class Transposed(Axis):
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
         return self.forward.readers(outputs)
+
+    def span(self, outputs: range) -> range:
+        if self.forward.step > 1:
+            return super().span(outputs)
+        low, high = self.reach(np.array([outputs[0], outputs[-1]], np.int64))
+        return range(int(low[0]), int(high[1]) + 1)
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         first, _ = self.windows(outputs)

@@ -170,7 +170,7 @@ class Fused(Stage):
         if self.reduction:
             rows = max(min(tuning.reduced_rows, _TAPS_PER_INVOCATION // self._reduction_taps), 1)
         name, lanes, settings, invocations, work, table = self._core_launch(
-            box, replace(tuning, row_limit=rows)
+            box, replace(tuning, row_limit=rows, fusing=True)
         )
         encoder = self._encode(
             regions, box, lanes, settings["COLUMNS"] * settings.get("FACTOR_W", 1)

@@ -48,6 +48,13 @@ class Grid:
         self.worth_specialising = elements >= tuning.specialise_from
         self._regions, self._tuning, self._rank = regions, tuning, rank
 
+    def take_columns_as_lanes(self) -> None:
+        """Where planar columns only pass through, four of them go as four channels would."""
+        columns = len(self.inputs[2])
+        if self.lanes == self.inner == 1 and self.axes[2].is_identity and columns % 4 == 0:
+            self.lanes, quads = 4, range(columns // 4)
+            self.inputs, self.outputs = (*self.inputs[:2], quads), (*self.outputs[:2], quads)
+
     def tile(self, family: str) -> Tile:
         return self._tuning.tiles[f"{family}/{self.lanes}"]
 

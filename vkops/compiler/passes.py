@@ -1,12 +1,14 @@
 """Breaks large windows into passes of small ones.
 
-The choice depends on the axes alone, never on layout or device, so a result's bits do not either.
-Passes finish W before H and H before D, which keeps the row-major order of ties and NaNs.
+The choice never depends on layout, so a result's bits do not either. Pooling finishes W before H
+and H before D, which keeps the row-major order of ties and NaNs.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import ceil_div
-from vkops.compiler.windows import identity
+from vkops.compiler.windows import Fixed, identity
 from vkops.dtypes import Array
 
 Axes = tuple[Axis, ...]
@@ -82,20 +84,28 @@ def _cut(axis: Axis, taps: int) -> tuple[Axis, Axis]:
     return Segments(axis.size_in, between, axis, taps), Merge(between, axis.size_out, axis, taps)
 
 
-def peel(axes: Axes, *, separable: bool = False, every_axis: bool = False) -> tuple[Axes, Axes]:
-    """As much as one pass can do, and what is left after it.
+def peel(
+    axes: Axes,
+    *,
+    separable: bool = False,
+    every_axis: bool = False,
+    most: int = _TAPS,
+    order: Sequence[int] = (),
+) -> tuple[Axes, Axes]:
+    """As much as one pass can do, and what is left after it. By default the last axis goes first.
 
     With `every_axis`, no axis waits for a later pass: each is at least cut into segments.
     """
     done: list[Axis] = [identity(axis.size_in) for axis in axes]
     later = list(axes)
-    taps, footprint = _TAPS, _FOOTPRINT
-    for position, axis in reversed(list(enumerate(axes))):
+    taps, footprint = most, _FOOTPRINT
+    for position in order or reversed(range(len(axes))):
+        axis = axes[position]
         step = max(axis.step, 1)
         room = min(taps, (footprint - 1) // step + 1)
         if axis.width <= room:
             done[position], later[position] = axis, identity(axis.size_out)
-        elif room > 1 or taps == _TAPS or every_axis:
+        elif room > 1 or taps == most or every_axis:
             done[position], later[position] = _cut(axis, room)
         width = done[position].width
         taps, footprint = taps // width, footprint // ((width - 1) * step + 1)
@@ -104,20 +114,59 @@ def peel(axes: Axes, *, separable: bool = False, every_axis: bool = False) -> tu
     return tuple(done), tuple(later)
 
 
-def _pays_to_separate(axes: Axes) -> bool:
-    """Counts reads, and two more for each intermediate that is written."""
-    elements, cost = math.prod(axis.size_in for axis in axes), 0
-    for axis in reversed(axes):
+def _cost(axes: Axes, order: Sequence[int]) -> float:
+    """Of an axis at a time. Counts reads, and two more for each intermediate that is written."""
+    elements, cost = math.prod(axis.size_in for axis in axes), 0.0
+    for position in order:
+        axis = axes[position]
         elements = elements // axis.size_in * axis.size_out
-        cost += 0 if axis.is_identity else elements * (axis.width + 2)
-    return 1.5 * cost < elements * taps_of(axes)
+        taps = axis.width * (
+            1.5 if position == len(axes) - 1 else 1
+        )  # Along a row, they are not aligned.
+        cost += 0 if axis.is_identity else elements * (taps + 2)
+    return cost
 
 
-def passes(axes: Axes, joint_taps: int) -> list[Axes]:
+def passes(
+    axes: Axes, joint_taps: int, *, in_any_order: bool = False, most: int = _TAPS
+) -> list[Axes]:
     """A window of more than `joint_taps` goes an axis at a time if that saves reads."""
-    separable = taps_of(axes) > joint_taps and _pays_to_separate(axes)
+    orders = list(itertools.permutations(reversed(range(len(axes)))))
+    order = min(orders if in_any_order else orders[:1], key=lambda order: _cost(axes, order))
+    joint = math.prod(axis.size_out for axis in axes) * taps_of(axes)
+    separable = taps_of(axes) > joint_taps and 1.5 * _cost(axes, order) < joint
     found: list[Axes] = []
     while not found or not all(axis.is_identity for axis in axes):
-        now, axes = peel(axes, separable=separable)
+        now, axes = peel(axes, separable=separable, most=most, order=order if separable else ())
         found.append(now)
     return found
+
+
+def in_turn(axes: Axes, steps: Callable[[Axis], Sequence[Axis]]) -> list[Axes]:
+    """Passes along one axis each, from the last, in the steps that each is made of."""
+    sizes, found = [axis.size_in for axis in axes], []
+    for position in reversed(range(len(axes))):
+        for step in () if axes[position].is_identity else steps(axes[position]):
+            found.append(
+                tuple(step if n == position else identity(size) for n, size in enumerate(sizes))
+            )
+            sizes[position] = step.size_out
+    return found
+
+
+def cascade(axis: Fixed, first: int) -> list[Axis]:
+    """A dense maximum, as maxima of `first` inputs, of four of those, and so on. They may overlap.
+
+    Each level but the last has an output for every window that meets the input.
+    """
+    found: list[Axis] = []
+    covered, lead = 1, 0
+    while 2 * covered < axis.kernel:
+        taps = min(4 if found else first, ceil_div(axis.kernel, 2 * covered))
+        ahead = min(covered * taps - 1, axis.padding)
+        found.append(
+            Fixed(axis.size_in + lead, axis.size_in + ahead, taps, 1, ahead - lead, covered)
+        )
+        covered, lead = covered * taps, ahead
+    last = 2, axis.stride, axis.padding - lead, axis.kernel - covered
+    return [*found, Fixed(axis.size_in + lead, axis.size_out, *last)]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from vkops import dtypes
@@ -25,6 +25,9 @@ class Value:
     """A tensor in a program."""
 
     desc: TensorDesc
+
+
+Extremes = Callable[[Value, Box], range]  # From the least to the greatest integer in a box.
 
 
 class Launch(NamedTuple):
@@ -59,7 +62,7 @@ def launch(
     """
     interface = manifest.interface(name)
     descs = {binding: regions[position].desc for binding, position in bound.items()}
-    known = dict(settings)
+    known = {"FEATURES": 0, **settings}  # The engine knows those.
     for binding in interface.bindings:
         dtype = descs[binding].dtype if binding in descs else dtypes.INT32
         known.setdefault(f"{binding.upper()}_BYTES", dtype.itemsize)
@@ -127,9 +130,13 @@ class Stage(ABC):
         """Where to halve a box for which these sources, `RESULTS` or `TABLE` are too large."""
         return boxes.slowest_axis(self.results[0].desc, box)
 
-    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+    def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         """The sources' boxes for each run in turn, if one that is too large can come in parts."""
         yield self.reads(box)
+
+    def resumed(self) -> Stage:
+        """Itself, for the rounds after the first."""
+        return self
 
     @property
     def steering(self) -> Value | None:
@@ -156,10 +163,21 @@ class AxesStage(Stage):
         spans = (axis.span(outputs) for axis, outputs in zip(self.axes, box[-rank:], strict=True))
         return ((*box[:-rank], *spans),) * len(self.sources)
 
+    def cut_axis(self, box: Box, large: set[int]) -> int | None:
+        """Parting planes would make no table shorter."""
+        longest = max(range(len(box) - len(self.axes), len(box)), key=lambda a: len(box[a]))
+        is_long = TABLE in large and len(box[longest]) > 1
+        return longest if is_long else super().cut_axis(box, large)
+
 
 @dataclass(frozen=True, eq=False)
 class IndexedStage(AxesStage):
     """Any output may read any part of the first source's plane, which can be given in parts."""
+
+    resumes: bool = field(default=False, kw_only=True)
+
+    def resumed(self) -> Stage:
+        return replace(self, resumes=True)
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         planes = box[: -len(self.axes)]
@@ -169,10 +187,15 @@ class IndexedStage(AxesStage):
         is_one_image = self.results[0].desc.is_one_image(box, len(self.axes))
         return None if large == {0} and is_one_image else super().cut_axis(box, large)
 
-    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+    @abstractmethod
+    def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
+        """Whether any index joins this part of the first source to this box of the result."""
+
+    def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         plane, *others = self.reads(box)
-        for tile in boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)):
-            yield tile, *others
+        parts = list(boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)))
+        met = [part for part in parts if len(parts) == 1 or self.may_meet(part, box, extremes)]
+        return ((part, *others) for part in met or parts[:1])  # One has to start the result.
 
 
 class Program(NamedTuple):

@@ -12,6 +12,7 @@ from vkops.compiler.descs import Box, ceil_div
 from vkops.compiler.grids import Grid, per_axis
 from vkops.dtypes import Array, arange
 
+_BLOCK_TAPS = 1 << 16
 Payload = Callable[[Axis, Array], Array]  # 32-bit columns for these outputs.
 
 
@@ -40,12 +41,22 @@ class Table(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        return b"".join(block.tobytes() for block in self.rows) or bytes(16)
+        return b"".join(block.data for block in self.rows if block.size) or bytes(16)
 
 
 def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     if axis.is_identity:
         return np.zeros((0, 4), np.int32)
+    rows = np.zeros((0, 4), np.int32)
+    step = max(_BLOCK_TAPS // max(axis.width, 1) if payload is weights else _BLOCK_TAPS, 1)
+    for at in range(0, len(outputs), step):  # In blocks, since the arithmetic takes far more room.
+        block = _block(axis, inputs, outputs[at : at + step], payload)
+        rows = rows if at else np.empty((len(outputs), block.shape[1]), np.int32)
+        rows[at : at + step] = block
+    return rows
+
+
+def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     positions = arange(outputs.start, outputs.stop)
     first, count = axis.windows(positions)
     extra = payload(axis, positions) if payload else np.zeros((1, 0), np.int32)

@@ -31,6 +31,8 @@ class Tuning:
     exact_division: bool  # A processor's is, and a GPU's needs correcting.
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
     reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
+    is_gpu: bool = False  # It has shared memory that is fast, and registers that are few.
+    fusing: bool = False  # Only kernels that have a fused twin will do.
     row_limit: int = 0  # If set, no invocation stores more rows than this.
 
     def with_tiles(self, tiles: Mapping[str, Tile]) -> Tuning:
@@ -68,7 +70,9 @@ def default(kind: str) -> Tuning:
     kind = kind if kind in _SATURATION else "integrated"
     column = list(_SATURATION).index(kind)
     tiles = {family: row[column] for family, row in _TILES.items()}
-    return Tuning(tiles, _SATURATION[kind], exact_division=kind == "software")
+    return Tuning(
+        tiles, _SATURATION[kind], exact_division=kind == "software", is_gpu=kind != "software"
+    )
 
 
 def candidates(family: str) -> list[Tile]:

@@ -98,7 +98,7 @@ class Engine:
                 results = _run_whole(executor, plan, operands, targets, not replayable)
             else:
                 _check_room(executor, plan)
-                results = Splitter(executor, plan.program, operands).run(targets)
+                results = Splitter(executor, plan, operands).run(targets)
             stream.flush() if replayable else stream.flush_if_due()
             executor.return_borrowed()
         except DeviceLostError:
@@ -137,7 +137,7 @@ def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Tar
         _check_room(executor, plan)
         for x in sliced:
             x.keep(executor.limits.stream_bytes)
-        return Splitter(executor, plan.program, operands).run(targets)
+        return Splitter(executor, plan, operands).run(targets)
     given = [np.asarray(x) if isinstance(x, Sliced) else x for x in operands]
     homes = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
     results = _run_whole(executor, plan, given, homes, True)

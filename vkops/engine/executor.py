@@ -66,6 +66,7 @@ class Executor:
         self.runtime, self.limits, self.tuning = runtime, limits, tuning
         self.stream = Stream(runtime, limits.dispatch_work)
         self.pool = MemoryPool(runtime, self.stream, limits)
+        self.features = 0
         self._has_borrowed = False
 
     def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
@@ -116,7 +117,7 @@ class Executor:
             self.stream.pending.append(Command(kernel, resources, push, groups, opens, level))
 
     def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:
-        planned = list(steps(launch, slots, self.limits, joins))
+        planned = list(steps(launch, slots, self.limits, self.features, joins))
         if planned:
             self.runtime.prepare(planned[0].kernel)
         return planned

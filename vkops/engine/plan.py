@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vkops.compiler.concat import in_parts
 from vkops.compiler.descs import Region
 from vkops.compiler.fusion import fuse
-from vkops.compiler.stages import Program, Value
+from vkops.compiler.stages import Launch, Program, Stage, Value
 from vkops.engine.executor import Executor
 from vkops.engine.pool import AllocationRequest
 from vkops.engine.steps import Step
@@ -87,6 +87,11 @@ class Plan:
         self.is_whole = self._fits(program, values, executor.limits)
         self.program = program if self.is_whole else fuse(source)
         self._steps: list[Step] = []
+        # Of its parts, if it is split. The first to come stay, since all come round in turn.
+        self.launches: dict[tuple[Stage, tuple[Region, ...]], list[Launch]] = {}
+        tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in self.program.stages)
+        self._kept_bytes = 0 if self.is_whole else min(sum(tables), executor.limits.stream_bytes)
+        self._room, self._tables = self._kept_bytes + _LEAST_WEIGHT, dict[bytes, bytes]()
         begun: set[Value] = set()
         for stage in program.stages if self.is_whole else ():
             operands = (*stage.sources, *stage.results)
@@ -110,7 +115,20 @@ class Plan:
     @property
     def weight(self) -> int:
         """In a cache of `CACHE_BYTES`."""
-        return _LEAST_WEIGHT + sum(map(len, {step.table for step in self._steps}))
+        return _LEAST_WEIGHT + self._kept_bytes + sum(map(len, {s.table for s in self._steps}))
+
+    def keep(self, stage: Stage, regions: tuple[Region, ...], launches: list[Launch]) -> None:
+        if self._room > 0 and any(launch.table for launch in launches):
+            fresh = {
+                launch.table: launch.table
+                for launch in launches
+                if launch.table not in self._tables
+            }
+            self._tables |= fresh  # Planes that were parted have the same ones.
+            self._room -= sum(map(len, fresh))
+            self.launches[stage, regions] = [
+                x._replace(table=self._tables[x.table]) for x in launches
+            ]
 
     def enqueue(self, executor: Executor, views: list[BufferView]) -> None:
         """Given a view for each input and each output."""

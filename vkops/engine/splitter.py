@@ -14,10 +14,10 @@ import numpy as np
 
 from vkops.compiler import boxes, copying
 from vkops.compiler.descs import Box, Region, TensorDesc, overlap
-from vkops.compiler.stages import RESULTS, TABLE, Program, Stage, Value
+from vkops.compiler.stages import RESULTS, TABLE, Launch, Stage, Value
 from vkops.dtypes import Array, Shape
 from vkops.engine.executor import Download, Executor
-from vkops.engine.plan import part_bytes
+from vkops.engine.plan import Plan, part_bytes
 from vkops.engine.sliced import Sliced, chunks_of
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
 
@@ -34,10 +34,13 @@ class Splitter:
     """Textures are turned into buffers on the way in and back on the way out."""
 
     def __init__(
-        self, executor: Executor, program: Program, operands: Sequence[Hosted | Storage]
+        self, executor: Executor, plan: Plan, operands: Sequence[Hosted | Storage]
     ) -> None:
-        self._executor, self._program = executor, program
+        self._executor, self._plan, program = executor, plan, plan.program
+        self._known_extremes: dict[tuple[Value, Box], range] = {}
         self._part_bytes = part_bytes(executor.limits)
+        # Short tables are often the same for every part of a long axis, and are then kept once.
+        self._table_bytes = min(self._part_bytes, 2 << 20)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
         self._makers = {value: stage for stage in program.stages for value in stage.results}
         self._kept: dict[tuple[Value, Box], BufferView] = {}
@@ -46,17 +49,17 @@ class Splitter:
         )
 
     def run(self, targets: Sequence[Hosted | Storage | None]) -> list[Hosted | Storage]:
-        for stage in (stage for stage in self._program.stages if not stage.is_divisible):
+        for stage in (stage for stage in self._plan.program.stages if not stage.is_divisible):
             (value,) = stage.results
             self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
             self._inputs[value] = view
             del self._makers[value]
-        for stage in self._program.stages:
+        for stage in self._plan.program.stages:
             if source := stage.steering:
                 array = np.empty(source.desc.shape, source.desc.dtype)
                 self._write_out(self._siblings(source), {source: array})
                 self._makers |= dict.fromkeys(stage.results, stage.steered(array))
-        wanted = dict(zip(self._program.outputs, targets, strict=True))
+        wanted = dict(zip(self._plan.program.outputs, targets, strict=True))
         done: dict[Value, Hosted | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):
             arrays = {
@@ -174,7 +177,7 @@ class Splitter:
         def cut(part: Box) -> int | None:
             reads = enumerate(zip(stage.sources, stage.reads(part), strict=True))
             large = {n for n, (source, read) in reads if not self._small((source,), read)}
-            large |= {TABLE} if stage.table_bytes(part) > self._part_bytes else set()
+            large |= {TABLE} if stage.table_bytes(part) > self._table_bytes else set()
             return self._cut(values, part, large) if large else None
 
         return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
@@ -214,7 +217,7 @@ class Splitter:
 
     def _run(self, stage: Stage, box: Box, results: list[BufferView]) -> None:
         pulled = self._kept
-        for reads in stage.rounds(box, self._part_bytes):
+        for reads in stage.rounds(box, self._part_bytes, self._extremes):
             sources = list(zip(stage.sources, reads, strict=True))
             pulled = {source: pulled[source] for source in sources if source in pulled}
             for value, read in sources:
@@ -231,9 +234,29 @@ class Splitter:
             } or self._kept
             held = [*reads, *[box] * len(results)]
             regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
-            for launch in stage.launches(regions, self._executor.tuning):
+            for launch in self._launches(stage, tuple(regions)):
                 self._executor.launch(launch, *views)
             self._executor.stream.flush_if_due()
+            stage = stage.resumed()
+
+    def _extremes(self, value: Value, box: Box) -> range:
+        if (value, box) not in self._known_extremes:
+            held = self._inputs.get(value)
+            if isinstance(held, np.ndarray):
+                values = held[_slices(box, value.desc.whole)]
+            else:
+                values = np.empty(value.desc.of(box).shape, value.desc.dtype)
+                self._stream_out(self._siblings(value), {value: values}, box)
+            self._known_extremes[value, box] = range(values.min(), int(values.max()) + 1)
+        return self._known_extremes[value, box]
+
+    def _launches(self, stage: Stage, regions: tuple[Region, ...]) -> list[Launch]:
+        """A long axis's tables cost more than its dispatches, so a plan keeps them."""
+        if (found := self._plan.launches.get((stage, regions))) is None:
+            found = stage.launches(regions, self._executor.tuning)
+            if stage in self._plan.program.stages:
+                self._plan.keep(stage, regions, found)
+        return found
 
     def _fetch(self, value: Value, box: Box) -> BufferView:
         held, desc = self._inputs[value], value.desc.in_buffer().of(box)

@@ -28,8 +28,11 @@ class Step(NamedTuple):
     table: bytes
 
 
-def steps(launch: Launch, slots: Sequence[int], limits: Limits, joins: bool) -> Iterator[Step]:
+def steps(
+    launch: Launch, slots: Sequence[int], limits: Limits, features: int, joins: bool
+) -> Iterator[Step]:
     kernel = launch.kernel.through_views() if limits.texel_reads else launch.kernel
+    kernel = kernel.with_features(features)
     workgroup = kernel.constants[0]
     bound = tuple(TABLE if operand == TABLE else slots[operand] for operand in launch.operands)
     groups = min(limits.workgroups, limits.dispatch_work // (workgroup * launch.work))

@@ -38,6 +38,9 @@ class _Voting(AxesStage):
         axes = cast("tuple[Fixed, ...]", grid.axes)
         window, cells = tuple(axis.kernel for axis in axes), taps_of(axes)
         is_small = math.prod(window) <= _CELLS_IN_REGISTERS and grid.worth_specialising
+        is_small &= not (
+            tuning.is_gpu and cells * grid.lanes * regions[0].desc.dtype.itemsize > 256
+        )
         shares_words = is_small and grid.lanes == 1 and regions[0].desc.dtype.itemsize < 4
         tile = grid.tile("table")._replace(columns=4 if shares_words else 1)
         parts = zip(axes, grid.inputs, grid.outputs, strict=True)

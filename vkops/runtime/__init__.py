@@ -33,6 +33,7 @@ def limits_of(name: str, info: DeviceInfo) -> Limits:
     return replace(
         info.limits,
         texel_reads=False,
+        narrow_storage=False,
         image_extent=0,
         memory_bytes=info.limits.memory_bytes * 3 // 4,
         readable_memory=info.limits.unified_memory,  # It has only one type of mapped memory.

@@ -32,7 +32,7 @@ class Interface(NamedTuple):
     first_written: int  # It writes the bindings from this one on.
     fields: list[str]
     packing: str  # Of the fields, for `struct`.
-    constants: list[str]  # In order of their ids. The first is the workgroup's size.
+    constants: list[str]  # In order of their ids. They start with WORKGROUP and FEATURES.
     variants: dict[Variant, Module]
 
 
@@ -55,6 +55,9 @@ class Kernel(NamedTuple):
         """The variant that reads its buffers as texels, if there is one."""
         variant = self.variant._replace(views=True)
         return self._replace(variant=variant) if variant in interface(self.name).variants else self
+
+    def with_features(self, features: int) -> Kernel:
+        return self._replace(constants=(self.constants[0], features, *self.constants[2:]))
 
     def spirv(self) -> bytes:
         return _archive(self.name)[interface(self.name).variants[self.variant].span]

@@ -31,6 +31,7 @@ class Limits:
     stream_bytes: int = 256 << 20  # Device memory for a call on host arrays.
     readable_memory: bool = True  # False where the host reads unified memory slowly.
     kind: str = "software"  # The kind of device whose tiles and kernels it gets.
+    narrow_storage: bool = False  # Store 8 and 16 bits with no atomics.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,13 @@ _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = 48, 49, 50,
 _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16, 17
 _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 42, 4461, 4466
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
+_TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
+_CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
+_NARROW_PREAMBLE = (
+    [_CAPABILITY, 4433],
+    [_CAPABILITY, 4448],
+    [_EXTENSION, *array("I", b"SPV_KHR_8bit_storage\0\0\0\0")],
+)
 _WORD = 0xFFFFFFFF
 
 # By opcode, on signed values: the ones that glslang emits for the shaders' constant expressions.
@@ -100,6 +107,22 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
     return values
 
 
+def _without_narrow_types(declarations: list[Instruction]) -> list[Instruction]:
+    """And without all that is declared in terms of them. Their uses have gone as dead code."""
+    gone: set[int] = set()
+    kept = []
+    for instruction in declarations:
+        opcode, first, *rest = instruction
+        holds_one = opcode in _CONTAINERS and rest[-1] in gone
+        if holds_one or (opcode == _TYPE_INT and rest[0] < 32):
+            gone.add(first)
+        elif opcode == _VARIABLE and first in gone:
+            gone.add(rest[0])
+        elif instruction not in _NARROW_PREAMBLE:
+            kept.append(instruction)
+    return [x for x in kept if x[0] not in (_DECORATE, _DECORATE_MEMBER) or x[1] not in gone]
+
+
 def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     code = kernel.spirv()
     instructions = list(_parsed(code))
@@ -109,7 +132,10 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     body = reachable(instructions[split:], entry, values)
     precise = {x[2] for x in body if x[0] in _FLOAT_ARITHMETIC} if dialect.precise else set()
     kept: list[Instruction] = []
-    for instruction in instructions[:split]:
+    stores_narrow = kernel.constants[1] & 1
+    for instruction in (
+        instructions[:split] if stores_narrow else _without_narrow_types(instructions[:split])
+    ):
         opcode, target, decoration = (*instruction, 0, 0)[:3]
         if opcode in (_IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
             kept += _preserving(instruction)

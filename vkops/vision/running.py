@@ -42,7 +42,8 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
         result = _compute(batch, batch.whole, math.inf, target)
     else:
         held: list[Any] = [x for x in (target, *batch.sources) if hasattr(x, "layout")]
-        with held[0].device if held else current_device() as device:
+        owner = interpreter or (held[0] if held else None)
+        with owner.device if owner is not None else current_device() as device:
             target = _settle(batch, device, target, bool(held))
             result = _compute(batch, batch.whole, room_on(device), target)
     return in_kind(images, result) if out is None else out

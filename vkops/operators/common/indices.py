@@ -7,7 +7,7 @@ from vkops.calls.spec import Operand
 from vkops.dtypes import Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 
-_LARGEST_PLANE = (1 << 31) - 1
+LARGEST_PLANE = (1 << 31) - 1
 
 
 def check_operand(indices: Operand, shape: Shape) -> None:
@@ -23,7 +23,7 @@ def check_operand(indices: Operand, shape: Shape) -> None:
 
 
 def check_plane(elements: int) -> None:
-    if elements > _LARGEST_PLANE:
+    if elements > LARGEST_PLANE:
         raise ArgumentError(
             f"a plane of {elements} elements is past the limit of 2**31 - 1 for indices;"
             " work on the input in parts"

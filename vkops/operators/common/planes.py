@@ -67,6 +67,22 @@ class Planes:
         return launch(name, self.lanes, regions, bound, frame, pixels * chunks, work)
 
 
+def by_element(
+    name: str,
+    regions: Sequence[Region],
+    over: Region,
+    rank: int,
+    tuning: Tuning,
+    bound: Mapping[str, int],
+    taps: int,
+    settings: Mapping[str, Any],
+) -> Launch:
+    """An invocation for each element of `over`, which is planar."""
+    grid = Planes(over.desc, regions[0].box, regions[-1].box, rank, tuning)
+    pixels = math.prod(over.desc.shape) // grid.groups
+    return grid.launch(name, regions, bound, pixels, grid.groups, taps, settings)
+
+
 @dataclass(frozen=True, eq=False)
 class PlaneStage(Stage):
     """Its results are cut between planes first."""

@@ -10,39 +10,95 @@ from typing import Any, cast
 import numpy as np
 
 from vkops.compiler import tables
-from vkops.compiler.descs import Box, Region
+from vkops.compiler.axes import Axis
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import Box, Region, as_dhw, ceil_div
 from vkops.compiler.grids import Grid, index_fields, per_axis
-from vkops.compiler.passes import Axes, passes, taps_of
-from vkops.compiler.stages import AxesStage, Launch
-from vkops.compiler.tuning import Tuning
-from vkops.compiler.windows import Counted, Fixed
+from vkops.compiler.passes import Axes, cascade, in_turn, passes, taps_of
+from vkops.compiler.stages import AxesStage, Launch, launch
+from vkops.compiler.tuning import Tile, Tuning
+from vkops.compiler.windows import Counted, Fixed, identity
+from vkops.dtypes import FLOAT32, INT32
+from vkops.operators.common.separable import Descs, Separable
 
 _TILED_TAPS = 49
 _TILED_SIDE = 16
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
+_TILE_WORDS = 48  # Of a GPU's registers, which leaves a kernel under 96 in all.
+_CASCADE_TAPS = 24  # About what a cascade costs for each input.
+_TEAM, _TEAM_WORKGROUP, _TEAM_TAPS = 32, 128, 2048
 _UNBOUNDED = 1 << 30
 
 
-def _can_tile(axes: Axes, plain_maximum: bool) -> bool:
+def _tile_words(axes: Sequence[Fixed], columns: int, lanes: int, indices: bool) -> int:
+    depth, height, width = axes
+    span = (columns - 1) * width.stride + width.kernel
+    return (span + depth.kernel * height.kernel * columns) * lanes * (1 + indices)
+
+
+def _can_tile(axes: Axes, reducer: str, is_gpu: bool) -> bool:
     """Whether `pool_tile` takes these windows. Maxima at stride 1 share enough to be wide."""
     dense = [a for a in axes if isinstance(a, Fixed) and a.dilation == 1 and a.stride <= a.kernel]
     if len(dense) < len(axes) or any(axis.kernel > _TILED_SIDE for axis in dense):
         return False
-    slides = plain_maximum and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
+    if (
+        is_gpu
+        and _tile_words(as_dhw(tuple(dense), identity(1)), 1, 4, reducer == "argmax") > _TILE_WORDS
+    ):
+        return False
+    slides = reducer == "maximum" and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
     return slides or math.prod(axis.kernel for axis in dense) <= _TILED_TAPS
 
 
-def pooling_passes(axes: Axes, plain_maximum: bool) -> list[Axes]:
-    at_once = any(axis.width == 0 for axis in axes) or _can_tile(axes, plain_maximum)
-    return [axes] if at_once else passes(axes, _TILED_TAPS)
+def _slides_far(axis: Axis) -> bool:
+    if not isinstance(axis, Fixed) or axis.dilation > 1:
+        return False
+    return axis.size_out * axis.width > _CASCADE_TAPS * (axis.size_in + axis.padding)
+
+
+def _suits_teams(axes: Axes) -> bool:
+    """Large windows that hardly overlap, as global and adaptive pooling have."""
+    is_sparse = all(a.step == 1 and a.size_out * a.width <= 2 * a.size_in for a in axes)
+    return is_sparse and taps_of(axes) >= _TEAM
+
+
+def add_pooling(
+    builder: Builder,
+    spec: Separable,
+    sources: Values,
+    results: Descs,
+    reducer: str,
+    divisor: int = 1,
+) -> Values:
+    axes, is_gpu = spec.axes, builder.limits.kind != "software"
+    kind: type[Pooling] = Pooling
+    if any(axis.width == 0 for axis in axes) or _can_tile(axes, reducer, is_gpu):
+        steps = [axes]
+    elif reducer != "average" and any(map(_slides_far, axes)):
+        first = 4 if is_gpu else _TILED_SIDE
+        each = in_turn(axes, lambda a: cascade(cast("Fixed", a), first) if _slides_far(a) else [a])
+        steps = [step for one in each for step in passes(one, _TILED_TAPS)]
+    elif is_gpu and _suits_teams(axes):
+        kind, steps = _TeamPooling, passes(axes, _TEAM_TAPS, most=_TEAM_TAPS)
+    else:
+        steps = passes(axes, 16 if is_gpu else _TILED_TAPS)
+
+    def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+        return builder.add(
+            kind, sources, descs, axes, reducer, divisor if descs is results else 1, is_gpu
+        )
+
+    partial_types = [FLOAT32] if reducer == "average" else [spec.dtype, INT32][: len(results)]
+    return spec.in_passes(steps, sources, results, partial_types, add_pass)
 
 
 @dataclass(frozen=True, eq=False)
 class Pooling(AxesStage):
     """A second source holds the indices of an earlier pass, and a second result takes indices."""
 
-    averages: bool
-    divisor: int = 1
+    reducer: str  # "average", "maximum" or "argmax".
+    divisor: int
+    is_gpu: bool
 
     @property
     def fuses(self) -> bool:
@@ -50,7 +106,11 @@ class Pooling(AxesStage):
 
     @property
     def label(self) -> str:
-        return "average" if self.averages else "argmax" if len(self.results) > 1 else "maximum"
+        return self.reducer
+
+    @property
+    def averages(self) -> bool:
+        return self.reducer == "average"
 
     @property
     def _bound(self) -> dict[str, int]:
@@ -60,16 +120,45 @@ class Pooling(AxesStage):
 
     @property
     def _tiles(self) -> bool:
-        return len(self.sources) == 1 and _can_tile(self.axes, self.label == "maximum")
+        return len(self.sources) == 1 and _can_tile(self.axes, self.reducer, self.is_gpu)
 
     def table_bytes(self, box: Box) -> int:
         return 0 if self._tiles else tables.size(self.axes, box)
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         grid = Grid(self.axes, regions, tuning)
-        return [
-            self._tiled(grid) if self._tiles and grid.worth_specialising else self._general(grid)
-        ]
+        if self.reducer != "argmax" and grid.worth_specialising and not tuning.fusing:
+            grid.take_columns_as_lanes()
+        if self._tiles and grid.worth_specialising:
+            return [self._tiled(grid)]
+        *others, across = grid.axes
+        if isinstance(across, Fixed) and self.reducer == "maximum" and not tuning.fusing:
+            is_comb = across.stride == 1 < across.dilation and across.kernel <= 4 and across.width
+            if is_comb and grid.lanes == grid.inner == 1 and all(a.is_identity for a in others):
+                return [self._comb(grid, across, math.prod(regions[0].desc.shape))]
+        is_dense = all(axis.width and axis.step == 1 for axis in self.axes)
+        has_runs = is_dense and grid.lanes == grid.inner == 1 and self.axes[-1].width > 5
+        has_runs &= grid.worth_specialising and self.reducer != "argmax" and not tuning.fusing
+        return [self._in_runs(grid) if has_runs else self._general(grid)]
+
+    def _comb(self, grid: Grid, axis: Fixed, elements: int) -> Launch:
+        settings = {
+            "TAPS": axis.kernel,
+            "start": axis.start(grid.outputs[2][0]) - grid.inputs[2].start,
+            "dilation": axis.dilation,
+            "last": (elements - 1) // 4,
+        }
+        tile = grid.tile("table")._replace(columns=4)
+        return grid.launch("maximum_comb", self._bound, tile, axis.kernel, settings)
+
+    def _in_runs(self, grid: Grid) -> Launch:
+        table, pitch = tables.build(grid, tables.divisors), len(grid.inputs[2])
+        first, count = table.rows[2][:, :2].T
+        run_rows = grid.axes[1].width if (count == pitch).all() else 1
+        quads = int((count * run_rows + (3 if pitch % 4 else first % 4) + 3).max()) // 4
+        settings = self._settings(grid) | table.settings | {"quads": quads, "run_rows": run_rows}
+        tile, taps = grid.tile("table"), taps_of(self.axes)
+        return grid.launch(f"{self.reducer}_runs", self._bound, tile, taps, settings, table.data)
 
     def _settings(self, grid: Grid) -> dict[str, Any]:
         if self.label != "argmax":
@@ -104,12 +193,19 @@ class Pooling(AxesStage):
             return (columns - 1) * width.stride + width.kernel
 
         lines = depth.kernel * (height.stride + (height.kernel > height.stride))
-        while tile.columns > 1 and lines * span(tile.columns) > _UNROLLED_READS:
+
+        def is_too_wide(columns: int) -> bool:
+            words = _tile_words(axes, columns, grid.lanes, self.reducer == "argmax")
+            reads = lines * span(columns)
+            return words + reads > _TILE_WORDS if self.is_gpu else reads > _UNROLLED_READS
+
+        while tile.columns > 1 and is_too_wide(tile.columns):
             tile = tile._replace(columns=tile.columns // 2)
         interior = all(
             axis.start(outputs[-1]) + axis.kernel - axis.start(outputs[0]) == len(inputs)
             for axis, inputs, outputs in parts
         )
+        has_quads = grid.has_quads(tile.columns * width.stride, grid.inputs[2])
         bounds = [_counted_bounds(axis, inputs) for axis, inputs, _ in parts]
         counted = {
             "COUNTS": any(axis.counted is not Counted.NONE for axis in axes),
@@ -121,16 +217,39 @@ class Pooling(AxesStage):
             **(counted if self.averages else {}),
             **per_axis("KERNEL", [axis.kernel for axis in axes]),
             **per_axis("STRIDE", [axis.stride for axis in axes]),
-            "SRC_QUADS": interior
-            and grid.has_quads(
-                math.gcd(span(tile.columns), tile.columns * width.stride), grid.inputs[2]
-            ),
+            "SRC_QUADS": has_quads,
+            "SKEW": (width.start(grid.outputs[2][0]) - grid.inputs[2].start) % 4 * has_quads,
+            "PADDED": has_quads and not interior,
             "start": tuple(
                 axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts
             ),
         }
         reads = depth.kernel * height.stride * width.kernel  # For an output, at most.
         return grid.launch(f"{self.label}_tile", self._bound, tile, reads, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _TeamPooling(Pooling):
+    fuses = False
+
+    def table_bytes(self, box: Box) -> int:
+        return tables.size(self.axes, box)
+
+    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+        grid, taps = Grid(self.axes, regions, tuning), taps_of(self.axes)
+        table, team = tables.build(grid, tables.divisors), min(1 << (taps // 4).bit_length(), _TEAM)
+        settings, items, _ = grid.sized(Tile(_TEAM_WORKGROUP, 1, 1), taps)
+        settings |= self._settings(grid) | table.settings | {"team": team, "items": items}
+        if self.reducer == "maximum":  # Indices order its taps all the same.
+            settings |= index_fields(list(map(len, grid.inputs)), (0, 0, 0))
+        if self.reducer == "argmax":
+            settings["CARRIES"] = len(self.sources) > 1
+        name, bound = f"{self.reducer}_team", self._bound
+        size = (
+            ceil_div(items * team, _TEAM_WORKGROUP) * _TEAM_WORKGROUP,
+            grid.lanes * ceil_div(taps, team),
+        )
+        return [launch(name, grid.lanes, regions, bound, settings, *size, table.data)]
 
 
 def _counted_bounds(axis: Fixed, inputs: range) -> tuple[int, int]:

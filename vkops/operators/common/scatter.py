@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 from vkops.compiler import boxes
 from vkops.compiler.builder import Builder
 from vkops.compiler.copying import fill
 from vkops.compiler.descs import Box, Region, TensorDesc
-from vkops.compiler.stages import RESULTS, Launch, Stage, Value, launch
+from vkops.compiler.stages import RESULTS, Extremes, Launch, Stage, Value, launch
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import FLOAT32, INT32, INT64
 from vkops.operators.common.planes import PlaneStage, check_plane
@@ -22,6 +22,8 @@ class Scattering(PlaneStage):
     """Its sources are a gradient, what steers that, and in the second pass the peaks."""
 
     rank: int
+    resumes: bool = field(default=False, kw_only=True)
+    reads_whole_planes: ClassVar[bool] = True
 
     @abstractmethod
     def steering_box(self, gradient: Box) -> Box: ...
@@ -32,6 +34,9 @@ class Scattering(PlaneStage):
     @property
     def adds(self) -> bool:
         return len(self.sources) == 3
+
+    def resumed(self) -> Stage:
+        return replace(self, resumes=True)
 
     def bound(self, steering: str) -> dict[str, int]:
         return {"src": 0, steering: 1, "peaks": 2 * self.adds, "dst": len(self.sources)}
@@ -51,16 +56,14 @@ class Scattering(PlaneStage):
         axis = self.between_planes(box, range(len(box) - self.rank))
         return super().cut_axis(box, large) if axis is None and RESULTS in large else axis
 
-    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+    def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         gradient = self.gradient_box(box)
         can_cut = self.cut_axis(box, {0}) is None
         for part in self.gradient_parts(gradient, room) if can_cut else [gradient]:
             yield (part, self.steering_box(part), box)[: len(self.sources)]
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        pairs = zip(regions[0].box, self.gradient_box(regions[-1].box), strict=True)
-        is_first = all(part.start == whole.start for part, whole in pairs)
-        return [fill(regions, 0, tuning)] * is_first + self.scatters(regions, tuning)
+        return [fill(regions, 0, tuning)] * (not self.resumes) + self.scatters(regions, tuning)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +93,8 @@ def scattered(
     """`result` is a buffer of the gradient's layout."""
     if not sources[0].desc.nbytes:
         return builder.zeros(result)
-    # Each part of a plane goes through all its samples, so only a limit keeps the time linear.
-    check_plane(result.shape[-rank:], FLOAT32, builder.limits.binding_bytes)
+    if kind.reads_whole_planes:  # Only a limit then keeps the time linear.
+        check_plane(result.shape[-rank:], FLOAT32, builder.limits.binding_bytes)
     peaks = builder.add(kind, sources, [result._replace(dtype=INT32)], rank, *details)
     sums = builder.add(kind, sources + peaks, [result._replace(dtype=INT64)], rank, *details)
     return builder.add(_Settle, sums + peaks, [result])[0]

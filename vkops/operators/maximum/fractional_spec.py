@@ -19,23 +19,12 @@ from vkops.compiler.tuning import Tuning
 from vkops.dtypes import FLOAT32, INT64, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import indices, numerics, planes
-from vkops.operators.common.planes import Planes, corner_of
-from vkops.operators.common.scatter import Scattering, scattered
+from vkops.operators.common.planes import by_element, corner_of
 from vkops.operators.maximum.gradient import MaxGradient
 from vkops.operators.sampling.coordinates import tamed
 
 _LARGEST_WINDOW = 1 << 13  # See the note on loops in `compiler/grids.py`.
 _LONGEST_SIDE = 1 << 23  # Windows are placed in float32.
-
-
-def _launch(
-    name: str, regions: Sequence[Region], over: Region, rank: int, tuning: Tuning, *rest: Any
-) -> Launch:
-    """An invocation for each element of `over`."""
-    grid = Planes(over.desc, regions[0].box, regions[-1].box, rank, tuning)
-    bound, taps, settings = rest
-    pixels = math.prod(over.desc.shape) // grid.groups
-    return grid.launch(name, regions, bound, pixels, grid.groups, taps, settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +47,7 @@ class _Pooling(Stage):
         }
         bound = {"src": 0, "samples": 1, "dst": 2, "dst_index": len(regions) - 1}
         taps = math.prod(self.spec.window)
-        return [_launch("fractional", regions, regions[-1], rank, tuning, bound, taps, settings)]
+        return [by_element("fractional", regions, regions[-1], rank, tuning, bound, taps, settings)]
 
 
 @dataclass(frozen=True)
@@ -156,30 +145,4 @@ class Fractional(Spec):
 
     def transposed(self, dtype: DType) -> Spec:
         axes = map(Anywhere, self.size, self.input[len(self.planes) :])
-        return _Gradient(self.planes, tuple(axes), dtype)
-
-
-@dataclass(frozen=True, eq=False)
-class _IndexScattering(Scattering):
-    label = "index_scatter"
-
-    def steering_box(self, gradient: Box) -> Box:
-        return gradient
-
-    def scatters(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        settings = {
-            "ADDS": self.adds,
-            "plane": as_dhw(self.results[0].desc.shape[-self.rank :], 1),
-            "origin": corner_of(regions[-1].box[-self.rank :]),
-        }
-        details = self.rank, tuning, self.bound("picks"), 4, settings
-        return [_launch("index_scatter", regions, regions[0], *details)]
-
-
-@dataclass(frozen=True)
-class _Gradient(MaxGradient):
-    def lower(self, builder: Builder, *operands: Value) -> Values:
-        gradient, chosen = (planes.planar(builder, value) for value in operands)
-        desc = TensorDesc(*self.results[0], "planar", self.batched)
-        result = scattered(builder, _IndexScattering, (gradient, chosen), desc, len(self.axes))
-        return (builder.relayout(result, operands[0].desc.layout),)
+        return MaxGradient(self.planes, tuple(axes), dtype)

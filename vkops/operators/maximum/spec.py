@@ -14,12 +14,12 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.axes import Axis, transposed
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.passes import Axes
-from vkops.dtypes import INT32, INT64, Array, DType, arange
+from vkops.dtypes import INT64, Array, DType, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, indices
 from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear, Transpose
-from vkops.operators.common.pooling import Pooling, pooling_passes
+from vkops.operators.common.pooling import add_pooling
 from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.maximum.gradient import MaxGradient
 from vkops.operators.unpool.functions import pick
@@ -44,12 +44,8 @@ class Maximum(Separable):
         indices.check_plane(self.plane_in * self.returns_indices)
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
-        def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
-            return builder.add(Pooling, sources, descs, axes, False)
-
-        steps = pooling_passes(self.axes, plain_maximum=not self.returns_indices)
-        partial_types = (self.dtype, INT32)[: len(results)]
-        return self.in_passes(steps, sources, results, partial_types, add_pass)
+        reducer = "argmax" if self.returns_indices else "maximum"
+        return add_pooling(builder, self, sources, results, reducer)
 
     def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
         if self.misses_input:

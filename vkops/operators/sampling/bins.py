@@ -12,7 +12,7 @@ import numpy as np
 
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, Region, ceil_div
-from vkops.compiler.stages import RESULTS, Launch
+from vkops.compiler.stages import RESULTS, Extremes, Launch
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import Array, Shape
 from vkops.operators.common.planes import Planes, PlaneStage
@@ -111,7 +111,7 @@ class Aligning(PlaneStage):
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
         return self.between_planes(box, (1,) if large == {0} else (1, 0))
 
-    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+    def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         (input, rois), desc = self.reads(box), self.sources[0].desc
 
         def cut(part: Box) -> int | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, Region, as_dhw, ceil_div
-from vkops.compiler.stages import Launch, Stage, Value
+from vkops.compiler.stages import Extremes, Launch, Stage, Value
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import FLOAT32, Array, Shape
 from vkops.errors import ArgumentError
@@ -139,7 +139,7 @@ class Slopes(Stage):
         """Channels come in rounds."""
         return super().cut_axis(box, large) if len(box[0]) > 1 or large - {0, 2} else None
 
-    def rounds(self, box: Box, room: int) -> Iterator[tuple[Box, ...]]:
+    def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         input, _, gradient = self.reads(box)
         descs = self.sources[0].desc, self.sources[2].desc
 

@@ -13,7 +13,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.copying import fill
 from vkops.compiler.descs import Box, Region
 from vkops.compiler.grids import Grid, index_fields
-from vkops.compiler.stages import IndexedStage, Launch
+from vkops.compiler.stages import Extremes, IndexedStage, Launch, Value
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import (
     INT32,
@@ -44,7 +44,7 @@ class Scatter(Separable):
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         desc = results[0].in_buffer()._replace(dtype=INT32)
         claims = builder.add(_Claim, sources[1:], [desc], self.axes)
-        return builder.add(_Take, sources[:1] + claims, results, self.axes)
+        return builder.add(_Take, sources[:1] + claims, results, self.axes, sources[1])
 
     def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
         planes = math.prod(self.planes)
@@ -80,6 +80,12 @@ class _Picked(Separable):
         return (np.take_along_axis(values, picks, 1).reshape(self.shape),)
 
 
+def _meets(indices: range, box: Box, plane: list[int]) -> bool:
+    ends = [[positions[end] for positions in box[-len(plane) :]] for end in (0, -1)]
+    first, last = (np.ravel_multi_index(end, plane) for end in ends)
+    return bool(indices.start <= last and first < indices.stop)
+
+
 def _corner(box: Box) -> tuple[int, ...]:
     return tuple(positions.start for positions in box)
 
@@ -87,6 +93,9 @@ def _corner(box: Box) -> tuple[int, ...]:
 @dataclass(frozen=True, eq=False)
 class _Claim(IndexedStage):
     """For each output, the position of the last index that names it."""
+
+    def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
+        return _meets(extremes(self.sources[0], part), box, [axis.size_out for axis in self.axes])
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         grid = Grid(self.axes, regions, tuning)
@@ -97,17 +106,24 @@ class _Claim(IndexedStage):
         }
         bound, tile = {"src_index": 0, "dst": 1}, grid.tile("table")
         claim = grid.launch("claim", bound, tile, 2, settings, over_inputs=True)
-        return [claim] if any(_corner(grid.inputs)) else [fill(regions, _UNCLAIMED, tuning), claim]
+        return [claim] if self.resumes else [fill(regions, _UNCLAIMED, tuning), claim]
 
 
 @dataclass(frozen=True, eq=False)
 class _Take(IndexedStage):
+    indices: Value | None = None  # Unpooling's, from which its picks were claimed.
+
+    def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
+        if self.indices:
+            return _meets(extremes(self.indices, part), box, [axis.size_out for axis in self.axes])
+        return _meets(extremes(self.sources[1], box), part, [axis.size_in for axis in self.axes])
+
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         grid = Grid(self.axes, regions, tuning)
         settings = {
             "plane": tuple(axis.size_in for axis in grid.axes),
             "origin": _corner(grid.inputs),
-            "RESUMES": any(_corner(grid.inputs)),
+            "RESUMES": self.resumes,
         }
         bound = {"src": 0, "picks": 1, "dst": 2}
         return [grid.launch("take", bound, grid.tile("table"), 4, settings)]

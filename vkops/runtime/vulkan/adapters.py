@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from vkops.runtime.vulkan.memory_types import MemoryType
 PORTABILITY_SUBSET = "VK_KHR_portability_subset"
 FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
 
+NARROW_STORAGE = "VK_KHR_8bit_storage"
 _VENDORS = {
     0x1002: "amd",
     0x1010: "imagination",
@@ -121,6 +122,22 @@ def _extended(handle: Any, extensions: frozenset[str], extension: str, name: str
     return found
 
 
+def narrow_features() -> tuple[Any, Any]:
+    """The structures that ask for 8- and 16-bit storage. The first leads to the second."""
+    wide = struct("VkPhysicalDevice16BitStorageFeatures", storageBuffer16BitAccess=1)
+    return struct(
+        "VkPhysicalDevice8BitStorageFeatures", pNext=wide, storageBuffer8BitAccess=1
+    ), wide
+
+
+def _has_narrow_storage(handle: Any, extensions: frozenset[str]) -> bool:
+    if NARROW_STORAGE not in extensions:
+        return False
+    bytes_, shorts = narrow_features()
+    call("vkGetPhysicalDeviceFeatures2", handle, struct("VkPhysicalDeviceFeatures2", pNext=bytes_))
+    return bool(bytes_.storageBuffer8BitAccess and shorts.storageBuffer16BitAccess)
+
+
 def _text(characters: Any) -> str:
     return str(ffi.string(characters).decode(errors="replace"))
 
@@ -156,6 +173,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
     extended = partial(_extended, handle, extensions)
     driver = extended("VK_KHR_driver_properties", "VkPhysicalDeviceDriverProperties")
     floats = extended(FLOAT_CONTROLS, "VkPhysicalDeviceFloatControlsProperties")
+    limits = limits_of(kind, vendor, properties.limits, types)
     info = DeviceInfo(
         index,
         _text(properties.deviceName),
@@ -163,7 +181,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         f"{properties.vendorID:x}-{properties.deviceID:x}-{properties.driverVersion:x}"
         f"-{bytes(properties.pipelineCacheUUID).hex()}",
-        limits_of(kind, vendor, properties.limits, types),
+        replace(limits, narrow_storage=_has_narrow_storage(handle, extensions)),
         vendor,
         f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
     )

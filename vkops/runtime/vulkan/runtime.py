@@ -20,13 +20,15 @@ from vkops.support.ledger import Ledger
 
 def _open(adapter: adapters.Adapter) -> Any:
     wanted = {adapters.PORTABILITY_SUBSET, adapters.FLOAT_CONTROLS, HOST_IMPORT}
-    extensions = sorted(adapter.extensions & wanted)
+    narrow = adapters.narrow_features() if adapter.info.limits.narrow_storage else None
+    extensions = sorted(adapter.extensions & wanted) + [adapters.NARROW_STORAGE] * bool(narrow)
     queue = vk.VkDeviceQueueCreateInfo(
         queueFamilyIndex=adapter.queue_family, pQueuePriorities=[1.0]
     )
     return create(
         "Device",
         adapter.handle,
+        pNext=narrow and narrow[0],
         pQueueCreateInfos=[queue],
         enabledExtensionCount=len(extensions),
         ppEnabledExtensionNames=extensions,
