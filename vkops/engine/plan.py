@@ -114,8 +114,10 @@ class Plan:
 
     @property
     def weight(self) -> int:
-        """In a cache of `CACHE_BYTES`."""
-        return _LEAST_WEIGHT + self._kept_bytes + sum(map(len, {s.table for s in self._steps}))
+        """In a cache of `CACHE_BYTES`. A large job's tables count for less, so that they stay."""
+        return (
+            _LEAST_WEIGHT + self._kept_bytes // 12 + sum(map(len, {s.table for s in self._steps}))
+        )
 
     def keep(self, stage: Stage, regions: tuple[Region, ...], launches: list[Launch]) -> None:
         if self._room > 0 and any(launch.table for launch in launches):
