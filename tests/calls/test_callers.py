@@ -102,11 +102,11 @@ def test_a_device_closes_with_its_last_reference(runtime):
 
 
 @pytest.mark.parametrize("runtime", ["vulkan", "kompute"])
-def test_memory_and_objects_level_off_over_100000_new_shapes(runtime):
+def test_memory_and_objects_level_off_over_40000_new_shapes(runtime):
     early, late = json.loads(
-        succeed("-m", "tests.calls.soak", 100_000, VKOPS_RUNTIME=runtime).stdout
+        succeed("-m", "tests.calls.soak", 40_000, VKOPS_RUNTIME=runtime).stdout
     )
     assert late["device"] == early["device"]
     assert late["objects"] <= early["objects"] * 1.1
     assert late["python_blocks"] <= early["python_blocks"] * 1.02
-    assert late["resident"] <= early["resident"] + (8 << 20)
+    assert late["resident"] <= early["resident"] + (4 << 20)

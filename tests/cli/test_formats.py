@@ -14,6 +14,7 @@ from PIL import Image, PngImagePlugin
 from tests.cli.test_run import HALVE, halved, in_a_new_folder, run  # noqa: F401
 from tests.processes import peak_bytes
 from vkops import reference
+from vkops.cli import formats
 from vkops.diagnostics.check.generate import values
 
 SAME = "interpolate --scale-factor 1 --mode nearest"
@@ -187,3 +188,44 @@ def test_large_pictures_take_under_three_times_the_pixels_of_one(tmp_path):
         < 3 * pixels.nbytes
     )
     assert (imagecodecs.imread("out/b.png")[..., :3] == 200).all()
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_stack_written_page_by_page(compression, rng):
+    x = rng.integers(0, 999, (5, 8, 9), "uint16")
+    with tifffile.TiffWriter("x.tif") as writer:
+        for plane in x:
+            writer.write(plane, compression=compression)
+    np.testing.assert_array_equal(tifffile.imread(copied("x.tif")), x, strict=True)
+
+
+def test_imagejs_units_and_display_colours():
+    metadata = {
+        "axes": "TZYX",
+        "unit": "um",
+        "zunit": "nm",
+        "spacing": 300,
+        "finterval": 5,
+        "tunit": "min",
+    }
+    green = np.outer([0, 257, 0], range(256)).astype("uint16")
+    tifffile.imwrite(
+        "x.tif", np.ones((2, 4, 6, 6), "uint8"), imagej=True, colormap=green, metadata=metadata
+    )
+    assert run("avg_pool3d --kernel-size 2 x.tif -o y.tif") == 0
+    spacing = formats.read_volume(Path("y.tif")).spacing
+    assert [spacing[a][:2] for a in "TZX"] == [(5, "minute"), (600, "nanometer"), (2, "micrometer")]
+
+
+def test_a_single_plane_keeps_its_pixel_size_and_its_channels_name():
+    metadata = {"PhysicalSizeX": 0.5, "Channel": {"Name": ["DAPI"]}}
+    tifffile.imwrite("x.ome.tif", np.ones((6, 6), "uint16"), metadata=metadata)
+    assert run(HALVE, "x.ome.tif", "-o", "y.tif") == run(HALVE, "x.ome.tif", "-o", "y.png") == 0
+    assert all(part in tifffile.tiffcomment("y.tif") for part in ('PhysicalSizeX="1.0"', "DAPI"))
+
+
+@pytest.mark.parametrize("target", ["y.bmp", "y.gif"])
+def test_transparency_is_never_dropped(target, capsys):
+    Image.new("RGB", (4, 4)).save("x.png", transparency=(0, 0, 0))
+    assert run(SAME, "x.png", "-o", target) == 1
+    assert "write a .png" in capsys.readouterr().err

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vkops
-from tests.conftest import DRIVERS, layouts_of, shared_device, specialised
+from tests.conftest import DRIVERS, in_turn, layouts_of, shared_device, specialised
 from vkops import amax, argmax, avg_pool2d, cat, clamp, interpolate, max_pool2d, pad, where
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import values
@@ -48,13 +48,11 @@ def inputs(rng, batch=2, channels=6, special=True):
 def test_one_dispatch_with_the_eager_bits(device, name, rng):
     function, arrays = ONE_DISPATCH[name], inputs(rng)
     eager = function(*map(vkops.tensor, arrays))
-    # The other devices differ in how they run a kernel, and not in which.
-    is_thorough = (device.runtime, device.limits.kind) == ("vulkan", "software")
+    layout = dict(in_turn(device, list(ONE_DISPATCH), layouts_of(device)))[name]
     with specialised(device):
-        for layout in layouts_of(device) if is_thorough else ["packed"]:
-            tensors = [vkops.tensor(x, layout=layout) for x in arrays]
-            results, count = dispatched(device, vkops.compile(function), *tensors)
-            assert (mismatch(results, eager, exact=True), count) == (None, 1), layout
+        tensors = [vkops.tensor(x, layout=layout) for x in arrays]
+        results, count = dispatched(device, vkops.compile(function), *tensors)
+    assert (mismatch(results, eager, exact=True), count) == (None, 1), layout
 
 
 @pytest.mark.parametrize("name", ONE_DISPATCH)
@@ -108,6 +106,8 @@ def test_sppf_copies_only_its_input(device, batch, channels, rng):
     )
     for layout in layouts_of(device)[:3]:
         t = vkops.tensor(x, layout=layout)
+        vkops.compile(sppf)(t)  # A discrete GPU's first call also copies its tables over.
+        device.synchronize()
         with device._engine.executor.stream.captured() as commands:
             result = vkops.compile(sppf)(t)
         np.testing.assert_array_equal(result, wanted)

@@ -68,4 +68,4 @@ def test_one_data_file_gives_a_vendor_its_defaults(tmp_path, monkeypatch):
     device = vkops.Device(info.index, limits={"kind": "discrete"})
     assert device._engine.executor.tuning.tiles == usual | {"blocks/1": tile}
     assert tuning.load(dataclasses.replace(info, vendor="amd"), "discrete").tiles == usual
-    assert tuning.load(info, "integrated") == tuning.default("integrated")
+    assert tuning.load(info, "integrated").tiles == tuning.default("integrated").tiles

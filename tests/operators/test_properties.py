@@ -83,6 +83,8 @@ def test_answers_or_refuses_as_pytorch_does(name, data):
     )
     try:
         expected = oracle.answer(case)
+        if 0 in np.ravel(case.kwargs.get("scale_factor", 1)):  # `area` lets that through.
+            raise ValueError
     except (RuntimeError, ValueError, NotImplementedError):
         with pytest.raises(vkops.ArgumentError):
             oracle.run(case)

@@ -25,7 +25,7 @@ def test_known_values_from_boxes_in_any_form(device):
     ):
         for aligned, wanted in (True, [5, 6, 9, 10]), (False, [7.5, 8.5, 11.5, 12.5]):
             assert np.ravel(vkops.roi_align(SQUARE, boxes, 2, aligned=aligned)).tolist() == wanted
-    pair, none = torch.tensor(SQUARE).repeat(2, 1, 1, 1).cumsum(0), torch.zeros(0, 4)
+    pair, none = torch.tensor(SQUARE).repeat(2, 1, 1, 1).cumsum(0), []
     assert vkops.roi_align(pair, [none, torch.tensor(box)], 1, aligned=True).item() == 15
     for boxes in ([], np.zeros((0, 5)), [np.zeros((0, 4))]):
         assert vkops.roi_align(SQUARE, boxes, 3).shape == (0, 1, 3, 3)

@@ -267,3 +267,14 @@ def test_meta(photos):
     assert vkops.meta.vision.preprocess([(480, 640), photos[0]], 7) == (2, 3, 7, 7)
     with pytest.raises(vkops.Error, match="channels-first"):
         vkops.meta.vision.preprocess((2, 3, 480, 640), 7)
+
+
+def test_under_torch_compile_with_boxes_that_have_gradients(photos, capfd):
+    boxes, photo = torch.tensor([[1.0, 2, 30, 31]], requires_grad=True), torch.tensor(photos[0])
+    call = lambda x: vision.preprocess(x, 8, boxes=boxes) * 2  # noqa: E731
+    assert torch.equal(torch.compile(call, backend="eager")(photo), call(photo))
+    assert "Traceback" not in capfd.readouterr().err
+    with pytest.raises(vkops.Error, match="boxes has no values inside compile"):
+        vkops.compile(lambda x, b: vision.preprocess(x, 8, boxes=b))(
+            photos[0], np.ones((1, 4), "f")
+        )

@@ -14,6 +14,7 @@ from vkops.device import Device
 from vkops.dtypes import Array, DType, Shape
 from vkops.engine.sliced import Sliced, is_sliceable
 from vkops.engine.storage import Storage
+from vkops.errors import ArgumentError
 
 
 class Resident:
@@ -43,7 +44,11 @@ Held = Array | Sliced | Resident
 def accept(name: str, value: Any) -> Held:
     if isinstance(value, (Resident, Sliced)) or type(value) is np.ndarray:
         return value
-    return Sliced(value) if is_sliceable(value) else arrays.as_array(name, value)
+    if not is_sliceable(value):
+        return arrays.as_array(name, value)
+    if np.isnan(value.shape).any():
+        raise ArgumentError(f"{name} has shape {value.shape}; call its compute_chunk_sizes() first")
+    return Sliced(value)
 
 
 def storage_of(held: Held) -> Any:

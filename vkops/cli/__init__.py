@@ -30,14 +30,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(execute=module.execute)
         module.configure(command)
     words, doubtful = flags.join_numbers(sys.argv[1:] if argv is None else argv)
-    options, unknown = parser.parse_known_args(words)
+    options, unknown = (
+        parser.parse_known_args(words) if doubtful else (parser.parse_args(words), [])
+    )
     if doubtful and (unknown or len(options.paths) > 1):
         parser.error(
             f"{doubtful[0]} is ambiguous: it could be a size, and it names a file;"
             f" write ./{doubtful[0]} for the file, or join sizes with commas"
         )
-    if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         with formats.needing_extras():
             return int(options.execute(options))

@@ -109,7 +109,7 @@ def _process(job: Job | resize.Resizing, device: Device, source: Path, target: P
     """What went wrong, if anything did."""
     try:
         with device, formats.needing_extras():
-            if not formats.is_volume(source):
+            if not formats.is_volume(source, target if isinstance(job, Job) else None):
                 from vkops.cli import pictures  # Late, because its libraries are optional.
 
                 pictures.process(job, source, target)

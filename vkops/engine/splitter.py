@@ -6,22 +6,21 @@ This is the only code that splits, and it knows no operator.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from vkops.compiler import boxes, copying
 from vkops.compiler.descs import Box, Region, TensorDesc, overlap
-from vkops.compiler.stages import RESULTS, TABLE, Launch, Stage, Value
-from vkops.dtypes import Array, Shape
+from vkops.compiler.stages import Launch, Stage, Value
+from vkops.dtypes import Array
+from vkops.engine.cutter import Cutter, Values
 from vkops.engine.executor import Download, Executor
 from vkops.engine.plan import Plan, part_bytes
-from vkops.engine.sliced import Sliced, chunks_of
+from vkops.engine.sliced import Sliced
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
 
-Values = tuple[Value, ...]  # One input, or all the results of one stage.
 Hosted = Array | Sliced
 
 
@@ -39,14 +38,10 @@ class Splitter:
         self._executor, self._plan, program = executor, plan, plan.program
         self._known_extremes: dict[tuple[Value, Box], range] = {}
         self._part_bytes = part_bytes(executor.limits)
-        # Short tables are often the same for every part of a long axis, and are then kept once.
-        self._table_bytes = min(self._part_bytes, 2 << 20)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
         self._makers = {value: stage for stage in program.stages for value in stage.results}
         self._kept: dict[tuple[Value, Box], BufferView] = {}
-        self._chunked = next(
-            (x for x in operands if isinstance(x, Sliced) and chunks_of(x.source)), None
-        )
+        self._cutter = Cutter(self._makers, self._part_bytes, operands)
 
     def run(self, targets: Sequence[Hosted | Storage | None]) -> list[Hosted | Storage]:
         for stage in (stage for stage in self._plan.program.stages if not stage.is_divisible):
@@ -76,48 +71,10 @@ class Splitter:
     def _siblings(self, value: Value) -> Values:
         return self._makers[value].results if value in self._makers else (value,)
 
-    def _small(self, values: Values, box: Box) -> bool:
-        return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
-
-    def _chunks(self, desc: TensorDesc) -> Shape | None:
-        """A chunked input's chunks, at this value's scale."""
-        if not (held := self._chunked) or held.ndim != len(desc.shape):
-            return None
-        sizes = zip(chunks_of(held.source) or (), desc.shape, held.shape, strict=True)
-        scaled = (max(chunk * size // max(whole, 1), 1) for chunk, size, whole in sizes)
-        return tuple(size + -size % desc.grain(axis) for axis, size in enumerate(scaled))
-
-    def _cut(self, values: Values, box: Box, large: set[int]) -> int | None:
-        stage = self._makers.get(values[0])
-        while stage and stage.is_elementwise and stage.sources[0] in self._makers:
-            stage, large = self._makers[stage.sources[0]], {RESULTS}
-        axis = stage.cut_axis(box, large) if stage else None
-        if RESULTS in large and (axis is None or len(box[axis]) <= values[0].desc.grain(axis)):
-            axis = boxes.slowest_axis(values[0].desc, box)
-        chunks = self._chunks(values[0].desc) if axis is not None else None
-        chunkiest = boxes.chunkiest_axis(box, chunks) if chunks else None
-        return axis if chunkiest is None else chunkiest
-
-    def _tiles(self, values: Values, box: Box) -> Iterator[Box]:
-        def cut(part: Box) -> int | None:
-            return None if self._small(values, part) else self._cut(values, part, {RESULTS})
-
-        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
-
     def _write_out(self, values: Values, targets: dict[Value, Hosted]) -> None:
         """A sliced target gets whole chunks, each once."""
         desc, sliced = values[0].desc, [x for x in targets.values() if isinstance(x, Sliced)]
-        chunks = chunks_of(sliced[0].source, writes=True) if sliced else None
-        chunks = chunks and tuple(math.lcm(n, desc.grain(axis)) for axis, n in enumerate(chunks))
-
-        def cut(box: Box) -> int | None:
-            if not sliced or self._small(values, box):
-                return None
-            return (
-                boxes.chunkiest_axis(box, chunks) if chunks else self._cut(values, box, {RESULTS})
-            )
-
-        for box in boxes.bisect(desc, sliced[0].box if sliced else desc.whole, cut, chunks):
+        for box in self._cutter.writes(values, sliced[0]) if sliced else [desc.whole]:
             arrays = {
                 v: np.empty(v.desc.of(box).shape, v.desc.dtype)
                 if isinstance(x, Sliced)
@@ -134,7 +91,7 @@ class Splitter:
         """The host copies one tile out, and the next one in, while the device works on another."""
         executor = self._executor
         earlier: list[Download] = []
-        for box in self._tiles(values, whole):
+        for box in self._cutter.tiles(values, whole):
             chunks = {value: array[_slices(box, whole)] for value, array in arrays.items()}
             views = dict(zip(values, self._pull(values, box, chunks), strict=True))
             started = [executor.start_download(views[v], chunk) for v, chunk in chunks.items()]
@@ -157,7 +114,7 @@ class Splitter:
         }
         tiles: dict[Value, list[tuple[Box, BufferView]]] = {v: [] for v in reused if v not in views}
         spares = {v: dict(old.tiles) for v, old in reused.items() if isinstance(old, TiledBuffer)}
-        for box in self._tiles(values, whole) if values[0].desc.nbytes else ():
+        for box in self._cutter.tiles(values, whole) if values[0].desc.nbytes else ():
             homes = {value: (view, whole) for value, view in views.items()}
             for value, tiled in tiles.items():
                 tiled.append(
@@ -169,18 +126,6 @@ class Splitter:
             v: TiledBuffer(v.desc, tuple(parts)) for v, parts in tiles.items()
         }
         return stored | {value: self._as(value.desc, view) for value, view in views.items()}
-
-    def _parts(self, values: Values, box: Box) -> Iterator[Box]:
-        """Parts of a box that each take one run of the stage."""
-        stage = self._makers[values[0]]
-
-        def cut(part: Box) -> int | None:
-            reads = enumerate(zip(stage.sources, stage.reads(part), strict=True))
-            large = {n for n, (source, read) in reads if not self._small((source,), read)}
-            large |= {TABLE} if stage.table_bytes(part) > self._table_bytes else set()
-            return self._cut(values, part, large) if large else None
-
-        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
 
     def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
         """A box, of no more than a part's size, on the device; in its host array if that can be."""
@@ -200,7 +145,7 @@ class Splitter:
             self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
             return
         stage = self._makers[values[0]]
-        for part in self._parts(values, box):
+        for part in self._cutter.parts(values, box):
             done = stage.covering(part)
             windows = {
                 value: view.window(held, part) if done == part else None
@@ -230,7 +175,7 @@ class Splitter:
             views = [*map(pulled.__getitem__, sources), *results]
             # A plane that every part reads whole is kept for the next.
             self._kept = {
-                k: v for k, v in pulled.items() if not self._small(k[:1], k[1])
+                k: v for k, v in pulled.items() if not self._cutter.is_small(k[:1], k[1])
             } or self._kept
             held = [*reads, *[box] * len(results)]
             regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
@@ -239,15 +184,22 @@ class Splitter:
             self._executor.stream.flush_if_due()
             stage = stage.resumed()
 
+    def _on_host(self, value: Value, box: Box) -> Array:
+        """A part's values, on the host."""
+        if isinstance(held := self._inputs.get(value), np.ndarray):
+            return held[_slices(box, value.desc.whole)]
+        siblings, executor = self._siblings(value), self._executor
+        view = self._pull(siblings, box, {})[siblings.index(value)]
+        view = self._as(view.desc._replace(layout="planar"), view)
+        values = np.empty(view.desc.shape, view.desc.dtype)
+        executor.finish_downloads([executor.start_download(view, values)])
+        return values
+
     def _extremes(self, value: Value, box: Box) -> range:
         if (value, box) not in self._known_extremes:
-            held = self._inputs.get(value)
-            if isinstance(held, np.ndarray):
-                values = held[_slices(box, value.desc.whole)]
-            else:
-                values = np.empty(value.desc.of(box).shape, value.desc.dtype)
-                self._stream_out(self._siblings(value), {value: values}, box)
-            self._known_extremes[value, box] = range(values.min(), int(values.max()) + 1)
+            parts = (self._on_host(value, part) for part in self._cutter.tiles((value,), box))
+            lows, highs = zip(*((int(x.min()), int(x.max())) for x in parts), strict=True)
+            self._known_extremes[value, box] = range(min(lows), max(highs) + 1)
         return self._known_extremes[value, box]
 
     def _launches(self, stage: Stage, regions: tuple[Region, ...]) -> list[Launch]:

@@ -20,7 +20,7 @@ _FLOAT_ARITHMETIC = (127, 129, 131, 133, 136, 142)
 _TRUE, _FALSE, _CONSTANT, _COMPOSITE = 41, 42, 43, 44
 _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = 48, 49, 50, 51, 52
 _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16, 17
-_NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 42, 4461, 4466
+_SHADER, _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 1, 42, 4461, 4466
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
 _TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
@@ -73,9 +73,13 @@ def _parsed(code: bytes) -> Iterator[Instruction]:
 
 def _preserving(instruction: Instruction) -> list[Instruction]:
     """An instruction of the preamble, with the declarations that belong beside it."""
+    if instruction == [_CAPABILITY, _SHADER]:
+        return [instruction, [_CAPABILITY, _PRESERVE_CAPABILITY]]
     if instruction[0] == _IMPORT:
-        return [[_CAPABILITY, _PRESERVE_CAPABILITY], [_EXTENSION, *_FLOAT_CONTROLS], instruction]
-    return [instruction, [_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32]]
+        return [[_EXTENSION, *_FLOAT_CONTROLS], instruction]
+    if instruction[0] == _ENTRY_POINT:
+        return [instruction, [_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32]]
+    return [instruction]
 
 
 def _signed(value: int) -> int:
@@ -137,7 +141,7 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
         instructions[:split] if stores_narrow else _without_narrow_types(instructions[:split])
     ):
         opcode, target, decoration = (*instruction, 0, 0)[:3]
-        if opcode in (_IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
+        if opcode in (_CAPABILITY, _IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
             kept += _preserving(instruction)
         elif (
             opcode != _DECORATE

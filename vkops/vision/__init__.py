@@ -19,7 +19,7 @@ from vkops.operators.vision.images import batch_of, one_image
 from vkops.operators.vision.resizing import Resized
 from vkops.operators.vision.taps import Filter, Like
 from vkops.operators.vision.warping import Edges, Warped
-from vkops.vision.running import run
+from vkops.vision.running import outside_dynamo, run
 from vkops.vision.streaming import streamed
 
 __all__ = ["Placement", "placement", "preprocess", "resize", "stream", "warp"]
@@ -29,6 +29,7 @@ _PREPROCESS = ImageOperator("vision.preprocess", Resized)
 _WARP = ImageOperator("vision.warp", Warped)
 
 
+@outside_dynamo
 def resize(
     image: Any, size: Sizes, *, filter: Filter = "bilinear", like: Like = "pillow", out: Any = None
 ) -> Any:
@@ -57,6 +58,7 @@ def resize(
     return run(batch, image, out)
 
 
+@outside_dynamo
 def preprocess(
     images: Any,
     size: Sizes,
@@ -107,6 +109,7 @@ def preprocess(
     return run(batch, images, out)
 
 
+@outside_dynamo
 def warp(
     images: Any,
     matrices: Any,

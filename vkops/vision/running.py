@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,24 @@ from vkops.operators.tensor.cat import CAT
 from vkops.operators.vision.batches import Batch, Part
 from vkops.tensors import Tensor
 from vkops.tracing import Tracer
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def outside_dynamo(function: Callable[P, T]) -> Callable[P, T]:
+    """`torch.compile` would otherwise trace the whole engine."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        torch = sys.modules.get("torch")
+        return (
+            torch.compiler.disable(function)
+            if torch and torch.compiler.is_compiling()
+            else function
+        )(*args, **kwargs)
+
+    return guarded
 
 
 def room_on(device: Device) -> int:

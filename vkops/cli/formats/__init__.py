@@ -47,14 +47,16 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def is_volume(path: Path) -> bool:
+def is_volume(path: Path, target: Path | None = None) -> bool:
+    """A measured plane is one too, if it goes to a `target` that can keep its pixels' size."""
     if path.is_dir() or path.suffix.lower() in (".npy", ".npz"):
         return True
     if not is_tiff(path):
         return False
     from vkops.cli.formats import tiff
 
-    return tiff.is_stack(path)
+    may_keep = target is not None and target.suffix.lower() in VOLUMES
+    return tiff.is_stack(path) or (may_keep and tiff.is_measured(path))
 
 
 def read_volume(path: Path) -> Volume:

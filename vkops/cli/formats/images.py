@@ -157,12 +157,19 @@ def _holds(kind: str, picture: Picture) -> bool:
 
 def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
     kind = Image.registered_extensions().get(suffix, "PNG")
-    if kind not in ("PNG", "GIF", "BMP") and (
-        picture.key is not None or picture.palette is not None
+    has_table, key = picture.palette is not None, picture.key
+    keeps_key = kind == "PNG" or key is None or (kind == "GIF" and isinstance(key, int))
+    is_indexed = has_table and kind not in ("PNG", "GIF", "BMP")
+    if (
+        is_indexed
+        or not keeps_key
+        or (picture.pixels.dtype == BOOL and kind in ("JPEG2000", "AVIF"))
     ):
         picture = picture.in_colours()
     bands, dtype = picture.pixels.shape[2], picture.pixels.dtype
-    refusal = ArgumentError(f"{kind} cannot hold its {bands} bands of {dtype}; write a .tif")
+    refusal = ArgumentError(
+        f"{kind} cannot hold its {bands} bands of {dtype}; write a .png or a .tif"
+    )
     if not _holds(kind, picture):
         raise refusal
     if picture.colour == "inverted":

@@ -36,9 +36,20 @@ _UNITS = {
     "m": "meter",
 }
 _UNITS |= {"Å": "angstrom", "s": "second", "ms": "millisecond", "min": "minute"}
-_SPELLINGS = _UNITS | dict.fromkeys(("um", "μm", "micron", "microns", "\\u00B5m"), "micrometer")
+_UNITS |= {"h": "hour"}
+_SPELLINGS = _UNITS | {"sec": "second", "msec": "millisecond", "hr": "hour"}
+_SPELLINGS |= dict.fromkeys(("um", "μm", "micron", "microns", "\\u00B5m"), "micrometer")
 _DESCRIPTION, _SOFTWARE, _EXIF = 270, 305, 34665
 _PAGE_BYTES = 32 << 20  # A smaller page is decoded whole, and not strip by strip.
+
+
+def _open(path: Path) -> tifffile.TiffFile:
+    """tifffile takes each page of a stack that it wrote page by page for an image apart."""
+    file = tifffile.TiffFile(path)
+    if file.is_shaped and len(file.series) > 1:
+        file.close()
+        return tifffile.TiffFile(path, is_shaped=False)
+    return file
 
 
 def _series(file: tifffile.TiffFile) -> Any:
@@ -51,13 +62,21 @@ def _series(file: tifffile.TiffFile) -> Any:
 
 
 def is_stack(path: Path) -> bool:
-    with tifffile.TiffFile(path) as file:
+    with _open(path) as file:
         series = _series(file)
         return bool(series.size > series.keyframe.size)
 
 
+def is_measured(path: Path) -> bool:
+    """Whether it is a microscope's plane of one band, whose pixels have a size."""
+    with _open(path) as file:
+        page = _series(file).keyframe
+        is_plane = page.ndim == 2 and page.photometric == PHOTOMETRIC.MINISBLACK
+        return bool(is_plane and (file.is_ome or file.is_imagej) and _spacing(file, page))
+
+
 def pixel_count(path: Path) -> int:
-    with tifffile.TiffFile(path) as file:
+    with _open(path) as file:
         return int(_series(file).nbytes // 4)
 
 
@@ -86,7 +105,7 @@ def _tags(page: Any) -> dict[int, Any]:
 
 
 def read_picture(path: Path) -> Picture:
-    with tifffile.TiffFile(path) as file:
+    with _open(path) as file:
         page = _series(file).keyframe
         pixels, bits, colour = np.atleast_3d(page.asarray()), page.bitspersample, _colour(page)
         palette = page.colormap.T if colour == "palette" else None
@@ -152,80 +171,82 @@ def write_picture(picture: Picture, path: Path) -> None:
     )
 
 
+def _ome_pixels(file: Any) -> dict[str, Any]:
+    image = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
+    return (image[0] if isinstance(image, list) else image)["Pixels"]
+
+
 def _spacing(file: Any, page: Any) -> dict[str, Spacing]:
     if file.is_ome:
-        image = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
-        given = (image[0] if isinstance(image, list) else image)["Pixels"]
-        keys = {axis: (f"PhysicalSize{axis}", "µm") for axis in SPACE} | {
-            "T": ("TimeIncrement", "s")
-        }
+        given, keys = _ome_pixels(file), {axis: (f"PhysicalSize{axis}", "µm") for axis in SPACE}
         return {
             axis: Spacing(float(given[key]), _SPELLINGS.get(given.get(f"{key}Unit", unit)))
-            for axis, (key, unit) in keys.items()
+            for axis, (key, unit) in (keys | {"T": ("TimeIncrement", "s")}).items()
             if key in given
         }
     imagej = file.imagej_metadata or {}
     # Inches are a printer's, and say nothing of the specimen.
-    unit = _SPELLINGS.get(
-        imagej.get("unit") or {3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit, "")
-    )
-    found = {
-        a: Spacing(1 / dots, unit)
-        for a, dots in zip("XY", page.resolution, strict=True)
-        if unit and dots
+    unit = imagej.get("unit") or {3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
+    steps = {a: 1 / dots for a, dots in zip("XY", page.resolution, strict=True) if unit and dots}
+    steps |= {"Z": imagej.get("spacing"), "T": imagej.get("finterval")}
+    units: dict[str, Any] = {
+        a: imagej.get(f"{a.lower()}unit", "s" if a == "T" else unit) for a in steps
     }
-    found |= {"Z": Spacing(abs(imagej["spacing"]), unit)} if imagej.get("spacing") else {}
-    return found | (
-        {"T": Spacing(imagej["finterval"], "second")} if imagej.get("finterval") else {}
-    )
+    return {a: Spacing(abs(step), _SPELLINGS.get(units[a])) for a, step in steps.items() if step}
+
+
+def _look(file: Any, page: Any) -> dict[str, Any]:
+    """ImageJ's palette only tints intensities for display."""
+    colour = "grey" if file.is_imagej and _colour(page) == "palette" else _colour(page)
+    channels = _ome_pixels(file).get("Channel", []) if file.is_ome else []
+    names = [c.get("Name") for c in (channels if isinstance(channels, list) else [channels])]
+    return _tag_options(_tags(page)) | {
+        "photometric": next(code for code, name in _COLOURS.items() if name == colour),
+        "colormap": page.colormap if colour == "palette" else None,
+        "extrasamples": page.extrasamples,
+        "iccprofile": page.iccprofile,
+        "metadata": {"Channel": {"Name": list(map(str, names))}} if names and all(names) else {},
+    }
 
 
 def read_volume(path: Path) -> Volume:
-    with tifffile.TiffFile(path) as file:
+    with _open(path) as file:
         series, page = _series(file), _series(file).keyframe
         unnamed = set(series.axes) - set("TCS" + SPACE)
         axes = series.axes.replace(unnamed.pop(), "Z") if unnamed else series.axes  # A plain stack.
-        look = {
-            "photometric": next(code for code, name in _COLOURS.items() if name == _colour(page))
-        }
-        look |= {
-            "colormap": page.colormap,
-            "extrasamples": page.extrasamples,
-            "iccprofile": page.iccprofile,
-        }
-        details = (
-            None if unnamed or len(set(axes)) < len(axes) else axes,
-            _spacing(file, page),
-            look | _tag_options(_tags(page)),
-        )
+        is_named = not unnamed and len(set(axes)) == len(axes)
+        details = axes if is_named else None, _spacing(file, page), _look(file, page)
         if series.dataoffset is not None:
             dtype = series.dtype.newbyteorder(file.byteorder)
             return Volume(Mapped(path, series.dataoffset, series.shape, dtype), *details)
         mode = "page" if not page.is_tiled and page.nbytes <= _PAGE_BYTES else None
-        number = file.series.index(series)
+        which: dict[str, Any] = {"series": file.series.index(series), "is_shaped": file.is_shaped}
     import zarr
 
-    store = tifffile.imread(path, aszarr=True, series=number, level=0, chunkmode=mode)
+    store = tifffile.imread(path, aszarr=True, level=0, chunkmode=mode, **which)
     return Volume(zarr.open(store, mode="r"), *details)
 
 
 def create_volume(path: Path, shape: Shape, dtype: DType, like: Volume) -> Mapped:
     """An uncompressed OME-TIFF."""
     axes, symbols = like.axes or "", {name: symbol for symbol, name in _UNITS.items()}
-    if not axes.removesuffix("S").endswith("YX"):
-        raise ArgumentError(f"a TIFF cannot hold the axes {axes}; write a .zarr or a .npy")
-    metadata: dict[str, Any] = {"axes": axes}
+    if not axes.removesuffix("S").endswith("YX") or dtype.kind == "b":
+        raise ArgumentError(
+            f"a TIFF cannot hold {dtype} on the axes {axes}; write a .zarr or a .npy"
+        )
+    metadata = like.tiff.get("metadata", {}) | {"axes": axes}
     for axis, (step, unit, _) in like.spacing.items():
         if unit in symbols:
             key = "TimeIncrement" if axis == "T" else f"PhysicalSize{axis}"
             metadata |= {key: step, f"{key}Unit": symbols[unit]}
-    options: dict[str, Any] = {"photometric": "minisblack"} | like.tiff | {"description": None}
+    options: dict[str, Any] = {"photometric": "minisblack"} | like.tiff
+    options |= {"description": None, "metadata": metadata}
     options["planarconfig"] = (
         "contig" if axes.endswith("S") else "separate" if "SYX" in axes else None
     )
     is_large = math.prod(shape) * dtype.itemsize > 1 << 31
     is_ome = dtype.itemsize < 8 or dtype.kind == "f"  # OME has no 64-bit integers.
     mapped = tifffile.memmap(
-        path, shape=shape, dtype=dtype, ome=is_ome, bigtiff=is_large, metadata=metadata, **options
+        path, shape=shape, dtype=dtype, ome=is_ome, bigtiff=is_large, **options
     )
     return Mapped(path, mapped.offset, shape, dtype).reserve()

@@ -10,23 +10,18 @@ from typing import Any, cast
 import numpy as np
 
 from vkops.compiler import tables
-from vkops.compiler.axes import Axis
-from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Region, as_dhw, ceil_div
 from vkops.compiler.grids import Grid, index_fields, per_axis
-from vkops.compiler.passes import Axes, cascade, in_turn, passes, taps_of
+from vkops.compiler.passes import Axes, taps_of
 from vkops.compiler.stages import AxesStage, Launch, launch
 from vkops.compiler.tuning import Tile, Tuning
 from vkops.compiler.windows import Counted, Fixed, identity
-from vkops.dtypes import FLOAT32, INT32
-from vkops.operators.common.separable import Descs, Separable
 
-_TILED_TAPS = 49
-_TILED_SIDE = 16
+TILED_TAPS = 49
+TILED_SIDE = 16
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
 _TILE_WORDS = 48  # Of a GPU's registers, which leaves a kernel under 96 in all.
-_CASCADE_TAPS = 24  # About what a cascade costs for each input.
-_TEAM, _TEAM_WORKGROUP, _TEAM_TAPS = 32, 128, 2048
+TEAM, _WORKGROUP_OF_TEAMS = 32, 128
 _UNBOUNDED = 1 << 30
 
 
@@ -36,10 +31,10 @@ def _tile_words(axes: Sequence[Fixed], columns: int, lanes: int, indices: bool) 
     return (span + depth.kernel * height.kernel * columns) * lanes * (1 + indices)
 
 
-def _can_tile(axes: Axes, reducer: str, is_gpu: bool) -> bool:
+def can_tile(axes: Axes, reducer: str, is_gpu: bool) -> bool:
     """Whether `pool_tile` takes these windows. Maxima at stride 1 share enough to be wide."""
     dense = [a for a in axes if isinstance(a, Fixed) and a.dilation == 1 and a.stride <= a.kernel]
-    if len(dense) < len(axes) or any(axis.kernel > _TILED_SIDE for axis in dense):
+    if len(dense) < len(axes) or any(axis.kernel > TILED_SIDE for axis in dense):
         return False
     if (
         is_gpu
@@ -47,49 +42,7 @@ def _can_tile(axes: Axes, reducer: str, is_gpu: bool) -> bool:
     ):
         return False
     slides = reducer == "maximum" and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
-    return slides or math.prod(axis.kernel for axis in dense) <= _TILED_TAPS
-
-
-def _slides_far(axis: Axis) -> bool:
-    if not isinstance(axis, Fixed) or axis.dilation > 1:
-        return False
-    return axis.size_out * axis.width > _CASCADE_TAPS * (axis.size_in + axis.padding)
-
-
-def _suits_teams(axes: Axes) -> bool:
-    """Large windows that hardly overlap, as global and adaptive pooling have."""
-    is_sparse = all(a.step == 1 and a.size_out * a.width <= 2 * a.size_in for a in axes)
-    return is_sparse and taps_of(axes) >= _TEAM
-
-
-def add_pooling(
-    builder: Builder,
-    spec: Separable,
-    sources: Values,
-    results: Descs,
-    reducer: str,
-    divisor: int = 1,
-) -> Values:
-    axes, is_gpu = spec.axes, builder.limits.kind != "software"
-    kind: type[Pooling] = Pooling
-    if any(axis.width == 0 for axis in axes) or _can_tile(axes, reducer, is_gpu):
-        steps = [axes]
-    elif reducer != "average" and any(map(_slides_far, axes)):
-        first = 4 if is_gpu else _TILED_SIDE
-        each = in_turn(axes, lambda a: cascade(cast("Fixed", a), first) if _slides_far(a) else [a])
-        steps = [step for one in each for step in passes(one, _TILED_TAPS)]
-    elif is_gpu and _suits_teams(axes):
-        kind, steps = _TeamPooling, passes(axes, _TEAM_TAPS, most=_TEAM_TAPS)
-    else:
-        steps = passes(axes, 16 if is_gpu else _TILED_TAPS)
-
-    def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
-        return builder.add(
-            kind, sources, descs, axes, reducer, divisor if descs is results else 1, is_gpu
-        )
-
-    partial_types = [FLOAT32] if reducer == "average" else [spec.dtype, INT32][: len(results)]
-    return spec.in_passes(steps, sources, results, partial_types, add_pass)
+    return slides or math.prod(axis.kernel for axis in dense) <= TILED_TAPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +73,7 @@ class Pooling(AxesStage):
 
     @property
     def _tiles(self) -> bool:
-        return len(self.sources) == 1 and _can_tile(self.axes, self.reducer, self.is_gpu)
+        return len(self.sources) == 1 and can_tile(self.axes, self.reducer, self.is_gpu)
 
     def table_bytes(self, box: Box) -> int:
         return 0 if self._tiles else tables.size(self.axes, box)
@@ -229,7 +182,7 @@ class Pooling(AxesStage):
 
 
 @dataclass(frozen=True, eq=False)
-class _TeamPooling(Pooling):
+class TeamPooling(Pooling):
     fuses = False
 
     def table_bytes(self, box: Box) -> int:
@@ -237,8 +190,8 @@ class _TeamPooling(Pooling):
 
     def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
         grid, taps = Grid(self.axes, regions, tuning), taps_of(self.axes)
-        table, team = tables.build(grid, tables.divisors), min(1 << (taps // 4).bit_length(), _TEAM)
-        settings, items, _ = grid.sized(Tile(_TEAM_WORKGROUP, 1, 1), taps)
+        table, team = tables.build(grid, tables.divisors), min(1 << (taps // 4).bit_length(), TEAM)
+        settings, items, _ = grid.sized(Tile(_WORKGROUP_OF_TEAMS, 1, 1), taps)
         settings |= self._settings(grid) | table.settings | {"team": team, "items": items}
         if self.reducer == "maximum":  # Indices order its taps all the same.
             settings |= index_fields(list(map(len, grid.inputs)), (0, 0, 0))
@@ -246,7 +199,7 @@ class _TeamPooling(Pooling):
             settings["CARRIES"] = len(self.sources) > 1
         name, bound = f"{self.reducer}_team", self._bound
         size = (
-            ceil_div(items * team, _TEAM_WORKGROUP) * _TEAM_WORKGROUP,
+            ceil_div(items * team, _WORKGROUP_OF_TEAMS) * _WORKGROUP_OF_TEAMS,
             grid.lanes * ceil_div(taps, team),
         )
         return [launch(name, grid.lanes, regions, bound, settings, *size, table.data)]

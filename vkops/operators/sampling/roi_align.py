@@ -191,12 +191,11 @@ def _numbered(number: int, boxes: Any) -> Any:
 
 
 def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
-    if arrays.is_torch(like):
-        return sys.modules["torch"].as_tensor(boxes).float()
     if hasattr(boxes, "layout") and not arrays.is_torch(boxes):  # A Tensor, or its stand-in.
         return boxes if boxes.dtype == FLOAT32 else boxes.astype(FLOAT32)
     try:
-        found = np.asarray(boxes, np.float32)
+        torch = sys.modules["torch"] if arrays.is_torch(like) else None
+        found = torch.as_tensor(boxes).float() if torch else np.asarray(boxes, np.float32)
     except (TypeError, ValueError):
         raise ArgumentTypeError("roi_align: boxes is not rows of numbers; give an array") from None
     return found.reshape(0, columns) if found.shape == (0,) else found
@@ -207,7 +206,8 @@ def _rois(boxes: Any, like: Any) -> Any:
     if isinstance(boxes, tuple) and len(boxes) == 2 and isinstance(boxes[0], int):
         return boxes  # A shape, for `vkops.meta`.
     is_listed = isinstance(boxes, (list, tuple)) and not all(
-        isinstance(row, (list, tuple, np.ndarray)) and np.shape(row) == (5,) for row in boxes
+        isinstance(row, (list, tuple, np.ndarray)) and len(row) == 5 and np.isscalar(row[0])
+        for row in boxes
     )
     if not is_listed:
         return _as_float32(boxes, like, 5)

@@ -10,6 +10,7 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.calls import arrays
+from vkops.calls.resident import Resident
 from vkops.dtypes import UINT8, Array, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.tensor.cat import cat
@@ -99,14 +100,21 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
     return images, channels
 
 
-def boxes_of(given: Any, shapes: Array) -> tuple[Array, Array]:
-    """Which image each box is in, and the boxes. `shapes` has each image's height and width."""
+def numbers_of(name: str, given: Any) -> Array:
+    """Boxes and matrices are read on the host."""
+    if isinstance(given, Methods) and not isinstance(given, Resident):
+        raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
     try:
-        boxes = np.asarray(given, np.float64)
+        return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)
     except (TypeError, ValueError):
         raise ArgumentTypeError(
-            "boxes is not all numbers in rows of four; give (x1, y1, x2, y2) for each"
+            f"{name} is not all numbers in rows of one length; give an array"
         ) from None
+
+
+def boxes_of(given: Any, shapes: Array) -> tuple[Array, Array]:
+    """Which image each box is in, and the boxes. `shapes` has each image's height and width."""
+    boxes = numbers_of("boxes", given)
     boxes = boxes.reshape(-1, 4) if boxes.shape in ((4,), (0,)) else boxes
     if boxes.ndim != 2 or boxes.shape[1] != 4 or len(shapes) not in (1, len(boxes)):
         raise ArgumentError(

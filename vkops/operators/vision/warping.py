@@ -14,10 +14,11 @@ from vkops.compiler.descs import Region, TensorDesc, ceil_div
 from vkops.compiler.stages import Launch, Value
 from vkops.compiler.tuning import Tuning
 from vkops.dtypes import Array, arange
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
 from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, add_pass, over_table
 from vkops.operators.vision.batches import Batch, Part, Place
+from vkops.operators.vision.images import numbers_of
 
 Edges = Literal["constant", "border", "reflect"]
 _FARTHEST = 1 << 22
@@ -26,15 +27,11 @@ _SINGULAR = 1e-12  # A determinant, over the size of its terms.
 
 def matrices_of(given: Any) -> Array:
     """As N x 3 x 3."""
-    try:
-        is_listed = isinstance(given, (list, tuple)) and all(np.ndim(m) == 2 for m in given)
-        each = [
-            np.asarray(m, float) for m in (given if is_listed or np.ndim(given) == 3 else [given])
-        ]
-    except (TypeError, ValueError):
-        raise ArgumentTypeError(
-            "matrices is not all numbers in rows of three; give arrays"
-        ) from None
+    is_listed = isinstance(given, (list, tuple))
+    each = [numbers_of("matrices", m) for m in (given if is_listed else [given])]
+    if not all(matrix.ndim == 2 for matrix in each):  # They were one's rows, or all in one array.
+        whole = numbers_of("matrices", given)
+        each = list(whole) if whole.ndim == 3 else [whole]
     matrices = np.tile(np.eye(3), (len(each), 1, 1))
     for n, matrix in enumerate(each):
         if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():

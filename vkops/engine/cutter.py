@@ -1,0 +1,81 @@
+"""Chooses the boxes that the splitter works in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from vkops.compiler import boxes
+from vkops.compiler.descs import Box, TensorDesc
+from vkops.compiler.stages import RESULTS, TABLE, Stage, Value
+from vkops.dtypes import Shape
+from vkops.engine.sliced import Sliced, chunks_of
+
+Values = tuple[Value, ...]  # One input, or all the results of one stage.
+# Short tables are often the same for every part of a long axis, and are then kept once.
+_TABLE_BYTES = 2 << 20
+
+
+class Cutter:
+    def __init__(
+        self, makers: Mapping[Value, Stage], part_bytes: int, operands: Sequence[object]
+    ) -> None:
+        self._makers, self._part_bytes = makers, part_bytes
+        self._table_bytes = min(part_bytes, _TABLE_BYTES)
+        self._chunked = next(
+            (x for x in operands if isinstance(x, Sliced) and chunks_of(x.source)), None
+        )
+
+    def is_small(self, values: Values, box: Box) -> bool:
+        return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
+
+    def _chunks(self, desc: TensorDesc) -> Shape | None:
+        """A chunked input's chunks, at this value's scale."""
+        if not (held := self._chunked) or held.ndim != len(desc.shape):
+            return None
+        sizes = zip(chunks_of(held.source) or (), desc.shape, held.shape, strict=True)
+        scaled = (max(chunk * size // max(whole, 1), 1) for chunk, size, whole in sizes)
+        return tuple(size + -size % desc.grain(axis) for axis, size in enumerate(scaled))
+
+    def _cut(self, values: Values, box: Box, large: set[int]) -> int | None:
+        stage = self._makers.get(values[0])
+        while stage and stage.is_elementwise and stage.sources[0] in self._makers:
+            stage, large = self._makers[stage.sources[0]], {RESULTS}
+        axis = stage.cut_axis(box, large) if stage else None
+        if RESULTS in large and (axis is None or len(box[axis]) <= values[0].desc.grain(axis)):
+            axis = boxes.slowest_axis(values[0].desc, box)
+        chunks = self._chunks(values[0].desc) if axis is not None else None
+        chunkiest = boxes.chunkiest_axis(box, chunks) if chunks else None
+        return axis if chunkiest is None else chunkiest
+
+    def tiles(self, values: Values, box: Box) -> Iterator[Box]:
+        def cut(part: Box) -> int | None:
+            return None if self.is_small(values, part) else self._cut(values, part, {RESULTS})
+
+        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
+
+    def parts(self, values: Values, box: Box) -> Iterator[Box]:
+        """Parts of a box that each take one run of the stage."""
+        stage = self._makers[values[0]]
+
+        def cut(part: Box) -> int | None:
+            reads = enumerate(zip(stage.sources, stage.reads(part), strict=True))
+            large = {n for n, (source, read) in reads if not self.is_small((source,), read)}
+            large |= {TABLE} if stage.table_bytes(part) > self._table_bytes else set()
+            return self._cut(values, part, large) if large else None
+
+        return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
+
+    def writes(self, values: Values, target: Sliced) -> Iterator[Box]:
+        """Whole chunks of the target."""
+        desc, chunks = values[0].desc, chunks_of(target.source, writes=True)
+        chunks = chunks and tuple(math.lcm(n, desc.grain(axis)) for axis, n in enumerate(chunks))
+
+        def cut(box: Box) -> int | None:
+            if self.is_small(values, box):
+                return None
+            return (
+                boxes.chunkiest_axis(box, chunks) if chunks else self._cut(values, box, {RESULTS})
+            )
+
+        return boxes.bisect(desc, target.box, cut, chunks)
