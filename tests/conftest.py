@@ -68,14 +68,16 @@ def layouts_of(device):
     return ["planar", "channels_last", "packed"] + ["texture"] * (device.runtime == "vulkan")
 
 
-def in_turn(device, types, layouts):
-    """Pairs that give this device every type and every layout, and the devices every pair.
+def in_turn(device, types, layouts, halved=False):
+    """Pairs that give this device every type and every layout, in turn with the others.
 
-    Each pair costs a pipeline, so all of them on every device would take too long.
+    Each pair costs a pipeline, so all of them on every device would take too long. If `halved`,
+    a driver's two runtimes share out its pairs.
     """
     turn = next(n for n, given in enumerate(DEVICES) if _shared(*given) is device)
     count = max(len(types), len(layouts))
-    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in range(count)]
+    chosen = range((turn + turn // 2) % 2, count, 2) if halved else range(count)
+    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in chosen]
 
 
 @contextlib.contextmanager

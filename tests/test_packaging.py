@@ -1,4 +1,4 @@
-"""The wheel, the sdist and a git URL each install, and run from another folder."""
+"""The sdist's wheel and a git URL each install, and run from another folder."""
 
 import json
 import os
@@ -64,8 +64,8 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-def test_the_wheel_on_each_python(source, tmp_path):
-    execute(sys.executable, "-m", "build", "--wheel", cwd=source)
+def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path):
+    execute(sys.executable, "-m", "build", cwd=source)  # This builds one from the other.
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert wheel.stat().st_size < 5e6
@@ -76,11 +76,6 @@ def test_the_wheel_on_each_python(source, tmp_path):
         assert "GB/s" in execute(
             folder / "bin/vkops", "bench", "--only", "yolo-sppf", "--repeats", "1", cwd=folder
         )
-
-
-def test_the_sdist(source, tmp_path):
-    execute(sys.executable, "-m", "build", "--sdist", cwd=source)
-    install_and_run(interpreters()[0], *source.glob("dist/*.tar.gz"), tmp_path / "env")
 
 
 def test_a_git_url(source, tmp_path):

@@ -142,8 +142,8 @@ def test_200_shapes_build_few_pipelines(fresh, rng):
             np.testing.assert_array_equal(
                 vkops.max_pool2d(x, 3, 2, 1), reference.max_pool2d(x, 3, 2, 1)
             )
-        # General, and tiled with and without vector stores; on Kompute, for each class of grid.
-        assert device.counters()["pipelines"] <= {"vulkan": 3, "kompute": 10}[device.runtime]
+        # General, and tiled with and without vector loads and stores; on Kompute, for each grid.
+        assert device.counters()["pipelines"] <= {"vulkan": 5, "kompute": 10}[device.runtime]
         assert device.counters()["allocations"] == 2
 
 

@@ -106,8 +106,8 @@ class _Interpolate(Linear):
             Sample(
                 1, FILTERED, {"scale_factor": 1.3, "mode": "linear", "recompute_scale_factor": True}
             ),
-            Sample(1, FILTERED[:2], {"size": 31, "mode": "cubic"}),
-            Sample(3, FILTERED[:2], {"size": (3, 8, 4), "mode": "tricubic", "antialias": True}),
+            Sample(1, FILTERED, {"size": 31, "mode": "cubic"}),
+            Sample(3, FILTERED, {"size": (3, 8, 4), "mode": "tricubic", "antialias": True}),
         ]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
