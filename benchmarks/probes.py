@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 import vkops
-from benchmarks.bare_loop import bare_loop
 from vkops.calls.resident import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
@@ -78,6 +77,8 @@ def kompute(which: str, **limits: int) -> Ratios:
 
 
 def queued_calls(which: str) -> Ratios:
+    from benchmarks.bare_loop import bare_loop  # This loads the Vulkan loader.
+
     device, other = (vkops.Device(which, runtime="vulkan") for _ in range(2))
     case = Case(
         "max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2}
