@@ -141,7 +141,9 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         growth = {row["call"]: row["time at 10x"] for row in device["growth"]}
         for word, most in ("Window: max_pool", 6), ("Window: grad", 15), ("Unpooling", 20):
             yield _at_most(
-                "Time at ten times the size", {k: v for k, v in growth.items() if word in k}, most
+                f"Ten times the size: {word.lower()}",
+                {k: v for k, v in growth.items() if word in k},
+                most,
             )
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])
