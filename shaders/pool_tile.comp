@@ -2,7 +2,7 @@
    and all the rows that need it. #}
 {% block kernels %}
 {% set plain = [reads("src"), writes("dst")] %}
-{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW", "bool SRC_QUADS PADDED"] %}
+{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW", "bool SRC_QUADS SHIFTS PADDED"] %}
 {% do on_grid("average_tile", plain, ["float divisor", "Size counted_from counted_to start"],
     window + ["bool COUNTS"], reducer="average", fuses=true) %}
 {% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum", fuses=true) %}
@@ -13,6 +13,7 @@
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
+{% include "lib/unaligned.glsl" %}
 {{ store_run("dst", "COLUMNS") }}
 {% if reducer == "argmax" %}
 {{ store_run("dst_index", "COLUMNS") }}
@@ -45,6 +46,22 @@ void read_line(Item item, int d, int h) {
         }
         return;
     }
+{% if not kernel.is_fused %}
+    if (SHIFTS) {  // Each row starts anywhere in a quad.
+        int row = src_at(item, z, y, 0), at = row + left;
+        uvec4 quads[(SPAN + 3) / 4 + 1];
+        unrolled(q, (SPAN + 6) / 4) quads[q] = src_load4(clamp(at + q * 4, row, row + p.src_size.w - 1) >> 2, 0);
+        unrolled(q, (SPAN + 3) / 4) {
+            uvec4 quad = shifted(quads[q], quads[q + 1 < (SPAN + 6) / 4 ? q + 1 : q], at);
+            unrolled(i, 4) if (q * 4 + i < SPAN) {
+                int wanted = left + q * 4 + i, x = clamp(wanted, 0, p.src_size.w - 1);
+                bool is_padding = PADDED && (x != wanted || !SELECTS && (y ^ h | z ^ d) != 0);
+                line[q * 4 + i] = tap(is_padding ? {{ "0u" if reducer == "average" else "bits_of(LOWEST)" }} : quad[i], z, y, x);
+            }
+        }
+        return;
+    }
+{% endif %}
 {% endif %}
     unrolled(i, SPAN) {
         int x = clamp(left + i, 0, p.src_size.w - 1);

@@ -116,6 +116,7 @@ class Device:
         self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.default(self.info)
         self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
         tiles = tuning.load(self.info, self.limits.kind).within(self.limits.workgroup_size)
+        tiles = dataclasses.replace(tiles, reads_quads=self.limits.texel_reads)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
         self._engine = Engine(executor := Executor(opened, self.limits, tiles))

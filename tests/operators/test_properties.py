@@ -116,6 +116,19 @@ def test_specialised_kernels_on_random_calls(driver_device, name, rng):
             oracle.check(case, oracle.run(case, layouts[turn % len(layouts)]), case.expected)
 
 
+@pytest.mark.parametrize("name", ["avg_pool2d", "max_pool2d"])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 3), (2, 3)])
+def test_tiles_meet_the_edges_in_every_way(driver_device, name, kernel, stride, rng):
+    """Among them, padding before a row that is as long as the unread end of it."""
+    window = {"kernel_size": kernel, "stride": stride, "padding": 1}
+    with specialised(driver_device):
+        for height in range(9, 12):
+            for width in range(12, 24):
+                x = rng.standard_normal((1, 2, height, width), "float32")
+                case = Case(name, (x,), window)
+                oracle.check(case, oracle.run(case, "planar"), oracle.answer(case))
+
+
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
 def test_nearest_picks_pytorchs_sources_on_both_sides_of_its_small_image_rule(mode):
     for height in (3, 60, 63, 64, 123):

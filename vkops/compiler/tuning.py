@@ -32,6 +32,7 @@ class Tuning:
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
     reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
     is_gpu: bool = False  # It has shared memory that is fast, and registers that are few.
+    reads_quads: bool = False  # Four elements cost what one does, so it pays to shift them.
     fusing: bool = False  # Only kernels that have a fused twin will do.
     row_limit: int = 0  # If set, no invocation stores more rows than this.
 

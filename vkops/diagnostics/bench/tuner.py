@@ -82,11 +82,10 @@ def _costs(
     say: Callable[[str], None],
 ) -> dict[Tile, float]:
     """The geometric mean of the probes' times, for each tile whose results are right."""
-    watches = {}
+    engine, watches = engine_of(device), {}
+    usual = engine.executor.tuning.with_tiles(tuning.shipped(device.info, device.limits.kind).tiles)
     for tile in tiles:
-        engine_of(device).retune(
-            tuning.shipped(device.info, device.limits.kind).with_tiles({family: tile})
-        )
+        engine.retune(usual.with_tiles({family: tile}))
         if fault := next(filter(None, map(_Probe.fault, probes)), None):
             say(f"{family} is wrong with {tile}, which is left out: {fault}")
         else:

@@ -23,6 +23,7 @@ from vkops.operators.common.separable import Descs, Separable
 JOINT_TAPS = 16
 _WIDE_TAPS = 6
 _POSITIONS, _WORKGROUP_LINES = 8, 64  # Of a workgroup of `filter_axis`.
+_SHIFTED = 16  # The neighbours that an invocation has, where they are not whole quads.
 _BOUND = {"src": 0, "dst": 1}
 
 
@@ -63,12 +64,17 @@ class Filtering(AxesStage):
         (at,), sizes = moving, list(map(len, grid.inputs))
         axis, inner = grid.axes[at], math.prod(sizes[at + 1 :]) * grid.inner * grid.lanes
         is_along, outer = inner == axis.step == 1, grid.outer * math.prod(sizes[:at])
-        lines, (size_out, words) = outer * ceil_div(inner, 4), table.rows[at].shape
-        if axis.width < _WIDE_TAPS or lines < _WORKGROUP_LINES // 2 or (inner % 4 and not is_along):
+        shifts = inner % 4 != 0 and not is_along
+        if shifts and not (tuning.reads_quads and inner >= _SHIFTED):
+            return None
+        columns = 4 * ceil_div(inner, _SHIFTED) if shifts else ceil_div(inner, 4)
+        lines, (size_out, words) = outer * columns, table.rows[at].shape
+        if axis.width < _WIDE_TAPS or lines < _WORKGROUP_LINES // 2:
             return None
         settings = {
             "WORKGROUP": _POSITIONS * _WORKGROUP_LINES // 4,
             "ALONG": is_along,
+            "SHIFTS": shifts,
             "POSITIONS_FIRST": inner <= 4,
             "SHARES": tuning.is_gpu,
             "SHARED_QUADS": 1 if not tuning.is_gpu else 16 if words <= 64 else 65,
@@ -76,7 +82,8 @@ class Filtering(AxesStage):
             "size_in": sizes[at],
             "size_out": size_out,
             "lines": lines,
-            "inner": ceil_div(inner, 4),
+            "columns": columns,
+            "inner": inner,
             "row_quads": words // 4,
             "step": axis.step,
             "last": (outer * sizes[at] * inner - 1) // 4,

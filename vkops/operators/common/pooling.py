@@ -83,7 +83,7 @@ class Pooling(AxesStage):
         if self.reducer != "argmax" and grid.worth_specialising and not tuning.fusing:
             grid.take_columns_as_lanes()
         if self._tiles and grid.worth_specialising:
-            return [self._tiled(grid)]
+            return [self._tiled(grid, tuning.reads_quads and not tuning.fusing)]
         *others, across = grid.axes
         if isinstance(across, Fixed) and self.reducer == "maximum" and not tuning.fusing:
             is_comb = across.stride == 1 < across.dilation and across.kernel <= 4 and across.width
@@ -134,7 +134,7 @@ class Pooling(AxesStage):
             settings["taps"] = (1, 1, 1)
         return grid.launch(self.label, self._bound, grid.tile("table"), taps, settings, table.data)
 
-    def _tiled(self, grid: Grid) -> Launch:
+    def _tiled(self, grid: Grid, may_shift: bool) -> Launch:
         axes = cast("tuple[Fixed, ...]", grid.axes)
         depth, height, width = axes
         parts = list(zip(axes, grid.inputs, grid.outputs, strict=True))
@@ -155,10 +155,12 @@ class Pooling(AxesStage):
         while tile.columns > 1 and is_too_wide(tile.columns):
             tile = tile._replace(columns=tile.columns // 2)
         interior = all(
-            axis.start(outputs[-1]) + axis.kernel - axis.start(outputs[0]) == len(inputs)
+            inputs.start <= axis.start(outputs[0])
+            and axis.start(outputs[-1]) + axis.kernel <= inputs.stop
             for axis, inputs, outputs in parts
         )
         has_quads = grid.has_quads(tile.columns * width.stride, grid.inputs[2])
+        shifts = may_shift and not has_quads and grid.lanes == grid.inner == 1
         bounds = [_counted_bounds(axis, inputs) for axis, inputs, _ in parts]
         counted = {
             "COUNTS": any(axis.counted is not Counted.NONE for axis in axes),
@@ -172,7 +174,8 @@ class Pooling(AxesStage):
             **per_axis("STRIDE", [axis.stride for axis in axes]),
             "SRC_QUADS": has_quads,
             "SKEW": (width.start(grid.outputs[2][0]) - grid.inputs[2].start) % 4 * has_quads,
-            "PADDED": has_quads and not interior,
+            "SHIFTS": shifts,
+            "PADDED": (has_quads or shifts) and not interior,
             "start": tuple(
                 axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts
             ),
