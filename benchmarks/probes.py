@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
 import statistics
@@ -102,6 +103,7 @@ def queued_calls(which: str) -> Ratios:
 
 
 def start_up(which: str) -> Ratios:
+    compileall.compile_dir(vkops.__path__[0], quiet=1)  # As pip does, and did for PyTorch.
     first_result = (
         "import numpy, vkops; x = numpy.arange(64, dtype='float32').reshape(1, 1, 8, 8);"
         "assert vkops.max_pool2d(x, 2)[0, 0, 0, 0] == 9"
