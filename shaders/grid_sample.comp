@@ -4,7 +4,7 @@
 {% set grid, part = reads("grid", buffer=true), "Size plane origin" %}
 {% set modes = ["int TAPS PADDING", "bool ALIGNED"] %}
 {% do on_planes("grid_sample", [reads("src"), grid, writes("dst")],
-    [part, "Size whole corner"], modes + ["bool AFFINE AFFINE_ALIGNED"], role="forward") %}
+    [part, "Size whole corner"], modes + ["bool AFFINE AFFINE_ALIGNED IN_QUADS"], role="forward") %}
 {% do on_planes("grid_scatter",
     [reads("src", buffer=true), grid, reads("peaks", buffer=true), writes("dst", buffer=true)],
     [part], modes + ["bool ADDS"], role="scatter") %}
@@ -31,13 +31,16 @@ Taps taps[3];
 
 int point_of(Item item) { return (item.n * area(p.{{ points }}_size) + item.pixel.number) * RANK; }
 
-void find_taps(Item item) {
-    vec3 point;
+vec3 grid_point(Item item) {
 {% if role == "forward" %}
-    if (AFFINE) point = affine_point(item.n, item.pixel.at);
-    else
+    if (AFFINE) return affine_point(item.n, item.pixel.at);
 {% endif %}
+    vec3 point;
     unrolled(axis, RANK) point[axis] = grid_scalar(point_of(item) + axis);
+    return point;
+}
+
+void find_taps(vec3 point) {
     taps[2] = Taps(ivec4(0), uvec4(~0u), vec4(1), vec4(0));
     unrolled(axis, RANK) {
         taps[axis] = taps_of(point[axis], whd(p.plane)[axis], whd(p.origin)[axis], whd(p.{{ input }}_size)[axis]);
@@ -45,8 +48,7 @@ void find_taps(Item item) {
 }
 
 {% if role == "forward" %}
-void run(Item item, int step) {
-    int group = group_of(item, step);
+Bits sampled(int n, int group) {
     precise Real total = Real(0);
     Bits bits;
     unrolled(z, SLABS) {
@@ -54,15 +56,47 @@ void run(Item item, int step) {
         unrolled(y, TAPS) {
             precise Real row = Real(0);
             unrolled(x, TAPS) {
-                bits = src_load(src_at(item.n, group, tap_at(x, y, z))) & tap_live(x, y, z);
+                bits = src_load(src_at(n, group, tap_at(x, y, z))) & tap_live(x, y, z);
                 row += decode(bits) * taps[0].weight[x];
             }
             slab += row * taps[1].weight[y];
         }
         total += slab * taps[2].weight[z];
     }
-    if (has_group(item, step)) dst_store(dst_at(item.n, group, item.pixel), TAPS == 1 ? bits : encode(total));
+    return TAPS == 1 ? bits : encode(total);
 }
+
+void run(Item item, int step) {
+    int group = group_of(item, step);
+    Bits bits = sampled(item.n, group);
+    if (has_group(item, step)) dst_store(dst_at(item.n, group, item.pixel), bits);
+}
+
+{% if variant.lanes == 1 %}
+// Four planar pixels, so that their points and their results move as quads.
+void run_quad(Item item) {
+    uvec4 coordinates[3];
+    Taps found[4][3];
+    if (!AFFINE) unrolled(q, RANK) coordinates[q] = grid_load4((point_of(item) >> 2) + q, 0);
+    unrolled(i, 4) {
+        vec3 point;
+        if (AFFINE) point = affine_point(item.n, item.pixel.at + ivec3(i, 0, 0));
+        else unrolled(axis, RANK) point[axis] = grid_decode(coordinates[(i * RANK + axis) / 4][(i * RANK + axis) % 4]);
+        find_taps(point);
+        found[i] = taps;
+    }
+    int step = 0;
+    do {
+        int group = group_of(item, step);
+        uvec4 bits;
+        unrolled(i, 4) {
+            taps = found[i];
+            bits[i] = sampled(item.n, group);
+        }
+        if (has_group(item, step)) dst_store4(dst_at(item.n, group, item.pixel) >> 2, bits, uvec4(0));
+    } while (++step < p.steps);
+}
+{% endif %}
 {% elif role == "scatter" %}
 void run(Item item, int step) {
     int group = group_of(item, step);
@@ -100,8 +134,14 @@ void run(Item item, int step) {
 {% endif %}
 
 void invoke(uint id) {
+{% if role == "forward" and variant.lanes == 1 %}
+    if (IN_QUADS) {
+        run_quad(item_of(id * 4, p.dst_size));
+        return;
+    }
+{% endif %}
     Item item = item_of(id, p.{{ points }}_size);
-    find_taps(item);
+    find_taps(grid_point(item));
     int step = 0;
 {% if role == "slopes" %}
     unrolled(axis, RANK) totals[axis] = uintBitsToFloat(dst_load1(point_of(item) + axis, 0) & -p.resumes);

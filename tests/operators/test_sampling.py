@@ -134,12 +134,33 @@ def turned(x, theta, **options):
     return vkops.grid_sample(x, vkops.affine_grid(theta, x.shape), **options)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "points", "dtype", "mode"),
+    [
+        ((9, 7), (6, 10), "float32", "bilinear"),
+        ((9, 7), (4, 5), "float16", "nearest"),
+        ((5, 6, 7), (2, 3, 6), "float16", "bilinear"),
+    ],
+)
+def test_planar_pixels_in_fours_have_the_packed_layouts_bits(sizes, points, dtype, mode, rng):
+    x = rng.standard_normal((2, 19, *sizes)).astype(dtype)
+    grid = rng.uniform(-1.3, 1.3, (2, *points, len(sizes))).astype(dtype)
+    grid.flat[:3] = WILD[:3]
+    case = Case("grid_sample", (x, grid), {"mode": mode, "align_corners": False})
+    with shared_device(DRIVERS[-1], "vulkan"):
+        found = oracle.run(case, "planar")
+        oracle.check(case, found, case.expected)
+        assert mismatch(found, oracle.run(case, "packed"), exact=True) is None
+
+
 @pytest.mark.parametrize("shape", [(2, 5, 20, 24), (1, 4, 9, 10, 11)])
 def test_an_affine_warp_is_one_dispatch(device, shape, rng):
     x = vkops.tensor(rng.random(shape, "float32"))
     for dtype in ("float32", "float16"):
         theta = vkops.tensor(rng.normal(0, 0.6, (shape[0], x.ndim - 2, x.ndim - 1)).astype(dtype))
-        before, found = device.counters()["dispatches"], vkops.compile(turned)(x, theta)
+        compiled = vkops.compile(turned)
+        compiled(x, theta)  # A discrete GPU's first call also copies tables in.
+        before, found = device.counters()["dispatches"], compiled(x, theta)
         device.synchronize()
         assert device.counters()["dispatches"] == before + 1
         assert mismatch(found, turned(x, theta), exact=True) is None

@@ -58,8 +58,12 @@ class Sampling(PlaneStage):
         grid, taps = Planes(like, src, dst, rank, tuning), TAPS[self.rule.mode] ** rank
         settings = _settings(self.rule, self.sources[0].desc.shape, src)
         settings |= self._grid_settings(dst[2:])
-        bound, chunks = {"src": 0, "grid": 1, "dst": 2}, grid.chunks(pixels)
-        return [grid.launch("grid_sample", regions, bound, pixels, chunks, taps, settings)]
+        in_line = len(dst[-1]) if settings["AFFINE"] else pixels // len(dst[0])
+        in_quads = tuning.reads_quads and like.layout == "planar" and in_line % 4 == 0 and taps <= 8
+        settings["IN_QUADS"], run = in_quads, 4 if in_quads else 1
+        bound, runs = {"src": 0, "grid": 1, "dst": 2}, pixels // run
+        sizes = runs, grid.chunks(runs), taps * run
+        return [grid.launch("grid_sample", regions, bound, *sizes, settings)]
 
 
 @dataclass(frozen=True, eq=False)
