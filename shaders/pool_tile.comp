@@ -47,12 +47,13 @@ void read_line(Item item, int d, int h) {
         return;
     }
 {% if not kernel.is_fused %}
-    if (SHIFTS) {  // Each row starts anywhere in a quad.
+    if (SHIFTS) {  // Each row starts anywhere in a quad. The nearest input is not at hand, so padding is neutral.
+        const int QUADS = (SPAN + 6) / 4;  // The most that a line can straddle.
         int row = src_at(item, z, y, 0), at = row + left;
-        uvec4 quads[(SPAN + 3) / 4 + 1];
-        unrolled(q, (SPAN + 6) / 4) quads[q] = src_load4(clamp(at + q * 4, row, row + p.src_size.w - 1) >> 2, 0);
+        uvec4 quads[QUADS];
+        unrolled(q, QUADS) quads[q] = src_load4(clamp(at + q * 4, row, row + p.src_size.w - 1) >> 2, 0);
         unrolled(q, (SPAN + 3) / 4) {
-            uvec4 quad = shifted(quads[q], quads[q + 1 < (SPAN + 6) / 4 ? q + 1 : q], at);
+            uvec4 quad = shifted(quads[q], quads[q + 1 < QUADS ? q + 1 : q], at);
             unrolled(i, 4) if (q * 4 + i < SPAN) {
                 int wanted = left + q * 4 + i, x = clamp(wanted, 0, p.src_size.w - 1);
                 bool is_padding = PADDED && (x != wanted || !SELECTS && (y ^ h | z ^ d) != 0);

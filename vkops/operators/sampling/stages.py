@@ -60,10 +60,11 @@ class Sampling(PlaneStage):
         settings |= self._grid_settings(dst[2:])
         in_line = len(dst[-1]) if settings["AFFINE"] else pixels // len(dst[0])
         in_quads = tuning.reads_quads and like.layout == "planar" and in_line % 4 == 0 and taps <= 8
-        settings["IN_QUADS"], run = in_quads, 4 if in_quads else 1
-        bound, runs = {"src": 0, "grid": 1, "dst": 2}, pixels // run
-        sizes = runs, grid.chunks(runs), taps * run
-        return [grid.launch("grid_sample", regions, bound, *sizes, settings)]
+        settings["IN_QUADS"] = in_quads
+        if in_quads:  # An invocation has four pixels, and the taps of them all.
+            pixels, taps = pixels // 4, taps * 4
+        bound, chunks = {"src": 0, "grid": 1, "dst": 2}, grid.chunks(pixels)
+        return [grid.launch("grid_sample", regions, bound, pixels, chunks, taps, settings)]
 
 
 @dataclass(frozen=True, eq=False)
