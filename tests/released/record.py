@@ -1,6 +1,6 @@
 """What a release promises: its public surface, and data that it stored.
 
-The files beside this one were written by running it, as `tests.released.record`, on commit ce44eef.
+Each folder beside this file is named for a release's commit, and holds what `write` gave there.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import pickle
+import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,9 +22,9 @@ import vkops.cli
 import vkops.torch
 
 FOLDER = Path(__file__).parent
-NAMESPACES = [
-    f"vkops{name}" for name in ("", ".grad", ".meta", ".reference", ".reference.grad", ".torch")
-]
+_PARTS = "grad meta reference reference.grad torch vision reference.vision dask"
+NAMESPACES = ["vkops", *(f"vkops.{name}" for name in _PARTS.split())]
+VOLUME = np.arange(5 * 6 * 7, dtype="uint16").reshape(5, 6, 7)
 X = np.random.default_rng(0).standard_normal((2, 4, 10, 12)).astype("float32")
 
 
@@ -51,11 +52,16 @@ def _parameters(function):
     ]
 
 
+def _defined_in(module):
+    members = inspect.getmembers(module, inspect.isfunction)
+    return [name for name, f in members if f.__module__ == module.__name__ and name[0] != "_"]
+
+
 def _functions():
     found = {}
     for namespace in NAMESPACES:
         module = importlib.import_module(namespace)
-        for name in module.__all__:
+        for name in getattr(module, "__all__", None) or _defined_in(module):
             value = getattr(module, name)
             found[f"{namespace}.{name}"] = _parameters(value) if inspect.isfunction(value) else []
             for key, member in vars(value).items() if inspect.isclass(value) else ():
@@ -95,8 +101,9 @@ def surface():
     }
 
 
-def write():
-    (FOLDER / "surface.json").write_text(json.dumps(surface(), indent=0) + "\n")
+def write(commit):
+    (folder := FOLDER / commit).mkdir()
+    (folder / "surface.json").write_text(json.dumps(surface(), indent=0) + "\n")
     namespaces = vkops, vkops.grad, vkops.meta, vkops.reference, vkops.reference.grad
     stored = {
         "tensor": vkops.tensor(X, layout="packed"),
@@ -106,10 +113,13 @@ def write():
     converted = model()
     stored["report"] = vkops.torch.convert(converted)
     for name, value in stored.items():
-        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(value))
-    torch.save(converted, FOLDER / "converted.pt")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+    torch.save(converted, folder / "converted.pt")
     auto = torch.export.Dim.AUTO
     program = torch.export.export(converted, (torch.tensor(X),), dynamic_shapes=[{0: auto}])
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # It names this machine's folders.
-    torch.export.save(program, FOLDER / "exported.pt2")
+    torch.export.save(program, folder / "exported.pt2")
+    with tempfile.TemporaryDirectory() as work:
+        np.save(source := f"{work}/volume.npy", VOLUME)
+        vkops.cli.main(["pyramid", source, "--levels", "2", "-o", str(folder / "pyramid.zarr")])

@@ -1,4 +1,4 @@
-"""Programs and data from the last release still work."""
+"""Programs and data from every release still work."""
 
 import json
 import pickle
@@ -7,25 +7,33 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import zarr
 
 import vkops
 import vkops.torch
 from tests.released import record
 from tests.released.record import FOLDER, X
-from vkops import reference
+from vkops import cli, reference
 from vkops.compiler import tuning
 from vkops.dtypes import Array
 
-RELEASED = json.loads((FOLDER / "surface.json").read_text())
+
+@pytest.fixture(params=["ce44eef", "44b4348"])
+def release(request):
+    return FOLDER / request.param
 
 
-def stored(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+def promised(release):
+    return json.loads((release / "surface.json").read_text())
 
 
-def test_every_function_keeps_its_parameters():
+def stored(release, name):
+    return pickle.loads((release / f"{name}.pickle").read_bytes())
+
+
+def test_every_function_keeps_its_parameters(release):
     now = record.surface()["functions"]
-    for name, parameters in RELEASED["functions"].items():
+    for name, parameters in promised(release)["functions"].items():
         owner, _, member = name.rpartition(".")
         if name not in now:  # It may be inherited now.
             assert hasattr(eval(owner), member), name
@@ -36,42 +44,42 @@ def test_every_function_keeps_its_parameters():
         assert all("KEYWORD_ONLY=" in parameter for parameter in added), name
 
 
-def test_every_flag_and_schema_is_still_there():
+def test_every_flag_and_schema_is_still_there(release):
     now = record.surface()
-    for command, flags in RELEASED["flags"].items():
+    for command, flags in promised(release)["flags"].items():
         assert set(flags) <= set(now["flags"][command]), command
-    assert set(RELEASED["schemas"]) <= set(now["schemas"])
+    assert set(promised(release)["schemas"]) <= set(now["schemas"])
     assert Array.__origin__ is np.ndarray
 
 
-def test_a_tensor():
-    t = stored("tensor")
+def test_a_tensor(release):
+    t = stored(release, "tensor")
     assert (type(t), t.layout) == (vkops.Tensor, "packed")
     np.testing.assert_array_equal(t, X, strict=True)
 
 
-def test_operators():
+def test_operators(release):
     namespaces = vkops, vkops.grad, vkops.meta, reference, reference.grad
-    assert stored("operators") == [namespace.avg_pool2d for namespace in namespaces]
+    assert stored(release, "operators") == [namespace.avg_pool2d for namespace in namespaces]
 
 
-def test_compiled_functions():
-    for compiled in stored("compiled"):
+def test_compiled_functions(release):
+    for compiled in stored(release, "compiled"):
         np.testing.assert_array_equal(compiled(X, 2), reference.max_pool2d(X, 2))
 
 
-def test_a_converted_model_and_its_report():
-    model, x = torch.load(FOLDER / "converted.pt", weights_only=False), torch.tensor(X)
+def test_a_converted_model_and_its_report(release):
+    model, x = torch.load(release / "converted.pt", weights_only=False), torch.tensor(X)
     assert "vkops" in model(x.requires_grad_()).grad_fn.name()
     torch.testing.assert_close(model(x), record.model()(x))
-    assert stored("report") == vkops.torch.convert(record.model())
+    assert stored(release, "report") == vkops.torch.convert(record.model())
     vkops.torch.revert(model)
     assert "vkops" not in model(x).grad_fn.name()
 
 
 @pytest.mark.parametrize("batch", [2, 3])
-def test_an_exported_program(batch):
-    program = torch.export.load(FOLDER / "exported.pt2")
+def test_an_exported_program(release, batch):
+    program = torch.export.load(release / "exported.pt2")
     assert "vkops.max_pool2d" in program.graph_module.code
     x = torch.randn(batch, *X.shape[1:], requires_grad=True)
     ours, theirs = program.module()(x), record.model()(x)
@@ -79,8 +87,16 @@ def test_an_exported_program(batch):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
 
 
-def test_a_tuning_file(tmp_path, monkeypatch):
+def test_a_tuning_file(release, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
     info = vkops.devices()[0]
-    shutil.copy(FOLDER / "tuning", tmp_path / f"tuning-{info.driver_id}")
+    shutil.copy(release / "tuning", tmp_path / f"tuning-{info.driver_id}")
     assert tuning.load(info, info.kind).tiles["blocks/1"] == (32, 2, 8)
+
+
+def test_a_pyramid(tmp_path):
+    source, result = FOLDER / "44b4348/pyramid.zarr", tmp_path / "again.zarr"
+    assert cli.main(["pyramid", str(source), "--levels", "2", "-o", str(result)]) == 0
+    old, new = (zarr.open_group(path, mode="r") for path in (source, result))
+    np.testing.assert_array_equal(new["0"], record.VOLUME)
+    np.testing.assert_array_equal(new["1"], old["1"])
