@@ -18,6 +18,7 @@ from contextlib import nullcontext
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -25,51 +26,81 @@ import numpy as np
 import vkops
 from vkops import dtypes
 from vkops.calls import routing
-from vkops.compiler import copying, tuning
-from vkops.compiler.descs import LAYOUTS, Layout, Region
-from vkops.compiler.fusion import fuse
+from vkops.compiler.copying import Copy
+from vkops.compiler.descs import LAYOUTS, Layout
+from vkops.compiler.target import Choice, Target
 from vkops.device import Device
+from vkops.diagnostics import probes
 from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array, DType, Shape
-from vkops.engine import features
 from vkops.operators import BACKWARDS, OPERATORS
+from vkops.runtime import manifest
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
+from vkops.schedules import table
+from vkops.schedules.launch import Launch
 from vkops.tracing import Tracer
 
 CHIPS = ("vega10", "navi21")
 ROOT = Path(__file__).parent.parent
-_LIMITS = Limits(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False, kind="discrete")
-_FEATURES = features.STORES_NARROW | features.READS_HALVES  # AMD's own packing rounds towards 0.
+_LIMITS = Limits(
+    *(1 << 30, 8 << 30, 65535, 1024, 8192, 1 << 30, False, False),
+    kind="discrete",
+    shared_bytes=64 << 10,
+)
+# AMD's own packing of halves rounds towards 0.
+_FEATURES = manifest.STORES_NARROW | manifest.READS_HALVES | manifest.SHUFFLES
 _STATISTICS = "VK_KHR_pipeline_executable_properties"
 
 
 class _NoDevice(nullcontext[Any]):
-    limits = _LIMITS
+    """Tracing needs only a target."""
 
-    def __enter__(self) -> _NoDevice:
-        return self
+    def __init__(self, target: Target) -> None:
+        super().__init__(self)
+        self.limits, self._engine = (
+            _LIMITS,
+            SimpleNamespace(executor=SimpleNamespace(target=target)),
+        )
 
 
-def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout) -> list[Kernel]:
-    """With those that upload its operands and bring its results back. Tracing needs no device."""
-    tracer, tiles = (
-        Tracer(cast("Device", _NoDevice())),
-        tuning.default("discrete"),
-    )
+def launches_of(
+    call: Callable[..., Any],
+    arrays: Sequence[Array],
+    layouts: Sequence[Layout],
+    choices: dict[str, Choice] | None = None,
+) -> list[Launch]:
+    """With those that upload its operands and bring its results back."""
+    target = Target(_LIMITS, choices or {})
+    tracer = Tracer(cast("Device", _NoDevice(target)))
 
     def whole(*operands: Any) -> list[Any]:
-        results = call(*(x.to(layout) for x in operands))
+        results = call(*(x.to(layout) for x, layout in zip(operands, layouts, strict=True)))
         return [x.numpy() for x in (results if isinstance(results, tuple) else [results])]
 
     results = tracer.returned(routing.under(tracer, whole, *map(tracer.argument, arrays)))
-    program = fuse(tracer.graph.program([symbol.value for symbol in results]))
-    launches = [copying.copy(program.inputs[0].desc, tiles)]
-    for stage in program.stages:
-        regions = [Region(v.desc, v.desc.whole) for v in (*stage.sources, *stage.results)]
-        launches += stage.launches(regions, tiles)
-    return [launch.kernel.with_features(_FEATURES) for launch in launches]
+    program = table.fused(tracer.graph.program([symbol.value for symbol in results]), target)
+    stages = Copy(program.inputs[:1], program.inputs[:1]), *program.stages
+    return [launch for stage in stages for launch in table.launches(stage, target)]
+
+
+def kernels_of(call: Callable[..., Any], arrays: Sequence[Array], layout: Layout) -> list[Kernel]:
+    found = launches_of(call, arrays, [layout] * len(arrays))
+    return [launch.kernel.with_features(_FEATURES) for launch in found]
+
+
+def _scheduled() -> Iterator[tuple[dict[str, str], Kernel]]:
+    """Each schedule of the table, forced, wherever it applies to its row's probes."""
+    for (kind, row), layout in itertools.product(table.ROWS.items(), probes.LAYOUTS):
+        for schedule, probe in itertools.product(row.all, probes.PROBES[kind]):
+            dtype, choices = probe.dtypes[0], {kind: Choice(schedule.name)}
+            trial = probe.trial((1, 8, 60, 68), dtype, layout)
+            named = {"workload": schedule.name, "dtype": dtypes.name_of(dtype), "layout": layout}
+            for launch in launches_of(trial.call, trial.operands, trial.layouts, choices):
+                if launch.schedule == schedule.name:
+                    kernel = launch.kernel.with_features(_FEATURES)
+                    yield named | {"kernel": kernel.name}, kernel
 
 
 def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]]:
@@ -132,6 +163,7 @@ def _sampled(mode: Any, x: Any) -> Any:
 
 def every_kernel() -> Iterator[tuple[dict[str, str], Kernel]]:
     types = [dtype for dtype in dtypes.MOVED if dtype != np.float64]
+    yield from _scheduled()
     for (name, call, shape), layout in itertools.product(_windows(), LAYOUTS[::2]):
         for kernel in kernels_of(call, [np.empty(shape, np.float32)], layout):
             yield (
@@ -212,7 +244,7 @@ def measure(chip: str) -> list[dict[str, Any]]:
 def worst_by_workload(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each workload's kernel of the most registers, apart from those that only move its data."""
     workload = itemgetter("workload")
-    own = [row for row in rows if row["kernel"] not in ("copy", "convert")]
+    own = [row for row in rows if row["kernel"] not in ("copy", "convert", "transpose_staged")]
     return [
         max(group, key=lambda row: (row["registers"], row["instructions"]))
         for _, group in itertools.groupby(sorted(own, key=workload), workload)

@@ -24,6 +24,7 @@ from codegen.kernels import FIELD_CODES, FORMATS, PUSH_LIMIT, Declaration, Varia
 ROOT = Path(__file__).resolve().parent.parent
 SHADERS = ROOT / "shaders"
 OUTPUT = ROOT / "vkops" / "kernels"
+CACHE = ROOT / ".deps" / "modules"
 # Lists that the shaders and Python share.
 _WORDS = {"formats": FORMATS, "operations": kernels.OPERATIONS, "programs": kernels.PROGRAMS}
 _DECLARERS: dict[str, Callable[..., list[Declaration]]] = {
@@ -42,7 +43,7 @@ def environment(shaders: Path = SHADERS) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    words = ("reads", "writes", "TABLE", "INDEX_FIELDS")
+    words = ("reads", "writes", "TABLE", "INDEX_FIELDS", "ALL_FORMS")
     templates.globals |= {word: getattr(kernels, word) for word in words}
     # Rendering a shader passes through its `kernels` block again, to no effect.
     templates.globals |= dict.fromkeys(_DECLARERS, lambda *_, **__: None)
@@ -64,15 +65,27 @@ def declarations(templates: jinja2.Environment) -> list[Declaration]:
 
 
 def compile_variant(
-    templates: jinja2.Environment, kernel: Declaration, variant: Variant, folder: Path
+    templates: jinja2.Environment,
+    kernel: Declaration,
+    variant: Variant,
+    folder: Path,
+    cache: Path | None = None,
 ) -> None:
+    """`cache` keeps modules by the digest of their GLSL, so that an edit rebuilds only its own."""
     name = kernel.template
     context = {"kernel": kernel, "variant": variant, **_WORDS, **kernel.options}
     try:
         source = templates.get_template(name).render(context)
     except jinja2.TemplateError as error:
         raise ShaderError(f"shaders/{name}: {error}") from error
-    compile_shader(name, source, folder / kernel.module(variant))
+    module, digest = folder / kernel.module(variant), hashlib.sha256(source.encode()).hexdigest()
+    if cache and (cache / digest).exists():
+        shutil.copy(cache / digest, module)
+        return
+    compile_shader(name, source, module)
+    if cache:
+        cache.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copy(module, cache / module.name)).replace(cache / digest)
 
 
 def _archive(kernel: Declaration, modules: Path, folder: Path) -> list[Any]:
@@ -106,7 +119,7 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def build(output: Path = OUTPUT) -> int:
+def build(output: Path = OUTPUT, cache: Path | None = None) -> int:
     """Bring `output` up to date, wholly or not at all. Returns the number of modules compiled."""
     digest, manifest = _digest(), output / "manifest.json"
     if manifest.exists() and digest in manifest.read_text():
@@ -119,7 +132,8 @@ def build(output: Path = OUTPUT) -> int:
         fresh = Path(work, output.name)
         fresh.mkdir()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda job: compile_variant(templates, job[0], job[1], Path(work)), jobs))
+            compile_one = partial(compile_variant, templates, folder=Path(work), cache=cache)
+            list(pool.map(compile_one, *zip(*jobs, strict=True)))
             archives = pool.map(lambda kernel: _archive(kernel, Path(work), fresh), declared)
             for kernel, variants in zip(declared, archives, strict=True):
                 interfaces[kernel.name]["variants"] = variants

@@ -19,6 +19,7 @@ OPERATIONS = (
     "MULTIPLY",
     "DIVIDE",
     "NEGATE",
+    "POWER",
     "CAST",
     "WHERE",
     "EQUAL",
@@ -50,6 +51,7 @@ def writes(name: str, *, buffer: bool = False) -> Binding:
 
 
 TABLE = reads("table", buffer=True)
+ALL_FORMS = "direct fused staged staged_fused"
 INDEX_FIELDS = "int index_origin index_pitch_d index_pitch_h"  # For `index_of` in lib/grid.glsl.
 
 
@@ -84,6 +86,8 @@ class Declaration:
     lanes: Sequence[int] = (1, 4)
     options: dict[str, str] = field(default_factory=dict)  # For the template.
     is_fused: bool = False
+    holds: str = ""  # What `lib/staged.glsl` keeps of each input: its "bits", "key" or "real".
+    in_teams: bool = False
 
     @property
     def bindings(self) -> Sequence[Binding]:
@@ -118,6 +122,9 @@ class Declaration:
         return _declared(f"int WORKGROUP FEATURES {widths}", *self.own_constants, *fused)
 
     def variants(self) -> Iterator[Variant]:
+        if self.holds:  # Only a GPU's buffers go through shared memory.
+            yield Variant(1)
+            return
         yield from (Variant(n, views=views) for n, views in product(self.lanes, (False, True)))
         sides = {binding.side for binding in self.bindings if binding.may_be_image}
         sources = (False, True) if "src" in sides else (False,)
@@ -137,29 +144,48 @@ def on_grid(
     bindings: Sequence[Binding],
     fields: Sequence[str] = (),
     constants: Sequence[str] = (),
-    fuses: bool = False,
-    plain: bool = True,
+    forms: str = "direct",
+    holds: str = "real",
+    in_teams: bool = False,
     lanes: Sequence[int] = (1, 4),
     **options: str,
 ) -> list[Declaration]:
     """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table.
 
-    One that `fuses` has a twin, NAME_fused. It must read and store through `lib/runs.glsl` alone.
+    `forms` lists those to build: "direct" is NAME, and "fused", "staged" and "staged_fused" are
+    suffixes. A fused form must read and store through `lib/runs.glsl` alone.
     """
     if TABLE in bindings:
-        fields, constants = (
-            ["Size taps step", *fields],
-            ["bool TABLE_D TABLE_H TABLE_W", *constants],
-        )
+        fields = ["Size taps step", *fields]
+        constants = ["bool TABLE_D TABLE_H TABLE_W", *constants]
     formats = " ".join(f"{binding.name.upper()}_FORMAT" for binding in bindings)
-    fields = ["int inner rows height", "Size grid src_size dst_size", *fields]
-    constants = [
-        "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION",
-        f"int COLUMNS {formats}",
-        *constants,
-    ]
-    kernel = Declaration(template, name, bindings, fields, constants, lanes, options)
-    return [kernel] * plain + [replace(kernel, name=f"{name}_fused", is_fused=True)] * fuses
+    flags = "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION"
+    constants = [flags, f"int COLUMNS {formats}" + " TEAM" * in_teams, *constants]
+    sizes = "Size grid src_size dst_size"
+    direct = Declaration(
+        template,
+        name,
+        bindings,
+        ["int inner rows height" + " items" * in_teams, sizes, *fields],
+        constants,
+        lanes,
+        options,
+        in_teams=in_teams,
+    )
+    staged = replace(
+        direct,
+        name=f"{name}_staged",
+        own_fields=["int inner outers planes", f"{sizes} block", *fields],
+        own_constants=["int STRIP SHARED_WORDS", "bool SWIZZLES", *constants],
+        holds=holds,
+    )
+    built = {
+        "direct": direct,
+        "fused": replace(direct, name=f"{name}_fused", is_fused=True),
+        "staged": staged,
+        "staged_fused": replace(staged, name=f"{name}_staged_fused", is_fused=True),
+    }
+    return [built[form] for form in forms.split()]
 
 
 def on_planes(

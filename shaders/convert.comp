@@ -1,9 +1,9 @@
-{# Copies a box of elements from any layout to any other, four channels at a time. Narrows float64
-   to float32 on the way, if the two sides differ in width. #}
+{# Copies a box of elements from any layout to any other, four channels at a time. On the way it may
+   trade channels for pixels or pixels for channels, or narrow float64 to float32. #}
 {% block kernels %}
 {% do kernel_of("convert", [reads("src"), writes("dst")],
-    ["int channels first_channel", "Size size", "Strides src_strides dst_strides"],
-    ["bool SRC_PACKED DST_PACKED"], lanes=[4]) %}
+    ["int channels first_channel factor", "Size size phase", "Strides src_strides dst_strides"],
+    ["bool SRC_PACKED DST_PACKED TO_PIXELS TO_CHANNELS"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/doubles.glsl" %}
@@ -13,6 +13,14 @@ struct Cell { int n, group, d, h, w; };
 int element(Strides by, Cell cell, int channel) {
     int pixel = by.origin + cell.n * by.n + cell.d * by.d + cell.h * by.h + cell.w * by.w;
     return pixel + (channel >> 2) * by.group + (channel & 3) * by.lane;
+}
+
+// `phase` is where the box begins within a shuffle's block, with the channel in its `d`.
+int source_of(Cell cell, int channel) {
+    int r = p.factor, c = channel + p.phase.d, y = cell.h + p.phase.h, x = cell.w + p.phase.w;
+    if (TO_PIXELS) channel = (c * r + y % r) * r + x % r, cell.h = y / r, cell.w = x / r;
+    if (TO_CHANNELS) channel = c / (r * r), cell.h = y * r + c / r % r, cell.w = x * r + c % r;
+    return element(p.src_strides, cell, p.first_channel + channel);
 }
 
 ivec3 texel(Cell cell) {
@@ -26,10 +34,7 @@ uvec4 read(Cell cell, int word) {
 {% else %}
     if (SRC_PACKED) return src_load4(element(p.src_strides, cell, cell.group * 4) >> 2, word);
     uvec4 bits;
-    unrolled(lane, 4) {
-        int channel = p.first_channel + min(cell.group * 4 + lane, p.channels - 1);
-        bits[lane] = src_load1(element(p.src_strides, cell, channel), word);
-    }
+    unrolled(lane, 4) bits[lane] = src_load1(source_of(cell, min(cell.group * 4 + lane, p.channels - 1)), word);
     return bits;
 {% endif %}
 }

@@ -1,6 +1,6 @@
 {# A weighted sum over any windows: every resampling mode, and every linear backward pass. #}
 {% block kernels %}
-{% do on_grid("filter", [reads("src"), TABLE, writes("dst")], fields=["float divisor"], fuses=true) %}
+{% do on_grid("filter", [reads("src"), TABLE, writes("dst")], fields=["float divisor"], forms=ALL_FORMS) %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -22,7 +22,7 @@ Real sum(Item item, Window slabs, Window rows, Window columns) {
             do {
                 int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                Real value = decode(src_read(item, d, h, w) & mask);
+                Real value = as_real(src_read(item, d, h, w) & mask);
                 row += value * (TABLE_W ? weight(columns, x) : 1.0);
             } while (TABLE_W && ++x < p.taps.w);
             sheet += row * (TABLE_D ? weight(slabs, z) : 1.0);

@@ -2,7 +2,7 @@
    the output rows that read it. #}
 {% block kernels %}
 {% do on_grid("filter_sweep", [reads("src"), TABLE, writes("dst")],
-    constants=["int TAPS_D TAPS_H TAPS_W"], fuses=true) %}
+    constants=["int TAPS_D TAPS_H TAPS_W"], forms=ALL_FORMS) %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -27,7 +27,7 @@ Real filter_row(Item item, int d, int h, int c) {
     precise Real row = Real(0);
     unrolled(x, TAPS_W) {
         Tap tap = across[c * TAPS_W + x];
-        row += decode(src_read(item, d, h, tap.position)) * tap.weight;
+        row += as_real(src_read(item, d, h, tap.position)) * tap.weight;
     }
     return row;
 }

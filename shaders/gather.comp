@@ -1,6 +1,6 @@
 {# Nearest resampling at any scale: each output copies the input that the table names. #}
 {% block kernels %}
-{% do on_grid("gather", [reads("src"), TABLE, writes("dst")], fuses=true) %}
+{% do on_grid("gather", [reads("src"), TABLE, writes("dst")], forms=ALL_FORMS, holds="bits") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}

@@ -1,7 +1,7 @@
 {# Each input of a max pooling sums the gradients of the windows that hold it and chose it. #}
 {% block kernels %}
 {% do on_grid("max_backward", [reads("src"), reads("src_index"), TABLE, writes("dst")],
-    fields=[INDEX_FIELDS]) %}
+    fields=[INDEX_FIELDS], forms="direct staged") %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
@@ -20,7 +20,7 @@ Real sum(Item item, Window slabs, Window rows, Window columns) {
                 int w = tap_position(columns, x, p.step.w);
                 Mask chosen = same(src_index_read(item, d, h, w), owner);
                 uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
-                total += decode(mix(Bits(0), src_load(src_at(item, d, h, w)) & mask, chosen));
+                total += as_real(mix(Bits(0), src_load(src_at(item, d, h, w)) & mask, chosen));
             } while (TABLE_W && ++x < p.taps.w);
         } while (TABLE_H && ++y < p.taps.h);
     } while (TABLE_D && ++z < p.taps.d);

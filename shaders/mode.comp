@@ -58,7 +58,7 @@ Word large_mode(Item item, ivec3 corner, ivec3 last) {
         Word next = Word(Bits(~0u), Bits(SRC_BYTES == 8 ? ~0u : 0u));
         Int count = Int(0);
         for (ivec3 at = first; at.z < stop.z;) {
-            unrolled(i, 32) {  // See the note on loops in compiler/grids.py.
+            unrolled(i, 32) {  // See the note on loops in schedules/grid.py.
                 Word cell = read(item, ivec3(at.xy, min(at.z, last.z)));
                 Mask is_new = both(Mask(at.z < stop.z), either(same(most, Int(0)), below(done, cell)));
                 Mask is_less = both(is_new, below(cell, next));

@@ -1,11 +1,11 @@
 {# Pooling over any windows, which it reads from a table. #}
 {% block kernels %}
 {% set plain, flags = [reads("src"), TABLE, writes("dst")], ["bool CARRIES MISSES"] %}
-{% do on_grid("average", plain, ["float divisor"], flags, reducer="average", fuses=true) %}
-{% do on_grid("maximum", plain, [], flags, reducer="maximum", fuses=true) %}
+{% do on_grid("average", plain, ["float divisor"], flags, ALL_FORMS, reducer="average") %}
+{% do on_grid("maximum", plain, [], flags, ALL_FORMS, "key", reducer="maximum") %}
 {% do on_grid("argmax",
     [reads("src"), reads("src_index", buffer=true), TABLE, writes("dst"), writes("dst_index")],
-    [INDEX_FIELDS], flags, reducer="argmax", fuses=true) %}
+    [INDEX_FIELDS], flags, "direct fused staged", "key", reducer="argmax") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}

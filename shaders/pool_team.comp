@@ -1,65 +1,80 @@
 {# Pooling over large windows on a GPU. A team's members take a window's taps in turn, so that
-   neighbours read neighbouring addresses, and then reduce in shared memory. #}
+   neighbours read neighbouring addresses, and then join what they found. #}
 {% block kernels %}
-{% set team = "int team items" %}
-{% do on_grid("average_team", [reads("src"), TABLE, writes("dst")], [team, "float divisor"], reducer="average") %}
-{% do on_grid("maximum_team", [reads("src"), TABLE, writes("dst")], [team, INDEX_FIELDS], reducer="argmax") %}
+{% set plain = [reads("src"), TABLE, writes("dst")] %}
+{% do on_grid("average_team", plain, ["float divisor"], [], ALL_FORMS, in_teams=true, reducer="average") %}
+{% do on_grid("maximum_team", plain, [], [], ALL_FORMS, "key", in_teams=true, reducer="maximum") %}
 {% do on_grid("argmax_team",
     [reads("src"), reads("src_index", buffer=true), TABLE, writes("dst"), writes("dst_index")],
-    [team, INDEX_FIELDS], ["bool CARRIES"], reducer="argmax") %}
+    [INDEX_FIELDS], ["bool CARRIES"], "direct staged", "key", in_teams=true, reducer="argmax") %}
 {% endblock %}
+{% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{{ store_run("dst", "1") }}
 {% include "lib/table.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 
-shared Partial partials[TEAMS_WORKGROUP];
+// A member's share of a window. Members' taps interleave, so a maximum keeps its tap's place in that order.
+struct Share { Partial partial; Int number; };
 
-Partial join(Partial a, Partial b) {
-{% if reducer == "argmax" %}
-    // Members' taps interleave, so the indices say which came first.
-    Mask swaps = above(a.index, b.index);
-    return merge(
-        Partial(mix(a.key, b.key, swaps), mix(a.index, b.index, swaps)),
-        Partial(mix(b.key, a.key, swaps), mix(b.index, a.index, swaps)));
-{% else %}
-    return merge(a, b);
-{% endif %}
-}
-
-Partial read(Item item, Window slabs, Window rows, Window columns, uint number) {
-    int x = next_digit(number, p.taps.w), y = next_digit(number, p.taps.h), z = int(number);
+Share read(Item item, Window slabs, Window rows, Window columns, int number) {
+    int z = number, x = next_small_digit(z, p.taps.w), y = z;
+    if (DEEP) y = next_small_digit(z, p.taps.h);
+    else z = 0;
     int d = tap_position(slabs, z, 1), h = tap_position(rows, y, 1), w = tap_position(columns, x, 1);
+    uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
     Bits bits = src_read(item, d, h, w);
-    Partial partial = tap(SELECTS ? bits : bits & live(slabs, z) & live(rows, y) & live(columns, x), d, h, w);
-{% if kernel.name == "argmax_team" %}
+    Partial partial = tap(SELECTS ? bits : bits & mask, d, h, w);
+{% if reducer == "argmax" %}
     if (CARRIES) partial.index = src_index_read(item, d, h, w);
 {% endif %}
-    return partial;
+    return Share(partial, Int((d - slabs.first << 8 | h - rows.first) << 8 | w - columns.first));
 }
+
+{% if reducer == "average" %}
+Share join(Share a, Share b) { return Share(merge(a.partial, b.partial), Int(0)); }
+
+Share partners(Share own, int distance) {
+    return Share(uintBitsToFloat(partners(floatBitsToUint(own.partial), distance)), Int(0));
+}
+{% else %}
+{% if reducer == "argmax" %}
+#define order(share) (share).partial.index
+{% else %}
+#define order(share) (share).number
+{% endif %}
+
+Share join(Share a, Share b) {
+    Mask swaps = above(order(a), order(b));
+    Mask wins = mix(displaces(key(b.partial), key(a.partial)), negated(displaces(key(a.partial), key(b.partial))), swaps);
+    key(a.partial) = mix(key(a.partial), key(b.partial), wins), order(a) = mix(order(a), order(b), wins);
+    return a;
+}
+
+Share partners(Share own, int distance) {
+    key(own.partial) = Int(partners(Bits(key(own.partial)), distance));
+    order(own) = Int(partners(Bits(order(own)), distance));
+    return own;
+}
+{% endif %}
 
 void run(Item item) {
     Window slabs = window_d(item.d, ONE), rows = window_h(item.h, ONE), columns = window_w(item.w, ONE);
-    int local = int(gl_LocalInvocationID.x), taps = p.taps.d * p.taps.h * p.taps.w;
-    Partial total = read(item, slabs, rows, columns, member);
-    for (int done = p.team; done < taps; done += 2 * p.team) {
-        unrolled(k, 2) total = join(total, read(item, slabs, rows, columns, done + k * p.team + member));
+    Share total = read(item, slabs, rows, columns, member);
+    for (int done = TEAM; done < p.taps.d * p.taps.h * p.taps.w; done += 2 * TEAM) {
+        unrolled(k, 2) total = join(total, read(item, slabs, rows, columns, done + k * TEAM + member));
     }
-    for (int reach = p.team >> 1; reach > 0; reach >>= 1) {
-        partials[local] = total;
-        barrier();
-        if (member < reach) total = join(total, partials[local + reach * TEAM_STRIDE]);
-        barrier();
-    }
+    for (int distance = 1; distance < TEAM; distance *= 2) total = join(total, partners(total, distance));
     if (member > 0 || is_spare) return;
 {% if reducer == "average" %}
     vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
-    Bits bits = encode(divide(total, Real(p.divisor * counts.x * counts.y * counts.z)));
+    Bits bits = encode(divide(total.partial, Real(p.divisor * counts.x * counts.y * counts.z)));
 {% else %}
-    Bits bits = bits_of(total.key);
+    Bits bits = bits_of(key(total.partial));
 {% endif %}
-{% if kernel.name == "argmax_team" %}
-    dst_index_store(dst_index_at(item, item.d, item.h, item.w), Bits(total.index));
+{% if reducer == "argmax" %}
+    dst_index_store(dst_index_at(item, item.d, item.h, item.w), Bits(total.partial.index));
 {% endif %}
-    dst_store(dst_at(item, item.d, item.h, item.w), bits);
+    dst_store_run(item, item.d, item.h, item.w, Bits[1](bits));
 }

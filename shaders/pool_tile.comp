@@ -3,11 +3,11 @@
 {% block kernels %}
 {% set plain = [reads("src"), writes("dst")] %}
 {% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW", "bool SRC_QUADS SHIFTS PADDED"] %}
-{% do on_grid("average_tile", plain, ["float divisor", "Size counted_from counted_to start"],
-    window + ["bool COUNTS"], reducer="average", fuses=true) %}
-{% do on_grid("maximum_tile", plain, ["Size start"], window, reducer="maximum", fuses=true) %}
+{% do on_grid("average_tile", plain, ["float divisor", "Size counted_to start"],
+    window + ["bool COUNTS COUNTS_PADDING"], ALL_FORMS, reducer="average") %}
+{% do on_grid("maximum_tile", plain, ["Size start"], window, ALL_FORMS, "key", reducer="maximum") %}
 {% do on_grid("argmax_tile", plain + [writes("dst_index")], [INDEX_FIELDS, "Size start"],
-    window, reducer="argmax", fuses=true) %}
+    window, ALL_FORMS, "key", reducer="argmax") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -24,11 +24,17 @@ Partial line[SPAN];  // The part of one input row under all the columns.
 Partial ring[KERNEL_D * KERNEL_H * COLUMNS];  // The last rows, each reduced along W.
 #define RING(z, y, c) ring[((z) * KERNEL_H + (y)) * COLUMNS + (c)]
 
+{% if kernel.holds %}
+Size first_inputs() {
+    return Size(corner[1] * STRIDE_D + p.start.d, corner[2] * STRIDE_H + p.start.h, corner[3] * STRIDE_W + p.start.w);
+}
+
+{% endif %}
 // A tap in the padding reads the nearest input, which is in its window and changes no maximum.
 void read_line(Item item, int d, int h) {
     int left = item.w * STRIDE_W + p.start.w;
     int z = DEEP ? clamp(d, 0, p.src_size.d - 1) : 0, y = clamp(h, 0, p.src_size.h - 1);
-{% if variant.lanes == 1 %}
+{% if variant.lanes == 1 and not kernel.holds %}
     if (SRC_QUADS) {  // The line starts SKEW into a quad.
         unrolled(q, (SKEW + SPAN + 3) / 4) {
             int wanted = left - SKEW + q * 4, x = clamp(wanted, 0, p.src_size.w - 4);
@@ -127,7 +133,7 @@ Partial reduce_slab(int z, int c) {
 float count_{{ axis }}(int position) {
     int start = position * STRIDE_{{ axis | upper }} + p.start.{{ axis }};
     int stop = min(start + KERNEL_{{ axis | upper }}, p.counted_to.{{ axis }});
-    return COUNTS ? float(stop - max(start, p.counted_from.{{ axis }})) : 1.0;
+    return COUNTS ? float(stop - (COUNTS_PADDING ? start : max(start, 0))) : 1.0;
 }
 
 {% endfor %}
@@ -158,7 +164,7 @@ void write_row(Item item, int h) {
 void run(Item item) {
     int h = item.h, next = h * STRIDE_H + p.start.h;
     // Only where all invocations cover the same rows: see the note on loops in lib/table.glsl.
-    bool skips_padding = {{ "false" if reducer == "argmax" else "DOUBLINGS > 0 && p.grid.h == 1" }};
+    bool skips_padding = {{ "false" if reducer == "argmax" else "DOUBLINGS > 0 && ONE_STRIP" }};
     if (KERNEL_H > STRIDE_H) {
         int primed = next + KERNEL_H - STRIDE_H;
         unrolled(i, KERNEL_D * KERNEL_H * COLUMNS) ring[i] = NOTHING;

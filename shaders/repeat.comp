@@ -1,7 +1,7 @@
 {# Nearest resampling by small whole factors. Work items are inputs: one read, many writes. #}
 {% block kernels %}
 {% do on_grid("repeat", [reads("src"), writes("dst")],
-    constants=["int FACTOR_D FACTOR_H FACTOR_W"], fuses=true) %}
+    constants=["int FACTOR_D FACTOR_H FACTOR_W"], forms="direct fused") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}

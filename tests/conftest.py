@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import tempfile
+from unittest import mock
 
 import hypothesis
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 import torch
 
 import vkops
+from vkops.device import target_of
 from vkops.engine.pool import MemoryPool
 from vkops.runtime import kompute, protocol
 from vkops.runtime.vulkan import recorder
@@ -81,16 +83,33 @@ def in_turn(device, types, layouts, halved=False):
 
 
 @contextlib.contextmanager
-def specialised(device, tiles=None):
-    """Gives small tensors the kernels and the whole tiles that large ones get."""
-    usual = device._engine.executor.tuning
-    device._engine.retune(
-        dataclasses.replace(usual.with_tiles(tiles or {}), specialise_from=0, saturation=1)
-    )
+def specialised(device, **choices):
+    """Gives small tensors the kernels and the whole tiles that large ones get.
+
+    Each keyword is a kind of stage, with the `Choice` to force on it.
+    """
+    usual = target_of(device)
+    changes = {"specialise_from": 0, "shrinks_tiles": False, "choices": choices}
+    device._engine.retune(dataclasses.replace(usual, **changes))
     try:
         yield
     finally:
         device._engine.retune(usual)
+
+
+@contextlib.contextmanager
+def launched(device):
+    """Gives a list of the launches that are planned in the block, and sees that they all run."""
+    executor, found = device._engine.executor, []
+
+    def steps(launch, *rest, **named):
+        found.append(launch)
+        return type(executor).steps(executor, launch, *rest, **named)
+
+    device._engine.plans.clear()
+    with mock.patch.object(executor, "steps", steps), executor.stream.captured() as commands:
+        yield found
+    assert {launch.kernel.name for launch in found} == {c.kernel.name for c in commands}
 
 
 @pytest.fixture(params=DRIVERS)

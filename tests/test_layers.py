@@ -18,6 +18,7 @@ LAYERS = [
     {"calls"},
     {"device"},
     {"engine"},
+    {"schedules"},
     {"compiler"},
     {"runtime"},
     {"dtypes"},

@@ -120,6 +120,6 @@ def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_pat
     assert all(row["forward"] and row["backward"] for row in tables["check"]["operators"])
     assert "host_visible" in tables["device"]["memory types"][0]["properties"]
     assert tables["transfers"]["rates"][0]["download GB/s"] > 0
-    assert "copy/4" in tables["tuning"]["data file"][0]["contents"]["tiles"]
+    assert "copy" in tables["tuning"]["data file"][0]["contents"]["tiles"]
     assert tables["benchmark"]["workloads"][1]["of a copy"] > 0
     assert str(tmp_path) not in (tmp_path / "out/report.md").read_text()

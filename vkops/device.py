@@ -12,18 +12,19 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from vkops import runtime as runtimes
-from vkops.compiler import tuning
+from vkops.compiler.target import Target
 from vkops.engine import features
 from vkops.engine.engine import Engine, enter_driver
 from vkops.engine.executor import Executor
 from vkops.engine.pool import MemoryUse
 from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
 from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
+from vkops.schedules import tuning
 
 STAND_INS = ("discrete", "integrated")
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 _COUNTERS = ("allocations", "pipelines", "recordings", "submissions")
-_LEAST = {"binding_bytes": 4096, "memory_bytes": 4096, "stream_bytes": 16384}
+_LEAST = {"shared_bytes": 8192, "binding_bytes": 4096, "memory_bytes": 4096, "stream_bytes": 16384}
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("vkops.device", default=())
 _opening = threading.RLock()
@@ -115,13 +116,12 @@ class Device:
         self.info = _choose(which)
         self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.default(self.info)
         self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
-        tiles = tuning.load(self.info, self.limits.kind).within(self.limits.workgroup_size)
-        tiles = dataclasses.replace(tiles, reads_quads=self.limits.texel_reads)
+        target = tuning.load(self.info, self.limits)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
-        self._engine = Engine(executor := Executor(opened, self.limits, tiles))
+        self._engine = Engine(executor := Executor(opened, target))
         weakref.finalize(self, self._engine.close)
-        executor.features = features.of(executor)
+        executor.features = features.of(executor, shares_groups=self.runtime == "kompute")
         self.empty_cache()
 
     @property
@@ -166,6 +166,10 @@ class Device:
     def close(self) -> None:
         """Free everything now. Its Tensors become unusable."""
         self._engine.close()
+
+
+def target_of(device: Device) -> Target:
+    return device._engine.executor.target
 
 
 def engine_of(device: Device) -> Engine:

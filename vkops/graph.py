@@ -14,10 +14,13 @@ from vkops.calls import arrays, eager, routing
 from vkops.calls.graphs import Executable
 from vkops.calls.resident import Held, Resident, accept, signature_of
 from vkops.compiler.listing import listing
-from vkops.device import Device, common_device, current_device, engine_of
-from vkops.engine.plan import CACHE_BYTES
+from vkops.compiler.stages import Stage
+from vkops.compiler.target import Target
+from vkops.device import Device, common_device, current_device, engine_of, target_of
+from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
 from vkops.operators.tensor.methods import Methods
+from vkops.schedules import table
 from vkops.support import trees
 from vkops.support.lru import Lru
 from vkops.tensors import Tensor
@@ -153,16 +156,30 @@ def compile(fn: Function) -> Function:
     return cast("Function", Compiled(fn))
 
 
-def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """The graph that `compile` makes of `fn` for these arguments, a line for each dispatch.
-
-    >>> print(vkops.explain(lambda x: vkops.avg_pool2d(x[..., 2:], 2) * 2, np.ones((1, 8, 8), "f")))
-    input v0: float32[1, 8, 8] planar
-    v1: float32[1, 4, 3] planar = multiply(average(v0[i0, i1, i2+2]), 2.0)
-    return v1
-    """
+def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
     leaves, skeleton = trees.split((args, kwargs), _is_array)
     inputs, device = _accepted(leaves)
     with engine_of(device).locked():
         trace = Compiled(fn)._trace(device, skeleton, inputs, Lru(0))
-    return listing(trace.executable.plan.program)
+    return trace.executable.plan, target_of(device)
+
+
+def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """The graph that `compile` makes of `fn` for these arguments, a line for each dispatch.
+
+    Each line ends with its schedule and its tile: the workgroup, rows and columns.
+
+    >>> print(vkops.explain(lambda x: vkops.avg_pool2d(x[..., 2:], 2) * 2, np.ones((1, 8, 8), "f")))
+    input v0: float32[1, 8, 8] planar
+    v1: float32[1, 4, 3] planar = multiply(average(v0[i0, i1, i2+2]), 2.0)  # pool, ...
+    return v1
+    """
+    plan, target = plan_of(fn, args, kwargs)
+
+    def note(stage: Stage) -> str:
+        if not plan.is_whole:  # Each part has the schedule for its own shape.
+            return "in parts"
+        last = table.launches(stage, target)[-1]
+        return f"{last.schedule}, {last.tile}"
+
+    return listing(plan.program, note)

@@ -5,7 +5,7 @@
 const Partial NOTHING = Real(0);
 const bool SELECTS = false;
 
-Partial tap(Bits bits, int d, int h, int w) { return decode(bits); }
+Partial tap(Bits bits, int d, int h, int w) { return as_real(bits); }
 
 Partial merge(Partial earlier, Partial later) {
     precise Real sum = earlier + later;

@@ -8,6 +8,7 @@
 const int READ_BEFORE = 1, READ_AFTER = 2, AMAX = 1, ARGMAX = 2;
 const int RUN = {{ count }};
 int image, channel, channels;
+ivec4 frame;  // Its outer items for each image, its channels, those in a segment, and the first one's number.
 Word numbers[8];
 ivec4 bounds[6];
 
@@ -43,7 +44,8 @@ Word {{ program | lower }}(Word value, Word inputs[{{ inputs | length }}], Posit
     if ({{ STEP }} > 0) {
         const int DOES = {{ STEP }} & 15, TYPE = {{ STEP }} >> 4 & 31, TO = {{ STEP }} >> 9 & 31;
         Word a = r[{{ STEP }} >> 14 & 31], b = r[{{ STEP }} >> 19 & 31];
-        if (DOES == WHERE) a = choose(same(a.low, Bits(0)), r[{{ STEP }} >> 24 & 31], b);
+        if (DOES == POWER) a = power(a, b, r[{{ STEP }} >> 24 & 31]);
+        else if (DOES == WHERE) a = choose(same(a.low, Bits(0)), r[{{ STEP }} >> 24 & 31], b);
         else if (DOES > WHERE) a = comparison(DOES, TYPE, a, b);
         else if (DOES < CAST && is_real(TYPE)) a = real_arithmetic(DOES, TYPE, a, b);
         else if (DOES < CAST) a = integer_arithmetic(DOES, TYPE, a, b);
@@ -73,7 +75,7 @@ void take_inputs(Quad quads[{{ inputs | length }}], int column, out Word inputs[
 {% endfor %}
 }
 
-Bits src_read(Item item, int d, int h, int w) {
+Bits {{ "src_fetch" if kernel.holds else "src_read" }}(Item item, int d, int h, int w) {
     Position at = position_of(d, h, w);
     Word inputs[{{ inputs | length }}];
 {% for name in inputs %}
@@ -91,7 +93,7 @@ Bits src_read(Item item, int d, int h, int w) {
     return before(word(Bits(0)), inputs, at).low;
 }
 
-{% if variant.lanes == 1 %}
+{% if variant.lanes == 1 and not kernel.holds %}
 uvec4 src_read_quad(Item item, int d, int h, int w) {
     Quad quads[{{ inputs | length }}];
     Word inputs[{{ inputs | length }}];
@@ -148,11 +150,8 @@ void dst_store_run(Item item, int d, int h, int w, Bits values[RUN]) {
 {% endif %}
 }
 
-void run_fused(Item item) {
-    ivec4 frame = header(0);  // Items across the channels, channels, and those in a segment.
-    uint outer = uint(item.outer);
-    int across = CHANNELS_INNER ? item.inner : next_digit(outer, frame.x);
-    image = int(outer), channel = across * LANES, channels = frame.y;
+void load_maps() {
+    frame = header(0), channels = frame.y;
 {% for binding in kernel.bindings if binding.is_mapped %}
     {{ "" if binding.writes else "if (" ~ binding.name | upper ~ "_READER > 0) " }}{{ binding.name }}_load_map();
 {% endfor %}
@@ -160,6 +159,25 @@ void run_fused(Item item) {
     if (NUMBERS > {{ n }}) numbers[{{ n }}] = number({{ n }});
 {% endfor %}
     if (HAS_BOUNDS) unrolled(n, 6) bounds[n] = header(BOUNDS_AT + n);
+}
+
+// Finds an item's image, and returns its place across the channels.
+int find_image(Item item) {
+    uint outer = uint(item.outer);
+    int across = CHANNELS_INNER ? item.inner : next_digit(outer, frame.x) * INNER + item.inner;
+    image = int(outer);
+    return across;
+}
+
+{% if kernel.holds %}
+// A packed frame's padding repeats its last channel.
+void enter(Item item) { channel = min(find_image(item), channels - 1); }
+{% else %}
+void run_fused(Item item) {
+    load_maps();
+    int across = find_image(item);
+    channel = across * LANES;
     if (REDUCES > 0) reduce_channels(item, across, frame.z, frame.w);
     else run(item);
 }
+{% endif %}

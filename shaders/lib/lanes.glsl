@@ -21,3 +21,4 @@ const int LANES = {{ variant.lanes }};
 {% endif %}
 
 Mask either(Mask a, Mask b) { return mix(b, a, a); }
+Mask negated(Mask a) { return mix(Mask(true), Mask(false), a); }

@@ -14,6 +14,8 @@ Int key_of(Bits bits) {
     return SRC_FORMAT == SIGNED ? top : top ^ LOWEST;
 }
 
+#define as_key {{ "Int" if kernel.holds else "key_of" }}  // Shared memory holds keys already.
+
 Bits bits_of(Int key) {
     if (FLOATING) return Bits(mirror_negatives(Int(Bits(key) + uint(NANS)))) >> UNUSED_BITS;
     return Bits(SRC_FORMAT == SIGNED ? key : key ^ LOWEST) >> UNUSED_BITS;
@@ -33,20 +35,25 @@ const Partial NOTHING = Partial(Int(LOWEST), Int(0));
 #define key(partial) (partial).key
 
 Partial tap(Bits bits, int d, int h, int w) {
-    return Partial(key_of(bits), Int(index_of(d, h, w)));
+    return Partial(as_key(bits), Int(index_of(d, h, w)));
+}
+
+// The last NaN wins.
+Mask displaces(Int later, Int earlier) {
+    return FLOATING ? either(beats(later, earlier), above(later, Int(INFINITY))) : beats(later, earlier);
 }
 
 Partial merge(Partial earlier, Partial later) {
-    Mask wins = beats(later.key, earlier.key);
-    if (FLOATING) wins = either(wins, above(later.key, Int(INFINITY)));  // The last NaN wins.
+    Mask wins = displaces(later.key, earlier.key);
     return Partial(mix(earlier.key, later.key, wins), mix(earlier.index, later.index, wins));
 }
 {% else %}
 #define Partial Int
 const Partial NOTHING = Int(LOWEST);
 #define key(partial) (partial)
+#define displaces beats
 
-Partial tap(Bits bits, int d, int h, int w) { return key_of(bits); }
+Partial tap(Bits bits, int d, int h, int w) { return as_key(bits); }
 
 Partial merge(Partial earlier, Partial later) { return mix(earlier, later, beats(later, earlier)); }
 {% endif %}

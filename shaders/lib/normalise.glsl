@@ -1,4 +1,4 @@
-// The last steps for a batch of images, on four pixels of a row, which are whole words of the result.
+// The last steps for a batch of images.
 const int SRC_FORMAT = UNSIGNED;
 {% include "lib/real.glsl" %}
 
@@ -8,6 +8,17 @@ Header read_header() {
     return Header(intBitsToFloat(four_entries(MEAN)), intBitsToFloat(four_entries(DEVIATION)), four_entries(FILL));
 }
 
+// The image's channel that gives this one of the result. Padding repeats the last.
+int channel_for(int c) { return min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1); }
+
+Bits normalised(Header header, int c, Int bytes) {
+    // `white` is 255. As a constant, compilers would multiply by its reciprocal.
+    precise Real centred = divide(Real(bytes), Real(p.white)) - header.mean[c];
+    return DST_FORMAT == UNSIGNED ? Bits(bytes) : encode(divide(centred, Real(header.deviation[c])));
+}
+
+{% if variant.lanes == 4 %}
+// Four pixels of a row, which are whole words of the result.
 void store(int image, int y, int x, uvec4 bits[4]) {
     int pixel = (image * p.height + y) * p.width + x;
     if (PACKED) {
@@ -28,11 +39,7 @@ void store(int image, int y, int x, uvec4 bits[4]) {
 // `bytes` is by channel, with a pixel in each lane.
 void normalise_and_store(Header header, int image, int y, int x, ivec4 bytes[4]) {
     uvec4 bits[4];
-    unrolled(c, 4) {
-        ivec4 own = bytes[min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1)];
-        // `white` is 255. As a constant, compilers would multiply by its reciprocal.
-        precise vec4 centred = divide(vec4(own), vec4(p.white)) - header.mean[c];
-        bits[c] = DST_FORMAT == UNSIGNED ? uvec4(own) : encode(divide(centred, vec4(header.deviation[c])));
-    }
+    unrolled(c, 4) bits[c] = normalised(header, c, bytes[channel_for(c)]);
     store(image, y, x, bits);
 }
+{% endif %}

@@ -112,6 +112,22 @@ Word real_arithmetic(int operation, int type, Word a, Word b) {
     return rounded(type, floatBitsToUint(result));
 }
 
+// Of float32's magnitude, times `of_negative` below 0. `pow` is undefined at 0 and infinity, and
+// inexact even for the commonest exponents.
+Word power(Word base, Word exponents, Word of_negative) {
+    const uint INFINITE = 0x7f800000;
+    float exponent = uintBitsToFloat(lane_of(exponents.low, 0));
+    Bits bits = base.low & 0x7fffffff;
+    precise Real size = uintBitsToFloat(bits), raised = exponent == 0.0 ? Real(1) : exponent == 1.0 ? size : size * size;
+    if (exponent != 0.0 && exponent != 1.0 && exponent != 2.0) {
+        Bits special = mix(bits, bits ^ INFINITE, above(Bits(exponent < 0.0 ? INFINITE + 1 : 0), bits));
+        raised = exponent == 0.5 ? sqrt(size) : pow(size, Real(exponent));
+        raised = mix(raised, uintBitsToFloat(special), above(bits - 1, Bits(INFINITE - 2)));
+    }
+    raised *= mix(Real(1), uintBitsToFloat(of_negative.low), above(Real(0), uintBitsToFloat(base.low)));
+    return word(floatBitsToUint(raised));
+}
+
 Word comparison(int operation, int type, Word a, Word b) {
     Word x = order_of(type, a), y = order_of(type, b);
     Mask less = precedes(x, y), nan = either(is_nan(type, a), is_nan(type, b));

@@ -1,5 +1,6 @@
 // The maximum over a segment of the channels, or where it is. The kernel runs once for each
 // channel, and the best so far stays in registers. The first of equals wins, and so does a NaN.
+// A team's members take the channels in turn.
 Word best[ROWS * RUN];  // As keys.
 Int winners[ROWS * RUN];
 
@@ -34,33 +35,41 @@ void accumulate(int row, Word results[RUN]) {
     }
 }
 
+void keep_better(inout Word key, inout Int winner, Word other, Int rival) {
+    Mask earlier = mix(above(winner, rival), Mask(false), precedes(other, key));
+    Mask wins = either(precedes(key, other), earlier);
+    key = choose(wins, other, key), winner = mix(winner, rival, wins);
+}
+
 Word outcome(int at, int first_index) {
     Word key = best[at];
     Int winner = winners[at];
 {% if variant.lanes == 4 %}
 {% for turn in ("yxwz", "zwxy") %}
-    {
-        Word other = Word(key.low.{{ turn }}, key.high.{{ turn }});
-        Mask earlier = mix(above(winner, winner.{{ turn }}), Mask(false), precedes(other, key));
-        Mask wins = either(precedes(key, other), earlier);
-        key = choose(wins, other, key), winner = mix(winner, winner.{{ turn }}, wins);
-    }
+    keep_better(key, winner, Word(key.low.{{ turn }}, key.high.{{ turn }}), winner.{{ turn }});
 {% endfor %}
+{% endif %}
+{% if kernel.in_teams %}
+    for (int distance = 1; distance < TEAM; distance *= 2) {
+        Word other = Word(bits_in(REDUCED_TYPE) == 64 ? partners(key.low, distance) : key.low, partners(key.high, distance));
+        keep_better(key, winner, other, Int(partners(Bits(winner), distance)));
+    }
 {% endif %}
     return REDUCES == ARGMAX ? word(Bits(winner + first_index)) : value_of(key);
 }
 
 void reduce_channels(Item item, int segment, int size, int first_index) {
+{% set team, member = ("TEAM", "member") if kernel.in_teams else (1, 0) %}
     int first = segment * size, k = 0;
     unrolled(i, ROWS * RUN) best[i] = Word(Bits(0), Bits(1u << 31)), winners[i] = Int(first);
     do {  // A short segment repeats its last channels: see the note on loops in lib/table.glsl.
-        channel = min(first + k, channels - 1 & ~(LANES - 1));
+        channel = min(first + min(k + {{ member }} * LANES, size - LANES), channels - 1 & ~(LANES - 1));
         run(item);
-    } while ((k += LANES) < size);
+    } while ((k += {{ team }} * LANES) < size);
     Word results[RUN], none[{{ inputs | length }}];
     unrolled(r, ROWS) if (r == 0 || item.h + r < item.stop) {
         Position at = Position(image, segment, item.d, item.h + r, item.w);
         unrolled(c, RUN) results[c] = last(outcome(r * RUN + c, first_index), none, at);
-        write_columns(at, results);
+        {{ "if (member == 0 && !is_spare) " if kernel.in_teams }}write_columns(at, results);
     }
 }

@@ -6,14 +6,54 @@ int row_quads(int taps) {
     return {{ "(2 + taps + 3) >> 2" if kernel.name.startswith("filter") else 1 }};
 }
 
+// In the table, where an axis's rows start, and after the last axis where its blocks' inputs do.
+int rows_start(int axis) {
+    int start = p.table_base + TABLE_START;
+{% for axis in "dhw" %}
+    if (TABLE_{{ axis | upper }} && axis > {{ loop.index0 }}) start += p.dst_size.{{ axis }} * row_quads(p.taps.{{ axis }});
+{% endfor %}
+    return start;
+}
+
+{% if kernel.holds %}
+Size rows_at;  // In shared memory, in quads: where the row of each axis's output 0 would be.
+#define row_word(at) word_at(at)
+#define row_quad(at) uvec4(word_at((at) * 4), word_at((at) * 4 + 1), word_at((at) * 4 + 2), word_at((at) * 4 + 3))
+
+int load_table() {
+    int used = 0;
+{% for axis in "dhw" %}
+    if (TABLE_{{ axis | upper }}) {
+        int first = corner[{{ loop.index }}] * row_quads(p.taps.{{ axis }}), count = size[{{ loop.index }}] * row_quads(p.taps.{{ axis }});
+        for (int q = LOCAL; q < count; q += WORKGROUP) {
+            uvec4 quad = table_quads(rows_start({{ loop.index0 }}) + first + q);
+            unrolled(i, 4) word_at((used + q) * 4 + i) = quad[i];
+        }
+        rows_at.{{ axis }} = used - first, used += count;
+    }
+{% endfor %}
+    return used * 4 + 15 & ~15;
+}
+
+Size first_inputs() {
+    Size first = Size(corner[1], corner[2], corner[3]);
+    int at = rows_start(3) * 4;
+{% for axis in "dhw" %}
+    if (TABLE_{{ axis | upper }} && p.block.{{ axis }} >> 16 < p.src_size.{{ axis }}) first.{{ axis }} = int(table_words(at + numbers_of_block.{{ axis }}));
+    if (TABLE_{{ axis | upper }}) at += p.grid.{{ axis }};
+{% endfor %}
+    return first;
+}
+{% else %}
+#define row_word(at) table_words(at)
+#define row_quad(at) table_quads(at)
+{% endif %}
+
 {% for axis in "dhw" %}
 Window window_{{ axis }}(int position, uint neutral) {
     if (!TABLE_{{ axis | upper }}) return Window(position, 1, 0, uvec2(neutral));
-    int row = p.table_base + TABLE_START + position * row_quads(p.taps.{{ axis }});
-{% for other in "dhw"[:loop.index0] %}
-    if (TABLE_{{ other | upper }}) row += p.dst_size.{{ other }} * row_quads(p.taps.{{ other }});
-{% endfor %}
-    uvec4 quad = table_quads(row);
+    int row = {{ "rows_at." ~ axis if kernel.holds else "rows_start(%d)" % loop.index0 }} + position * row_quads(p.taps.{{ axis }});
+    uvec4 quad = row_quad(row);
     return Window(int(quad.x), int(quad.y), row, quad.zw);
 }
 
@@ -21,7 +61,7 @@ Window window_{{ axis }}(int position, uint neutral) {
 const uint ONE = 0x3f800000;  // As a float.
 
 float weight(Window window, int tap) {
-    return uintBitsToFloat(table_words(window.row * 4 + 2 + tap));
+    return uintBitsToFloat(row_word(window.row * 4 + 2 + tap));
 }
 
 // Loops over taps run to the widest window's count, the same in every invocation. SwiftShader and

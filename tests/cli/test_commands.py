@@ -10,13 +10,14 @@ import vkops
 from tests.conftest import DRIVERS
 from tools import record_answers
 from vkops import cli
-from vkops.compiler import tuning
+from vkops.compiler.target import Choice, Tile
 from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.compare import mismatch
 from vkops.operators import OPERATORS
 from vkops.operators.average.spec import Average
 from vkops.operators.resampling import taps
+from vkops.schedules import tuning
 
 
 def test_info(driver, runtime, capsys):
@@ -108,13 +109,16 @@ def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
 
 def test_tune_stores_winners_that_new_devices_use(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
-    assert cli.main(["tune", "--only", "nearest/4", "copy/4"]) == 0
+    assert cli.main(["tune", "--only", "nearest/packed/2B/odd", "copy/4"]) == 0
     assert "gain" in capsys.readouterr().out
-    info = vkops.Device().info
-    assert set(tuning.stored(info, info.kind)) == {"nearest/4", "copy/4"}
-    tuning.store(info, info.kind, {"nearest/4": (odd := tuning.Tile(32, 2, 8))})
-    devices = list(map(vkops.Device, DRIVERS))
-    tiles = [device._engine.executor.tuning.tiles["nearest/4"] for device in devices]
-    assert [tile == odd for tile in tiles] == [driver == DRIVERS[0] for driver in DRIVERS]
+    info, key = vkops.Device().info, "nearest/packed/2B/odd"
+    assert set(tuning.stored(info, info.kind)) == {key, "copy"}
+    tuning.store(info, info.kind, {key: Choice("gather", Tile(32, 2, 8))})
+    for driver in DRIVERS:
+        x = vkops.tensor(
+            np.ones((1, 8, 99, 99), "f2"), layout="packed", device=vkops.Device(driver)
+        )
+        is_tuned = "gather, 32 x 2 x 8" in vkops.explain(vkops.interpolate, x, scale_factor=2)
+        assert is_tuned == (driver == DRIVERS[0])
     assert cli.main(["tune", "--reset"]) == 0
     assert tuning.stored(info, info.kind) == {}

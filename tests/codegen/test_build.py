@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -11,23 +12,34 @@ from tests import oracle
 from tests.conftest import specialised
 from tests.records import SPECIALISED
 from vkops.compiler.descs import Region, TensorDesc
-from vkops.compiler.stages import launch
 from vkops.dtypes import FLOAT32
 from vkops.runtime import manifest
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters
+from vkops.schedules.launch import Config, launch
 
 KERNELS = build.declarations(build.environment())
 
 
-def test_the_modules_are_up_to_date():
-    assert build.build() == 0
+def test_an_edit_to_a_shader_makes_the_modules_stale(tmp_path, monkeypatch):
+    """The edit breaks the shader, so that a build that notices it stops at once."""
+    output = shutil.copytree(build.OUTPUT, tmp_path / "kernels")
+    shaders = shutil.copytree(build.SHADERS, tmp_path / "shaders")
+    monkeypatch.setattr(build, "SHADERS", shaders)
+    monkeypatch.setattr(build, "environment", partial(build.environment, shaders))
+    assert build.build(output) == 0
+    before = {path.name: path.read_bytes() for path in output.iterdir()}
+    with (shaders / "lib/kernel.glsl").open("a") as template:
+        template.write("undeclared;\n")
+    with pytest.raises(glslang.ShaderError, match="undeclared"):
+        build.build(output)
+    assert {path.name: path.read_bytes() for path in output.iterdir()} == before
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
     for variant in kernel.variants():
-        constants = (4, 7 * variant.views, *[4] * len(kernel.constants))
+        constants = (4, 31 * variant.views, *[4] * len(kernel.constants))
         (tmp_path / "m.spv").write_bytes(
             specialise(
                 manifest.Kernel(kernel.name, manifest.Variant(*variant), constants), Dialect(True)
@@ -72,4 +84,4 @@ def test_a_misspelt_or_missing_constant_is_an_error(settings, named):
     desc = TensorDesc((1, 4), FLOAT32, "planar", False)
     regions, usual = [Region(desc, desc.whole)] * 2, {"WORKGROUP": 64, "quads": 1, "offset": 0}
     with pytest.raises(KeyError, match=f"disagree on {named}'"):
-        launch("copy", 4, regions, {"src": 0, "dst": 1}, usual | settings, 1, 1)
+        launch(Config("copy", 4, {"src": 0, "dst": 1}, usual | settings, 1, 1), regions, "copy")

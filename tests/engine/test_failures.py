@@ -12,7 +12,7 @@ import vkops
 from tests.conftest import DRIVERS, open_device
 from tests.processes import script
 from vkops import reference
-from vkops.compiler import tuning
+from vkops.schedules import tuning
 from vkops.support.files import CacheFile
 
 X = np.random.default_rng(0).standard_normal((1, 4, 300, 300), "float32")

@@ -14,8 +14,8 @@ import vkops.torch
 from tests.released import record
 from tests.released.record import FOLDER, X
 from vkops import cli, reference
-from vkops.compiler import tuning
 from vkops.dtypes import Array
+from vkops.schedules import tuning
 
 
 @pytest.fixture(params=["ce44eef", "44b4348"])
@@ -91,7 +91,10 @@ def test_a_tuning_file(release, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
     info = vkops.devices()[0]
     shutil.copy(release / "tuning", tmp_path / f"tuning-{info.driver_id}")
-    assert tuning.load(info, info.kind).tiles["blocks/1"] == (32, 2, 8)
+    assert tuning.stored(info, info.kind)["blocks/1"][:3] == (32, 2, 8)
+    x = np.ones((1, 64, 256, 256), "float32")
+    with vkops.Device(info.index):
+        assert "pool_tile, 32 x 2 x 8" in vkops.explain(vkops.max_pool2d, x, 2)
 
 
 def test_a_pyramid(tmp_path):

@@ -10,9 +10,9 @@ import vkops
 from tests import oracle
 from tests.conftest import DRIVERS, open_device
 from tests.processes import python, script
-from vkops.compiler import tuning
 from vkops.diagnostics.check.cases import Case
 from vkops.runtime.vulkan import adapters
+from vkops.schedules import tiles
 
 # As on macOS, the bare names find nothing.
 NO_SEARCH = """
@@ -81,8 +81,8 @@ def test_a_stand_in_takes_a_gpus_tiles_kernels_and_transfers(driver, runtime, ki
     with device, device._engine.executor.stream.captured() as commands:
         y = vkops.max_pool2d(vkops.tensor(x, layout="planar"), 2).numpy()
     np.testing.assert_array_equal(y, vkops.reference.max_pool2d(x, 2))
-    names = ["copy"] * (kind == "discrete") + ["maximum_tile", "copy"]
+    names = ["copy"] * (kind == "discrete") + ["maximum_tile_staged", "copy"]
     assert [command.kernel.name for command in commands] == names
     kernel = commands[-2].kernel
-    assert kernel.constants[0] == tuning.default(kind).tiles["blocks/1"].workgroup
+    assert kernel.constants[0] == getattr(tiles.FAMILIES["staged/1"], kind).workgroup
     assert "views" not in kernel.descriptors

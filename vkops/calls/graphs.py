@@ -13,7 +13,7 @@ from vkops.calls.spec import Spec
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.stages import Program, Value
-from vkops.device import Device, engine_of
+from vkops.device import Device, engine_of, target_of
 from vkops.engine.plan import Plan
 from vkops.errors import ArgumentError
 
@@ -78,7 +78,7 @@ class Executable(NamedTuple):
 
 class Graph:
     def __init__(self, device: Device) -> None:
-        self._device, self._builder = device, Builder(device.limits)
+        self._device, self._builder = device, Builder(target_of(device))
         self._inputs: list[Symbol] = []
         self._unchecked: list[tuple[Symbol, _Check]] = []
         self._narrowing: str | None = None

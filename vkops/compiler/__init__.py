@@ -1,1 +1,1 @@
-"""A graph as plain data: its stages, and their passes, grids, tables and tiles."""
+"""A graph as plain data: its stages, their passes and tables, and fusion."""

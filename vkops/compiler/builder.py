@@ -8,14 +8,14 @@ from typing import Any
 from vkops.compiler.copying import Convert, Zeros
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.stages import Program, Stage, Value
-from vkops.runtime.protocol import Limits
+from vkops.compiler.target import Target
 
 Values = tuple[Value, ...]
 
 
 class Builder:
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, target: Target) -> None:
+        self.target, self.limits = target, target.limits
         self._stages: list[Stage] = []
 
     def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Program:

@@ -1,103 +1,102 @@
-"""Kernels that only move or set elements."""
+"""Stages that only move or set elements."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from vkops.compiler.descs import Box, Region, TensorDesc, as_ncdhw, ceil_div
-from vkops.compiler.stages import Launch, Stage, launch
-from vkops.compiler.tuning import Tuning
-
-_BOUND = {"src": 0, "dst": 1}
-
-
-def copy(desc: TensorDesc, tuning: Tuning, offset: int = 0) -> Launch:
-    """One buffer to `offset` in another, in whole quads of 16 bytes."""
-    workgroup, _, columns = tuning.tiles["copy/4"]
-    quads = ceil_div(desc.nbytes, 16)
-    settings = {
-        "WORKGROUP": workgroup,
-        "COLUMNS": columns,
-        "SRC_BYTES": 4,
-        "DST_BYTES": 4,
-        "quads": quads,
-        "offset": offset,
-    }
-    invocations = ceil_div(quads, workgroup * columns) * workgroup
-    return launch(
-        "copy", 4, [Region(desc, desc.whole)] * 2, _BOUND, settings, invocations, 4 * columns
-    )
-
-
-def fill(regions: Sequence[Region], byte: int, tuning: Tuning) -> Launch:
-    """Every byte of the last region."""
-    quads, rest = divmod(regions[-1].desc.nbytes, 16)
-    workgroup = tuning.tiles["copy/4"].workgroup
-    settings = {"WORKGROUP": workgroup, "DST_BYTES": 1, "quads": quads, "byte": byte}
-    return launch("fill", 4, regions, {"dst": len(regions) - 1}, settings, quads + rest, 4)
-
-
-def convert(source: Region, target: Region, box: Box, tuning: Tuning) -> Launch:
-    """A box that both regions hold, from one to the other. A texture is only ever taken whole."""
-    batched = (target if source.desc.layout == "planar" else source).desc.batched
-    batch, channels, *size = as_ncdhw(tuple(map(len, box)), batched, 1)
-    axis = int(batched)
-    lane = (box[axis].start - source.box[axis].start) % 4 if source.desc.is_packed else 0
-    settings = {
-        "WORKGROUP": tuning.tiles["copy/4"].workgroup,
-        "SRC_PACKED": source.desc.is_packed and lane == 0,
-        "DST_PACKED": target.desc.is_packed,
-        "channels": channels,
-        "first_channel": lane,
-        "size": tuple(size),
-        "src_strides": (source.offset_of(box, batched) - lane, *source.desc.strides(batched)),
-        "dst_strides": (target.offset_of(box, batched), *target.desc.strides(batched)),
-    }
-    cells = batch * ceil_div(channels, 4) * math.prod(size)
-    return launch("convert", 4, (source, target), _BOUND, settings, cells, 8)
-
-
-def unpack(regions: Sequence[Region], interleaved: bool, tuning: Tuning) -> Launch:
-    """All of a packed buffer of up to four channels, to planar or to channels-last."""
-    source = regions[0].desc
-    batch, channels, *size = as_ncdhw(source.shape, source.batched, 1)
-    elements = batch * channels * math.prod(size)
-    settings = {
-        "WORKGROUP": tuning.tiles["copy/4"].workgroup,
-        "CHANNELS": channels,
-        "INTERLEAVED": interleaved,
-        "elements": elements,
-        "plane": math.prod(size),
-    }
-    invocations = sum(divmod(elements, 4 * channels if interleaved else 4))
-    return launch("unpack", 4, regions, _BOUND, settings, invocations, 16)
+from vkops.compiler.descs import Box, Region, as_ncdhw, ceil_div
+from vkops.compiler.stages import Stage
 
 
 @dataclass(frozen=True, eq=False)
-class Convert(Stage):
-    """To another layout, or from float64 to float32."""
+class Copy(Stage):
+    """Its sources' bytes, one after another, each from a whole quad of 16."""
 
-    is_elementwise = True
+    kind, is_divisible = "copy", False
 
     def reads(self, box: Box) -> tuple[Box, ...]:
-        return (self.sources[0].desc.aligned(box),)
-
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        source, target = regions
-        held, wanted = source.desc, target.desc
-        is_one_group = held.layout == "packed" and held.shape[held.channel_axis] <= 4
-        is_small = held.dtype == wanted.dtype and held.dtype.itemsize < 4
-        if is_one_group and is_small and not wanted.is_packed and source.box == target.box:
-            return [unpack(regions, wanted.layout == "channels_last", tuning)]
-        return [convert(source, target, target.box, tuning)]
+        return tuple(source.desc.whole for source in self.sources)
 
 
 @dataclass(frozen=True, eq=False)
 class Zeros(Stage):
+    kind = "zeros"
+
     def reads(self, box: Box) -> tuple[Box, ...]:
         return ()
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        return [fill(regions, 0, tuning)]
+
+@dataclass(frozen=True, eq=False)
+class Convert(Stage):
+    """To another layout, or from float64 to float32. A texture is only ever taken whole."""
+
+    part: Box | None = None  # If it leaves the rest of the result alone.
+    kind, is_elementwise = "convert", True
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return (self.sources[0].desc.aligned(box),)
+
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        source, target = regions
+        box = self.part or target.box
+        batched = (target if source.desc.layout == "planar" else source).desc.batched
+        images, channels, *size = as_ncdhw(tuple(map(len, box)), batched, 1)
+        axis = int(batched)
+        lane = (box[axis].start - source.box[axis].start) % 4 if source.desc.is_packed else 0
+        return {
+            "images": images,
+            "channels": channels,
+            "first_channel": lane,
+            "size": tuple(size),
+            "src_strides": (source.offset_of(box, batched) - lane, *source.desc.strides(batched)),
+            "dst_strides": (target.offset_of(box, batched), *target.desc.strides(batched)),
+        }
+
+
+def _finer(positions: range, factor: int) -> range:
+    return range(positions.start * factor, positions.stop * factor)
+
+
+def _coarser(positions: range, factor: int) -> range:
+    return range(positions.start // factor, ceil_div(positions.stop, factor))
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle(Stage):
+    """Trades channels for pixels, or pixels for channels. Earlier axes count as one batch."""
+
+    factor: int
+    to_pixels: bool
+    kind = "shuffle"
+
+    def _needs(self, box: Box) -> Box:
+        channels, pixels = (_finer, _coarser) if self.to_pixels else (_coarser, _finer)
+        plane = (pixels(positions, self.factor) for positions in box[-2:])
+        return (*box[:-3], channels(box[-3], self.factor**2), *plane)
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return (self.sources[0].desc.aligned(self._needs(box)),)
+
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        (_, held), (target, box) = regions
+        images = math.prod(target.shape[:-3])
+        source_strides, target_strides = (
+            (0, *desc._replace(shape=(images, *desc.shape[-3:]), batched=True).strides(True))
+            for desc, _ in regions
+        )
+        blocks = (1, self.factor, self.factor) if self.to_pixels else (self.factor**2, 1, 1)
+        return {
+            "TO_PIXELS": self.to_pixels,
+            "TO_CHANNELS": not self.to_pixels,
+            "factor": self.factor,
+            "phase": tuple(r.start % block for r, block in zip(box[-3:], blocks, strict=True)),
+            "images": images,
+            "channels": target.shape[-3],
+            "first_channel": self._needs(box)[-3].start - held[-3].start,
+            "size": (1, *target.shape[-2:]),
+            "src_strides": source_strides,
+            "dst_strides": target_strides,
+        }

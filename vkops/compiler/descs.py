@@ -28,6 +28,11 @@ def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
     return (*full, missing, missing)[:2] + as_dhw(full[2:], missing)
 
 
+def corner_of(box: Box) -> Shape:
+    """Of spatial axes, as D, H and W."""
+    return as_dhw(tuple(positions.start for positions in box), 0)
+
+
 def overlap(first: Box, second: Box) -> Box:
     return tuple(
         range(max(a.start, b.start), min(a.stop, b.stop))
@@ -59,6 +64,12 @@ class TensorDesc(NamedTuple):
         ends_in_channels = len(self.shape) > 3 and self.shape[-1] <= 4 < self.shape[-2]
         is_unclear = ends_in_channels or len(self.shape) in (0, 1, 3)
         return "planar" if is_unclear or 3 * (-channels % 4) > channels else "packed"
+
+    @property
+    def lanes(self) -> int:
+        """Channels that a kernel takes at once."""
+        in_fours = self.layout == "channels_last" and self.shape[self.channel_axis] % 4 == 0
+        return 4 if self.is_packed or in_fours else 1
 
     @property
     def whole(self) -> Box:

@@ -19,7 +19,6 @@ from vkops.compiler.expressions import (
     Read,
     terms,
 )
-from vkops.compiler.stages import format_of
 from vkops.dtypes import INT32, DType
 from vkops.runtime import manifest
 
@@ -32,7 +31,7 @@ _FAR = 1 << 30
 
 
 def type_id(dtype: DType) -> int:
-    return format_of(dtype) | dtype.itemsize.bit_length() - 1 << 3
+    return manifest.format_of(dtype) | dtype.itemsize.bit_length() - 1 << 3
 
 
 def _is_wide_cast(step: Apply) -> bool:

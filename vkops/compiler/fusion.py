@@ -31,6 +31,7 @@ from vkops.compiler.expressions import (
 )
 from vkops.compiler.fused import SEGMENT, Fused
 from vkops.compiler.stages import AxesStage, Program, Stage, Value
+from vkops.compiler.target import Target
 from vkops.dtypes import UINT8, Array, Shape
 
 
@@ -234,8 +235,8 @@ def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None
     )
 
 
-def _wrapped(stage: Stage) -> Stage:
-    fuses = isinstance(stage, AxesStage) and stage.fuses
+def _wrapped(stage: Stage, keeps_schedule: Callable[[Stage], bool]) -> Stage:
+    fuses = isinstance(stage, AxesStage) and stage.fuses and keeps_schedule(stage)
     return Fused.around(stage) if isinstance(stage, AxesStage) and fuses else stage
 
 
@@ -256,8 +257,8 @@ def _in_whole_words(stage: Stage) -> list[Stage]:
     ]
 
 
-def _folded(program: Program) -> list[Stage]:
-    originals = {_wrapped(stage): stage for stage in program.stages}
+def _folded(program: Program, keeps_schedule: Callable[[Stage], bool]) -> list[Stage]:
+    originals = {_wrapped(stage, keeps_schedule): stage for stage in program.stages}
     stages = _Stages(program._replace(stages=tuple(originals)))
     stages.apply(_inline_into_pointwise)
     stages.place_in_joins()
@@ -266,9 +267,10 @@ def _folded(program: Program) -> list[Stage]:
     return [originals.get(stage, stage) for stage in stages.stages]
 
 
-def fuse(program: Program) -> Program:
+def fuse(program: Program, target: Target, keeps_schedule: Callable[[Stage], bool]) -> Program:
+    """A stage that would not keep its best schedule stays a dispatch of its own."""
     folds = len(program.stages) > 1 and any(isinstance(stage, Fused) for stage in program.stages)
-    stages = _folded(program) if folds else program.stages
-    return program._replace(
-        stages=tuple(part for stage in stages for part in _in_whole_words(stage))
-    )
+    stages = _folded(program, keeps_schedule) if folds else program.stages
+    if not target.is_gpu:  # A GPU's kernels gather whole words in shared memory.
+        stages = [part for stage in stages for part in _in_whole_words(stage)]
+    return program._replace(stages=tuple(stages))

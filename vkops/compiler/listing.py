@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from vkops import dtypes
 from vkops.compiler.expressions import (
     Apply,
@@ -70,8 +72,8 @@ class _Listing:
         return f"{results} = {self.computed(stage)}"
 
 
-def listing(program: Program) -> str:
+def listing(program: Program, note: Callable[[Stage], str]) -> str:
     text = _Listing()
     lines = [f"input {text.declared(value)}" for value in program.inputs]
-    lines += map(text.line, program.stages)
+    lines += (f"{text.line(stage)}  # {note(stage)}" for stage in program.stages)
     return "\n".join([*lines, f"return {', '.join(map(text.name, program.outputs))}"])

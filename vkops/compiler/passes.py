@@ -89,7 +89,6 @@ def peel(
     *,
     separable: bool = False,
     every_axis: bool = False,
-    most: int = _TAPS,
     order: Sequence[int] = (),
 ) -> tuple[Axes, Axes]:
     """As much as one pass can do, and what is left after it. By default the last axis goes first.
@@ -98,14 +97,14 @@ def peel(
     """
     done: list[Axis] = [identity(axis.size_in) for axis in axes]
     later = list(axes)
-    taps, footprint = most, _FOOTPRINT
+    taps, footprint = _TAPS, _FOOTPRINT
     for position in order or reversed(range(len(axes))):
         axis = axes[position]
         step = max(axis.step, 1)
         room = min(taps, (footprint - 1) // step + 1)
         if axis.width <= room:
             done[position], later[position] = axis, identity(axis.size_out)
-        elif room > 1 or taps == most or every_axis:
+        elif room > 1 or taps == _TAPS or every_axis:
             done[position], later[position] = _cut(axis, room)
         width = done[position].width
         taps, footprint = taps // width, footprint // ((width - 1) * step + 1)
@@ -127,9 +126,15 @@ def _cost(axes: Axes, order: Sequence[int]) -> float:
     return cost
 
 
-def passes(
-    axes: Axes, joint_taps: int, *, in_any_order: bool = False, most: int = _TAPS
-) -> list[Axes]:
+def suits_rows_first(axes: Axes) -> bool:
+    """Whether one pass along W and one along H will do, at no great cost beside the other order."""
+    if not all(a.is_identity for a in axes[:-2]) or any(a.width > _TAPS // 2 for a in axes):
+        return False
+    order = range(len(axes))
+    return _cost(axes, order[::-1]) <= 4 * _cost(axes, order)
+
+
+def passes(axes: Axes, joint_taps: int, *, in_any_order: bool = False) -> list[Axes]:
     """A window of more than `joint_taps` goes an axis at a time if that saves reads."""
     orders = list(itertools.permutations(reversed(range(len(axes)))))
     order = min(orders if in_any_order else orders[:1], key=lambda order: _cost(axes, order))
@@ -137,7 +142,7 @@ def passes(
     separable = taps_of(axes) > joint_taps and 1.5 * _cost(axes, order) < joint
     found: list[Axes] = []
     while not found or not all(axis.is_identity for axis in axes):
-        now, axes = peel(axes, separable=separable, most=most, order=order if separable else ())
+        now, axes = peel(axes, separable=separable, order=order if separable else ())
         found.append(now)
     return found
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,9 +11,6 @@ from vkops import dtypes
 from vkops.compiler import boxes
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box, Region, TensorDesc
-from vkops.compiler.tuning import Tuning
-from vkops.runtime import manifest
-from vkops.runtime.manifest import Kernel, Variant
 
 TABLE = -1  # In place of an operand's position.
 RESULTS = -2  # Likewise.
@@ -30,66 +26,6 @@ class Value:
 Extremes = Callable[[Value, Box], range]  # From the least to the greatest integer in a box.
 
 
-class Launch(NamedTuple):
-    kernel: Kernel
-    operands: tuple[int, ...]  # For each binding, a position among the stage's sources and results.
-    fields: bytes
-    invocations: int
-    work: int  # Elements that one invocation touches.
-    table: bytes
-    settings: dict[str, Any]  # Every constant and field.
-    joins: bool = False  # It writes another part of what the launch before it wrote.
-
-
-def format_of(dtype: dtypes.DType) -> int:
-    kind = {"f": "FLOAT", "i": "SIGNED", "b": "BOOLEAN"}.get(dtype.kind, "UNSIGNED")
-    return manifest.format_id("BFLOAT" if dtype == dtypes.BFLOAT16 else kind)
-
-
-def launch(
-    name: str,
-    lanes: int,
-    regions: Sequence[Region],
-    bound: Mapping[str, int],
-    settings: Mapping[str, Any],
-    invocations: int,
-    work: int,
-    table: bytes = b"",
-) -> Launch:
-    """`settings` holds every constant and push field by name, but for the bindings' types.
-
-    A binding that is not `bound` gets the table.
-    """
-    interface = manifest.interface(name)
-    descs = {binding: regions[position].desc for binding, position in bound.items()}
-    known = {"FEATURES": 0, **settings}  # The engine knows those.
-    for binding in interface.bindings:
-        dtype = descs[binding].dtype if binding in descs else dtypes.INT32
-        known.setdefault(f"{binding.upper()}_BYTES", dtype.itemsize)
-        known.setdefault(f"{binding.upper()}_FORMAT", format_of(dtype))
-    declared = {*interface.constants, *interface.fields}
-    if faults := sorted((declared - known.keys()) | (settings.keys() - declared)):
-        raise KeyError(f"the kernel {name} and its launch disagree on {', '.join(faults)}")
-    constants = tuple(int(known[key]) for key in interface.constants)
-    target = descs[interface.bindings[interface.first_written]]
-    source = descs.get(interface.bindings[0], target.in_buffer())
-    image_bits = target.image_shape.bits if target.layout == "texture" else 0
-    variant = Variant(lanes, source.layout == "texture", image_bits)
-    values = [settings[field] for field in interface.fields]
-    numbers = [n for value in values for n in (value if isinstance(value, tuple) else (value,))]
-    operands = tuple(bound.get(binding, TABLE) for binding in interface.bindings)
-    fields = struct.pack(interface.packing, *numbers)
-    return Launch(
-        Kernel(name, variant, constants),
-        operands,
-        fields,
-        invocations,
-        work,
-        table,
-        {key: known[key] for key in declared},
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class Stage(ABC):
     sources: tuple[Value, ...]
@@ -99,9 +35,14 @@ class Stage(ABC):
     def reads(self, box: Box) -> tuple[Box, ...]:
         """The box of each source that this box of the results needs."""
 
+    @property
     @abstractmethod
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        """Given where the sources and then the results are held."""
+    def kind(self) -> str:
+        """Its row in the table of schedules."""
+
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        """What is computed, by its shaders' names, given where sources and results are held."""
+        return {}
 
     @property
     def is_divisible(self) -> bool:
@@ -110,7 +51,7 @@ class Stage(ABC):
 
     @property
     def label(self) -> str:
-        return type(self).__name__.strip("_").lower()
+        return self.kind
 
     def table_bytes(self, box: Box) -> int:
         return 0
@@ -155,7 +96,7 @@ class AxesStage(Stage):
 
     @property
     def fuses(self) -> bool:
-        """Whether it is one launch of a kernel that has a fused twin."""
+        """Whether other steps can be folded into its reads and stores."""
         return False
 
     def reads(self, box: Box) -> tuple[Box, ...]:
@@ -196,6 +137,14 @@ class IndexedStage(AxesStage):
         parts = list(boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)))
         met = [part for part in parts if len(parts) == 1 or self.may_meet(part, box, extremes)]
         return ((part, *others) for part in met or parts[:1])  # One has to start the result.
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneStage(Stage):
+    """Its results are cut between planes first."""
+
+    def between_planes(self, box: Box, axes: Sequence[int]) -> int | None:
+        return next((a for a in axes if len(box[a]) > self.results[0].desc.grain(a)), None)
 
 
 class Program(NamedTuple):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box, ceil_div
-from vkops.compiler.grids import Grid, per_axis
 from vkops.dtypes import Array, arange
 
 _BLOCK_TAPS = 1 << 16
@@ -37,7 +36,6 @@ def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
 
 class Table(NamedTuple):
     rows: list[Array]  # By axis; empty for one that passes through.
-    settings: dict[str, Any]
 
     @property
     def data(self) -> bytes:
@@ -68,11 +66,5 @@ def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -
     return rows
 
 
-def build(grid: Grid, payload: Payload | None = None) -> Table:
-    parts = zip(grid.axes, grid.inputs, grid.outputs, strict=True)
-    settings = {
-        **per_axis("TABLE", [not axis.is_identity for axis in grid.axes]),
-        "taps": tuple(axis.width for axis in grid.axes),
-        "step": tuple(axis.step for axis in grid.axes),
-    }
-    return Table([_rows(*part, payload) for part in parts], settings)
+def build(axes: Sequence[Axis], inputs: Box, outputs: Box, payload: Payload | None) -> Table:
+    return Table([_rows(*part, payload) for part in zip(axes, inputs, outputs, strict=True)])

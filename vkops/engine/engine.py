@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.target import Target
 from vkops.dtypes import Array
 from vkops.engine.executor import Executor
 from vkops.engine.plan import CACHE_BYTES, Plan
@@ -77,9 +77,9 @@ class Engine:
                 self.is_lost = True
                 raise
 
-    def retune(self, tuning: Tuning) -> None:
+    def retune(self, target: Target) -> None:
         with self.locked():
-            self.executor.tuning = tuning.within(self.executor.limits.workgroup_size)
+            self.executor.target = target
             self.plans.clear()
 
     def run(

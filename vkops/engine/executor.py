@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkops.compiler import copying
-from vkops.compiler.descs import TensorDesc
-from vkops.compiler.stages import TABLE, Launch
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.copying import Copy
+from vkops.compiler.descs import Region, TensorDesc
+from vkops.compiler.stages import TABLE, Stage, Value
+from vkops.compiler.target import Target
 from vkops.dtypes import UINT8, Array
 from vkops.engine.pool import AllocationRequest, Lease, MemoryPool
 from vkops.engine.steps import Step, steps
 from vkops.engine.storage import BASE_UNIT, BufferView
 from vkops.engine.stream import Stream
-from vkops.runtime.protocol import ALIGNMENT, Command, Limits, Memory, Runtime
+from vkops.runtime.protocol import ALIGNMENT, Command, Memory, Runtime
+from vkops.schedules.launch import Launch
+from vkops.schedules.table import launches
 
 _BORROWED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
 
@@ -62,10 +64,10 @@ class Download(NamedTuple):
 
 
 class Executor:
-    def __init__(self, runtime: Runtime, limits: Limits, tuning: Tuning) -> None:
-        self.runtime, self.limits, self.tuning = runtime, limits, tuning
-        self.stream = Stream(runtime, limits.dispatch_work)
-        self.pool = MemoryPool(runtime, self.stream, limits)
+    def __init__(self, runtime: Runtime, target: Target) -> None:
+        self.runtime, self.limits, self.target = runtime, target.limits, target
+        self.stream = Stream(runtime, self.limits.dispatch_work)
+        self.pool = MemoryPool(runtime, self.stream, self.limits)
         self.features = 0
         self._has_borrowed = False
 
@@ -125,8 +127,13 @@ class Executor:
     def launch(self, launch: Launch, *views: BufferView) -> None:
         self.enqueue(self.steps(launch, range(len(views))), views)
 
+    def run(self, stage: Stage, *views: BufferView, regions: Sequence[Region] = ()) -> None:
+        for launch in launches(stage, self.target, regions):
+            self.launch(launch, *views)
+
     def copy(self, source: BufferView, target: BufferView) -> None:
-        self.launch(copying.copy(source.desc, self.tuning), source, target)
+        ends = (Value(source.desc.in_buffer()),)
+        self.run(Copy(ends, ends), source, target)
 
     def _table(self, data: bytes) -> BufferView:
         if (view := self.pool.tables.get(data)) is None:

@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import numpy as np
 
-from vkops.compiler import copying
+from vkops.compiler.copying import Zeros
 from vkops.compiler.descs import Region, TensorDesc
-from vkops.compiler.stages import launch
+from vkops.compiler.stages import Value
 from vkops.dtypes import INT32
 from vkops.engine.executor import Executor
-
-STORES_NARROW, READS_HALVES, ROUNDS_HALVES = 1, 2, 4
+from vkops.runtime.manifest import (
+    READS_HALVES,
+    ROUNDS_HALVES,
+    SHARES_GROUPS,
+    SHUFFLES,
+    STORES_NARROW,
+)
+from vkops.schedules.launch import Config, launch
 
 
 def _exact_halves(executor: Executor) -> int:
     """No property promises how the built-in conversions round, so they are tried."""
     desc, faults = TensorDesc((1, 4), INT32, "planar", False), np.empty((1, 4), INT32)
     regions, view = [Region(desc, desc.whole)], executor.allocate(desc, for_host=True)
-    settings = {"WORKGROUP": executor.tuning.tiles["copy/4"].workgroup, "EXACT_DIVISION": True}
-    executor.launch(copying.fill(regions, 0, executor.tuning), view)
-    executor.launch(launch("halves", 1, regions, {"dst": 0}, settings, 1 << 16, 1), view)
+    settings = {"WORKGROUP": min(128, executor.limits.workgroup_size), "EXACT_DIVISION": True}
+    trial = Config("halves", 1, {"dst": 0}, settings, 1 << 16, 1)
+    executor.run(Zeros((), (Value(desc),)), view)
+    executor.launch(launch(trial, regions, trial.name), view)
     executor.finish_downloads([executor.start_download(view, faults)])
     return (READS_HALVES | ROUNDS_HALVES) & ~int(faults[0, 0])
 
 
-def of(executor: Executor) -> int:
+def of(executor: Executor, shares_groups: bool) -> int:
     """A software driver would take longer to build that trial than it could save."""
-    halves = 0 if executor.limits.kind == "software" else _exact_halves(executor)
-    return STORES_NARROW * executor.limits.narrow_storage | halves
+    limits = executor.limits
+    found = STORES_NARROW * limits.narrow_storage | SHUFFLES * limits.subgroups
+    executor.features = SHARES_GROUPS * shares_groups  # The trial needs that one.
+    return executor.features | found | (_exact_halves(executor) if executor.target.is_gpu else 0)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from vkops.compiler.concat import in_parts
 from vkops.compiler.descs import Region
-from vkops.compiler.fusion import fuse
-from vkops.compiler.stages import Launch, Program, Stage, Value
+from vkops.compiler.stages import Program, Stage, Value
 from vkops.engine.executor import Executor
 from vkops.engine.pool import AllocationRequest
 from vkops.engine.steps import Step
 from vkops.engine.storage import BufferView
 from vkops.runtime.protocol import Limits
+from vkops.schedules import table
+from vkops.schedules.launch import Launch
 
 CACHE_BYTES = 32 << 20
 _LEAST_WEIGHT = 64 << 10
@@ -76,7 +77,7 @@ class Plan:
     """A program's steps, if it can run in one go. If not, `is_whole` is false and it is split."""
 
     def __init__(self, program: Program, on_host: Sequence[bool], executor: Executor) -> None:
-        source, program = program, fuse(in_parts(program))
+        source, program = program, table.fused(in_parts(program), executor.target)
         self.on_host = tuple(on_host)  # For each input, and then each output.
         leaving = list(zip(program.outputs, self.on_host[len(program.inputs) :], strict=True))
         self.requests = [executor.request(value.desc, for_host) for value, for_host in leaving]
@@ -85,7 +86,7 @@ class Plan:
         self._tenants = [(value.desc, home) for value, home in homes.items()]
         values = (*program.inputs, *program.outputs, *homes)
         self.is_whole = self._fits(program, values, executor.limits)
-        self.program = program if self.is_whole else fuse(source)
+        self.program = program if self.is_whole else table.fused(source, executor.target)
         self._steps: list[Step] = []
         # Of its parts, if it is split. The first to come stay, since all come round in turn.
         self.launches: dict[tuple[Stage, tuple[Region, ...]], list[Launch]] = {}
@@ -94,10 +95,8 @@ class Plan:
         self._room, self._tables = self._kept_bytes + _LEAST_WEIGHT, dict[bytes, bytes]()
         begun: set[Value] = set()
         for stage in program.stages if self.is_whole else ():
-            operands = (*stage.sources, *stage.results)
-            regions = [Region(value.desc, value.desc.whole) for value in operands]
-            slots = [values.index(value) for value in operands]
-            for launch in stage.launches(regions, executor.tuning):
+            slots = [values.index(value) for value in (*stage.sources, *stage.results)]
+            for launch in table.launches(stage, executor.target):
                 self._steps += executor.steps(launch, slots, joins=stage.results[0] in begun)
             begun.add(stage.results[0])
 

@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from vkops.compiler import boxes, copying
+from vkops.compiler import boxes
+from vkops.compiler.copying import Convert
 from vkops.compiler.descs import Box, Region, TensorDesc, overlap
-from vkops.compiler.stages import Launch, Stage, Value
+from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import Array
 from vkops.engine.cutter import Cutter, Values
 from vkops.engine.executor import Download, Executor
 from vkops.engine.plan import Plan, part_bytes
 from vkops.engine.sliced import Sliced
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
+from vkops.schedules import table
+from vkops.schedules.launch import Launch
 
 Hosted = Array | Sliced
 
@@ -205,7 +208,7 @@ class Splitter:
     def _launches(self, stage: Stage, regions: tuple[Region, ...]) -> list[Launch]:
         """A long axis's tables cost more than its dispatches, so a plan keeps them."""
         if (found := self._plan.launches.get((stage, regions))) is None:
-            found = stage.launches(regions, self._executor.tuning)
+            found = table.launches(stage, self._executor.target, regions)
             if stage in self._plan.program.stages:
                 self._plan.keep(stage, regions, found)
         return found
@@ -234,8 +237,8 @@ class Splitter:
             self._executor.copy(run, room)
         else:
             regions = [Region(view.desc, held) for view, held in (source, target)]
-            launch = copying.convert(regions[0], regions[1], box, self._executor.tuning)
-            self._executor.launch(launch, source[0], target[0])
+            stage = Convert((Value(source[0].desc),), (Value(target[0].desc),), box)
+            self._executor.run(stage, source[0], target[0], regions=regions)
 
     def _as(self, desc: TensorDesc, view: BufferView) -> BufferView:
         if desc.layout == view.desc.layout:

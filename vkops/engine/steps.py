@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vkops.compiler.descs import ceil_div
-from vkops.compiler.stages import TABLE, Launch
+from vkops.compiler.stages import TABLE
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Limits
+from vkops.schedules.launch import Launch
 
 
 class Step(NamedTuple):

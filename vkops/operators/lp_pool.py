@@ -14,13 +14,12 @@ from vkops.calls.operator import Operator, Options, Sample, Saved
 from vkops.calls.options import Option
 from vkops.calls.spec import Composite, Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Box, Region
-from vkops.compiler.grids import Grid
-from vkops.compiler.stages import AxesStage, Launch
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box
+from vkops.compiler.expressions import Apply, Expression, Read, cast
 from vkops.compiler.windows import identity
 from vkops.dtypes import (
     AVERAGED,
+    BOOL,
     FLOAT32,
     Array,
     DType,
@@ -35,6 +34,7 @@ from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.common.types import HostArray, Sizes, T
 from vkops.operators.maximum.fixed import MAX_POOL
 from vkops.operators.maximum.spec import Maximum
+from vkops.operators.tensor.mapped import add_pointwise, number
 
 
 class Power(NamedTuple):
@@ -60,16 +60,19 @@ class Power(NamedTuple):
         kink = self.exponent == 1 and self.of_negative == 1  # A magnitude's.
         return Power(exponent, coefficient, self.scale, -self.of_negative, 0.0 if kink else of_zero)
 
+    def expression(self, x: Expression) -> Expression:
+        def constant(value: float) -> Expression:
+            return number("a power", value, FLOAT32)
 
-@dataclass(frozen=True, eq=False)
-class _Raise(AxesStage):
-    power: Power
+        def times(term: Expression, factor: float) -> Expression:
+            return term if factor == 1 else Apply("MULTIPLY", FLOAT32, (term, constant(factor)))
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        grid, count = Grid(self.axes, regions, tuning), len(self.sources)
-        bound = {"src": 0, "factor": count - 1, "dst": count}
-        settings = self.power._asdict() | {"HAS_FACTOR": count > 1}
-        return [grid.launch("power", bound, grid.tile("nearest"), 2, settings)]
+        x = times(x, self.scale)
+        raised = Apply("POWER", FLOAT32, (x, constant(self.exponent), constant(self.of_negative)))
+        if self.of_zero != (0 if self.exponent > 0 else math.inf if self.exponent else 1):
+            is_zero = Apply("EQUAL", BOOL, (x, constant(0)))
+            raised = Apply("WHERE", FLOAT32, (is_zero, constant(self.of_zero), raised))
+        return times(raised, self.coefficient)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,11 @@ class _Raised(Separable):
         return cls(shape[:-rank], tuple(map(identity, shape[-rank:])), dtype, power)
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
-        return builder.add(_Raise, sources, results, self.axes, self.power)
+        x, *factors = (cast(Read.whole(source), FLOAT32) for source in sources)
+        whole = self.power.expression(x)
+        for factor in factors:
+            whole = Apply("MULTIPLY", FLOAT32, (whole, factor))
+        return (add_pointwise(builder, cast(whole, self.dtype), results[0]),)
 
     def compute(self, values: Array, /, *factors: Array) -> tuple[Array, ...]:
         exponent, coefficient, scale, of_negative, of_zero = self.power

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -13,45 +11,20 @@ from vkops import dtypes
 from vkops.calls.operator import Operator, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Region
-from vkops.compiler.grids import Grid, per_axis
 from vkops.compiler.passes import taps_of
-from vkops.compiler.stages import AxesStage, Launch
-from vkops.compiler.tuning import Tuning
-from vkops.compiler.windows import Fixed
+from vkops.compiler.stages import AxesStage
 from vkops.dtypes import LABELS, Array, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, windows
 from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.common.types import HostArray, Sizes, T
 
-_MOST_CELLS = 512  # See the note on loops in `compiler/grids.py`.
-_CELLS_IN_REGISTERS = 9
+_MOST_CELLS = 512  # See the note on loops in `schedules/grid.py`.
 
 
 @dataclass(frozen=True, eq=False)
 class _Voting(AxesStage):
-    label = "mode"
-
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        grid = Grid(self.axes, regions, tuning)
-        axes = cast("tuple[Fixed, ...]", grid.axes)
-        window, cells = tuple(axis.kernel for axis in axes), taps_of(axes)
-        is_small = math.prod(window) <= _CELLS_IN_REGISTERS and grid.worth_specialising
-        is_small &= not (
-            tuning.is_gpu and cells * grid.lanes * regions[0].desc.dtype.itemsize > 256
-        )
-        shares_words = is_small and grid.lanes == 1 and regions[0].desc.dtype.itemsize < 4
-        tile = grid.tile("table")._replace(columns=4 if shares_words else 1)
-        parts = zip(axes, grid.inputs, grid.outputs, strict=True)
-        settings = {
-            **per_axis("WINDOW", [size * is_small for size in window]),
-            "window": window,
-            "stride": tuple(axis.stride for axis in axes),
-            "start": tuple(a.start(outputs[0]) - inputs.start for a, inputs, outputs in parts),
-        }
-        taps = cells if is_small else cells * max(cells, 32) // 8
-        return [grid.launch("mode", {"src": 0, "dst": 1}, tile, taps, settings)]
+    kind = "mode"
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vkops.dtypes import BFLOAT16, DType
 from vkops.errors import Error
 
 _FOLDER = Path(__file__).parent.parent / "kernels"
+# The bits of a kernel's FEATURES: see `shaders/lib/kernel.glsl`.
+STORES_NARROW, READS_HALVES, ROUNDS_HALVES, SHUFFLES, SHARES_GROUPS = 1, 2, 4, 8, 16
 
 
 class Variant(NamedTuple):
@@ -51,6 +54,10 @@ class Kernel(NamedTuple):
     def first_written(self) -> int:
         return interface(self.name).first_written
 
+    @property
+    def features(self) -> int:
+        return self.constants[1]
+
     def through_views(self) -> Kernel:
         """The variant that reads its buffers as texels, if there is one."""
         variant = self.variant._replace(views=True)
@@ -86,8 +93,9 @@ def interface(name: str) -> Interface:
     return Interface(**found | {"variants": variants})
 
 
-def format_id(name: str) -> int:
-    return int(_manifest()["formats"].index(name))
+def format_of(dtype: DType) -> int:
+    kind = {"f": "FLOAT", "i": "SIGNED", "b": "BOOLEAN"}.get(dtype.kind, "UNSIGNED")
+    return int(_manifest()["formats"].index("BFLOAT" if dtype == BFLOAT16 else kind))
 
 
 def operation_id(name: str) -> int:

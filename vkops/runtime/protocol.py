@@ -32,6 +32,8 @@ class Limits:
     readable_memory: bool = True  # False where the host reads unified memory slowly.
     kind: str = "software"  # The kind of device whose tiles and kernels it gets.
     narrow_storage: bool = False  # Store 8 and 16 bits with no atomics.
+    shared_bytes: int = 16 << 10  # A workgroup's shared memory.
+    subgroups: bool = False  # Invocations exchange values by subgroup shuffles.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from vkops.runtime.dead_code import FUNCTION, Instruction, reachable
-from vkops.runtime.manifest import Kernel
+from vkops.runtime.manifest import SHUFFLES, STORES_NARROW, Kernel
 
 _HEADER_WORDS = 5
 _TYPE_BOOL, _DECORATE, _SPEC_ID = 20, 71, 1
@@ -21,6 +21,7 @@ _TRUE, _FALSE, _CONSTANT, _COMPOSITE = 41, 42, 43, 44
 _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = 48, 49, 50, 51, 52
 _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16, 17
 _SHADER, _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 1, 42, 4461, 4466
+_SHUFFLE_CAPABILITY, _EXTRACT = 65, 81
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
 _TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
@@ -33,6 +34,7 @@ _WORD = 0xFFFFFFFF
 
 # By opcode, on signed values: the ones that glslang emits for the shaders' constant expressions.
 _OPERATIONS: dict[int, Callable[..., int]] = {
+    126: operator.neg,
     128: operator.add,
     130: operator.sub,
     132: operator.mul,
@@ -89,6 +91,7 @@ def _signed(value: int) -> int:
 def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict[int, int]:
     """Makes each specialization constant a plain one, in place. Returns every scalar's value."""
     values: dict[int, int] = {}
+    vectors: dict[int, list[int]] = {}
     boolean = None
     for instruction in declarations:
         opcode, *operands = instruction
@@ -99,10 +102,15 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
         elif opcode in (_TRUE, _FALSE, _CONSTANT):
             values[operands[1]] = _signed(operands[2]) if opcode == _CONSTANT else opcode == _TRUE
         elif opcode == _SPEC_COMPOSITE:
-            instruction[0] = _COMPOSITE
+            instruction[0], vectors[operands[1]] = (
+                _COMPOSITE,
+                [values.get(n, 0) for n in operands[2:]],
+            )
         elif opcode in (_SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_OP):
             kind, name = operands[:2]
-            if opcode == _SPEC_OP:
+            if opcode == _SPEC_OP and operands[2] == _EXTRACT:  # From `gl_WorkGroupSize`.
+                values[name] = vectors[operands[3]][operands[4]]
+            elif opcode == _SPEC_OP:
                 values[name] = _signed(_OPERATIONS[operands[2]](*map(values.get, operands[3:])))
             if kind == boolean:
                 instruction[:] = _TRUE if values[name] else _FALSE, kind, name
@@ -136,10 +144,12 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     body = reachable(instructions[split:], entry, values)
     precise = {x[2] for x in body if x[0] in _FLOAT_ARITHMETIC} if dialect.precise else set()
     kept: list[Instruction] = []
-    stores_narrow = kernel.constants[1] & 1
-    for instruction in (
-        instructions[:split] if stores_narrow else _without_narrow_types(instructions[:split])
-    ):
+    declarations = instructions[:split]
+    if not kernel.features & STORES_NARROW:
+        declarations = _without_narrow_types(declarations)
+    if not kernel.features & SHUFFLES:
+        declarations = [x for x in declarations if x != [_CAPABILITY, _SHUFFLE_CAPABILITY]]
+    for instruction in declarations:
         opcode, target, decoration = (*instruction, 0, 0)[:3]
         if opcode in (_CAPABILITY, _IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
             kept += _preserving(instruction)

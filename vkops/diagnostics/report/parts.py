@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops import runtime
-from vkops.compiler import tuning
 from vkops.device import Device, devices
 from vkops.diagnostics import facts
 from vkops.diagnostics.bench import copies, measure, peers, transfers, tuner, workloads
@@ -20,6 +19,8 @@ from vkops.diagnostics.check.cases import Case
 from vkops.errors import DeviceError, DeviceLostError
 from vkops.runtime.protocol import Memory
 from vkops.runtime.vulkan import memory_types
+from vkops.schedules import tuning
+from vkops.schedules.table import ROWS
 
 # A table's name and a row. A row replaces an earlier one that has the same first value.
 Rows = Iterator[tuple[str, dict[str, Any]]]
@@ -117,17 +118,21 @@ def _transfers(settings: Settings) -> Rows:
 
 def _tuning(settings: Settings) -> Rows:
     """The winners go to the report's own cache folder, where its benchmark finds them."""
-    device, winners = settings.open(), {}
+    device, winners = settings.open(), tuning.Entries()
     kind = device.limits.kind
-    for family in ("copy/4", "blocks/4") if settings.quick else tuner.FAMILIES:
+    # The time reaches only the commonest tasks of the kinds that have several schedules.
+    common = [f"{name}/planar/4B" for name in tuner.KINDS if len(ROWS[name].all) > 1]
+    for selector in ["copy", *(["block_pool/packed/4B/even"] if settings.quick else common)]:
         if settings.is_late:
-            yield UNMEASURED, {"kernels": family}
+            yield UNMEASURED, {"kernels": selector}
             continue
         faults: list[str] = []
-        winners[family], gain = tuner.tune(device, family, faults.append, settings.deadline)
+        for key, winner, gain in tuner.tune(device, [selector], faults.append, settings.deadline):
+            winners[key] = winner
+            row = {"kernels": key, "schedule": winner.schedule, "tile": str(winner.tile)}
+            yield "tiles", row | {"gain": gain}
         tuning.store(device.info, kind, winners)
         yield from ((FAULTS, {"fault": fault}) for fault in faults)
-        yield "tiles", {"kernels": family, **winners[family]._asdict(), "gain": gain}
         contents = tuning.for_shipping(device.info, winners)
         yield "data file", {"name": tuning.shipped_name(device.info, kind), "contents": contents}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vkops.compiler.builder import Builder, Values
 from vkops.operators.common.filtering import WeightedSum
-from vkops.operators.common.pooling_passes import add_pooling
+from vkops.operators.common.pooling import add_pooling
 from vkops.operators.common.separable import Descs
 
 

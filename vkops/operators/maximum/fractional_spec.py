@@ -13,31 +13,29 @@ import numpy as np
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.axes import Anywhere
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw
-from vkops.compiler.stages import Launch, Stage, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
+from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import FLOAT32, INT64, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import indices, numerics, planes
-from vkops.operators.common.planes import by_element, corner_of
 from vkops.operators.maximum.gradient import MaxGradient
 from vkops.operators.sampling.coordinates import tamed
 
-_LARGEST_WINDOW = 1 << 13  # See the note on loops in `compiler/grids.py`.
+_LARGEST_WINDOW = 1 << 13  # See the note on loops in `schedules/grid.py`.
 _LONGEST_SIDE = 1 << 23  # Windows are placed in float32.
 
 
 @dataclass(frozen=True, eq=False)
 class _Pooling(Stage):
     spec: Fractional
-    label = "fractional"
+    kind = "fractional"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         return self.spec.reads(box)
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
         rank = len(self.spec.window)
-        settings = {
+        return {
             "INDICES": len(self.results) > 1,
             "plane": as_dhw(self.sources[0].desc.shape[-rank:], 1),
             "origin": corner_of(regions[0].box[-rank:]),
@@ -45,9 +43,6 @@ class _Pooling(Stage):
             "corner": corner_of(regions[-1].box[-rank:]),
             "window": as_dhw(self.spec.window, 1),
         }
-        bound = {"src": 0, "samples": 1, "dst": 2, "dst_index": len(regions) - 1}
-        taps = math.prod(self.spec.window)
-        return [by_element("fractional", regions, regions[-1], rank, tuning, bound, taps, settings)]
 
 
 @dataclass(frozen=True)

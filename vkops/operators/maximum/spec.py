@@ -19,7 +19,7 @@ from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, indices
 from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear, Transpose
-from vkops.operators.common.pooling_passes import add_pooling
+from vkops.operators.common.pooling import add_pooling
 from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.maximum.gradient import MaxGradient
 from vkops.operators.unpool.functions import pick

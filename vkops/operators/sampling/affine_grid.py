@@ -14,9 +14,8 @@ from vkops.calls.operator import Sample
 from vkops.calls.spec import Composite, Operand, Spec
 from vkops.compiler.axes import Axis
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw
-from vkops.compiler.stages import Launch, Stage, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
+from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import AVERAGED, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, planes
@@ -37,7 +36,7 @@ def base_points(positions: Array, size: int, aligned: bool) -> Array:
 @dataclass(frozen=True, eq=False)
 class AffinePoints(Stage):
     aligned: bool
-    label = "affine_grid"
+    kind = "affine_grid"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         return ((box[0], *self.sources[0].desc.whole[1:]),)
@@ -47,14 +46,10 @@ class AffinePoints(Stage):
 
     def settings(self, pixels: Box) -> dict[str, Any]:
         whole = as_dhw(self.results[0].desc.shape[1:-1], 1)
-        return {"AFFINE_ALIGNED": self.aligned, "whole": whole, "corner": planes.corner_of(pixels)}
+        return {"AFFINE_ALIGNED": self.aligned, "whole": whole, "corner": corner_of(pixels)}
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (batch, *pixels, rank), box = regions[-1].desc.shape, regions[-1].box[1:-1]
-        like = regions[-1].desc._replace(shape=(batch, 1, *pixels))
-        grid, count = planes.Planes(like, box, box, rank, tuning), batch * math.prod(pixels)
-        bound, settings = {"grid": 0, "dst": 1}, self.settings(box)
-        return [grid.launch("affine_grid", regions, bound, count, 1, 16, settings)]
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return self.settings(regions[-1].box[1:-1])
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,16 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops.compiler import boxes
-from vkops.compiler.descs import Box, Region, ceil_div
-from vkops.compiler.stages import RESULTS, Extremes, Launch
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box, Region
+from vkops.compiler.scattering import Scattering
+from vkops.compiler.stages import RESULTS, Extremes, PlaneStage
 from vkops.dtypes import Array, Shape
-from vkops.operators.common.planes import Planes, PlaneStage
-from vkops.operators.common.scatter import Scattering
 from vkops.operators.sampling.coordinates import tamed
-
-_BLOCK_SIDE = 112  # Samples. See the note on loops in `compiler/grids.py`.
-_STEPS = 4  # Groups of channels that share an invocation's coordinates.
 
 
 class Bins(NamedTuple):
@@ -29,11 +22,6 @@ class Bins(NamedTuple):
     scale: float
     ratio: int  # 0 where each box decides.
     aligned: bool
-
-    def blocks(self) -> list[Shape]:
-        """Over eight samples are at least 8/9 of a pixel apart, and those outside are skipped."""
-        most = (self.ratio or size * 9 // 8 + 12 for size in self.input[2:])
-        return list(itertools.product([0], *(range(0, n, _BLOCK_SIDE) for n in most)))
 
     def weights(self, box: Array, axis: int) -> tuple[Array, Array, float]:
         """What each bin takes from each row or column, whether it reads it, and its samples."""
@@ -62,36 +50,15 @@ class Bins(NamedTuple):
             reads[at] = True
         return weights, reads, float(total)
 
-    def launches(
-        self,
-        name: str,
-        grid: Planes,
-        regions: Sequence[Region],
-        bound: dict[str, int],
-        input: Box,
-        count: int,
-        flags: Sequence[dict[str, Any]],
-    ) -> list[Launch]:
-        """`flags` has the settings for each block."""
-        steps = min(grid.groups, _STEPS)
-        settings = {
-            "STEPS": steps,
+    def parameters(self, input: Box) -> dict[str, Any]:
+        return {
             "ALIGNED": self.aligned,
             "scale": self.scale,
             "ratio": self.ratio,
             "images": len(input[0]),
-            "side": _BLOCK_SIDE,
             "plane": (self.input[0], *self.input[2:]),
             "origin": (input[0].start, input[2].start, input[3].start),
         }
-        # A box that covers the input is taken as the worst.
-        samples = self.ratio**2 or ceil_div(math.prod(self.input[2:]), math.prod(self.size))
-        taps = 4 * min(samples, _BLOCK_SIDE**2)
-        sizes = count * math.prod(self.size), ceil_div(grid.groups, steps), taps
-        return [
-            grid.launch(name, regions, bound, *sizes, settings | own | {"block": block})
-            for block, own in zip(self.blocks(), flags, strict=True)
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +66,7 @@ class Aligning(PlaneStage):
     """It is cut between channels first, which no two parts share. Images come in rounds."""
 
     bins: Bins
-    label = "roi_align"
+    kind = "roi_align"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         images, _, *plane = self.sources[0].desc.whole
@@ -119,11 +86,8 @@ class Aligning(PlaneStage):
 
         return ((part, rois) for part in boxes.bisect(desc, input, cut))
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (like, src), dst = regions[0], regions[-1].box
-        grid, bound = Planes(like, src, dst, 2, tuning), {"src": 0, "boxes": 1, "dst": 2}
-        flags = [{"RESUMES": any(block)} for block in self.bins.blocks()]
-        return self.bins.launches("roi_align", grid, regions, bound, src, len(dst[0]), flags)
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return self.bins.parameters(regions[0].box)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +95,7 @@ class BinScattering(Scattering):
     """Boxes come in rounds."""
 
     bins: Bins
-    label = "roi_scatter"
+    kind = "roi_scatter"
 
     def gradient_box(self, box: Box) -> Box:
         rois, _, *bins = self.sources[0].desc.whole
@@ -153,8 +117,5 @@ class BinScattering(Scattering):
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
         return self.between_planes(box, (1, 0, 2, 3) if RESULTS in large else (1,))
 
-    def scatters(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (like, src), dst = regions[0], regions[-1].box
-        grid, bound = Planes(like, src, dst, 2, tuning), self.bound("boxes")
-        flags = [{"ADDS": self.adds}] * len(self.bins.blocks())
-        return self.bins.launches("roi_scatter", grid, regions, bound, dst, len(src[0]), flags)
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return self.bins.parameters(regions[-1].box)

@@ -26,6 +26,7 @@ from vkops.operators.common.types import ArrayOrShape, HostArray, Sizes, T
 from vkops.operators.sampling.bins import Aligning, Bins, BinScattering
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.views import pad
+from vkops.schedules.roi_align import blocks
 
 _LARGEST_RATIO = 1024
 _MOST_BINS = 1 << 18  # Of one box, which is never split.
@@ -86,7 +87,8 @@ class _Aligned(Spec):
         (x, rois), like = operands, self._working(builder, operands[0].desc)
         sources = planes.arranged(builder, x, like), planes.planar(builder, rois)
         summed = like._replace(shape=self.shape)  # Later blocks add to the first's result.
-        summed = summed if len(self.bins.blocks()) > 1 else summed._replace(dtype=self.dtype)
+        is_one_block = len(blocks(self.bins.ratio, self.bins.input[2:])) == 1
+        summed = summed._replace(dtype=self.dtype) if is_one_block else summed
         (result,) = builder.add(Aligning, sources, [summed], self.bins)
         result = planes.cast(builder, result, self.dtype)
         return (builder.convert(result, TensorDesc(*self.results[0], x.desc.layout, True)),)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,18 +10,14 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler import boxes
-from vkops.compiler.descs import Box, Region, as_dhw, ceil_div
-from vkops.compiler.stages import Extremes, Launch, Stage, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box, Region, as_dhw, corner_of
+from vkops.compiler.scattering import Scattering
+from vkops.compiler.stages import Extremes, PlaneStage, Stage, Value
 from vkops.dtypes import FLOAT32, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import numerics
-from vkops.operators.common.planes import Planes, PlaneStage, corner_of
-from vkops.operators.common.scatter import Scattering
 from vkops.operators.sampling.affine_grid import AffinePoints, base_points
-from vkops.operators.sampling.coordinates import TAPS, Rule
-
-_SUMMED_GROUPS = 2048  # By one launch. See the note on loops in `compiler/grids.py`.
+from vkops.operators.sampling.coordinates import Rule
 
 
 def _settings(rule: Rule, whole: Shape, held: Box) -> dict[str, Any]:
@@ -33,14 +28,10 @@ def _points(box: Box) -> Box:
     return box[0], *box[2:], range(len(box) - 2)
 
 
-def _pixels(box: Box) -> int:
-    return math.prod(map(len, _points(box)[:-1]))
-
-
 @dataclass(frozen=True, eq=False)
 class Sampling(PlaneStage):
     rule: Rule
-    label = "grid_sample"
+    kind = "grid_sample"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         return (*box[:2], *self.sources[0].desc.whole[2:]), _points(box)
@@ -52,19 +43,9 @@ class Sampling(PlaneStage):
     def _grid_settings(self, pixels: Box) -> dict[str, Any]:
         return {"AFFINE": False, "AFFINE_ALIGNED": False, "whole": (0,) * 3, "corner": (0,) * 3}
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (like, src), dst = regions[0], regions[-1].box
-        rank, pixels = len(dst) - 2, _pixels(dst)
-        grid, taps = Planes(like, src, dst, rank, tuning), TAPS[self.rule.mode] ** rank
-        settings = _settings(self.rule, self.sources[0].desc.shape, src)
-        settings |= self._grid_settings(dst[2:])
-        in_line = len(dst[-1]) if settings["AFFINE"] else pixels // len(dst[0])
-        in_quads = tuning.reads_quads and like.layout == "planar" and in_line % 4 == 0 and taps <= 8
-        settings["IN_QUADS"] = in_quads
-        if in_quads:  # An invocation has four pixels, and the taps of them all.
-            pixels, taps = pixels // 4, taps * 4
-        bound, chunks = {"src": 0, "grid": 1, "dst": 2}, grid.chunks(pixels)
-        return [grid.launch("grid_sample", regions, bound, pixels, chunks, taps, settings)]
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        settings = _settings(self.rule, self.sources[0].desc.shape, regions[0].box)
+        return settings | self._grid_settings(regions[-1].box[2:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,17 +94,13 @@ class AffineSampling(Sampling):
 @dataclass(frozen=True, eq=False)
 class GridScattering(Scattering):
     rule: Rule
-    label = "grid_scatter"
+    kind = "grid_scatter"
 
     def steering_box(self, gradient: Box) -> Box:
         return _points(gradient)
 
-    def scatters(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (like, src), dst = regions[0], regions[-1].box
-        grid, pixels = Planes(like, src, dst, self.rank, tuning), _pixels(src)
-        settings = _settings(self.rule, self.results[0].desc.shape, dst) | {"ADDS": self.adds}
-        sizes = pixels, grid.chunks(pixels), 4 * TAPS[self.rule.mode] ** self.rank
-        return [grid.launch("grid_scatter", regions, self.bound("grid"), *sizes, settings)]
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return _settings(self.rule, self.results[0].desc.shape, regions[-1].box)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +108,7 @@ class Slopes(Stage):
     """The grid's gradient, in float32, from the input, the grid and the result's gradient."""
 
     rule: Rule
-    label = "grid_slopes"
+    kind = "grid_slopes"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         _, channels, *plane = self.sources[0].desc.whole
@@ -158,18 +135,5 @@ class Slopes(Stage):
         for part in boxes.bisect(descs[0], input, cut):
             yield part, box, (*part[:2], *gradient[2:])
 
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (like, src), dst = regions[0], regions[2].box
-        grid, taps = Planes(like, src, dst, len(src) - 2, tuning), TAPS[self.rule.mode]
-        bound, found = {"src": 0, "grid": 1, "gradient": 2, "dst": 3}, []
-        for block in range(ceil_div(grid.groups, _SUMMED_GROUPS)):
-            first = block * _SUMMED_GROUPS
-            settings = _settings(self.rule, self.sources[0].desc.shape, src) | {
-                "channels": grid.channels,
-                "first_group": first,
-                "steps": min(grid.groups - first, _SUMMED_GROUPS),
-                "resumes": bool(first or src[1].start),
-            }
-            sizes = _pixels(dst), 1, taps ** (len(src) - 2)
-            found.append(grid.launch("grid_slopes", regions, bound, *sizes, settings))
-        return found
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return _settings(self.rule, self.sources[0].desc.shape, regions[0].box)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +11,8 @@ import numpy as np
 from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div
-from vkops.compiler.stages import Launch, Stage, Value, launch
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.copying import Shuffle
+from vkops.compiler.stages import Value
 from vkops.dtypes import MOVED, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws
@@ -26,51 +24,6 @@ from vkops.operators.tensor.mapped import (
     planar,
     pytorchs,
 )
-
-
-def _strides(desc: TensorDesc) -> tuple[int, ...]:
-    """With all the axes before the last three as one batch."""
-    images = desc._replace(shape=(math.prod(desc.shape[:-3]), *desc.shape[-3:]), batched=True)
-    return (0, *images.strides(True))
-
-
-def _finer(positions: range, factor: int) -> range:
-    return range(positions.start * factor, positions.stop * factor)
-
-
-def _coarser(positions: range, factor: int) -> range:
-    return range(positions.start // factor, ceil_div(positions.stop, factor))
-
-
-@dataclass(frozen=True, eq=False)
-class _Shuffle(Stage):
-    factor: int
-    to_pixels: bool
-
-    def _needs(self, box: Box) -> Box:
-        channels, pixels = (_finer, _coarser) if self.to_pixels else (_coarser, _finer)
-        plane = (pixels(positions, self.factor) for positions in box[-2:])
-        return (*box[:-3], channels(box[-3], self.factor**2), *plane)
-
-    def reads(self, box: Box) -> tuple[Box, ...]:
-        return (self.sources[0].desc.aligned(self._needs(box)),)
-
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (source, held), (target, box) = regions
-        blocks = (1, self.factor, self.factor) if self.to_pixels else (self.factor**2, 1, 1)
-        settings = {
-            "WORKGROUP": tuning.tiles["copy/4"].workgroup,
-            "TO_PIXELS": self.to_pixels,
-            "DST_PACKED": target.is_packed,
-            "factor": self.factor,
-            "size": target.shape[-3:],
-            "phase": tuple(r.start % block for r, block in zip(box[-3:], blocks, strict=True)),
-            "first_channel": self._needs(box)[-3].start - held[-3].start,
-            "src_strides": _strides(source),
-            "dst_strides": _strides(target),
-        }
-        cells = math.prod(target.shape) // target.shape[-3] * ceil_div(target.shape[-3], 4)
-        return [launch("shuffle", 4, regions, {"src": 0, "dst": 1}, settings, cells, 8)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +46,7 @@ class _Shuffled(Spec):
         fits = held.channel_axis == len(held.shape) - 3
         source = builder.convert(operands[0], held.in_buffer() if fits else planar(*held[:2]))
         desc = source.desc._replace(shape=self.result.shape)
-        (result,) = builder.add(_Shuffle, (source,), [desc], self.factor, self.to_pixels)
+        (result,) = builder.add(Shuffle, (source,), [desc], self.factor, self.to_pixels)
         return (builder.convert(result, held._replace(shape=desc.shape)),)
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vkops.compiler.axes import Anywhere
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.copying import fill
-from vkops.compiler.descs import Box, Region
-from vkops.compiler.grids import Grid, index_fields
-from vkops.compiler.stages import Extremes, IndexedStage, Launch, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import Box
+from vkops.compiler.stages import Extremes, IndexedStage, Value
 from vkops.dtypes import (
     INT32,
     Array,
@@ -23,8 +19,6 @@ from vkops.dtypes import (
 )
 from vkops.operators.common import indices
 from vkops.operators.common.separable import Descs, Separable
-
-_UNCLAIMED = 0xFF  # In each byte, which makes -1.
 
 
 @dataclass(frozen=True)
@@ -86,44 +80,22 @@ def _meets(indices: range, box: Box, plane: list[int]) -> bool:
     return bool(indices.start <= last and first < indices.stop)
 
 
-def _corner(box: Box) -> tuple[int, ...]:
-    return tuple(positions.start for positions in box)
-
-
 @dataclass(frozen=True, eq=False)
 class _Claim(IndexedStage):
     """For each output, the position of the last index that names it."""
 
+    kind = "claim"
+
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
         return _meets(extremes(self.sources[0], part), box, [axis.size_out for axis in self.axes])
-
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        grid = Grid(self.axes, regions, tuning)
-        settings = {
-            **index_fields([axis.size_in for axis in grid.axes], _corner(grid.inputs)),
-            "plane": tuple(axis.size_out for axis in grid.axes),
-            "origin": _corner(grid.outputs),
-        }
-        bound, tile = {"src_index": 0, "dst": 1}, grid.tile("table")
-        claim = grid.launch("claim", bound, tile, 2, settings, over_inputs=True)
-        return [claim] if self.resumes else [fill(regions, _UNCLAIMED, tuning), claim]
 
 
 @dataclass(frozen=True, eq=False)
 class _Take(IndexedStage):
     indices: Value | None = None  # Unpooling's, from which its picks were claimed.
+    kind = "take"
 
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
         if self.indices:
             return _meets(extremes(self.indices, part), box, [axis.size_out for axis in self.axes])
         return _meets(extremes(self.sources[1], box), part, [axis.size_in for axis in self.axes])
-
-    def launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        grid = Grid(self.axes, regions, tuning)
-        settings = {
-            "plane": tuple(axis.size_in for axis in grid.axes),
-            "origin": _corner(grid.inputs),
-            "RESUMES": self.resumes,
-        }
-        bound = {"src": 0, "picks": 1, "dst": 2}
-        return [grid.launch("take", bound, grid.tile("table"), 4, settings)]

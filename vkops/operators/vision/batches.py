@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkops.compiler.images import padded
 from vkops.dtypes import Array
 from vkops.errors import DeviceError
-from vkops.operators.vision.assembly import ImageOperator, Settings, padded
+from vkops.operators.vision.assembly import ImageOperator, Settings
 from vkops.operators.vision.images import Image
 
 # From each result's image and its spans of rows and columns, to their first byte and their pitch.

@@ -22,7 +22,7 @@ from vkops.operators.vision.tables import Crops
 from vkops.operators.vision.taps import RULES, Rule
 from vkops.operators.vision.warping import Edges, Warping
 
-_WIDEST_WINDOW = 1 << 14  # See the note on lavapipe's loops in `compiler/grids.py`.
+_WIDEST_WINDOW = 1 << 14  # See the note on lavapipe's loops in `schedules/grid.py`.
 _TYPES = ("float32", "float16", "uint8")
 
 

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vkops.compiler.builder import Builder
-from vkops.compiler.descs import Region, TensorDesc, ceil_div
-from vkops.compiler.grids import TAPS_PER_INVOCATION
-from vkops.compiler.stages import Launch, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.images import ROW_GROUP, ResizePass, Sizes, padded
+from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.operators.vision import tables
-from vkops.operators.vision.assembly import (
-    HEADER_WORDS,
-    Assembled,
-    add_pass,
-    over_table,
-    padded,
-    words,
-)
+from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, words
 from vkops.operators.vision.batches import Batch, Part, Place
-from vkops.operators.vision.tables import ROW_GROUP, Crops, Sizes, Table
+from vkops.operators.vision.tables import Crops, Table
 from vkops.operators.vision.taps import Rule, goes_down_first
+from vkops.schedules.resize import is_one_dispatch
 
 
 @dataclass
@@ -56,45 +48,23 @@ class Resized(Assembled):
     sizes: Sizes
     is_exact = True
 
+    def stores_any_width(self, builder: Builder) -> bool:
+        return is_one_dispatch(self.sizes, self.settings.shape, builder.target)
+
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
         sizes, pitch = self.sizes, padded(self.settings.shape[3])
+
+        def add(step: str, source: Value, desc: TensorDesc) -> Value:
+            return builder.add(ResizePass, (source, table), [desc], *self.batch, sizes, step)[0]
+
+        if is_one_dispatch(sizes, self.settings.shape, builder.target):
+            return add("resize", pixels, result)
         if sizes.early_pitch:
-            desc = words(sizes.early_bytes // 4)
-            pixels = add_pass(builder, "resize_early", (pixels, table), desc, self._early)
+            pixels = add("resize_early", pixels, words(sizes.early_bytes // 4))
         if not sizes.direct_taps:
-            desc = words(sizes.groups * ROW_GROUP * pitch * (1 + sizes.is_wide))
-            pixels = add_pass(builder, "resize_across", (pixels, table), desc, self._across)
-        return add_pass(builder, "resize_down", (pixels, table), result, self._down)
-
-    def _early(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        sizes, pitch = self.sizes, padded(self.sizes.early_pitch)
-        size = 1, sizes.groups * ROW_GROUP * pitch, sizes.most_taps
-        return over_table("resize_early", regions, tuning, size, pitch=pitch, owners=sizes.owners)
-
-    def _across(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (_, channels, _, width), sizes = self.settings.shape, self.sizes
-        settings = {"CHANNELS": channels, "WIDE": sizes.is_wide, "owners": sizes.owners}
-        size = 1, sizes.groups * padded(width), channels * sizes.most_taps
-        return over_table(
-            "resize_across", regions, tuning, size, width=width, pitch=padded(width), **settings
-        )
-
-    def _down(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (count, _, height, width), sizes = self.settings.shape, self.sizes
-        across, taps = ceil_div(width, 4), sizes.most_taps
-        most = min(tuning.tiles["table/4"].rows, count * height * across // tuning.saturation)
-        down = ceil_div(height, max(min(most, TAPS_PER_INVOCATION // taps), 1))
-        per_image, rows = padded(down * across), ceil_div(height, down)
-        settings = self.storing(regions, tuning) | {
-            "DIRECT_TAPS": sizes.direct_taps,
-            "WIDE": sizes.is_wide,
-            "TRUNCATES": sizes.truncates,
-            "rows": rows,
-            "pitch": padded(width),
-            "per_image": per_image,
-        }
-        size = 4, count * per_image, 4 * rows * taps
-        return over_table("resize_down", regions, tuning, size, **settings)
+            between = words(sizes.groups * ROW_GROUP * pitch * (1 + sizes.is_wide))
+            pixels = add("resize_across", pixels, between)
+        return add("resize_down", pixels, result)
 
     def images(self, pixels: Array, table: Array) -> Array:
         count = self.settings.shape[0]

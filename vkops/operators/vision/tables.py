@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkops.compiler.images import ROW_GROUP, Sizes
 from vkops.dtypes import Array, arange
 from vkops.operators.vision import taps
 from vkops.operators.vision.assembly import HEADER_WORDS
 from vkops.operators.vision.taps import Axes, Rule
 
-DESCRIPTOR_QUADS, ROW_GROUP = 6, 4
+DESCRIPTOR_QUADS = 6
 EARLY_ROWS, EARLY_TAPS, ACROSS_ROWS, ACROSS_TAPS, DOWN_TAPS, PICTURE = range(DESCRIPTOR_QUADS)
 
 
@@ -46,7 +47,7 @@ class Table:
         self._words = HEADER_WORDS + self._descriptors.size
         self._rule, self._crops, self._height = rule, crops, len(window[0])
         self.spans = np.zeros((count, 2, 2), np.int64)  # Of rows and of columns: start and stop.
-        self.most_taps = 1
+        self._most_taps = [1, 1]
         ys, xs = (arange(positions.start, positions.stop)[None] for positions in window)
         xs = np.where(crops.flips[:, None], width - 1 - xs, xs)
         for axis, (part, positions) in enumerate(((DOWN_TAPS, ys), (ACROSS_TAPS, xs))):
@@ -71,7 +72,7 @@ class Table:
         )
         outputs, counts = np.clip(outputs, 0, resized - 1), widths(rule, sizes, resized)[:, 0]
         shrinks = np.all(self._crops.sizes >= self._crops.resized, axis=1)[:, None]
-        self.most_taps = max(self.most_taps, int(counts.max()))
+        self._most_taps[axis] = int(counts.max())
         quads: Array = -(-counts // 4)
         for alike in np.unique(quads).tolist():
             chosen = np.flatnonzero(quads == alike)
@@ -116,18 +117,8 @@ class Table:
         words = np.concatenate(
             [header.ravel(), found.ravel(), *self._blocks], dtype=np.int32, casting="same_kind"
         )
-        sizes = owners, int(groups.sum()), early_pitch, early_bytes, self.most_taps
-        return words, Sizes(*sizes, *self._rule[2:])
-
-
-class Sizes(NamedTuple):
-    """What the passes need to know of a table."""
-
-    owners: int  # Where it says which result each group of rows belongs to.
-    groups: int
-    early_pitch: int  # In words: the longest row of the early pass, or 0 if there is none.
-    early_bytes: int
-    most_taps: int
-    is_wide: bool  # These are its rule's.
-    truncates: bool
-    direct_taps: int
+        # Rounded up, so that batches of like sizes share a plan.
+        scales = np.ceil((self._crops.sizes / self._crops.resized).max(0) * 8) / 8
+        sizes = owners, int(groups.sum()), early_pitch, early_bytes
+        (down, across), (high, wide) = self._most_taps, scales.tolist()
+        return words, Sizes(*sizes, (down, across), (high, wide), *self._rule[2:])

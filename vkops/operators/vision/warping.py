@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from vkops.compiler.builder import Builder
-from vkops.compiler.descs import Region, TensorDesc, ceil_div
-from vkops.compiler.stages import Launch, Value
-from vkops.compiler.tuning import Tuning
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.images import WarpPass
+from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
-from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, add_pass, over_table
+from vkops.operators.vision.assembly import HEADER_WORDS, Assembled
 from vkops.operators.vision.batches import Batch, Part, Place
 from vkops.operators.vision.images import numbers_of
 
@@ -113,13 +112,8 @@ class Warped(Assembled):
     is_exact = False
 
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
-        return add_pass(builder, "warp", (pixels, table), result, self._launches)
-
-    def _launches(self, regions: Sequence[Region], tuning: Tuning) -> list[Launch]:
-        (count, _, height, width), taps = self.settings.shape, TAPS[self.modes[0]]
-        settings = self.storing(regions, tuning) | {"EDGES": get_args(Edges).index(self.modes[1])}
-        size = 4, count * height * ceil_div(width, 4), 8 * taps**2
-        return over_table("warp", regions, tuning, size, TAPS=taps, **settings)
+        modes = TAPS[self.modes[0]], get_args(Edges).index(self.modes[1])
+        return builder.add(WarpPass, (pixels, table), [result], *self.batch, *modes)[0]
 
     def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array, Array]]:
         """Each tap's place, whether that was inside, and its weight."""

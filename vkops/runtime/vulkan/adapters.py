@@ -110,6 +110,7 @@ def limits_of(kind: str, vendor: str, limits: Any, types: tuple[MemoryType, ...]
         texel_reads=kind == "software" and limits.maxTexelBufferElements * 4 >= binding_bytes,
         readable_memory=unified and memory_types.reads_in_place(types),
         kind=kind,
+        shared_bytes=limits.maxComputeSharedMemorySize,
     )
 
 
@@ -136,6 +137,15 @@ def _has_narrow_storage(handle: Any, extensions: frozenset[str]) -> bool:
     bytes_, shorts = narrow_features()
     call("vkGetPhysicalDeviceFeatures2", handle, struct("VkPhysicalDeviceFeatures2", pNext=bytes_))
     return bool(bytes_.storageBuffer8BitAccess and shorts.storageBuffer16BitAccess)
+
+
+def _has_shuffles(handle: Any) -> bool:
+    found = struct("VkPhysicalDeviceSubgroupProperties")
+    call(
+        "vkGetPhysicalDeviceProperties2", handle, struct("VkPhysicalDeviceProperties2", pNext=found)
+    )
+    in_compute = found.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    return bool(in_compute and found.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT)
 
 
 def _text(characters: Any) -> str:
@@ -174,6 +184,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
     driver = extended("VK_KHR_driver_properties", "VkPhysicalDeviceDriverProperties")
     floats = extended(FLOAT_CONTROLS, "VkPhysicalDeviceFloatControlsProperties")
     limits = limits_of(kind, vendor, properties.limits, types)
+    narrow = _has_narrow_storage(handle, extensions)
     info = DeviceInfo(
         index,
         _text(properties.deviceName),
@@ -181,7 +192,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         f"{properties.vendorID:x}-{properties.deviceID:x}-{properties.driverVersion:x}"
         f"-{bytes(properties.pipelineCacheUUID).hex()}",
-        replace(limits, narrow_storage=_has_narrow_storage(handle, extensions)),
+        replace(limits, narrow_storage=narrow, subgroups=_has_shuffles(handle)),
         vendor,
         f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
     )

@@ -1,0 +1,62 @@
+{# A filter along W and then H, in one dispatch. A block's input comes through shared memory `chunk`
+   rows at a time, and only what the pass across makes of them stays. Sums keep filter.comp's order. #}
+{% block kernels %}
+{% do on_grid("filter_separable", [reads("src"), TABLE, writes("dst")],
+    ["float divisor", "int chunk"], forms="staged staged_fused") %}
+{% endblock %}
+{% from "lib/runs.glsl" import store_run with context %}
+{% include "lib/kernel.glsl" %}
+{% include "lib/grid.glsl" %}
+{{ store_run("dst", "1") }}
+{% include "lib/table.glsl" %}
+{% include "lib/real.glsl" %}
+
+const int TOGETHER = 2;  // Rows that share the loads of their weights.
+int between, first_row;
+
+int between_at(Item item, int h) {
+    int row = (item.outer - corner[0]) * (p.block.h >> 16) + h - first_row;
+    return between + (row * size[3] + item.w - corner[3]) * size[4] + item.inner - corner[4];
+}
+
+void filter_across(Item item) {
+    Window columns = window_w(item.w, ONE);
+    precise Real sums[TOGETHER];
+    unrolled(r, TOGETHER) sums[r] = 0;
+    int x = 0;
+    do {
+        int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
+        float share = TABLE_W ? weight(columns, x) : 1.0;
+        unrolled(r, TOGETHER) {
+            sums[r] += as_real(src_read(item, item.d, min(item.h + r, item.stop - 1), w) & live(columns, x)) * share;
+        }
+    } while (TABLE_W && ++x < p.taps.w);
+    unrolled(r, TOGETHER) if (item.h + r < item.stop) word_at(between_at(item, item.h + r)) = floatBitsToUint(sums[r]);
+}
+
+void first_pass(int base) {
+    int span = p.block.h >> 16, from[5] = corner, part[5] = size;
+    between = base, base += size[0] * span * size[3] * size[4] + 15 & ~15;
+    for (int top = 0; top < span; top += p.chunk) {
+        load_sources(top, p.chunk, base);
+        from[2] = src_box.corner[2], part[2] = src_box.size[2], first_row = from[2] - top;
+        for (int number = LOCAL; number < items_in(part, TOGETHER, 1); number += WORKGROUP) {
+            filter_across(item_in(from, part, number, TOGETHER, 1));
+        }
+        barrier();
+    }
+}
+
+void run(Item item) {
+    int h = item.h;
+    do {
+        Window rows = window_h(h, ONE);
+        precise Real total = 0;
+        int y = 0;
+        do {
+            int row = clamp(tap_position(rows, y, p.step.h), 0, p.src_size.h - 1);
+            total += as_real(word_at(between_at(item, row)) & live(rows, y)) * (TABLE_H ? weight(rows, y) : 1.0);
+        } while (TABLE_H && ++y < p.taps.h);
+        dst_store_run(item, item.d, h, item.w, Bits[1](encode(divide(total, p.divisor))));
+    } while (++h < item.stop);
+}

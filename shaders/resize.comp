@@ -1,0 +1,192 @@
+{# Resizes a batch of images of bytes in one dispatch, as resize_early.comp, resize_across.comp and
+   resize_down.comp do in three. A workgroup has a block of one result. The bytes that it reads come
+   through shared memory a chunk at a time, and only what the first pass makes of them stays. #}
+{% block kernels %}
+{% do kernel_of("resize", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
+    ["int width height rows columns last_word", "float white", "int between_at early_at chunk_at"],
+    ["int CHANNELS DST_FORMAT SHARED_WORDS", "bool WIDE TRUNCATES HAS_EARLY SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
+    holds="bits") %}
+{% endblock %}
+{% include "lib/kernel.glsl" %}
+{% include "lib/batch.glsl" %}
+{% include "lib/normalise.glsl" %}
+const bool SWIZZLES = false;
+{% set moved = kernel.bindings | selectattr("writes") | list %}
+{% include "lib/boxes.glsl" %}
+
+// Shared memory has the header and the descriptor, each axis's taps, and then the parts that `p` names.
+const int DESCRIPTOR_AT = DESCRIPTORS * 4, TAPS_AT = DESCRIPTOR_AT + 24;
+#define shared_quad(at) ivec4(words[at], words[(at) + 1], words[(at) + 2], words[(at) + 3])
+#define part(name) shared_quad(DESCRIPTOR_AT + (name) * 4)
+
+// A block's taps along one axis. An odd pitch puts neighbours' weights in different banks.
+struct Axis { int firsts, weights, pitch, end, count, shift, outputs; };
+Axis across, down;
+
+Axis load_axis(ivec4 taps, int first, int outputs, int at) {
+    int quads = taps.z + 3 >> 2;
+    Axis axis = Axis(at, at + outputs, quads * 4 + 1, at + outputs * (quads * 4 + 2), taps.z, taps.w, outputs);
+    for (int n = LOCAL; n < outputs; n += WORKGROUP) words[at + n] = entry(taps.x + first + n);
+    for (int n = LOCAL; n < outputs * quads; n += WORKGROUP) {
+        ivec4 four = four_entries((taps.y >> 2) + first * quads + n);
+        int position = n, quad = next_small_digit(position, quads);
+        unrolled(i, 4) words[axis.weights + position * axis.pitch + quad * 4 + i] = four[i];
+    }
+    return axis;
+}
+
+#define first_of(axis, position) int(words[axis.firsts + (position)])
+#define weight_of(axis, position, tap) int(words[axis.weights + (position) * axis.pitch + (tap)])
+
+// The first input that a block reads, and how many. A flip reverses their order.
+ivec2 span_of(Axis axis) {
+    int a = first_of(axis, 0), b = first_of(axis, axis.outputs - 1);
+    return ivec2(min(a, b), abs(a - b) + axis.count);
+}
+
+ivec4 source;  // The image's first byte, pitch and rows.
+ivec2 row_span;
+bool skips_rows;  // If so, each output has rows of its own.
+
+int row_start(int row) {
+    int tap = skips_rows ? next_small_digit(row, down.count) : row;
+    return source.x + clamp((skips_rows ? first_of(down, row) : row_span.x) + tap, 0, source.z - 1) * source.y;
+}
+
+int row_of(int y) { return skips_rows ? y * down.count : first_of(down, y) - row_span.x; }
+
+// Whole quads of `count` rows, from the one that holds byte `left` of each.
+void load_chunk(int top, int count, int left, int quads) {
+    for (int first = LOCAL; first < count * quads; first += BURST * WORKGROUP) {
+        uvec4 loaded[BURST];
+        unrolled(k, BURST) if (first + k * WORKGROUP < count * quads) {
+            int row = first + k * WORKGROUP, quad = next_small_digit(row, quads);
+            loaded[k] = src_quads(p.src_base + min((row_start(top + row) + left >> 4) + quad, p.last_word >> 2));
+        }
+        unrolled(k, BURST) if (first + k * WORKGROUP < count * quads) {
+            unrolled(i, 4) words[(p.chunk_at & ~3) + (first + k * WORKGROUP) * 4 + i] = loaded[k][i];
+        }
+    }
+    barrier();
+}
+
+// In bytes of shared memory: where that byte of a row has gone.
+int chunk_byte(int top, int row, int left, int quads) {
+    return (p.chunk_at + row * quads * 4) * 4 + (row_start(top + row) + left & 15);
+}
+
+// One pixel of the pass across, from the byte at which its taps start.
+void sum_across(int byte, int row, int x) {
+    ivec4 sums = ivec4(TRUNCATES ? 0 : 1 << across.shift - 1);
+    uint carried = words[byte >> 2];
+    int tap = 0;
+    do {
+        ivec4 weights;
+        unrolled(i, 4) weights[i] = weight_of(across, x, tap + i);
+        unrolled(k, CHANNELS) {
+            uint next = words[(byte >> 2) + (tap >> 2) * CHANNELS + k + 1];
+            ivec4 bytes = bytes_of(straddled(carried, next, byte));
+            unrolled(i, 4) if (!TRUNCATES || k * 4 + i < 2 * CHANNELS) {
+                sums[(k * 4 + i) % CHANNELS] += bytes[i] * weights[(k * 4 + i) / CHANNELS];
+            }
+            carried = next;
+        }
+    } while ((tap += 4) < across.count);
+    sums >>= across.shift;
+    int at = row * across.outputs + x;
+    if (WIDE) unrolled(k, 2) words[p.between_at + at * 2 + k] = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
+    else words[p.between_at + at] = word_of(sums);
+}
+
+ivec4 pixel_between(int row, int x) {
+    int at = row * across.outputs + x;
+    if (!WIDE) return bytes_of(words[p.between_at + at]);
+    uvec4 pairs = uvec2(words[p.between_at + at * 2], words[p.between_at + at * 2 + 1]).xxyy;
+    return ivec4(pairs << uvec4(16, 0, 16, 0)) >> 16;
+}
+
+// The last taps' words, and one after them, are read even where they have no weight.
+#define quads_for(bytes) ((bytes) + 4 * CHANNELS + 34 >> 4)
+
+void rows_first(ivec2 columns, int rows) {
+    int left = columns.x * CHANNELS, quads = quads_for(columns.y * CHANNELS);
+    int chunk = (SHARED_WORDS - p.chunk_at) / (quads * 4);
+    for (int top = 0; top < rows; top += chunk) {
+        int count = min(chunk, rows - top);
+        load_chunk(top, count, left, quads);
+        for (int n = LOCAL; n < count * across.outputs; n += WORKGROUP) {
+            int row = n, x = next_small_digit(row, across.outputs);
+            sum_across(chunk_byte(top, row, left, quads) + first_of(across, x) * CHANNELS - left, top + row, x);
+        }
+        barrier();
+    }
+}
+
+// Pillow 13's order for some sizes. The chunks are strips, of all the rows.
+void columns_first(ivec2 columns, int rows) {
+    int pitch = quads_for(columns.y * CHANNELS) * 4, length = columns.y * CHANNELS + 3 >> 2;
+    int quads = min((SHARED_WORDS - p.chunk_at) / (rows * 4), (length + 11) / 4), strip = quads * 4 - 5;
+    for (int done = 0; done < length; done += strip) {
+        int left = columns.x * CHANNELS + done * 4, count = min(strip, length - done);
+        load_chunk(0, rows, left, quads);
+        for (int n = LOCAL; n < count * down.outputs; n += WORKGROUP) {
+            int y = n, word = next_small_digit(y, count), tap = 0;
+            ivec4 sums = ivec4(1 << down.shift - 1);
+            do {
+                int byte = chunk_byte(0, row_of(y) + tap, left, quads) + word * 4;
+                sums += bytes_of(straddled(words[byte >> 2], words[(byte >> 2) + 1], byte)) * weight_of(down, y, tap);
+            } while (++tap < down.count);
+            words[p.early_at + y * pitch + done + word] = word_of(sums >> down.shift);
+        }
+        barrier();
+    }
+    for (int n = LOCAL; n < down.outputs * across.outputs; n += WORKGROUP) {
+        int y = n, x = next_small_digit(y, across.outputs);
+        sum_across((p.early_at + y * pitch) * 4 + (first_of(across, x) - columns.x) * CHANNELS, y, x);
+    }
+    barrier();
+}
+
+ivec4 sum_down(int y, int x) {
+    ivec4 sums = ivec4(1 << down.shift - 1);
+    int tap = 0, row = row_of(y);
+    do sums += pixel_between(row + tap, x) * weight_of(down, y, tap) >> (TRUNCATES ? 16 : 0);
+    while (++tap < down.count);
+    return clamp(sums >> down.shift, 0, 255);
+}
+
+void invoke(uint id) {
+    uint image = workgroup;
+    int left = next_digit(image, (p.width + p.columns - 1) / p.columns) * p.columns;
+    int top = next_digit(image, (p.height + p.rows - 1) / p.rows) * p.rows;
+    int columns = min(p.columns, p.width - left), rows = min(p.rows, p.height - top);
+    if (SHARES_GROUPS) barrier();  // The last block's words are free.
+    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) words[n] = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * 24));
+    barrier();
+    bool is_early = HAS_EARLY && part(EARLY_TAPS).z > 0;
+    source = part(HAS_EARLY ? EARLY_ROWS : ACROSS_ROWS);
+    across = load_axis(part(ACROSS_TAPS), left, columns, TAPS_AT);
+    down = load_axis(part(is_early ? EARLY_TAPS : DOWN_TAPS), top, rows, across.end);
+    barrier();
+    row_span = span_of(down), skips_rows = rows * down.count < row_span.y;
+    if (HAS_EARLY) if (is_early) columns_first(span_of(across), min(rows * down.count, row_span.y));
+    if (!is_early) rows_first(span_of(across), min(rows * down.count, row_span.y));
+
+    const bool PLANAR = !PACKED && !INTERLEAVED;
+    const int PLANES = PLANAR ? CHANNELS : 1, CELL = PACKED ? 4 : PLANAR ? 1 : CHANNELS;
+    Box box = box_of(int[5](int(image), 0, top, left, 0), int[5](1, PLANES, rows, columns, CELL),
+        int[5](0, PLANES, p.height, p.width, CELL), 16 / DST_BYTES, p.chunk_at);
+    Header header = Header(intBitsToFloat(shared_quad(MEAN * 4)), intBitsToFloat(shared_quad(DEVIATION * 4)), shared_quad(FILL * 4));
+    ivec4 picture = part(PICTURE) - ivec4(left, left, top, top);
+    for (int n = LOCAL; n < rows * columns; n += WORKGROUP) {
+        int y = n, x = next_small_digit(y, columns);
+        bool is_shown = x >= picture.x && x < picture.y && y >= picture.z && y < picture.w;
+        ivec4 bytes = mix(header.fill, is_early ? pixel_between(y, x) : sum_down(y, x), bvec4(is_shown));
+        unrolled(c, PLANES * CELL) {
+            int at = place_in(box, int(image), PLANAR ? c : 0, top + y, left + x, PLANAR ? 0 : c);
+            words[at] = normalised(header, c, bytes[channel_for(c)]);
+        }
+    }
+    barrier();
+    dst_store_box(box);
+}

@@ -1,0 +1,64 @@
+"""The stages that make a batch from images of any sizes. Each reads pixels and a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vkops.compiler.descs import Box
+from vkops.compiler.stages import Stage
+from vkops.dtypes import Shape
+
+ROW_GROUP = 4  # Rows that the pass across takes together.
+
+
+def padded(count: int, grain: int = 16) -> int:
+    """By default to a quad of bytes, or to the widest subgroup of a software driver."""
+    return count + -count % grain
+
+
+class Sizes(NamedTuple):
+    """What the passes need to know of a table. Pairs are (down, across)."""
+
+    owners: int  # Where it says which result each group of rows belongs to.
+    groups: int
+    early_pitch: int  # In words: the longest row of the early pass, or 0 if there is none.
+    early_bytes: int
+    taps: tuple[int, int]  # The most that any output has.
+    scales: tuple[float, float]  # No image has more inputs for each output.
+    is_wide: bool  # These are its rule's.
+    truncates: bool
+    direct_taps: int
+
+
+@dataclass(frozen=True, eq=False)
+class ImagePass(Stage):
+    shape: Shape  # Of the batch: N, C, H and W.
+    interleaves: bool
+    swaps: bool  # Red and blue.
+    is_divisible = False
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return tuple(source.desc.whole for source in self.sources)
+
+
+@dataclass(frozen=True, eq=False)
+class ResizePass(ImagePass):
+    sizes: Sizes
+    step: str  # "resize" does it all. The others are "resize_early", "_across" and "_down".
+
+    @property
+    def kind(self) -> str:
+        return self.step
+
+
+@dataclass(frozen=True, eq=False)
+class WarpPass(ImagePass):
+    taps: int
+    edges: int
+    kind = "warp"
+
+
+@dataclass(frozen=True, eq=False)
+class Unpack(ImagePass):
+    kind = "unpack"

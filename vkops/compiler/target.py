@@ -1,0 +1,64 @@
+"""The device, as lowering and the schedules see it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vkops.runtime.protocol import Limits
+
+_SATURATION = {"discrete": 1 << 17, "integrated": 1 << 14, "software": 1 << 9}
+
+
+class Tile(NamedTuple):
+    """An invocation computes up to `rows` by `columns` outputs."""
+
+    workgroup: int
+    rows: int = 1
+    columns: int = 1
+    shared: int = 0  # KiB that a workgroup may fill.
+
+    def __str__(self) -> str:
+        memory = f", {self.shared} KiB" if self.shared else ""
+        return f"{self.workgroup} x {self.rows} x {self.columns}{memory}"
+
+
+class Choice(NamedTuple):
+    schedule: str
+    tile: Tile | None = None  # Or else the schedule's default.
+
+    def __str__(self) -> str:
+        return f"{self.schedule}, {self.tile}" if self.tile else self.schedule
+
+
+@dataclass(frozen=True)
+class Target:
+    limits: Limits
+    # What tuning found: by a task's key, or for a whole kind of stage.
+    choices: Mapping[str, Choice] = field(default_factory=dict)
+    family_tiles: Mapping[str, Tile] = field(default_factory=dict)  # From older tuning files.
+    specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
+    reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
+    shrinks_tiles: bool = True  # Until there are enough invocations to keep the device busy.
+
+    @property
+    def kind(self) -> str:
+        """A virtual GPU, or one of no known kind, is taken for an integrated one."""
+        return self.limits.kind if self.limits.kind in _SATURATION else "integrated"
+
+    @property
+    def is_gpu(self) -> bool:
+        """If so, its shared memory is fast, its registers are few, and its division is inexact."""
+        return self.kind != "software"
+
+    @property
+    def saturation(self) -> int:
+        """Invocations that keep the device busy."""
+        return _SATURATION[self.kind] if self.shrinks_tiles else 1
+
+    def fitted(self, tile: Tile) -> Tile:
+        return tile._replace(
+            workgroup=min(tile.workgroup, self.limits.workgroup_size),
+            shared=min(tile.shared, self.limits.shared_bytes >> 10),
+        )

@@ -1,0 +1,104 @@
+"""The stages whose outputs each read a window: pooling, resampling and their backward passes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from vkops.compiler import tables
+from vkops.compiler.descs import Box
+from vkops.compiler.passes import Axes
+from vkops.compiler.stages import AxesStage
+from vkops.compiler.windows import Fixed
+from vkops.dtypes import Shape
+
+SMALL_TAPS, SMALL_SIDE = 49, 16
+
+
+def dense_windows(axes: Axes) -> list[Fixed]:
+    """The forward pass's axes, if they are all fixed and undilated."""
+    forward = [getattr(axis, "forward", axis) for axis in axes]
+    dense = [axis for axis in forward if isinstance(axis, Fixed) and axis.dilation == 1]
+    return dense if len(dense) == len(axes) else []
+
+
+def is_small(axes: Axes, reducer: str) -> bool:
+    """Whether a kernel can unroll these windows. Maxima at stride 1 share enough to be wide."""
+    dense = dense_windows(axes)
+    if not dense or not all(axis.stride <= axis.kernel <= SMALL_SIDE for axis in dense):
+        return False
+    slides = reducer == "maximum" and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
+    return slides or math.prod(axis.kernel for axis in dense) <= SMALL_TAPS
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling(AxesStage):
+    """A second source holds the indices of an earlier pass, and a second result takes indices."""
+
+    reducer: str  # "average", "maximum" or "argmax".
+    divisor: int
+
+    @property
+    def kind(self) -> str:
+        if len(self.sources) > 1 or not is_small(self.axes, self.reducer):
+            return "pool"
+        return "sliding_pool" if self.overlaps else "block_pool"
+
+    @property
+    def overlaps(self) -> bool:
+        return any(axis.stride < axis.kernel for axis in dense_windows(self.axes))
+
+    @property
+    def fuses(self) -> bool:
+        return len(self.sources) == 1 and all(axis.width for axis in self.axes)
+
+    @property
+    def label(self) -> str:
+        return self.reducer
+
+    def table_bytes(self, box: Box) -> int:
+        return 0 if self.kind in ("block_pool", "sliding_pool") else tables.size(self.axes, box)
+
+
+@dataclass(frozen=True, eq=False)
+class LargePooling(Pooling):
+    """Several invocations share each window, which gives its sums an order of their own."""
+
+    kind = "large_pool"
+
+
+@dataclass(frozen=True, eq=False)
+class MaxGathering(AxesStage):
+    """Each input of a max pooling sums the gradients of the windows that chose it."""
+
+    plane: Shape  # The forward input's spatial sizes.
+    kind, label = "max_gradient", "gather"
+
+    def table_bytes(self, box: Box) -> int:
+        return tables.size(self.axes, box)
+
+
+@dataclass(frozen=True, eq=False)
+class Filtering(AxesStage):
+    divisor: int = 1
+    label, fuses = "filter", True
+
+    @property
+    def kind(self) -> str:
+        is_plain = all(axis.interpolates or axis.is_identity for axis in self.axes)
+        return "interpolation" if is_plain else "filter"
+
+    def table_bytes(self, box: Box) -> int:
+        return tables.size(self.axes, box, weighted=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(AxesStage):
+    kind = "nearest"
+
+    @property
+    def fuses(self) -> bool:
+        return self.results[0].desc.dtype.itemsize < 8
+
+    def table_bytes(self, box: Box) -> int:
+        return tables.size(self.axes, box)

@@ -1,0 +1,187 @@
+"""For each row of the table of schedules, calls that have a stage of that kind.
+
+On these the tuner races a row's schedules, the tests force each, and AMD's compiler builds each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import vkops
+from vkops import reference
+from vkops.compiler.descs import Layout
+from vkops.device import Device
+from vkops.diagnostics.check.cases import Case
+from vkops.diagnostics.check.compare import mismatch
+from vkops.diagnostics.check.generate import values
+from vkops.dtypes import FLOAT32, UINT8, Array, DType, Shape
+from vkops.graph import plan_of
+from vkops.operators import OPERATORS
+from vkops.schedules import table
+from vkops.schedules.task import Task
+from vkops.tensors import Tensor
+
+FLOATS: tuple[DType, ...] = (FLOAT32, np.dtype(np.float16))
+TYPES = (*FLOATS, UINT8)
+LAYOUTS: tuple[Layout, ...] = ("planar", "channels_last", "packed")
+
+
+class Trial(NamedTuple):
+    call: Callable[..., Any]
+    operands: tuple[Array, ...]
+    layouts: tuple[Layout, ...]
+    expected: Callable[[], Any]
+    is_exact: bool
+
+    def tensors(self, device: Device, copies: int = 1) -> list[Tensor]:
+        return [
+            vkops.tensor(np.concatenate([x] * copies), layout=layout, device=device)
+            for x, layout in zip(self.operands, self.layouts, strict=True)
+        ]
+
+    def mismatch(self, results: Any, copies: int = 1) -> str | None:
+        return mismatch(results, self.expected(), exact=self.is_exact, copies=copies)
+
+
+class Probe(NamedTuple):
+    make: Callable[[Array, Layout], Trial]  # From an N x C x H x W array.
+    dtypes: tuple[DType, ...] = TYPES
+    repeats: bool = True  # Whether copies of its operands give copies of its result.
+
+    def trial(self, shape: Shape, dtype: DType, layout: Layout) -> Trial:
+        return self.make(values(np.random.default_rng(0), shape, dtype), layout)
+
+
+def tasks_of(call: Callable[..., Any], tensors: list[Tensor]) -> list[Task[Any]]:
+    plan, target = plan_of(call, tensors, {})
+    return [table.task_of(stage, target) for stage in plan.program.stages]
+
+
+def _of_case(case: Case, layout: Layout) -> Trial:
+    first = case.operands[0].shape
+    layouts = (
+        layout if x.ndim == 4 and x.shape[:2] == first[:2] else "planar" for x in case.operands
+    )
+    call, expected = case.function(vkops), lambda: case.expected
+    return Trial(call, case.operands, tuple(layouts), expected, case.is_exact)
+
+
+def _case(operator: str, options: dict[str, Any], x: Array) -> Case:
+    sized = {
+        key: value(x.shape[2:]) if callable(value) else value for key, value in options.items()
+    }
+    return Case(operator, *OPERATORS[operator].call_on(x, sized))
+
+
+def _forward(operator: str, dtypes: tuple[DType, ...] = TYPES, **options: Any) -> Probe:
+    """An option may be a function of the plane's sizes."""
+    return Probe(lambda x, layout: _of_case(_case(operator, options, x), layout), dtypes)
+
+
+def _backward(operator: str, repeats: bool = True, **options: Any) -> Probe:
+    def make(x: Array, layout: Layout) -> Trial:
+        return _of_case(_case(operator, options, x).backward(np.random.default_rng(0)), layout)
+
+    return Probe(make, FLOATS, repeats)
+
+
+def _method(call: Callable[[Any], Any], expected: Callable[[Array], Array]) -> Probe:
+    return Probe(lambda x, layout: Trial(call, (x,), (layout,), partial(expected, x), True))
+
+
+def _relayout(x: Array, layout: Layout) -> Trial:
+    source = LAYOUTS[LAYOUTS.index(layout) - 1]
+    return Trial(lambda held: held.to(layout), (x,), (source,), lambda: x, True)
+
+
+def _unpacking(x: Array, layout: Layout) -> Trial:
+    return Trial(lambda held: held.to(layout), (x[:, :3],), ("packed",), lambda: x[:, :3], True)
+
+
+def _images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: Any) -> Probe:
+    """Photographs of the array's sizes, which come out in its type."""
+
+    def make(x: Array, layout: Layout) -> Trial:
+        photos = values(np.random.default_rng(0), (len(x), *x.shape[2:], 3), UINT8)
+        given, named = arguments(x.shape[2:]), options | {"dtype": x.dtype}
+
+        def call(images: Any, namespace: Any = vkops, **more: Any) -> Any:
+            return getattr(namespace.vision, name)(images, *given, **named, **more)
+
+        expected = partial(call, photos, reference)
+        return Trial(partial(call, layout=layout), (photos,), ("planar",), expected, name != "warp")
+
+    return Probe(make, (FLOAT32,) if name == "warp" else TYPES)
+
+
+def _gathering(x: Array, layout: Layout) -> Trial:
+    """Images that are tensors of their own are first copied into one."""
+    images = x[0, 0, :, :, None], x[0, 1, 1:, :, None]
+
+    def call(*given: Any, namespace: Any = vkops) -> Any:
+        return namespace.vision.preprocess(list(given), x.shape[2:], dtype=UINT8, filter="nearest")
+
+    return Trial(call, images, ("planar",) * 2, partial(call, *images, namespace=reference), True)
+
+
+def _scaled(factor: float) -> Callable[[Shape], Shape]:
+    return lambda sizes: tuple(max(int(size * factor), 1) for size in sizes)
+
+
+_PHOTOS = [
+    _images("preprocess", lambda sizes: (_scaled(0.45)(sizes),), like=like, filter=filter)
+    for like, filter in (("pillow", "bicubic"), ("opencv", "bilinear"))
+]
+_TURN = np.array([[0.9, 0.1, 1], [-0.1, 0.9, 2]])
+_UNPOOL = [_forward("max_unpool2d", kernel_size=2)]
+_SAMPLING_GRADIENT = [_backward("grid_sample", mode="bilinear")]
+
+PROBES: dict[str, list[Probe]] = {
+    "block_pool": [
+        _forward("max_pool2d", kernel_size=2),
+        _forward("avg_pool2d", FLOATS, kernel_size=3, ceil_mode=True),
+    ],
+    "sliding_pool": [
+        _forward("max_pool2d", kernel_size=3, stride=2, padding=1, return_indices=True),
+        _forward("avg_pool2d", FLOATS, kernel_size=5, stride=1, padding=2),
+    ],
+    "pool": [
+        _forward("max_pool2d", kernel_size=(1, 3), stride=1, dilation=(1, 2)),
+        _forward("adaptive_avg_pool2d", FLOATS, output_size=lambda s: (s[0] // 2, s[1] // 6 + 1)),
+    ],
+    "large_pool": [_forward("adaptive_avg_pool2d", FLOATS, output_size=_scaled(1 / 7))],
+    "max_gradient": [_backward("max_pool2d", kernel_size=3, stride=2, padding=1)],
+    "nearest": [_forward("interpolate", scale_factor=2), _forward("interpolate", scale_factor=1.5)],
+    "interpolation": [_forward("interpolate", FLOATS, scale_factor=3, mode="bilinear")],
+    "filter": [_forward("interpolate", FLOATS, size=_scaled(0.3), mode="bicubic", antialias=True)],
+    "convert": [Probe(_relayout), Probe(_unpacking)],
+    "reduce": [_method(lambda x: vkops.argmax(x, 1), lambda x: x.argmax(1))],
+    "map": [_method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2])],
+    "shuffle": [_forward("pixel_unshuffle", downscale_factor=2)],
+    "mode": [_forward("mode_pool2d", (UINT8,), kernel_size=2)],
+    "claim": _UNPOOL,
+    "take": _UNPOOL,
+    "fractional": [_forward("fractional_max_pool2d", kernel_size=2, output_ratio=(0.7, 0.6))],
+    "index_scatter": [_backward("max_pool2d", kernel_size=7, stride=1, padding=3)],
+    "settle": _SAMPLING_GRADIENT,
+    "grid_sample": [_forward("grid_sample", FLOATS, mode="bilinear")],
+    "grid_scatter": _SAMPLING_GRADIENT,
+    "grid_slopes": _SAMPLING_GRADIENT,
+    "affine_grid": [_forward("affine_grid", FLOATS)._replace(repeats=False)],
+    "roi_align": [
+        _forward("roi_align", FLOATS, output_size=7, spatial_scale=0.5)._replace(repeats=False)
+    ],
+    "roi_scatter": [_backward("roi_align", False, output_size=7, spatial_scale=0.5)],
+    "resize": _PHOTOS,
+    "resize_across": _PHOTOS,
+    "resize_down": _PHOTOS,
+    "resize_early": [_images("preprocess", lambda s: ((s[0] // 3 + 1, s[1] + 1),), like="pillow")],
+    "warp": [_images("warp", lambda sizes: (_TURN, sizes))],
+    "unpack": [_images("warp", lambda sizes: (_TURN, (sizes[0], sizes[1] | 1)))],
+    "zeros": [_backward("grid_sample", mode="nearest")],
+    "copy": [Probe(_gathering, (UINT8,), repeats=False)],
+}

@@ -1,0 +1,1 @@
+"""How stages run: a file for each kernel, and `table.py`, which chooses among them."""

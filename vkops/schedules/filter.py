@@ -1,0 +1,43 @@
+"""Weighted sums over any windows, which a table lists."""
+
+from __future__ import annotations
+
+from vkops.compiler import tables
+from vkops.compiler.passes import taps_of
+from vkops.compiler.target import Tile
+from vkops.compiler.windowed import Filtering
+from vkops.schedules import tiles
+from vkops.schedules.grid import WindowGrid
+from vkops.schedules.launch import Config
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.staged import StagedWindows, with_origins
+from vkops.schedules.task import Task
+
+
+class Filter(Schedule[Filtering]):
+    name, sizes = "filter", tiles.ROWS
+
+    def has_twin(self, task: Task[Filtering]) -> bool:
+        return True
+
+    def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
+        stage, grid = task.stage, WindowGrid(task)
+        settings = grid.table_settings | {"divisor": stage.divisor}
+        details = taps_of(stage.axes), settings, grid.table(tables.weights).data
+        return [grid.in_strips("filter", task.bind("src"), tile, *details)]
+
+
+class StagedFilter(StagedWindows[Filtering]):
+    name, kernel, weighted = "staged_filter", "filter", True
+
+    def has_twin(self, task: Task[Filtering]) -> bool:
+        return True
+
+    def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
+        grid = WindowGrid(task)
+        settings = grid.table_settings | {"divisor": task.stage.divisor}
+        config, block = self.in_blocks(task, tile, self.kernel, task.bind("src"), settings)
+        return [config._replace(table=with_origins(grid, grid.table(tables.weights), block))]
+
+
+FILTER, STAGED_FILTER = Filter(), StagedFilter()

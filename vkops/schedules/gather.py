@@ -1,0 +1,51 @@
+"""Nearest resizing at any scale: a table says which input each output copies."""
+
+from __future__ import annotations
+
+from vkops.compiler.descs import ceil_div
+from vkops.compiler.target import Tile
+from vkops.compiler.windowed import Gather
+from vkops.schedules import tiles
+from vkops.schedules.grid import WindowGrid
+from vkops.schedules.launch import Config, Settings, as_bits
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.staged import StagedWindows, with_origins
+from vkops.schedules.task import Task
+
+
+def grid_of_words(task: Task[Gather]) -> tuple[WindowGrid, Settings]:
+    """Only bits move, so the type is of no account, and an 8-byte element is two of 4 bytes."""
+    grid = WindowGrid(task)
+    grid.inner *= ceil_div(task.itemsize, 4)
+    return grid, as_bits(min(task.itemsize, 4))
+
+
+class DirectGather(Schedule[Gather]):
+    name, sizes = "gather", tiles.ROWS_AND_COLUMNS
+
+    def has_twin(self, task: Task[Gather]) -> bool:
+        return True
+
+    def family(self, task: Task[Gather]) -> str:
+        return f"nearest/{task.lanes}"
+
+    def configs(self, task: Task[Gather], tile: Tile) -> list[Config]:
+        grid, moved = grid_of_words(task)
+        settings, table = grid.table_settings | moved, grid.table().data
+        return [grid.in_strips("gather", task.bind("src"), tile, 1, settings, table)]
+
+
+class StagedGather(StagedWindows[Gather]):
+    name = "staged_gather"
+
+    def has_twin(self, task: Task[Gather]) -> bool:
+        return True
+
+    def configs(self, task: Task[Gather], tile: Tile) -> list[Config]:
+        grid, moved = grid_of_words(task)
+        settings = grid.table_settings | moved
+        config, block = self.in_blocks(task, tile, "gather", task.bind("src"), settings)
+        return [config._replace(table=with_origins(grid, grid.table(), block))]
+
+
+GATHER, STAGED_GATHER = DirectGather(), StagedGather()

@@ -1,0 +1,162 @@
+"""Spreads invocations over any layout: the host's half of `lib/direct.glsl` and `planes.glsl`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vkops.compiler import tables
+from vkops.compiler.axes import Axis
+from vkops.compiler.descs import Box, TensorDesc, as_dhw, ceil_div
+from vkops.compiler.stages import AxesStage
+from vkops.compiler.target import Tile
+from vkops.compiler.windows import identity
+from vkops.schedules.launch import Config, Settings
+from vkops.schedules.task import Task
+
+# lavapipe silently ends an invocation's loops after 65,535 iterations in all. This leaves room
+# for nested loops, and for the four workgroups that one of Kompute's may stand for.
+TAPS_PER_INVOCATION = 2048
+_GROUPS_PER_INVOCATION = 16
+
+
+def per_axis(prefix: str, values: Sequence[int]) -> Settings:
+    return {f"{prefix}_{axis}": value for axis, value in zip("DHW", values, strict=True)}
+
+
+def index_fields(plane: Sequence[int], corner: Sequence[int]) -> Settings:
+    """Numbers a plane's elements from a box's corner. The shader's sums wrap, and so does this."""
+    pitch_h, pitch_d = plane[2], plane[1] * plane[2]
+    origin = corner[0] * pitch_d + corner[1] * pitch_h + corner[2]
+    origin = (origin + (1 << 31)) % (1 << 32) - (1 << 31)
+    return {"index_origin": origin, "index_pitch_d": pitch_d, "index_pitch_h": pitch_h}
+
+
+class Grid:
+    """Boxes of `src` and `dst` as outer x D x H x W x inner, in elements of `lanes` channels."""
+
+    def __init__(self, task: Task[Any], like: TensorDesc, src: Box, dst: Box, rank: int) -> None:
+        self.task, self.rank = task, rank
+        self.inputs, self.outputs = (as_dhw(box[-rank:], range(1)) for box in (src, dst))
+        batch, self.channels = math.prod(like.shape[: -rank - 1]), like.shape[-rank - 1]
+        self.is_channels_last = like.layout == "channels_last"
+        self.lanes = 4 if like.is_packed or (self.is_channels_last and not self.channels % 4) else 1
+        self.groups = ceil_div(self.channels, self.lanes)
+        self.inner = self.groups if self.is_channels_last else 1
+        self.outer = batch * self.groups // self.inner
+
+    @property
+    def is_planar(self) -> bool:
+        return self.lanes == self.inner == 1
+
+    def has_quads(self, run: int, row: range) -> bool:
+        """Whether runs of this length along this row can move as vectors of four."""
+        return self.is_planar and run % 4 == len(row) % 4 == 0
+
+    def frame(self, tile: Tile) -> Settings:
+        """What every kernel on a grid is told."""
+        return {
+            "WORKGROUP": tile.workgroup,
+            "DEEP": self.rank == 3,
+            "EXACT_DIVISION": not self.task.target.is_gpu,
+            "src_size": tuple(map(len, self.inputs)),
+            "dst_size": tuple(map(len, self.outputs)),
+        }
+
+    def in_strips(
+        self,
+        name: str,
+        bound: Mapping[str, int],
+        tile: Tile,
+        taps: int,
+        settings: Settings,
+        table: bytes = b"",
+        *,
+        over_inputs: bool = False,
+        row_grain: int = 1,
+    ) -> Config:
+        """An invocation for each strip of rows, at `taps` accesses to an element."""
+        depth, height, width = map(len, self.inputs if over_inputs else self.outputs)
+        across, steps = ceil_div(width, tile.columns), ceil_div(height, row_grain)
+        strips = self.outer * depth * across * self.inner
+        most = min(
+            tile.rows,
+            self.task.row_limit or tile.rows,
+            TAPS_PER_INVOCATION // (taps * row_grain),
+            strips * steps // self.task.target.saturation,
+        )
+        down = ceil_div(steps, max(most, 1))
+        rows = ceil_div(steps, down) * row_grain
+        frame = self.frame(tile) | {
+            "COLUMNS": tile.columns,
+            "INTERLEAVED": self.inner > 1,
+            "DST_QUADS": self.has_quads(tile.columns, self.outputs[2]),
+            "inner": self.inner,
+            "rows": rows,
+            "height": height,
+            "grid": (depth, down, across),
+        }
+        work = rows * tile.columns * self.lanes * taps
+        return Config(name, self.lanes, bound, frame | settings, strips * down, work, table)
+
+    def by_pixel(
+        self,
+        name: str,
+        bound: Mapping[str, int],
+        tile: Tile,
+        pixels: int,
+        taps: int,
+        settings: Settings,
+        chunks: int = 0,
+    ) -> Config:
+        """`chunks` invocations share a pixel's channels: by default, as few as fill the device."""
+        if not chunks:
+            wanted = ceil_div(self.task.target.saturation, pixels)
+            chunks = min(max(wanted, ceil_div(self.groups, _GROUPS_PER_INVOCATION)), self.groups)
+        frame = self.frame(tile) | {
+            "INTERLEAVED": self.is_channels_last,
+            "groups": self.groups,
+            "chunks": chunks,
+            "steps": ceil_div(self.groups, chunks),
+        }
+        frame |= settings
+        work = frame["steps"] * self.lanes * taps
+        return Config(name, self.lanes, bound, frame, pixels * chunks, work)
+
+
+def in_teams(config: Config, team: int) -> Config:
+    """With `team` neighbouring invocations in place of each one. See `lib/team.glsl`."""
+    workgroup = config.settings["WORKGROUP"]
+    return config._replace(
+        settings=config.settings | {"TEAM": team, "items": config.invocations},
+        invocations=ceil_div(config.invocations * team, workgroup) * workgroup,
+        work=ceil_div(config.work, team),
+    )
+
+
+class WindowGrid(Grid):
+    """The grid of a stage whose outputs each have a window on each axis."""
+
+    def __init__(self, task: Task[AxesStage]) -> None:
+        (_, src), (like, dst) = task.regions[0], task.regions[-1]
+        super().__init__(task, like, src, dst, len(task.stage.axes))
+        self.axes: tuple[Axis, ...] = as_dhw(task.stage.axes, identity(1))
+
+    def take_columns_as_lanes(self) -> None:
+        """Where planar columns only pass through, four of them go as four channels would."""
+        columns = len(self.inputs[2])
+        if self.is_planar and self.axes[2].is_identity and columns % 4 == 0:
+            self.lanes, quads = 4, range(columns // 4)
+            self.inputs, self.outputs = (*self.inputs[:2], quads), (*self.outputs[:2], quads)
+
+    def table(self, payload: tables.Payload | None = None) -> tables.Table:
+        return tables.build(self.axes, self.inputs, self.outputs, payload)
+
+    @property
+    def table_settings(self) -> Settings:
+        """For `lib/table.glsl`."""
+        return per_axis("TABLE", [not axis.is_identity for axis in self.axes]) | {
+            "taps": tuple(axis.width for axis in self.axes),
+            "step": tuple(axis.step for axis in self.axes),
+        }

@@ -1,0 +1,65 @@
+"""Pooling over large windows, each of which a team of invocations shares."""
+
+from __future__ import annotations
+
+from vkops.compiler import tables
+from vkops.compiler.passes import taps_of
+from vkops.compiler.target import Tile
+from vkops.compiler.windowed import Pooling
+from vkops.schedules import tiles
+from vkops.schedules.blocks import Footprint
+from vkops.schedules.grid import WindowGrid, in_teams
+from vkops.schedules.launch import Config, Settings
+from vkops.schedules.pool import bound, reducer_settings
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.staged import StagedWindows, with_origins, words_beside_teams
+from vkops.schedules.task import Task
+
+TEAM = 8  # It decides the order of a sum, so it is not tuned.
+
+
+def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
+    carries = {"CARRIES": len(stage.sources) > 1} if stage.reducer == "argmax" else {}
+    return reducer_settings(stage, grid) | grid.table_settings | carries
+
+
+class PoolTeam(Schedule[Pooling]):
+    name = "pool_team"
+
+    def has_twin(self, task: Task[Pooling]) -> bool:
+        return task.stage.reducer != "argmax"
+
+    def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
+        stage, grid = task.stage, WindowGrid(task)
+        details = taps_of(stage.axes), _settings(stage, grid), grid.table(tables.divisors).data
+        alone = grid.in_strips(f"{stage.reducer}_team", bound(task), tile, *details)
+        return [in_teams(alone, TEAM)]
+
+
+class StagedPoolTeam(StagedWindows[Pooling]):
+    name, sizes = "staged_pool_team", tiles.BLOCKS
+
+    def has_twin(self, task: Task[Pooling]) -> bool:
+        return task.stage.reducer != "argmax"
+
+    def words(self, task: Task[Pooling], tile: Tile) -> int:
+        return words_beside_teams(tile)
+
+    def footprint(self, task: Task[Pooling]) -> Footprint:
+        return super().footprint(task)._replace(team=TEAM)
+
+    def applies(self, task: Task[Pooling]) -> bool:
+        return task.itemsize <= 4 and super().applies(task)
+
+    def suits(self, task: Task[Pooling]) -> bool:
+        """A team's members read different pixels, so even long ones do not lie side by side."""
+        return True
+
+    def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
+        stage, grid = task.stage, WindowGrid(task)
+        settings = _settings(stage, grid) | {"TEAM": TEAM}
+        config, block = self.in_blocks(task, tile, f"{stage.reducer}_team", bound(task), settings)
+        return [config._replace(table=with_origins(grid, grid.table(tables.divisors), block))]
+
+
+POOL_TEAM, STAGED_POOL_TEAM = PoolTeam(), StagedPoolTeam()

@@ -1,0 +1,143 @@
+"""Pooling over small, dense windows, which the kernel unrolls."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from vkops.compiler.target import Tile
+from vkops.compiler.windowed import Pooling
+from vkops.compiler.windows import Counted, Fixed
+from vkops.schedules import tiles
+from vkops.schedules.blocks import Side
+from vkops.schedules.grid import WindowGrid, per_axis
+from vkops.schedules.launch import Config, Settings
+from vkops.schedules.pool import bound, reducer_settings, widest_grid
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.staged import StagedWindows, operand_bytes, strided_side
+from vkops.schedules.task import Task
+
+_UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
+_REGISTERS = 48  # For a tile on a GPU, which leaves a kernel under 96 in all.
+
+
+def _windows(grid: WindowGrid) -> tuple[Fixed, ...]:
+    return cast("tuple[Fixed, ...]", grid.axes)
+
+
+def _span(width: Fixed, columns: int) -> int:
+    return (columns - 1) * width.stride + width.kernel
+
+
+def _registers(stage: Pooling, grid: WindowGrid, columns: int, lanes: int) -> int:
+    depth, height, width = _windows(grid)
+    cells = _span(width, columns) + depth.kernel * height.kernel * columns
+    return cells * lanes * (1 + (stage.reducer == "argmax"))
+
+
+def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
+    parts = list(zip(_windows(grid), grid.inputs, grid.outputs, strict=True))
+    settings = reducer_settings(stage, grid) | {
+        **per_axis("KERNEL", [axis.kernel for axis, _, _ in parts]),
+        **per_axis("STRIDE", [axis.stride for axis, _, _ in parts]),
+        **dict.fromkeys(("SRC_QUADS", "SKEW", "SHIFTS", "PADDED"), False),
+        "start": tuple(axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts),
+    }
+    if stage.reducer == "average":
+        counted = {axis.counted for axis in _windows(grid)} - {Counted.NONE}
+        settings["COUNTS"] = bool(counted)
+        settings["COUNTS_PADDING"] = bool(counted - {Counted.INPUT})
+        settings["counted_to"] = tuple(_counted_to(axis, inputs) for axis, inputs, _ in parts)
+    return settings
+
+
+def _counted_to(axis: Fixed, inputs: range) -> int:
+    """The end of the cells that count towards a divisor, from the first of `inputs`."""
+    if axis.counted is Counted.INPUT:
+        return len(inputs)
+    return len(inputs) + min(axis.size_in - inputs.stop + axis.padding, axis.kernel)
+
+
+class PoolTile(Schedule[Pooling]):
+    name, sizes = "pool_tile", tiles.ROWS_AND_COLUMNS
+
+    def applies(self, task: Task[Pooling]) -> bool:
+        return task.is_large
+
+    def suits(self, task: Task[Pooling]) -> bool:
+        grid = widest_grid(task)
+        return not task.target.is_gpu or _registers(task.stage, grid, 1, grid.lanes) <= _REGISTERS
+
+    def has_twin(self, task: Task[Pooling]) -> bool:
+        return True
+
+    def family(self, task: Task[Pooling]) -> str:
+        return f"{'sliding' if task.stage.overlaps else 'blocks'}/{widest_grid(task).lanes}"
+
+    def _fitted(self, task: Task[Pooling], grid: WindowGrid, tile: Tile) -> Tile:
+        depth, height, width = _windows(grid)
+        lines = depth.kernel * (height.stride + (height.kernel > height.stride))
+
+        def is_too_wide(columns: int) -> bool:
+            reads = lines * _span(width, columns)
+            if task.target.is_gpu:
+                return _registers(task.stage, grid, columns, grid.lanes) + reads > _REGISTERS
+            return reads > _UNROLLED_READS
+
+        columns = tile.columns
+        while columns > 1 and is_too_wide(columns):
+            columns //= 2
+        # Each invocation reads the overlap again, so a taller window gets a taller tile.
+        rows = tile.rows * max((height.kernel - height.stride) // 2, 1)
+        return tile._replace(rows=rows, columns=columns)
+
+    def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
+        stage, grid = task.stage, widest_grid(task)
+        (depth, height, width), tile = _windows(grid), self._fitted(task, grid, tile)
+        is_interior = all(
+            inputs.start <= axis.start(outputs[0])
+            and axis.start(outputs[-1]) + axis.kernel <= inputs.stop
+            for axis, inputs, outputs in zip(_windows(grid), grid.inputs, grid.outputs, strict=True)
+        )
+        has_quads = grid.has_quads(tile.columns * width.stride, grid.inputs[2])
+        # Through a texel view four elements cost what one does, so it pays to shift them.
+        may_shift = task.target.limits.texel_reads and grid.is_planar and not task.is_fused
+        settings = _settings(stage, grid)
+        settings["SRC_QUADS"], settings["SHIFTS"] = has_quads, may_shift and not has_quads
+        settings["SKEW"] = settings["start"][2] % 4 * has_quads
+        settings["PADDED"] = (has_quads or may_shift) and not is_interior
+        reads = depth.kernel * height.stride * width.kernel  # For an output, at most.
+        return [grid.in_strips(f"{stage.reducer}_tile", bound(task), tile, reads, settings)]
+
+
+class StagedPoolTile(StagedWindows[Pooling]):
+    name = "staged_pool_tile"
+
+    def has_twin(self, task: Task[Pooling]) -> bool:
+        return True
+
+    def family(self, task: Task[Pooling]) -> str:
+        return "rolling/1" if task.stage.overlaps else "staged/1"
+
+    def swizzles(self, task: Task[Pooling]) -> bool:
+        grid = WindowGrid(task)
+        return grid.is_planar and _windows(grid)[2].stride % 4 == 0
+
+    def sides(self, task: Task[Pooling], grid: WindowGrid) -> list[Side]:
+        return [
+            strided_side(len(inputs), len(outputs), axis.stride, axis.kernel)
+            for axis, inputs, outputs in zip(_windows(grid), grid.inputs, grid.outputs, strict=True)
+        ]
+
+    def applies(self, task: Task[Pooling]) -> bool:
+        return task.itemsize <= 4 and super().applies(task)
+
+    def beats_passes(self, task: Task[Pooling]) -> bool:
+        """Whether it moves less than a pass along each axis would."""
+        return self.applies(task) and self.traffic(task) <= 2.5 * operand_bytes(task)
+
+    def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
+        name, settings = f"{task.stage.reducer}_tile", _settings(task.stage, WindowGrid(task))
+        return [self.in_blocks(task, tile, name, bound(task), settings)[0]]
+
+
+POOL_TILE, STAGED_POOL_TILE = PoolTile(), StagedPoolTile()

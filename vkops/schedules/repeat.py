@@ -1,0 +1,59 @@
+"""Nearest resizing by whole factors: each input is read once, and written several times."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from vkops.compiler.axes import Axis, blocks
+from vkops.compiler.target import Tile
+from vkops.compiler.windowed import Gather
+from vkops.schedules.blocks import LINE
+from vkops.schedules.gather import DirectGather, grid_of_words
+from vkops.schedules.grid import WindowGrid, per_axis
+from vkops.schedules.launch import Config
+from vkops.schedules.task import Task
+
+_UNROLLED_WRITES = 64
+
+
+def _whole_factor(axis: Axis, inputs: range, outputs: range) -> int:
+    """How many times each input is repeated, or 0. float32 positions can spoil a whole scale."""
+    factor, rest = divmod(len(outputs), len(inputs))
+    is_even = not rest and all(
+        np.array_equal(axis.windows(block)[0] - inputs.start, (block - outputs.start) // factor)
+        for block in blocks(outputs)
+    )
+    return factor if is_even else 0
+
+
+def _factors(grid: WindowGrid) -> list[int]:
+    return list(map(_whole_factor, grid.axes, grid.inputs, grid.outputs))
+
+
+class Repeat(DirectGather):
+    name = "repeat"
+
+    def applies(self, task: Task[Gather]) -> bool:
+        is_plain = task.is_large and not task.row_limit
+        return is_plain and 0 < math.prod(_factors(WindowGrid(task))) <= _UNROLLED_WRITES
+
+    def suits(self, task: Task[Gather]) -> bool:
+        """On a GPU, only where neighbouring invocations store whole lines between them."""
+        grid = WindowGrid(task)
+        has_lines = grid.inner * grid.lanes * task.itemsize % LINE == 0
+        return not task.target.is_gpu or has_lines or task.has_textures
+
+    def configs(self, task: Task[Gather], tile: Tile) -> list[Config]:
+        grid, moved = grid_of_words(task)
+        factors = _factors(grid)
+        copies = math.prod(factors)
+        tile = tile._replace(columns=min(tile.columns, _UNROLLED_WRITES // copies))
+        settings = per_axis("FACTOR", factors) | moved
+        settings["DST_QUADS"] = grid.has_quads(tile.columns * factors[2], grid.outputs[2])
+        bound = task.bind("src")
+        return [grid.in_strips("repeat", bound, tile, copies, settings, over_inputs=True)]
+
+
+REPEAT = Repeat()

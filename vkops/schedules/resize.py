@@ -1,0 +1,129 @@
+"""Resizes a batch of images in one dispatch, with the first pass in shared memory."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops.compiler.descs import ceil_div
+from vkops.compiler.images import ResizePass, Sizes, padded
+from vkops.compiler.target import Target, Tile
+from vkops.dtypes import Shape
+from vkops.schedules import tiles
+from vkops.schedules.blocks import BLOCK_COST, LINE, SECTOR, box_traffic, box_words, lengths
+from vkops.schedules.images import OverImages, storing
+from vkops.schedules.launch import Config
+from vkops.schedules.task import Task
+
+_HEADER_WORDS = 36
+_WORST_OVERLAP = 4  # Times that a block's first pass may be repeated by its neighbours.
+_TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
+
+
+class _Block(NamedTuple):
+    rows: int
+    columns: int
+    between_at: int  # Where the parts of shared memory start: see `resize.comp`.
+    early_at: int
+    chunk_at: int
+    taps: int
+    overlap: int
+
+
+@lru_cache(64)
+def _best_block(
+    sizes: Sizes, shape: Shape, cells: Shape, itemsize: int, tile: Tile, wanted: int
+) -> _Block | None:
+    """`cells` is the result's planes, and its elements for each pixel of a plane."""
+    (count, channels, height, width), (down, across) = shape, sizes.taps
+    rows, columns = np.ix_(lengths(height), lengths(width))
+    high, wide = (
+        np.ceil((outputs - 1) * scale).astype(np.int64) + taps + 1
+        for outputs, scale, taps in zip((rows, columns), sizes.scales, sizes.taps, strict=True)
+    )
+    high = np.minimum(high, rows * down)
+    row_words = 4 * ((wide * channels + 4 * channels + 34) >> 4)
+    table = rows * (padded(down, 4) + 2) + columns * (padded(across, 4) + 2)
+    between_at = _HEADER_WORDS + table
+    word_pairs = sizes.is_wide or sizes.truncates
+    early_at = between_at + np.maximum(high, rows) * columns * (1 + word_pairs)
+    chunk_at = (early_at + rows * row_words * bool(sizes.early_pitch) + 15) & ~15
+    block, whole = (
+        (1, cells[0], rows, columns, cells[1]),
+        (count, cells[0], height, width, cells[1]),
+    )
+    chunk = np.minimum(high, -(-tile.workgroup // columns)) * row_words
+    chunk = np.maximum(chunk, box_words(block, whole, itemsize))
+    chunk = np.maximum(chunk, 32 * high * bool(sizes.early_pitch))
+    taps = high * columns * across + rows * columns * down
+    fits = chunk_at + chunk <= tile.shared * 256
+    fits &= taps <= tile.workgroup * _TAPS_PER_INVOCATION
+    if not fits.any():
+        return None
+    blocks = count * -(-height // rows) * -(-width // columns)
+    moved = high * (4 * row_words + LINE) + 4 * table + box_traffic(block, whole, itemsize, SECTOR)
+    cost = blocks * (moved + BLOCK_COST) * np.maximum(wanted / blocks, 1) ** 0.5
+    best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
+    overlap = np.ceil(high / (rows * max(min(sizes.scales[0], down), 1)))
+    parts: tuple[Any, ...] = rows, columns, between_at, early_at, chunk_at, taps, overlap
+    return _Block(*(int(np.broadcast_to(part, cost.shape)[best]) for part in parts))
+
+
+def _default(target: Target) -> Tile:
+    return target.fitted(getattr(tiles.FAMILIES["staged/1"], target.kind)._replace(rows=1))
+
+
+def is_one_dispatch(sizes: Sizes, shape: Shape, target: Target) -> bool:
+    """Not if the windows are so wide that a block would mostly repeat its neighbours' work."""
+    if not (target.is_gpu or "resize" in target.choices) or "resize_down" in target.choices:
+        return False
+    # Four planes of bytes take the most shared memory of any result.
+    block = _best_block(_alike(sizes), shape, (4, 1), 1, _default(target), 1)
+    return block is not None and block.overlap <= _WORST_OVERLAP
+
+
+def _alike(sizes: Sizes) -> Sizes:
+    """Without what differs between batches that take the same block."""
+    return sizes._replace(owners=0, groups=0, early_pitch=bool(sizes.early_pitch), early_bytes=0)
+
+
+class Resize(OverImages[ResizePass]):
+    name, sizes = "resize", tiles.BLOCKS
+
+    def family(self, task: Task[ResizePass]) -> str:
+        return "staged/1"
+
+    def _block(self, task: Task[ResizePass], tile: Tile) -> _Block | None:
+        stage, result = task.stage, task.regions[-1].desc
+        channels = stage.shape[1]
+        cells = (
+            (1, 4) if result.is_packed else (1, channels) if stage.interleaves else (channels, 1)
+        )
+        wanted = task.target.saturation // tile.workgroup
+        sizes = _alike(stage.sizes)
+        return _best_block(sizes, stage.shape, cells, result.dtype.itemsize, tile, wanted)
+
+    def configs(self, task: Task[ResizePass], tile: Tile) -> list[Config]:
+        tile = tile if self._block(task, tile) else _default(task.target)
+        block, sizes, (count, _, *size) = (
+            self._block(task, tile),
+            task.stage.sizes,
+            task.stage.shape,
+        )
+        assert block
+        settings = storing(task) | {
+            "SHARED_WORDS": tile.shared * 256,
+            "WIDE": sizes.is_wide or sizes.truncates,
+            "TRUNCATES": sizes.truncates,
+            "HAS_EARLY": bool(sizes.early_pitch),
+            **dict(zip(block._fields[:5], block, strict=False)),
+        }
+        blocks = count * math.prod(map(ceil_div, size, block))
+        work = ceil_div(block.taps, tile.workgroup)
+        return [self.config(task, tile, (1, blocks * tile.workgroup, work), **settings)]
+
+
+RESIZE = Resize()

@@ -1,0 +1,136 @@
+"""The table of schedules: for each kind of stage and of device, the ones to try, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from vkops.compiler.concat import Concat
+from vkops.compiler.descs import Region
+from vkops.compiler.fused import Fused
+from vkops.compiler.fusion import fuse
+from vkops.compiler.stages import TABLE, Program, Stage
+from vkops.compiler.target import Target
+from vkops.schedules import twins
+from vkops.schedules.convert import CONVERT
+from vkops.schedules.copy import COPY, FILL
+from vkops.schedules.filter import FILTER, STAGED_FILTER
+from vkops.schedules.filter_axis import FILTER_AXIS
+from vkops.schedules.filter_separable import FILTER_SEPARABLE
+from vkops.schedules.filter_sweep import FILTER_SWEEP, STAGED_FILTER_SWEEP
+from vkops.schedules.fractional import FRACTIONAL
+from vkops.schedules.gather import GATHER, STAGED_GATHER
+from vkops.schedules.grid_sample import AFFINE_GRID, GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES
+from vkops.schedules.images import WARP
+from vkops.schedules.launch import Launch, launch
+from vkops.schedules.map import MAP, MAP_TEAM
+from vkops.schedules.max_backward import MAX_BACKWARD, STAGED_MAX_BACKWARD
+from vkops.schedules.max_backward_tile import MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD_TILE
+from vkops.schedules.mode import MODE
+from vkops.schedules.pool import POOL, STAGED_POOL
+from vkops.schedules.pool_comb import POOL_COMB
+from vkops.schedules.pool_runs import POOL_RUNS
+from vkops.schedules.pool_team import POOL_TEAM, STAGED_POOL_TEAM
+from vkops.schedules.pool_tile import POOL_TILE, STAGED_POOL_TILE
+from vkops.schedules.repeat import REPEAT
+from vkops.schedules.resize import RESIZE
+from vkops.schedules.resize_passes import RESIZE_ACROSS, RESIZE_DOWN, RESIZE_EARLY
+from vkops.schedules.roi_align import ROI_ALIGN, ROI_SCATTER
+from vkops.schedules.scatter import INDEX_SCATTER, SETTLE
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.task import Task
+from vkops.schedules.transpose import TRANSPOSE
+from vkops.schedules.unpack import UNPACK
+from vkops.schedules.unpool import CLAIM, TAKE
+
+Schedules = Sequence[Schedule[Any]]
+
+
+class Row(NamedTuple):
+    """The last schedule of a row runs any task."""
+
+    everywhere: Schedules
+    gpu: Schedules = ()  # A GPU tries these first.
+
+    @property
+    def all(self) -> Schedules:
+        return list(dict.fromkeys((*self.gpu, *self.everywhere)))
+
+
+ROWS = {
+    "block_pool": Row([POOL_TILE, POOL], gpu=[STAGED_POOL_TILE]),
+    "sliding_pool": Row([POOL_TILE, POOL], gpu=[STAGED_POOL_TILE]),
+    "pool": Row([POOL_COMB, POOL_RUNS, POOL], gpu=[STAGED_POOL]),
+    "large_pool": Row([POOL_TEAM], gpu=[STAGED_POOL_TEAM]),
+    "max_gradient": Row(
+        [MAX_BACKWARD_TILE, MAX_BACKWARD], gpu=[STAGED_MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD]
+    ),
+    "nearest": Row([REPEAT, GATHER], gpu=[REPEAT, STAGED_GATHER]),
+    "interpolation": Row([FILTER_SWEEP, FILTER], gpu=[STAGED_FILTER_SWEEP, STAGED_FILTER]),
+    "filter": Row([FILTER_AXIS, FILTER], gpu=[FILTER_SEPARABLE, STAGED_FILTER]),
+    "convert": Row([UNPACK, CONVERT], gpu=[TRANSPOSE]),
+    "reduce": Row([MAP], gpu=[MAP_TEAM]),
+    "shuffle": Row([CONVERT]),
+    "zeros": Row([FILL]),
+}
+# These kinds have one schedule, of their own name.
+_SOLE: Schedules = [
+    *(MAP, COPY, UNPACK, MODE, CLAIM, TAKE, FRACTIONAL, INDEX_SCATTER, SETTLE),
+    *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
+    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP),
+]
+ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}
+
+
+def can_run(schedule: Schedule[Any], task: Task[Any]) -> bool:
+    return (schedule.has_twin(task) or not task.is_fused) and schedule.applies(task)
+
+
+def choose(task: Task[Any]) -> Schedule[Any]:
+    """What tuning chose, if it applies. Otherwise the first that applies and suits."""
+    row, choice = ROWS[task.stage.kind], task.choice
+    for schedule in row.all if choice else ():
+        if choice and schedule.name == choice.schedule and can_run(schedule, task):
+            return schedule
+    *better, last = row.all if task.target.is_gpu else row.everywhere
+    return next((s for s in better if can_run(s, task) and s.suits(task)), last)
+
+
+def fused(program: Program, target: Target) -> Program:
+    def keeps_schedule(stage: Stage) -> bool:
+        task = Task.of(stage, target)
+        return choose(task).has_twin(task)
+
+    return fuse(program, target, keeps_schedule)
+
+
+def task_of(stage: Stage, target: Target) -> Task[Any]:
+    """What its schedule is chosen for."""
+    task: Task[Any] = Task.of(stage.parts[0] if isinstance(stage, Concat) else stage, target)
+    return twins.core_task(twins.flattened(task)) if isinstance(task.stage, Fused) else task
+
+
+def launches(stage: Stage, target: Target, regions: Sequence[Region] = ()) -> list[Launch]:
+    """Given where its sources and then its results are held. By default, each is held whole."""
+    task: Task[Any] = Task.of(stage, target, tuple(regions))
+    if isinstance(stage, Concat):
+        return _joined(task)
+    task = twins.flattened(task) if isinstance(stage, Fused) else task
+    core = twins.core_task(task) if isinstance(stage, Fused) else task
+    schedule = choose(core)
+    configs = schedule.configs(core, schedule.tile(core))
+    if core is not task:
+        configs = [twins.twin(task, core, config) for config in configs]
+    return [launch(config, task.regions, schedule.name) for config in configs]
+
+
+def _joined(task: Task[Concat]) -> list[Launch]:
+    found: list[Launch] = []
+    *sources, result = task.regions
+    for position, (part, source) in enumerate(zip(task.stage.parts, sources, strict=True)):
+        if all(part.frame_box(result.box)):
+            (one,) = launches(part, task.target, (source, result))
+            places = {0: position, 1: len(sources), TABLE: TABLE}
+            operands = tuple(places[n] for n in one.operands)
+            found.append(one._replace(operands=operands, joins=bool(found)))
+    return found

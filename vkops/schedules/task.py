@@ -1,0 +1,77 @@
+"""What a schedule is asked to run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from vkops.compiler.descs import Region
+from vkops.compiler.stages import Stage
+from vkops.compiler.target import Choice, Target
+from vkops.schedules.launch import Settings
+
+S = TypeVar("S", bound=Stage, covariant=True)
+SMALL_PLANE = 32 * 32
+
+
+@dataclass(frozen=True, eq=False)
+class Task(Generic[S]):
+    stage: S
+    regions: tuple[Region, ...]  # Where its sources and then its results are held.
+    target: Target
+    is_fused: bool = False  # Other steps are folded into it, so its regions are only notional.
+    row_limit: int = 0  # If set, it feeds a reduction, which keeps this many rows in registers.
+    has_textures: bool = False
+    notes: dict[object, Any] = field(default_factory=dict)  # What schedules worked out about it.
+
+    @classmethod
+    def of(cls, stage: S, target: Target, regions: tuple[Region, ...] = ()) -> Task[S]:  # type: ignore[misc]
+        """By default, over the whole of each operand."""
+        descs = [value.desc for value in (*stage.sources, *stage.results)]
+        regions = regions or tuple(Region(desc, desc.whole) for desc in descs)
+        has_textures = any(region.desc.layout == "texture" for region in regions)
+        return cls(stage, regions, target, has_textures=has_textures)
+
+    @property
+    def parameters(self) -> Settings:
+        return self.stage.parameters(self.regions)
+
+    @property
+    def lanes(self) -> int:
+        return self.regions[-1].desc.lanes
+
+    @property
+    def itemsize(self) -> int:
+        return self.regions[0].desc.dtype.itemsize
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is worth a pipeline of its own."""
+        elements = max(math.prod(region.desc.shape) for region in self.regions)
+        return elements >= self.target.specialise_from
+
+    @property
+    def shape_class(self) -> str:
+        """A plane that is "odd" has rows that are not whole quads of elements."""
+        shape = self.regions[0].desc.shape
+        if math.prod(shape[-2:]) <= SMALL_PLANE:
+            return "small"
+        return "odd" if shape[-1] % 4 else "even"
+
+    @property
+    def key(self) -> str:
+        """Tasks with one key share what tuning found."""
+        layout = self.regions[-1].desc.in_buffer().layout
+        return f"{self.stage.kind}/{layout}/{self.itemsize}B/{self.shape_class}"
+
+    @property
+    def choice(self) -> Choice | None:
+        choices = self.target.choices
+        return (choices.get(self.stage.kind) or choices.get(self.key)) if choices else None
+
+    def bind(self, sources: str, results: str = "dst") -> dict[str, int]:
+        """Names its operands in order. Names that it has no operand for are left out."""
+        count = len(self.stage.sources)
+        read = zip(sources.split(), range(count), strict=False)
+        return dict((*read, *zip(results.split(), range(count, len(self.regions)), strict=False)))

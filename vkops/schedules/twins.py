@@ -1,0 +1,120 @@
+"""Runs a fused stage: its core's schedule gives the grid, and the kernel's twin does the rest."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from vkops.compiler import encoding
+from vkops.compiler.descs import Box, Region, TensorDesc, as_ncdhw, ceil_div
+from vkops.compiler.encoding import Encoder, Lanes
+from vkops.compiler.expressions import Inside, Read, identity_map, reads, rewritten, terms
+from vkops.compiler.fused import REDUCED_TAPS, Fused
+from vkops.compiler.stages import Value
+from vkops.compiler.target import Target
+from vkops.dtypes import INT32
+from vkops.schedules.launch import Config, element_type
+from vkops.schedules.task import Task
+
+
+def flattened(task: Task[Fused]) -> Task[Fused]:
+    """Tensors that all lie alike, as one row, which moves in fours whatever their shape."""
+    stage, regions = task.stage, task.regions
+    desc, box = regions[-1].desc, _frame_box(task)
+    if stage.core or not stage.fills_result or desc.is_packed or len(box) == 0:
+        return task
+    is_ragged = desc.shape[desc.order[-1]] % 4 or len(box) == 1
+    are_alike = all(
+        r.box == box and r.desc.order == desc.order and not r.desc.is_packed for r in regions
+    )
+    is_plain = all(read.map == identity_map(len(box)) for read in stage.inputs)
+    is_plain &= Inside not in map(type, terms(stage.after))
+    if not (is_ragged and are_alike and is_plain) or desc.shape[:-1] == (1,):
+        return task
+    row = TensorDesc((1, math.prod(desc.shape)), desc.dtype, "planar", False)
+    flat = {read: Read.whole(Value(row._replace(dtype=read.dtype))) for read in stage.inputs}
+    after = rewritten(stage.after, lambda leaf: flat[leaf] if isinstance(leaf, Read) else leaf)
+    return Task.of(Fused.of((Value(row),), row, after, identity_map(2)), task.target)
+
+
+def _frame_box(task: Task[Fused]) -> Box:
+    return task.stage.frame_box(task.regions[len(task.stage.sources)].box)
+
+
+def _row_limit(stage: Fused, target: Target) -> int:
+    if not stage.reduction:
+        return 0
+    return max(min(target.reduced_rows, REDUCED_TAPS // stage.reduction_taps), 1)
+
+
+def core_task(task: Task[Fused]) -> Task[Any]:
+    """What its core would be asked, on tensors of its own."""
+    stage, box = task.stage, _frame_box(task)
+    frame = stage.frame.in_buffer()
+    if stage.reduction:  # A work item for each segment.
+        axis, width = frame.channel_axis, 4 if frame.is_packed else 1
+        segments = range(ceil_div(len(box[axis]), stage.segment) * width)
+        box = (*box[:axis], segments, *box[axis + 1 :])
+    if stage.core:
+        boxes = stage.input_box(box), *[stage.core_box(box)] * len(stage.results)
+        regions = tuple(
+            Region(frame._replace(dtype=value.desc.dtype).of(held), held)
+            for value, held in zip((stage.core.sources[0], *stage.core.results), boxes, strict=True)
+        )
+    else:
+        n, c, *sizes = as_ncdhw(tuple(map(len, box)), frame.batched, 1)
+        desc = TensorDesc((n, c, *sizes[len(box) < 4 + frame.batched :]), INT32, frame.layout, True)
+        regions = (Region(desc, desc.whole),)
+    limit = _row_limit(stage, task.target)
+    return Task(stage.core or stage, regions, task.target, True, limit, task.has_textures)
+
+
+def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
+    """Given what `core` would launch."""
+    stage, box, count = task.stage, _frame_box(task), len(task.stage.sources)
+    settings, lanes = config.settings, config.lanes
+    encoder = _encoded(task, box, lanes, settings["COLUMNS"] * settings.get("FACTOR_W", 1))
+    channels = as_ncdhw(box, stage.frame.batched, range(1))[1]
+    # A staged kernel takes single elements, even of a packed frame.
+    group = stage.segment if stage.reduction else 4 if stage.frame.is_packed else lanes
+    frame = ceil_div(len(channels), group), len(channels), stage.segment, channels.start
+    own = {
+        "ROWS": 1 if "TEAM" in settings else core.row_limit or 1,
+        "REDUCES": 1 + (stage.reduction.kind == "argmax") if stage.reduction else 0,
+        "REDUCED_TYPE": encoding.type_id(stage.after.dtype) if stage.reduction else 0,
+        "CHANNELS_INNER": stage.frame.layout == "channels_last",
+    }
+    for binding in {"src", "dst"} & config.bound.keys():
+        own |= element_type(binding, core.regions[config.bound[binding]].desc.dtype)
+    # An input that is not read still needs something of its kind.
+    bound = {f"input{slot}": min(slot, count - 1) for slot in range(encoding.INPUTS) if count}
+    return config._replace(
+        name=f"{config.name}_fused",
+        bound=bound | task.bind("", "result dst_index"),
+        settings=own | settings | encoder.constants,
+        work=config.work * (1 + count + (stage.segment // lanes if stage.reduction else 0)),
+        table=encoder.table(frame) + config.table,
+    )
+
+
+def _encoded(task: Task[Fused], box: Box, lanes: int, run: int) -> Encoder:
+    stage, regions = task.stage, task.regions
+    encoder, slot = Encoder(len(box), stage.frame.batched), 0
+    columns, channels = Lanes(encoding.COLUMNS, run % 4 == 0), Lanes(encoding.CHANNELS, True)
+    for name, whole, within, quads in (
+        ("BEFORE", stage.before, stage.input_box(box), columns._replace(aligned=True)),
+        ("AFTER", stage.after, box, columns),
+    ):
+        slots = {read: slot + n for n, read in enumerate(reads(whole))}
+        for read, n in slots.items():
+            encoder.map(n, read.map, within, regions[n], channels if lanes == 4 else quads)
+        encoder.program(name, whole, slots, within)
+        slot += len(slots)
+    encoder.program("LAST", stage.reduction and stage.reduction.last, {}, box)
+    if stage.reduction:
+        axis, size = stage.frame.channel_axis, stage.segment
+        segments = range(box[axis].start // size, ceil_div(box[axis].stop, size))
+        box = (*box[:axis], segments, *box[axis + 1 :])
+    written = channels if lanes == 4 and not stage.reduction else columns
+    encoder.map(encoding.INPUTS, stage.target, box, regions[slot], written)
+    return encoder
