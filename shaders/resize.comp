@@ -94,8 +94,8 @@ void sum_across(int byte, int row, int x) {
     } while ((tap += 4) < across.count);
     sums >>= across.shift;
     int at = row * across.outputs + x;
-    if (WIDE) unrolled(k, 2) words[p.between_at + at * 2 + k] = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
-    else words[p.between_at + at] = word_of(sums);
+    if (!WIDE) words[p.between_at + at] = word_of(sums);
+    else unrolled(k, 2) words[p.between_at + at * 2 + k] = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
 }
 
 ivec4 pixel_between(int row, int x) {

@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import tempfile
+import zlib
 from unittest import mock
 
 import hypothesis
@@ -70,16 +71,14 @@ def layouts_of(device):
     return ["planar", "channels_last", "packed"] + ["texture"] * (device.runtime == "vulkan")
 
 
-def in_turn(device, types, layouts, halved=False):
+def in_turn(device, types, layouts):
     """Pairs that give this device every type and every layout, in turn with the others.
 
-    Each pair costs a pipeline, so all of them on every device would take too long. If `halved`,
-    a driver's two runtimes share out its pairs.
+    Each pair costs a pipeline, so all of them on every device would take too long.
     """
     turn = next(n for n, given in enumerate(DEVICES) if _shared(*given) is device)
     count = max(len(types), len(layouts))
-    chosen = range((turn + turn // 2) % 2, count, 2) if halved else range(count)
-    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in chosen]
+    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in range(count)]
 
 
 @contextlib.contextmanager
@@ -137,9 +136,23 @@ def _entered(*given):
         yield current
 
 
-@pytest.fixture(params=DEVICES, ids="-".join)
+def pytest_generate_tests(metafunc):
+    """A test with cases of its own runs each on each driver and on one stand-in."""
+    if "device" in metafunc.fixturenames:
+        has_cases = any(metafunc.definition.iter_markers("parametrize"))
+        groups = [[x for x in DEVICES if len(x) == 2 and x[0] == name] for name in DRIVERS]
+        named = dict(zip((*DRIVERS, "stand-in"), (*groups, STAND_INS), strict=True))
+        named = named if has_cases else {"-".join(given): [given] for given in DEVICES}
+        metafunc.parametrize("device", named.values(), indirect=True, ids=named)
+
+
+@pytest.fixture
 def device(request):
-    yield from _entered(*request.param)
+    """The same case gets the same runtime in every test, so that they share its pipelines."""
+    ids = request.node.callspec.id.split("-")
+    case = "".join(part for part in ids if part not in (*DRIVERS, "stand", "in"))
+    turn = zlib.crc32(case.encode()) + DEVICES.index(request.param[0]) // len(RUNTIMES)
+    yield from _entered(*request.param[turn % len(request.param)])
 
 
 @pytest.fixture(params=[*itertools.product(DRIVERS, RUNTIMES[:1]), STAND_INS[0]], ids="-".join)

@@ -17,7 +17,7 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 @each_record
 def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
-    for dtype, layout in in_turn(device, (*FLOATS, *FLOATS[::-1]), layouts_of(device), halved=True):
+    for dtype, layout in in_turn(device, (*FLOATS, *FLOATS[::-1]), layouts_of(device)):
         case = record.case(dtype)
         backward = case.backward(rng)
         expected, first = oracle.gradient(case, backward), oracle.run(backward)

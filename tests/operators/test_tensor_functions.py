@@ -47,7 +47,7 @@ def check(case, layouts):
 
 @each_record
 def test_every_layout_and_type(device, record):
-    pairs = in_turn(device, record.types, [None, *layouts_of(device)], halved=True)
+    pairs = in_turn(device, record.types, [None, *layouts_of(device)])
     check(record.case(special=True), [pairs[0][1]])
     for dtype, layout in pairs:
         check(record.case(dtype, (1, 4), (8, 12), special=True), [layout])

@@ -77,12 +77,12 @@ def _case(operator: str, options: dict[str, Any], x: Array) -> Case:
     return Case(operator, *OPERATORS[operator].call_on(x, sized))
 
 
-def _forward(operator: str, dtypes: tuple[DType, ...] = TYPES, **options: Any) -> Probe:
+def forward(operator: str, dtypes: tuple[DType, ...] = TYPES, **options: Any) -> Probe:
     """An option may be a function of the plane's sizes."""
     return Probe(lambda x, layout: _of_case(_case(operator, options, x), layout), dtypes)
 
 
-def _backward(operator: str, repeats: bool = True, **options: Any) -> Probe:
+def backward(operator: str, repeats: bool = True, **options: Any) -> Probe:
     def make(x: Array, layout: Layout) -> Trial:
         return _of_case(_case(operator, options, x).backward(np.random.default_rng(0)), layout)
 
@@ -102,15 +102,15 @@ def _unpacking(x: Array, layout: Layout) -> Trial:
     return Trial(lambda held: held.to(layout), (x[:, :3],), ("packed",), lambda: x[:, :3], True)
 
 
-def _images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: Any) -> Probe:
+def images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: Any) -> Probe:
     """Photographs of the array's sizes, which come out in its type."""
 
     def make(x: Array, layout: Layout) -> Trial:
         photos = values(np.random.default_rng(0), (len(x), *x.shape[2:], 3), UINT8)
-        given, named = arguments(x.shape[2:]), options | {"dtype": x.dtype}
+        sized, named = arguments(x.shape[2:]), options | {"dtype": x.dtype}
 
-        def call(images: Any, namespace: Any = vkops, **more: Any) -> Any:
-            return getattr(namespace.vision, name)(images, *given, **named, **more)
+        def call(given: Any, namespace: Any = vkops, **more: Any) -> Any:
+            return getattr(namespace.vision, name)(given, *sized, **named, **more)
 
         expected = partial(call, photos, reference)
         return Trial(partial(call, layout=layout), (photos,), ("planar",), expected, name != "warp")
@@ -120,12 +120,12 @@ def _images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options:
 
 def _gathering(x: Array, layout: Layout) -> Trial:
     """Images that are tensors of their own are first copied into one."""
-    images = x[0, 0, :, :, None], x[0, 1, 1:, :, None]
+    pair = x[0, 0, :, :, None], x[0, 1, 1:, :, None]
 
     def call(*given: Any, namespace: Any = vkops) -> Any:
         return namespace.vision.preprocess(list(given), x.shape[2:], dtype=UINT8, filter="nearest")
 
-    return Trial(call, images, ("planar",) * 2, partial(call, *images, namespace=reference), True)
+    return Trial(call, pair, ("planar",) * 2, partial(call, *pair, namespace=reference), True)
 
 
 def _scaled(factor: float) -> Callable[[Shape], Shape]:
@@ -133,55 +133,55 @@ def _scaled(factor: float) -> Callable[[Shape], Shape]:
 
 
 _PHOTOS = [
-    _images("preprocess", lambda sizes: (_scaled(0.45)(sizes),), like=like, filter=filter)
+    images("preprocess", lambda sizes: (_scaled(0.45)(sizes),), like=like, filter=filter)
     for like, filter in (("pillow", "bicubic"), ("opencv", "bilinear"))
 ]
 _TURN = np.array([[0.9, 0.1, 1], [-0.1, 0.9, 2]])
-_UNPOOL = [_forward("max_unpool2d", kernel_size=2)]
-_SAMPLING_GRADIENT = [_backward("grid_sample", mode="bilinear")]
+_UNPOOL = [forward("max_unpool2d", kernel_size=2)]
+_SAMPLING_GRADIENT = [backward("grid_sample", mode="bilinear")]
 
 PROBES: dict[str, list[Probe]] = {
     "block_pool": [
-        _forward("max_pool2d", kernel_size=2),
-        _forward("avg_pool2d", FLOATS, kernel_size=3, ceil_mode=True),
+        forward("max_pool2d", kernel_size=2),
+        forward("avg_pool2d", FLOATS, kernel_size=3, ceil_mode=True),
     ],
     "sliding_pool": [
-        _forward("max_pool2d", kernel_size=3, stride=2, padding=1, return_indices=True),
-        _forward("avg_pool2d", FLOATS, kernel_size=5, stride=1, padding=2),
+        forward("max_pool2d", kernel_size=3, stride=2, padding=1, return_indices=True),
+        forward("avg_pool2d", FLOATS, kernel_size=5, stride=1, padding=2),
     ],
     "pool": [
-        _forward("max_pool2d", kernel_size=(1, 3), stride=1, dilation=(1, 2)),
-        _forward("adaptive_avg_pool2d", FLOATS, output_size=lambda s: (s[0] // 2, s[1] // 6 + 1)),
+        forward("max_pool2d", kernel_size=(1, 3), stride=1, dilation=(1, 2)),
+        forward("adaptive_avg_pool2d", FLOATS, output_size=lambda s: (s[0] // 2, s[1] // 6 + 1)),
     ],
-    "large_pool": [_forward("adaptive_avg_pool2d", FLOATS, output_size=_scaled(1 / 7))],
-    "max_gradient": [_backward("max_pool2d", kernel_size=3, stride=2, padding=1)],
-    "nearest": [_forward("interpolate", scale_factor=2), _forward("interpolate", scale_factor=1.5)],
-    "interpolation": [_forward("interpolate", FLOATS, scale_factor=3, mode="bilinear")],
-    "filter": [_forward("interpolate", FLOATS, size=_scaled(0.3), mode="bicubic", antialias=True)],
+    "large_pool": [forward("adaptive_avg_pool2d", FLOATS, output_size=_scaled(1 / 7))],
+    "max_gradient": [backward("max_pool2d", kernel_size=3, stride=2, padding=1)],
+    "nearest": [forward("interpolate", scale_factor=2), forward("interpolate", scale_factor=1.5)],
+    "interpolation": [forward("interpolate", FLOATS, scale_factor=3, mode="bilinear")],
+    "filter": [forward("interpolate", FLOATS, size=_scaled(0.3), mode="bicubic", antialias=True)],
     "convert": [Probe(_relayout), Probe(_unpacking)],
     "reduce": [_method(lambda x: vkops.argmax(x, 1), lambda x: x.argmax(1))],
     "map": [_method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2])],
-    "shuffle": [_forward("pixel_unshuffle", downscale_factor=2)],
-    "mode": [_forward("mode_pool2d", (UINT8,), kernel_size=2)],
+    "shuffle": [forward("pixel_unshuffle", downscale_factor=2)],
+    "mode": [forward("mode_pool2d", (UINT8,), kernel_size=2)],
     "claim": _UNPOOL,
     "take": _UNPOOL,
-    "fractional": [_forward("fractional_max_pool2d", kernel_size=2, output_ratio=(0.7, 0.6))],
-    "index_scatter": [_backward("max_pool2d", kernel_size=7, stride=1, padding=3)],
+    "fractional": [forward("fractional_max_pool2d", kernel_size=2, output_ratio=(0.7, 0.6))],
+    "index_scatter": [backward("max_pool2d", kernel_size=7, stride=1, padding=3)],
     "settle": _SAMPLING_GRADIENT,
-    "grid_sample": [_forward("grid_sample", FLOATS, mode="bilinear")],
+    "grid_sample": [forward("grid_sample", FLOATS, mode="bilinear")],
     "grid_scatter": _SAMPLING_GRADIENT,
     "grid_slopes": _SAMPLING_GRADIENT,
-    "affine_grid": [_forward("affine_grid", FLOATS)._replace(repeats=False)],
+    "affine_grid": [forward("affine_grid", FLOATS)._replace(repeats=False)],
     "roi_align": [
-        _forward("roi_align", FLOATS, output_size=7, spatial_scale=0.5)._replace(repeats=False)
+        forward("roi_align", FLOATS, output_size=7, spatial_scale=0.5)._replace(repeats=False)
     ],
-    "roi_scatter": [_backward("roi_align", False, output_size=7, spatial_scale=0.5)],
+    "roi_scatter": [backward("roi_align", False, output_size=7, spatial_scale=0.5)],
     "resize": _PHOTOS,
     "resize_across": _PHOTOS,
     "resize_down": _PHOTOS,
-    "resize_early": [_images("preprocess", lambda s: ((s[0] // 3 + 1, s[1] + 1),), like="pillow")],
-    "warp": [_images("warp", lambda sizes: (_TURN, sizes))],
-    "unpack": [_images("warp", lambda sizes: (_TURN, (sizes[0], sizes[1] | 1)))],
-    "zeros": [_backward("grid_sample", mode="nearest")],
+    "resize_early": [images("preprocess", lambda s: ((s[0] // 3 + 1, s[1] + 1),), like="pillow")],
+    "warp": [images("warp", lambda sizes: (_TURN, sizes))],
+    "unpack": [images("warp", lambda sizes: (_TURN, (sizes[0], sizes[1] | 1)))],
+    "zeros": [backward("grid_sample", mode="nearest")],
     "copy": [Probe(_gathering, (UINT8,), repeats=False)],
 }
