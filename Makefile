@@ -1,5 +1,6 @@
 # make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   a photograph as a model's input, and pooled
 # make test [TESTS="-k graph"]                    ruff, mypy and pytest, on each driver and runtime
+# make test-all                                   the same, with every case on every device
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
 
@@ -12,11 +13,15 @@ DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 PEERS := $(CURDIR)/.deps/peers
 PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
-OPERATOR_TESTS := $(patsubst %,tests/operators/test_%.py,operators backward numbers cases tensor_methods) tests/vision/test_libraries.py
+MESA26_TESTS := tests/schedules/test_table.py tests/operators/test_numbers.py -k 'forced or numbers'
+ifdef VKOPS_TEST_EVERY_DEVICE
+MESA26_TESTS := tests/schedules/test_table.py tests/vision/test_libraries.py \
+	$(patsubst %,tests/operators/test_%.py,operators backward numbers cases tensor_methods)
+endif
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test test-mesa26 lint bench kit shaders
+.PHONY: demo test test-all test-mesa26 lint bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
@@ -28,9 +33,12 @@ test: lint .deps/pillow12 $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa
 	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh $(PYTEST) $(TESTS)
 	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
 
+test-all:
+	VKOPS_TEST_EVERY_DEVICE=1 $(MAKE) test
+
 test-mesa26: shaders .deps/pillow12
 	$(if $(MESA26),PYTHON="$(DEV)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe tools/drivers.sh mesa26 \
-		tools/kompute.sh $(PYTEST) $(or $(TESTS),$(OPERATOR_TESTS)))
+		tools/kompute.sh $(PYTEST) $(or $(TESTS),$(MESA26_TESTS)))
 
 lint: shaders
 	"$(DEV)/bin/ruff" check .

@@ -50,6 +50,16 @@ def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _arithmetic() -> list[dict[str, Any]]:
+    runs = _json_from("all", "benchmarks.arithmetic")
+    found: dict[str, dict[str, Any]] = {}
+    for run, built in zip(runs, amd.build(amd.CHIPS[-1], [r["kernel"] for r in runs]), strict=True):
+        row = found.setdefault(run["workload"], {"workload": run["workload"]})
+        row[f"{run['way']}: for an output"] = round(run["each"])
+        row[f"{run['way']}: AMD's, in all"] = built["instructions"]
+    return list(found.values())
+
+
 def measure(driver_sets: list[str]) -> dict[str, Any]:
     """Each set is a first argument of `tools/drivers.sh`."""
     devices = {}
@@ -63,6 +73,8 @@ def measure(driver_sets: list[str]) -> dict[str, Any]:
         "processor": _processor(),
         "peers": {name: metadata.version(name) for name in peers.installed()},
         "devices": devices,
+        "traffic": _json_from("all", "benchmarks.traffic"),
+        "arithmetic": _arithmetic(),
         "amd": {chip: amd.worst_by_workload(amd.measure(chip)) for chip in amd.CHIPS},
     }
 

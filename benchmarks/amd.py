@@ -1,8 +1,6 @@
 """What AMD's compiler makes of the kernels that a discrete GPU gets.
 
-RADV offers a null device of any chip, which builds pipelines and runs nothing:
-
-    RADV_FORCE_FAMILY=navi21 tools/drivers.sh radv python -m benchmarks.amd
+RADV offers a null device of any chip, which builds pipelines and runs nothing.
 """
 
 from __future__ import annotations
@@ -36,7 +34,7 @@ from vkops.diagnostics.check.cases import Case
 from vkops.dtypes import Array, DType, Shape
 from vkops.operators import BACKWARDS, OPERATORS
 from vkops.runtime import manifest
-from vkops.runtime.manifest import Kernel
+from vkops.runtime.manifest import Kernel, Variant
 from vkops.runtime.protocol import Limits
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
@@ -234,11 +232,19 @@ def _row(statistics: dict[str, int]) -> dict[str, int]:
     }
 
 
+def build(chip: str, kernels: Sequence[Any]) -> list[dict[str, int]]:
+    """What the compiler says of each. It runs in a process of its own, which has only RADV."""
+    command = [str(ROOT / "tools/drivers.sh"), "radv", sys.executable, "-m", "benchmarks.amd"]
+    environment, given = os.environ | {"RADV_FORCE_FAMILY": chip}, json.dumps(kernels).encode()
+    return json.loads(subprocess.check_output(command, input=given, env=environment, cwd=ROOT))
+
+
 def measure(chip: str) -> list[dict[str, Any]]:
     """A row for each kernel of each workload, in each type and layout."""
-    command = [str(ROOT / "tools/drivers.sh"), "radv", sys.executable, "-m", "benchmarks.amd"]
-    environment = os.environ | {"RADV_FORCE_FAMILY": chip}
-    return json.loads(subprocess.check_output(command, env=environment, cwd=ROOT))
+    calls = list(every_kernel())
+    kernels = list(dict.fromkeys(kernel for _, kernel in calls))
+    built = dict(zip(kernels, build(chip, kernels), strict=True))
+    return [call | built[kernel] for call, kernel in calls]
 
 
 def worst_by_workload(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -253,4 +259,5 @@ def worst_by_workload(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 if __name__ == "__main__":
     compiler = Compiler()
-    print(json.dumps([call | _row(compiler.statistics(kernel)) for call, kernel in every_kernel()]))
+    given = (Kernel(name, Variant(*kind), tuple(rest)) for name, kind, rest in json.load(sys.stdin))
+    print(json.dumps([_row(compiler.statistics(k.with_features(_FEATURES))) for k in given]))

@@ -10,7 +10,7 @@ from unittest import mock
 import vkops
 from vkops.compiler.target import Target
 from vkops.device import engine_of
-from vkops.runtime.spirv import specialise
+from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import pipelines
 
 Instruction = tuple[int, ...]  # An opcode and its operands.
@@ -91,9 +91,12 @@ class ProbedModule(Module):
 
 @contextmanager
 def discrete_stand_in(edit: Callable[[bytes], bytes]) -> Iterator[vkops.Device]:
-    """Lavapipe, running the kernels that a discrete GPU would, as `edit` leaves them."""
+    """Lavapipe, running the kernels that a discrete GPU would, as `edit` leaves them.
+
+    They do not ask to keep NaNs, since spirv-opt would then leave them as they are.
+    """
     with (
-        mock.patch.object(pipelines, "specialise", lambda *given: edit(specialise(*given))),
+        mock.patch.object(pipelines, "specialise", lambda k, _: edit(specialise(k, Dialect()))),
         vkops.Device("llvmpipe", runtime="vulkan", limits={"kind": "discrete"}) as device,
     ):
         # A tensor of a million elements then gets the tiles that the largest do.

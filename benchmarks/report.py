@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
-from benchmarks.targets import verdicts
+from benchmarks import amd
+from benchmarks.targets import Verdict, count_verdicts, verdicts
 from vkops.diagnostics.markdown import grid, table
 
 
@@ -16,16 +18,18 @@ def _times(rows: list[Any], key: str, title: str) -> str:
     return grid([title, *names], cells)
 
 
+def _judged(found: Iterable[Verdict]) -> str:
+    cells = ([*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in found)
+    return grid(["Measure", "Target", "Measured", ""], cells)
+
+
 def _section(name: str, device: Any) -> list[str]:
     run = device["vulkan"]
     rows = run["workloads"]
-    judged = (
-        [*verdict[:3], "met" if verdict.met else "**missed**"] for verdict in verdicts(name, device)
-    )
     kernels = ([row["id"], f"{row['device_ms']:.2f}", f"{row['gb_per_s']:.1f}"] for row in rows)
     return [
         f"## {name}",
-        grid(["Measure", "Target", "Measured", ""], judged),
+        _judged(verdicts(name, device)),
         _times(rows, "array_ms", "Array to array, ms"),
         _times(rows, "resident_ms", "On the device, by the host's clock, ms"),
         grid(
@@ -55,6 +59,18 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     for name, device in results["devices"].items():
         parts += _section(name, device)
+    parts += [
+        "## A discrete GPU's kernels, counted",
+        "These are counts on lavapipe and from AMD's compiler, and not speeds.",
+        _judged(count_verdicts(results)),
+        "### Memory traffic",
+        "Lines loaded, sectors stored and both, over the operands' bytes. A copy scores 1.",
+        table(results["traffic"]),
+        "### Instructions for each output",
+        "Planar float32. `direct` kernels use no shared memory, and a GPU gets the `staged` ones."
+        f" AMD's figure is the length of the kernel on {amd.CHIPS[-1]}.",
+        table(results["arithmetic"]),
+    ]
     parts.append("## AMD's compiler")
     parts.append(
         "Each workload's largest kernel, of any type and layout, with a discrete GPU's tiles."

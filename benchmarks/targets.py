@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from vkops.diagnostics.bench import workloads
+
 VULKAN_PEERS = ("ncnn", "torchvulkan")
 
 
@@ -82,6 +84,21 @@ def _warp_verdicts(rows: list[Any]) -> Iterator[Verdict]:
     )
 
 
+def count_verdicts(results: dict[str, Any]) -> Iterator[Verdict]:
+    """These need no GPU."""
+    for group in dict.fromkeys(row["group"] for row in results["traffic"]):
+        counts = {row["call"]: row["both"] for row in results["traffic"] if row["group"] == group}
+        mean, worst = geometric_mean(counts.values()), max(counts, key=counts.__getitem__)
+        found = f"{mean:.2f}, most {counts[worst]:.2f} ({worst})"
+        yield Verdict(
+            f"Traffic, {group}", "2, none over 4", found, mean <= 2 and counts[worst] <= 4
+        )
+    core = {workload.id for workload in workloads.load() if workload.set == "core"}
+    for chip, rows in results["amd"].items():
+        most = max(row["registers"] for row in rows if row["workload"] in core)
+        yield Verdict(f"Registers of `core` on {chip}", "at most 64", str(most), most <= 64)
+
+
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     rows, probes = device["vulkan"]["workloads"], device["probes"]
     warp, rows = ([row for row in rows if (row["set"] == "warp") == side] for side in (True, False))
@@ -114,9 +131,9 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         (photo,) = (row for row in device["vulkan"]["photos"] if row["id"] == "imagenet-1080p")
         share = {photo["id"]: photo["gb_per_s"] / device["vulkan"]["copy_gb_per_s"]}
         yield from _at_least("Resizing 1080p, bandwidth over a copy shader's", share, 0.4, 0.4)
-        yield from _at_least(
-            "On the device, over PyTorch CUDA", speedups(rows, "resident_ms", ("torch-cuda",)), 1, 1
-        )
+        for peer, title in ("torch-cuda", "PyTorch CUDA"), ("torch-compile", "`torch.compile`"):
+            ratios = speedups(rows, "resident_ms", (peer,))
+            yield from _at_least(f"On the device, over {title}", ratios, 1, 1)
     yield from _at_least(
         "All workloads, on the device, over torchvulkan",
         speedups(rows, "resident_ms", ("torchvulkan",)),

@@ -1,7 +1,7 @@
 """Counts the memory that a discrete GPU's kernels would move, on lavapipe. These are not times.
 
 Every load and store logs its address. What 32 neighbouring invocations ask of one instruction at
-one turn is a request, which costs each 128-byte line that it loads or 32-byte sector that it stores.
+one turn is a request. It costs each 128-byte line that it loads, or 32-byte sector that it stores.
 
     tools/drivers.sh all python -m benchmarks.traffic [PART OF A NAME ...]
 """
@@ -71,9 +71,9 @@ class Counter:
             opcode = instruction[0]
             if opcode == _ACCESS_CHAIN and instruction[3] in strides:
                 elements[instruction[2]] = instruction[5], strides[instruction[3]]
-            elif opcode in (_LOAD, _STORE) or opcode in _ATOMICS:
-                if element := elements.get(instruction[1 if opcode == _STORE else 3]):
-                    self._record(module, invocation, *element, LINE if opcode == _LOAD else SECTOR)
+            is_access = opcode in (_LOAD, _STORE) or opcode in _ATOMICS
+            if is_access and (element := elements.get(instruction[1 if opcode == _STORE else 3])):
+                self._record(module, invocation, *element, LINE if opcode == _LOAD else SECTOR)
             module.body.append(instruction)
         return module.code()
 

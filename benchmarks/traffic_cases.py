@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from vkops.compiler.descs import Layout
 from vkops.diagnostics import probes
@@ -19,10 +20,10 @@ GROUPS = POOLING, RESAMPLING, PHOTOS, LAYOUTS = (
 )
 _ELEMENTS = 1 << 20
 _F = probes.FLOATS
-_MAX_3_2 = {"kernel_size": 3, "stride": 2, "padding": 1}
+_MAX_3_2: dict[str, Any] = {"kernel_size": 3, "stride": 2, "padding": 1}
 
 
-def _max(side: int, stride: int, padding: int = 0, **more: bool) -> Probe:
+def _max(side: int, stride: int, padding: int = 0, **more: Any) -> Probe:
     return forward("max_pool2d", kernel_size=side, stride=stride, padding=padding, **more)
 
 

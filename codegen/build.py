@@ -115,7 +115,7 @@ def _describe(kernel: Declaration) -> dict[str, Any]:
 
 
 def _digest() -> str:
-    sources = sorted([*SHADERS.rglob("*.*"), *(ROOT / "codegen").glob("*.py")])
+    sources = sorted(SHADERS.rglob("*.*")) + sorted((ROOT / "codegen").glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

@@ -176,7 +176,7 @@ def on_grid(
         direct,
         name=f"{name}_staged",
         own_fields=["int inner outers planes", f"{sizes} block", *fields],
-        own_constants=["int STRIP SHARED_WORDS", "bool SWIZZLES", *constants],
+        own_constants=["int STRIP SHARED_WORDS", "bool SWIZZLES ONE_RUN", *constants],
         holds=holds,
     )
     built = {

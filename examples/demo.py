@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 
 import numpy as np
 import photograph
@@ -15,12 +16,18 @@ from vkops.dtypes import Array
 _CAPTION_HEIGHT, _PANEL_HEIGHT = 26, 300
 
 
+def schedules(function: Callable[..., object], *arguments: object, **named: object) -> str:
+    lines = vkops.explain(function, *arguments, **named).splitlines()
+    return ", ".join(line.partition("# ")[2].partition(",")[0] for line in lines if "# " in line)
+
+
 def checked(operator: str, x: Array, *arguments: object, **named: object) -> Array:
     result: Array = getattr(vkops, operator)(x, *arguments, **named)
     expected = getattr(vkops.reference, operator)(x, *arguments, **named)
     if not np.allclose(result, expected, rtol=1e-5, atol=1e-5):
         sys.exit(f"{operator} differs from the reference; run `vkops check` and report it")
-    print(f"{operator:19} {x.shape} -> {result.shape}, equal to the reference")
+    by = schedules(getattr(vkops, operator), x, *arguments, **named)
+    print(f"{operator:19} {x.shape} -> {result.shape}, equal to the reference ({by})")
     return result
 
 
@@ -29,7 +36,8 @@ def model_input(photo: Array) -> Array:
     batch = vkops.vision.preprocess([photo], 224, **photograph.IMAGENET)
     if not np.array_equal(batch[0], photograph.with_pillow(Image.fromarray(photo))):
         sys.exit("vision.preprocess differs from Pillow; run `vkops check` and report it")
-    print(f"{'vision.preprocess':19} {photo.shape} -> {batch.shape}, equal to Pillow's")
+    by = schedules(vkops.vision.preprocess, photo, 224, **photograph.IMAGENET)
+    print(f"{'vision.preprocess':19} {photo.shape} -> {batch.shape}, equal to Pillow's ({by})")
     return (batch - batch.min()) / max(np.ptp(batch), 1)
 
 
@@ -44,16 +52,8 @@ def side_by_side(panels: dict[str, Array]) -> Image.Image:
     return sheet
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", nargs="?")
-    parser.add_argument("-o", "--output", default="demo.png")
-    options = parser.parse_args()
-    pixels = photograph.load(options.image)
+def panels_of(pixels: Array) -> dict[str, Array]:
     x = pixels.astype(np.float32) / 255
-    device = vkops.current_device()
-    print(f"Running on {device.name} ({device.info.kind}), with the {device.runtime} runtime")
-
     window = max(min(x.shape[2:]) // 40, 1)
     panels = {"photograph": x, "vision.preprocess": model_input(pixels[0].transpose(1, 2, 0))}
     for operator in ("avg_pool2d", "max_pool2d"):
@@ -61,6 +61,21 @@ def main() -> None:
         panels[f"{operator}, upsample_nearest2d"] = checked(
             "upsample_nearest2d", pooled, scale_factors=window
         )
+    return panels
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image", nargs="?")
+    parser.add_argument("-o", "--output", default="demo.png")
+    options = parser.parse_args()
+    pixels, device = photograph.load(options.image), vkops.current_device()
+    print(f"Running on {device.name} ({device.info.kind}), with the {device.runtime} runtime")
+    panels = panels_of(pixels)
+    if device.info.kind == "software":
+        print("Again, with a discrete GPU's kernels and transfers")
+        with vkops.Device(device.info.index, runtime=device.runtime, limits={"kind": "discrete"}):
+            panels_of(pixels)
     side_by_side(panels).save(options.output)
     print(f"Wrote {options.output}")
 

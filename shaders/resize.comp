@@ -10,7 +10,7 @@
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
 {% include "lib/normalise.glsl" %}
-const bool SWIZZLES = false;
+const bool SWIZZLES = false, ONE_RUN = false;
 {% set moved = kernel.bindings | selectattr("writes") | list %}
 {% include "lib/boxes.glsl" %}
 
@@ -55,16 +55,20 @@ int row_start(int row) {
 
 int row_of(int y) { return skips_rows ? y * down.count : first_of(down, y) - row_span.x; }
 
-// Whole quads of `count` rows, from the one that holds byte `left` of each.
+// Whole quads of `count` rows, from the one that holds byte `left` of each. Each eight invocations
+// have one cache line, so that no two subgroups ask for the same one.
 void load_chunk(int top, int count, int left, int quads) {
-    for (int first = LOCAL; first < count * quads; first += BURST * WORKGROUP) {
+    int slots = quads + 14 & ~7;
+    for (int first = LOCAL; first < count * slots; first += BURST * WORKGROUP) {
         uvec4 loaded[BURST];
-        unrolled(k, BURST) if (first + k * WORKGROUP < count * quads) {
-            int row = first + k * WORKGROUP, quad = next_small_digit(row, quads);
-            loaded[k] = src_quads(p.src_base + min((row_start(top + row) + left >> 4) + quad, p.last_word >> 2));
+        int places[BURST];
+        unrolled(k, BURST) if (first + k * WORKGROUP < count * slots) {
+            int row = first + k * WORKGROUP, slot = next_small_digit(row, slots);
+            int start = row_start(top + row) + left >> 4, quad = clamp(slot - (start & 7), 0, quads - 1);
+            loaded[k] = src_quads(p.src_base + min(start + quad, p.last_word >> 2)), places[k] = row * quads + quad;
         }
-        unrolled(k, BURST) if (first + k * WORKGROUP < count * quads) {
-            unrolled(i, 4) words[(p.chunk_at & ~3) + (first + k * WORKGROUP) * 4 + i] = loaded[k][i];
+        unrolled(k, BURST) if (first + k * WORKGROUP < count * slots) {
+            unrolled(i, 4) words[(p.chunk_at & ~3) + places[k] * 4 + i] = loaded[k][i];
         }
     }
     barrier();

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
 import os
 import signal
 import tempfile
@@ -24,6 +23,7 @@ from vkops.runtime.vulkan import recorder
 # Set VKOPS_TEST_DRIVERS to parts of other devices' names to test those, such as a GPU.
 DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
 RUNTIMES = os.environ.get("VKOPS_TEST_RUNTIMES", "vulkan,kompute").split(",")
+EVERY_DEVICE = bool(os.environ.get("VKOPS_TEST_EVERY_DEVICE"))  # As in `make test-all`.
 
 _cache = tempfile.TemporaryDirectory()
 os.environ.update(VKOPS_CACHE_DIR=_cache.name, VKOPS_DEVICE=DRIVERS[0], VKOPS_RUNTIME=RUNTIMES[0])
@@ -71,14 +71,15 @@ def layouts_of(device):
     return ["planar", "channels_last", "packed"] + ["texture"] * (device.runtime == "vulkan")
 
 
-def in_turn(device, types, layouts):
-    """Pairs that give this device every type and every layout, in turn with the others.
+def in_turn(device, types, layouts, shared=False):
+    """Pairs that cover every type and every layout, in another order on each device.
 
-    Each pair costs a pipeline, so all of them on every device would take too long.
+    Each pair costs a pipeline. If `shared`, the devices of an `each_driver` test share them out.
     """
     turn = next(n for n, given in enumerate(DEVICES) if _shared(*given) is device)
-    count = max(len(types), len(layouts))
-    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in range(count)]
+    count, group = max(len(types), len(layouts)), turn // len(RUNTIMES)
+    chosen = range(group, count, len(GROUPS)) if shared and not EVERY_DEVICE else range(count)
+    return [(types[n % len(types)], layouts[(n + turn) % len(layouts)]) for n in chosen]
 
 
 @contextlib.contextmanager
@@ -121,44 +122,52 @@ def runtime(request):
     return request.param
 
 
-STAND_INS = [(DRIVERS[-1], RUNTIMES[0], "discrete"), (DRIVERS[0], RUNTIMES[-1], "integrated")]
-
-
-DEVICES = [*itertools.product(DRIVERS, RUNTIMES), *STAND_INS]
+GROUPS = {name: [(name, runtime) for runtime in RUNTIMES] for name in DRIVERS}
+GROUPS["stand_in"] = [
+    (DRIVERS[-1], RUNTIMES[0], "discrete"),
+    (DRIVERS[0], RUNTIMES[-1], "integrated"),
+]
+DEVICES = [given for group in GROUPS.values() for given in group]
 
 
 def _shared(driver, runtime, kind=None):
     return shared_device(driver, runtime, **{"kind": kind} if kind else {})
 
 
-def _entered(*given):
+def pytest_generate_tests(metafunc):
+    """A test runs on each group of devices, unless it has cases, which the groups share out."""
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    for name in {"device", "driver_device"} & {*metafunc.fixturenames}:
+        if EVERY_DEVICE and name == "device":
+            metafunc.parametrize(name, [[x] for x in DEVICES], True, map("-".join, DEVICES))
+        elif EVERY_DEVICE or "each_driver" in marks or "parametrize" not in marks:
+            metafunc.parametrize(name, GROUPS.values(), True, GROUPS)
+
+
+def turn_of(request):
+    """A case gets the same device in every test, so that they share its pipelines."""
+    parts = [part for part in request.node.callspec.id.split("-") if part not in GROUPS]
+    return zlib.crc32("-".join(parts or [request.node.originalname]).encode())
+
+
+def _entered(request, choices):
+    turn, groups = turn_of(request), list(GROUPS.values())
+    group = getattr(request, "param", groups[turn % len(groups)])[:choices]
+    given = group[(turn // len(groups) + DEVICES.index(group[0]) // len(RUNTIMES)) % len(group)]
+    print("On", *given)
     with _shared(*given) as current:
         yield current
 
 
-def pytest_generate_tests(metafunc):
-    """A test with cases of its own runs each on each driver and on one stand-in."""
-    if "device" in metafunc.fixturenames:
-        has_cases = any(metafunc.definition.iter_markers("parametrize"))
-        groups = [[x for x in DEVICES if len(x) == 2 and x[0] == name] for name in DRIVERS]
-        named = dict(zip((*DRIVERS, "stand-in"), (*groups, STAND_INS), strict=True))
-        named = named if has_cases else {"-".join(given): [given] for given in DEVICES}
-        metafunc.parametrize("device", named.values(), indirect=True, ids=named)
+@pytest.fixture
+def device(request):
+    yield from _entered(request, len(RUNTIMES))
 
 
 @pytest.fixture
-def device(request):
-    """The same case gets the same runtime in every test, so that they share its pipelines."""
-    ids = request.node.callspec.id.split("-")
-    case = "".join(part for part in ids if part not in (*DRIVERS, "stand", "in"))
-    turn = zlib.crc32(case.encode()) + DEVICES.index(request.param[0]) // len(RUNTIMES)
-    yield from _entered(*request.param[turn % len(request.param)])
-
-
-@pytest.fixture(params=[*itertools.product(DRIVERS, RUNTIMES[:1]), STAND_INS[0]], ids="-".join)
 def driver_device(request):
     """For tests of shaders, which are the same on both runtimes."""
-    yield from _entered(*request.param)
+    yield from _entered(request, 1)
 
 
 @pytest.fixture

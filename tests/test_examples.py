@@ -50,7 +50,10 @@ def test_demo(driver, runtime, tmp_path):
     assert driver in done.stdout.lower()
     assert runtime in done.stdout
     assert Image.open(tmp_path / "demo.png").size == (1072, 326)
-    assert "equal to Pillow's" in done.stdout
+    assert "equal to Pillow's (resize_across, resize_down)" in done.stdout
+    on_gpu = done.stdout.partition("with a discrete GPU's kernels")[2]
+    assert "equal to Pillow's (resize)" in on_gpu
+    assert on_gpu.count("equal to the reference (staged_") == 4
 
 
 @pytest.mark.parametrize(

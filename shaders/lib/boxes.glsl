@@ -33,6 +33,7 @@ Box box_of(int corner[5], int size[5], int whole[5], int grain, int base) {
         box.start += corner[k] * box.stride[k];
         steps |= box.count[k] > 1 ? box.stride[k] : 0;
     }
+    if (ONE_RUN) box.runs = 1, steps = 0;
     box.is_ragged = ((box.start | steps) & grain - 1) != 0;
     box.base = base + (box.start & grain - 1);
     box.end = base + (size[0] * box.pitch[0] + 30 & ~15);
@@ -50,6 +51,7 @@ int place_in(Box box, int outer, int d, int h, int w, int inner) {
 // Where a run starts: in the buffer, and here.
 ivec2 run_start(Box box, int run) {
     ivec2 start = ivec2(box.start, box.base);
+    if (ONE_RUN) return start;
     unrolled(n, 3) if (box.count[3 - n] > 1) {
         start += next_small_digit(run, box.count[3 - n]) * ivec2(box.stride[3 - n], box.pitch[3 - n]);
     }
@@ -59,13 +61,13 @@ ivec2 run_start(Box box, int run) {
 int quads_in_run(Box box, int grain) { return (box.run + (box.is_ragged ? 2 : 1) * (grain - 1)) / grain; }
 
 // A single run is taken from the start of a cache line.
-int first_quad(Box box, int grain) { return LOCAL - (box.runs == 1 ? box.start / grain & 7 : 0); }
+int first_quad(Box box, int grain) { return LOCAL - (box.runs == 1 ? int(uint(box.start) / grain & 7) : 0); }
 
 // A quad's first element: in the buffer, here, and within its run. Past a run's end, it is the last.
 ivec3 quad_start(Box box, int quad, int grain) {
     int run = 0;
-    if (box.runs > 1) run = quad, quad = next_small_digit(run, quads_in_run(box, grain));
-    ivec2 start = box.runs > 1 ? run_start(box, run) : ivec2(box.start, box.base);
+    if (!ONE_RUN) run = quad, quad = next_small_digit(run, quads_in_run(box, grain));
+    ivec2 start = run_start(box, run);
     int skew = start.x & grain - 1, within = min(quad * grain, skew + box.run - 1 & -grain) - skew;
     return ivec3(start + within & -grain, within);
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vkops
-from tests.conftest import DRIVERS, open_device
+from tests.conftest import DRIVERS, EVERY_DEVICE, open_device
 from tests.processes import script, succeed
 from tests.test_graph import halve
 from vkops import reference
@@ -102,10 +102,9 @@ def test_a_device_closes_with_its_last_reference(runtime):
 
 
 @pytest.mark.parametrize("runtime", ["vulkan", "kompute"])
-def test_memory_and_objects_level_off_over_40000_new_shapes(runtime):
-    early, late = json.loads(
-        succeed("-m", "tests.calls.soak", 40_000, VKOPS_RUNTIME=runtime).stdout
-    )
+def test_memory_and_objects_level_off_over_thousands_of_new_shapes(runtime):
+    count = 40_000 if EVERY_DEVICE else 4000  # The cache of plans is full after 512.
+    early, late = json.loads(succeed("-m", "tests.calls.soak", count, VKOPS_RUNTIME=runtime).stdout)
     assert late["device"] == early["device"]
     assert late["objects"] <= early["objects"] * 1.1
     assert late["python_blocks"] <= early["python_blocks"] * 1.02

@@ -10,6 +10,7 @@ import vkops
 from codegen import build, glslang
 from tests import oracle
 from tests.conftest import specialised
+from tests.digests import kept
 from tests.records import SPECIALISED
 from vkops.compiler.descs import Region, TensorDesc
 from vkops.dtypes import FLOAT32
@@ -38,14 +39,20 @@ def test_an_edit_to_a_shader_makes_the_modules_stale(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
-    for variant in kernel.variants():
-        constants = (4, 31 * variant.views, *[4] * len(kernel.constants))
-        (tmp_path / "m.spv").write_bytes(
-            specialise(
-                manifest.Kernel(kernel.name, manifest.Variant(*variant), constants), Dialect(True)
-            )
+    def fault(module):
+        (tmp_path / "m.spv").write_bytes(specialise(module, Dialect(True)))
+        try:
+            return glslang.validate(tmp_path / "m.spv")
+        except glslang.ShaderError as error:
+            return str(error)
+
+    modules = [
+        manifest.Kernel(
+            kernel.name, manifest.Variant(*v), (4, 31 * (n % 2), *[4] * len(kernel.constants))
         )
-        glslang.validate(tmp_path / "m.spv")
+        for n, v in enumerate(kernel.variants())
+    ]
+    assert set(kept("valid", modules, partial(map, fault))) == {None}
 
 
 @pytest.mark.parametrize("record", SPECIALISED, ids=str)

@@ -1,6 +1,8 @@
 """The shaders under real GPUs' compilers, and under the liberties that those take."""
 
+import functools
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ from benchmarks import amd
 from tests import oracle
 from tests.codegen import hostile
 from tests.codegen.test_build import KERNELS
-from tests.conftest import DRIVERS, open_device, specialised
+from tests.conftest import DRIVERS, EVERY_DEVICE, open_device, specialised
+from tests.digests import kept
 from tests.processes import ROOT
 from tests.records import RECORDS, SPECIALISED
 from vkops.compiler.descs import LAYOUTS
@@ -18,38 +21,68 @@ from vkops.diagnostics.bench import jobs, photos, workloads
 from vkops.runtime import manifest
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters, pipelines
+from vkops.schedules import table
 
 MOLTENVK = 14
 
 
-@pytest.mark.parametrize("chip", amd.CHIPS)
-def test_amds_compiler_spills_nothing_and_needs_at_most_96_registers(chip):
-    rows = amd.measure(chip)
-    built = {(row["workload"], row["dtype"], row["layout"]) for row in rows}
+@functools.cache
+def amd_calls():
+    return list(amd.every_kernel())
+
+
+def test_amds_compiler_is_given_every_workload_and_schedule():
+    given = {(call["workload"], call["dtype"], call["layout"]) for call, _ in amd_calls()}
     for workload in (*workloads.load(), *jobs.JOBS, *photos.JOBS):
-        assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= built
-    assert all(row["instructions"] and row["registers"] for row in rows)
-    assert [row for row in rows if row["spills"] or row["scratch"] or row["registers"] > 96] == []
+        assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= given
+    assert {s.name for row in table.ROWS.values() for s in row.all} <= {name for name, *_ in given}
 
 
-def metal(kernel, variant, dialect, folder):
-    module = manifest.Kernel(kernel.name, manifest.Variant(*variant), (4,) * len(kernel.constants))
+@pytest.mark.parametrize("chip", amd.CHIPS)
+def test_amds_compiler_spills_nothing_and_needs_few_registers(chip):
+    """The chips share out a kernel of each template for each call, unless they are to take all."""
+    core, alike = {w.id for w in workloads.load() if w.set == "core"}, {}
+    for call, kernel in amd_calls():
+        alike.setdefault((call["workload"], kernel.name), []).append(kernel)
+    if not EVERY_DEVICE:
+        own = list(alike.items())[amd.CHIPS.index(chip) :: len(amd.CHIPS)]
+        alike = {key: [kernels[n % len(kernels)]] for n, (key, kernels) in enumerate(own)}
+    kernels = list(dict.fromkeys(kernel for some in alike.values() for kernel in some))
+    built = dict(zip(kernels, kept(chip, kernels, partial(amd.build, chip)), strict=True))
+    for (workload, name), some in alike.items():
+        for row in map(built.get, some):
+            assert row["instructions"], (workload, name)
+            assert not row["spills"] + row["scratch"], (workload, name)
+            assert 0 < row["registers"] <= (64 if workload in core else 96), (workload, name)
+
+
+def modules_of(kernel):
+    """Every variant, with subgroup shuffles and a loop over workgroups."""
+    constants = (4, 28, *[4] * len(kernel.constants))
+    return [
+        manifest.Kernel(kernel.name, manifest.Variant(*v), constants) for v in kernel.variants()
+    ]
+
+
+def metal(module, dialect, folder):
     (folder / "m.spv").write_bytes(specialise(module, dialect))
-    command = [ROOT / "tools/spirv-cross.sh", "--msl", "--msl-version", "20100", folder / "m.spv"]
+    command = [ROOT / "tools/spirv-cross.sh", "--msl", "--msl-version", "20200", folder / "m.spv"]
     return subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_every_variant_translates_to_metal_with_no_unoptimised_call(kernel, tmp_path):
-    for variant in kernel.variants():
-        source = metal(kernel, variant, adapters.dialect_of(MOLTENVK, True), tmp_path)
-        assert "kernel void main0" in source
-        assert "optnone" not in source
+    def words(module):
+        source = metal(module, adapters.dialect_of(MOLTENVK, True), tmp_path)
+        return [word for word in ("kernel void main0", "optnone") if word in source]
+
+    for found in kept("metal", modules_of(kernel), partial(map, words)):
+        assert found == ["kernel void main0"]
 
 
 def test_precise_sums_would_become_unoptimised_calls(tmp_path):
     (kernel,) = (kernel for kernel in KERNELS if kernel.name == "average")
-    assert "optnone" in metal(kernel, next(kernel.variants()), Dialect(), tmp_path)
+    assert "optnone" in metal(modules_of(kernel)[0], Dialect(), tmp_path)
 
 
 def built_through(rewrite, monkeypatch):

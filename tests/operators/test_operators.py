@@ -27,9 +27,10 @@ def test_every_operator_has_a_record():
     )
 
 
+@pytest.mark.each_driver
 @pytest.mark.parametrize("record", RECORDS + LABEL_RECORDS, ids=str)
 def test_every_layout_and_type(device, record):
-    for dtype, layout in in_turn(device, record.types, [None, *layouts_of(device)]):
+    for dtype, layout in in_turn(device, record.types, [None, *layouts_of(device)], shared=True):
         case = record.case(dtype, special="pool" in record.operator)
         oracle.check(case, results := oracle.run(case, layout), note=layout)
         tensors = results if isinstance(results, tuple) else [results]

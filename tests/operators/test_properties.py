@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings, strategies as st
 
 import vkops
 from tests import oracle
-from tests.conftest import DRIVERS, RUNTIMES, layouts_of, shared_device, specialised
+from tests.conftest import layouts_of, specialised
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays
 from vkops.diagnostics.check.generate import random_case, values
@@ -76,11 +76,8 @@ def calls(draw, name):
 )
 @settings(max_examples=80)
 @given(data=st.data())
-def test_answers_or_refuses_as_pytorch_does(name, data):
+def test_answers_or_refuses_as_pytorch_does(device, name, data):
     case = data.draw(calls(name))
-    device = shared_device(
-        data.draw(st.sampled_from(DRIVERS)), data.draw(st.sampled_from(RUNTIMES))
-    )
     try:
         expected = oracle.answer(case)
         if 0 in np.ravel(case.kwargs.get("scale_factor", 1)):  # `area` lets that through.
@@ -92,8 +89,7 @@ def test_answers_or_refuses_as_pytorch_does(name, data):
     # PyTorch's antialiasing goes wrong for an output one column wide; the next test covers that.
     assume(not (case.kwargs.get("antialias") and expected[0].shape[-1] == 1))
     oracle.check(case, case.expected, expected, "reference")
-    with device:
-        oracle.check(case, oracle.run(case), expected, device)
+    oracle.check(case, oracle.run(case), expected, device)
 
 
 def test_antialiasing_to_one_column_is_that_to_one_row_transposed(rng):

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.conftest import DRIVERS, RUNTIMES, launched, shared_device, specialised
+from tests.processes import ROOT
 from vkops.compiler.target import Choice, Tile
 from vkops.device import target_of
 from vkops.diagnostics import probes
@@ -43,9 +44,13 @@ def run(device, kind, choice, trial):
 
 
 def edges(launch):
-    """Planes that fall short of, fill and overrun a tile's rows, and a workgroup's columns."""
-    workgroup, rows, columns, _ = launch.tile
-    return [(max(6 * rows, 12) + n, min(workgroup * columns, 128) + n) for n in (-1, 0, 1)]
+    """Planes that fall short of, fill and overrun a tile's rows, and a workgroup's columns.
+
+    The last has rows that no block holds whole.
+    """
+    workgroup, rows, columns, shared = launch.tile
+    planes = [(max(6 * rows, 12) + n, min(workgroup * columns, 128) + n) for n in (-1, 0, 1)]
+    return planes + [(9, 1501)] * bool(shared)
 
 
 @pytest.mark.parametrize("entry", SCHEDULES, ids=name_of)
@@ -69,6 +74,13 @@ def test_every_row_has_probes_and_every_schedule_a_name_of_its_own():
     assert probes.PROBES.keys() == table.ROWS.keys()
     names = {schedule.name: schedule for _, schedule in SCHEDULES}
     assert len(names) == len({schedule for _, schedule in SCHEDULES})
+
+
+def test_the_manual_has_each_row_that_offers_a_choice():
+    manual = (ROOT / "docs/architecture.md").read_text()
+    for kind, row in table.ROWS.items():
+        cells = (", ".join(f"`{s.name}`" for s in part) for part in (row.gpu, row.everywhere))
+        assert len(row.all) == 1 or " | ".join((f"| `{kind}`", *cells)) in manual
 
 
 TUNED = list({s: (kind, s) for kind, s in SCHEDULES if len(table.ROWS[kind].all) > 1}.values())

@@ -21,7 +21,7 @@ _TRUE, _FALSE, _CONSTANT, _COMPOSITE = 41, 42, 43, 44
 _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _SPEC_OP = 48, 49, 50, 51, 52
 _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16, 17
 _SHADER, _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 1, 42, 4461, 4466
-_SHUFFLE_CAPABILITY, _EXTRACT = 65, 81
+_SHUFFLE_CAPABILITY, _EXTRACT, _RELAXED_PRECISION = 65, 81, 0
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
 _TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
@@ -155,7 +155,7 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
             kept += _preserving(instruction)
         elif (
             opcode != _DECORATE
-            or decoration not in (_SPEC_ID, _NO_CONTRACTION)
+            or decoration not in (_SPEC_ID, _NO_CONTRACTION, _RELAXED_PRECISION)
             or target in precise
         ):
             kept.append(instruction)

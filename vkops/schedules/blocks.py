@@ -16,16 +16,18 @@ from vkops.compiler.descs import ceil_div
 from vkops.dtypes import Shape
 
 LINE, SECTOR = 128, 32  # The bytes that a GPU loads at once, and stores.
-BLOCK_COST = 1024  # What starting a block and waiting at its barriers is taken for, in bytes.
+BLOCK_COST = 4096  # What starting a block and waiting at its barriers is taken for, in bytes.
 _OUTPUTS_PER_INVOCATION = 32
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 _STEPS = sorted(size << shift for shift in range(13) for size in (2, 3))
 
 
+@lru_cache(256)
 def lengths(size: int, grain: int = 1) -> Shape:
     """The lengths worth trying on an axis: round ones, and ones that divide it evenly."""
     steps = [1, *(step for step in _STEPS if step < size), min(size, _STEPS[-1])]
-    even = (ceil_div(size, ceil_div(size, step)) for step in steps)
+    counts = {*(ceil_div(size, step) for step in steps), *range(5, 10)}
+    even = (length for count in counts if (length := ceil_div(size, count)) <= steps[-1])
     return tuple(sorted({ceil_div(length, grain) * grain for length in (*steps, *even)}))
 
 
@@ -51,6 +53,12 @@ def box_traffic(size: Sequence[Any], whole: Shape, itemsize: int, unit: int) -> 
         is_dense = is_dense & (size[axis] == whole[axis])
     runs = math.prod(size) * itemsize // run
     return runs * (run + np.where((run | pitch) % unit, LINE, 0))
+
+
+def is_one_run(size: Shape, whole: Shape) -> bool:
+    """Whether a box is contiguous in its buffer."""
+    cut = max((axis for axis in range(5) if size[axis] < whole[axis]), default=0)
+    return math.prod(size[:cut]) == 1
 
 
 class Side(NamedTuple):

@@ -64,7 +64,14 @@ def _best_block(
     if not fits.any():
         return None
     blocks = count * -(-height // rows) * -(-width // columns)
-    moved = high * (4 * row_words + LINE) + 4 * table + box_traffic(block, whole, itemsize, SECTOR)
+    # The early pass takes all the rows at once, and so cuts each into strips.
+    strip = np.maximum((tile.shared * 256 - chunk_at) // high - 8, 1)
+    strips = -(-row_words // strip) if sizes.early_pitch else 1
+    moved = (
+        high * (4 * row_words + strips * LINE)
+        + 4 * table
+        + box_traffic(block, whole, itemsize, SECTOR)
+    )
     cost = blocks * (moved + BLOCK_COST) * np.maximum(wanted / blocks, 1) ** 0.5
     best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
     overlap = np.ceil(high / (rows * max(min(sizes.scales[0], down), 1)))

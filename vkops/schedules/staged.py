@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from vkops.compiler.tables import Table
 from vkops.compiler.target import Tile
 from vkops.dtypes import Array, Shape, arange
 from vkops.schedules import tiles
-from vkops.schedules.blocks import LINE, Block, Footprint, Side, best_block, lengths
+from vkops.schedules.blocks import LINE, Block, Footprint, Side, best_block, is_one_run, lengths
 from vkops.schedules.grid import WindowGrid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.schedule import Schedule
@@ -43,6 +44,7 @@ def _reach(axis: Axis, inputs: range, outputs: range) -> tuple[Array, Array]:
     return np.where(count > 0, low, len(inputs)), np.where(count > 0, high, -1)
 
 
+@lru_cache(32)
 def _tabled_side(axis: Axis, inputs: range, outputs: range, weighted: bool) -> Side:
     if axis.is_identity:
         return Side.passing(len(outputs))
@@ -122,7 +124,13 @@ class Staged(Schedule[S]):
         rows = tile.rows
         while rows > 1 and lines * ceil_div(size[2], rows * grain[0]) < tile.workgroup:
             rows //= 2
+        loaded = (*block.span[:2], block.chunk, *block.span[3:])
+        boxes = (
+            (loaded, [s.size_in for s in shape.sides]),
+            (size, [s.size_out for s in shape.sides]),
+        )
         frame = {
+            "ONE_RUN": all(is_one_run(box, tuple(whole)) for box, whole in boxes),
             "WORKGROUP": tile.workgroup,
             "STRIP": rows * grain[0],
             "COLUMNS": grain[1],

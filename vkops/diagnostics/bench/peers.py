@@ -97,11 +97,15 @@ def _to_host(results: Any) -> Any:
 
 
 def _on_accelerator(
-    name: str, case: Case, where: str, wait: Callable[[], None]
+    name: str,
+    case: Case,
+    where: str,
+    wait: Callable[[], None],
+    wrap: Callable[..., Any] = lambda function: function,
 ) -> Iterator[Entrant]:
     import torch
 
-    function, hosted = _torch_function(case), list(map(torch.from_numpy, case.operands))
+    function, hosted = wrap(_torch_function(case)), list(map(torch.from_numpy, case.operands))
     resident = [operand.to(where) for operand in hosted]
 
     def on_device() -> Any:
@@ -140,6 +144,15 @@ def _torch(case: Case, device: Device) -> Iterator[Entrant]:
     yield from _torch_cuda(case, device)
 
 
+def compiled_torch(case: Case, where: str, wait: Callable[[], None]) -> Iterator[Entrant]:
+    import torch
+
+    torch.compiler.reset()  # Past a few shapes it would fall back on eager calls, silently.
+    yield from _on_accelerator(
+        "torch-compile", case, where, wait, partial(torch.compile, dynamic=False)
+    )
+
+
 def _torch_cuda(case: Case, device: Device) -> Iterator[Entrant]:
     import torch
 
@@ -147,6 +160,7 @@ def _torch_cuda(case: Case, device: Device) -> Iterator[Entrant]:
         if torch.cuda.get_device_name(index) == device.name:
             wait = partial(torch.cuda.synchronize, index)
             yield from _on_accelerator("torch-cuda", case, f"cuda:{index}", wait)
+            yield from compiled_torch(case, f"cuda:{index}", wait)
             return
 
 
