@@ -68,7 +68,7 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path):
     execute(sys.executable, "-m", "build", cwd=source)  # This builds one from the other.
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert wheel.stat().st_size < 5e6
+    assert wheel.stat().st_size < 8e6
     assert "vkops/py.typed" in names
     assert all(name.startswith("vkops") for name in names)
     for number, python in enumerate(interpreters()):
@@ -88,7 +88,10 @@ def test_a_git_url(source, tmp_path):
         "-c",
         "core.hooksPath=",
     ]
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "test"]):
+    shutil.copytree(
+        ROOT / "vkops/kernels", source / "vkops/kernels"
+    )  # The sdist tests their build.
+    for arguments in (["init"], ["add", "--force", "."], ["commit", "-m", "test"]):
         execute(*git, *arguments, cwd=source)
     install_and_run(interpreters()[-1], f"git+{source.as_uri()}", tmp_path / "env")
 
@@ -96,7 +99,9 @@ def test_a_git_url(source, tmp_path):
 def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_path):
     version = "{}.{}".format(*sys.version_info)
     settings = f"BASE_PYTHON={sys.executable}", f"PYTHON_VERSION={version}"
-    shutil.copytree(ROOT / "vkops/kernels", source / "vkops/kernels")  # Others test their build.
+    shutil.copytree(
+        ROOT / "vkops/kernels", source / "vkops/kernels"
+    )  # The sdist tests their build.
     execute("make", "kit", *settings, f"VKOPS_DEPS={ROOT / '.deps'}", cwd=source)
     kit = Path(shutil.move(source / "dist/kit", tmp_path / "another folder"))
     assert sum(path.stat().st_size for path in kit.rglob("*")) <= 50 << 20

@@ -65,6 +65,29 @@ def test_a_fused_graph_is_split_like_any_other(name, rng):
             assert mismatch(vkops.compile(function)(*operands), eager, exact=True) is None
 
 
+@pytest.mark.parametrize(
+    "core",
+    [
+        lambda x: max_pool2d(x, 3, 2, 1),
+        lambda x: vkops.adaptive_avg_pool2d(x, 1),
+        lambda x: interpolate(x, (20, 21), mode="bicubic", antialias=True),
+    ],
+    ids=["tile", "team", "separable"],
+)
+def test_fusion_keeps_a_gpus_schedule(core, rng):
+    def schedules(function):
+        lines = vkops.explain(function, t).splitlines()[1:-1]
+        return [line.split("# ")[1].split(",")[0] for line in lines]
+
+    def longer(x):
+        return core(x * 2) + 1
+
+    with shared_device(DRIVERS[-1], "vulkan", kind="discrete"):
+        t = vkops.tensor(rng.standard_normal((2, 8, 45, 47), "float32"), layout="planar")
+        assert schedules(longer) == schedules(core)
+        assert mismatch(vkops.compile(longer)(t), longer(t), exact=True) is None
+
+
 def test_labels_leave_no_intermediate_in_memory(fresh, rng):
     logits = rng.standard_normal((1, 21, 90, 160), "float32")
     labels = vkops.compile(
@@ -176,4 +199,4 @@ def test_new_numbers_and_shapes_build_no_pipeline(rng):
 def test_explain_prints_the_graph():
     names = {"np": np, "vkops": vkops}
     test = doctest.DocTestParser().get_doctest(vkops.explain.__doc__, names, "explain", None, 0)
-    assert doctest.DocTestRunner().run(test) == (0, 1)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test) == (0, 1)

@@ -77,7 +77,18 @@ def test_a_gpu_reduces_a_plane_across_workgroups():
         shared_device(DRIVERS[-1], "vulkan", kind="discrete"),
     )
     commands = commands_of(device, lambda: vkops.adaptive_avg_pool2d(x, 1))
-    assert [command.kernel.name for command in commands] == ["average_team"] * 2
+    assert [command.kernel.name for command in commands] == ["average_team_staged"] * 2
+
+
+@pytest.mark.parametrize("subgroups", [True, False])
+def test_a_gpu_spreads_a_short_batchs_argmax_over_workgroups(driver, subgroups, rng):
+    x = rng.integers(0, 400, (8, 1000)).astype("float32")  # With ties.
+    x[3, [17, 900]] = np.nan
+    device, found = shared_device(driver, "vulkan", kind="discrete", subgroups=subgroups), []
+    (command,) = commands_of(device, lambda: found.append(vkops.argmax(x, 1)))
+    assert (command.kernel.name, command.groups > 1) == ("map_team_fused", True)
+    assert bool(command.kernel.features & features.SHUFFLES) == subgroups
+    np.testing.assert_array_equal(*found, x.argmax(1))
 
 
 def test_the_cheapest_axis_goes_first():
@@ -118,7 +129,7 @@ def test_features_change_no_bit(driver):
         found = device._engine.executor.features
         assert found & features.READS_HALVES
         # SwiftShader has no narrow storage, and packs an overflow as NaN.
-        assert driver != "swiftshader" or found == features.READS_HALVES
+        assert driver != "swiftshader" or found == features.READS_HALVES | features.SHUFFLES
         assert driver != "llvmpipe" or found & features.STORES_NARROW
         means = vkops.avg_pool2d(halves, (1, 2), 1, divisor_override=1)
     with shared_device(driver, "vulkan", narrow_storage=False):

@@ -14,6 +14,7 @@ import vkops.torch
 from tests.released import record
 from tests.released.record import FOLDER, X
 from vkops import cli, reference
+from vkops.diagnostics.bench import tuner
 from vkops.dtypes import Array
 from vkops.schedules import tuning
 
@@ -47,7 +48,9 @@ def test_every_function_keeps_its_parameters(release):
 def test_every_flag_and_schema_is_still_there(release):
     now = record.surface()
     for command, flags in promised(release)["flags"].items():
-        assert set(flags) <= set(now["flags"][command]), command
+        gone = set(flags) - set(now["flags"][command])
+        # `tune --only` has too many values to list them as choices.
+        assert all(map(tuner.is_selector, (flag.removeprefix("--only=") for flag in gone))), gone
     assert set(promised(release)["schemas"]) <= set(now["schemas"])
     assert Array.__origin__ is np.ndarray
 

@@ -55,6 +55,7 @@ def adapter_of(name):
         maxComputeWorkGroupInvocations=128,
         maxComputeWorkGroupSize=[128],
         maxImageDimension3D=256,
+        maxComputeSharedMemorySize=16384,
     )
     real = adapters.adapter(vkops.Device(DRIVERS[0]).info)
     limits = adapters.limits_of(kind, "", reported, types)

@@ -99,6 +99,7 @@ def _relayout(x: Array, layout: Layout) -> Trial:
 
 
 def _unpacking(x: Array, layout: Layout) -> Trial:
+    layout = "planar" if layout == "packed" else layout
     return Trial(lambda held: held.to(layout), (x[:, :3],), ("packed",), lambda: x[:, :3], True)
 
 

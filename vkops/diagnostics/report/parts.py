@@ -188,7 +188,7 @@ PARTS = {
     "device": Part(_device, 15, 6),
     "first calls": Part(_first_calls, 20, 10),
     "transfers": Part(_transfers, 25, 7),
-    "check": Part(_check, 90, 45),
+    "check": Part(_check, 90, 54),
     "tuning": Part(_tuning, 140, 12),
     "benchmark": Part(_benchmark, 170, 30),
 }
