@@ -53,7 +53,9 @@ void read_line(Item item, int d, int h) {
         return;
     }
 {% if not kernel.is_fused %}
-    if (SHIFTS) {  // Each row starts anywhere in a quad. The nearest input is not at hand, so padding is neutral.
+    // A row may start anywhere in a quad. The edge's input may not be among the quads that are loaded,
+    // so padding takes a value that cannot change the result.
+    if (SHIFTS) {
         const int QUADS = (SPAN + 6) / 4;  // The most that a line can straddle.
         int row = src_at(item, z, y, 0), at = row + left;
         uvec4 quads[QUADS];

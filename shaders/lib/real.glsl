@@ -64,6 +64,13 @@ Bits encode(Real value) {
 // A GPU's division may be 2.5 ULP off, which would make the mean of 41 ones less than 1. Halves of
 // 12 bits multiply exactly, and so give the remainder that corrects it.
 Real divide(Real total, Real divisor) {
+    if (!EXACT_DIVISION) {
+        // Past 2**126 a reciprocal may be flushed to 0, and the quotient with it.
+        Real scale = mix(Real(1), Real(0.25), above(floatBitsToUint(divisor) & 0x7fffffff, Bits(0x7e7fffff)));
+        precise Real top = total * scale;
+        precise Real bottom = divisor * scale;
+        total = top, divisor = bottom;
+    }
     precise Real rough = total / divisor;
     if (EXACT_DIVISION) return rough;
     Real high = high_half(rough);

@@ -2,9 +2,9 @@
 
 from benchmarks.modules import TYPE_BOOL, TYPE_FLOAT, TYPE_INT, Module
 
-TO_FLOAT, FSUB, FMUL, FDIV, SELECT, GREATER = 111, 131, 133, 136, 169, 186
+TO_FLOAT, FSUB, FMUL, FDIV, AND, SELECT, GREATER = 111, 131, 133, 136, 167, 169, 186
 IN_FLOATS = {128: 129, 130: FSUB, 132: FMUL}  # Integer add, subtract and multiply.
-ONE, TWO_TO_60 = 0x3F800000, 0x5D800000
+LEAST_NORMAL, ONE, TWO_TO_60 = 0x00800000, 0x3F800000, 0x5D800000
 
 
 def rewritten(module, opcodes, scalar, rewrite):
@@ -39,16 +39,15 @@ def spoil_signed_overflow(code):
 
 
 def divide_by_reciprocal(code):
-    """As AMD's GPUs do."""
+    """As AMD's GPUs do. A subnormal reciprocal is flushed to 0."""
     module, real = Module(code), (TYPE_FLOAT, 32)
 
     def rewrite(lanes, _, kind, name, top, bottom):
-        return (
-            FMUL,
-            kind,
-            name,
-            top,
-            module.emit(FDIV, kind, module.constant(lanes, ONE, *real), bottom),
-        )
+        zero, one, tiny = (module.constant(lanes, bits, *real) for bits in (0, ONE, LEAST_NORMAL))
+        reciprocal = module.emit(FDIV, kind, one, bottom)
+        flags, size = module.type(lanes, TYPE_BOOL), module.emit(FSUB, kind, zero, reciprocal)
+        below = [module.emit(GREATER, flags, tiny, x) for x in (reciprocal, size)]
+        flushed = module.emit(SELECT, kind, module.emit(AND, flags, *below), zero, reciprocal)
+        return FMUL, kind, name, top, flushed
 
     return rewritten(module, {FDIV}, real, rewrite)

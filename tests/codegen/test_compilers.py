@@ -119,6 +119,13 @@ def test_means_are_rounded_correctly_where_division_is_not(monkeypatch, rng):
         np.testing.assert_array_equal(vkops.interpolate(ties, 1, mode="area").ravel(), even)
 
 
+def test_a_divisor_whose_reciprocal_is_flushed(monkeypatch):
+    sizes = np.float32([3e38, -3e38, 1e38, 2.0**126, 2.0**127, 7e37, 1e10, np.inf])
+    top, bottom = np.meshgrid(sizes, sizes)
+    with built_through(hostile.divide_by_reciprocal, monkeypatch), np.errstate(all="ignore"):
+        np.testing.assert_array_equal(vkops.tensor(top) / vkops.tensor(bottom), top / bottom)
+
+
 def test_modules_ask_to_keep_nans_where_the_device_can(device):
     adapter = adapters.adapter(device.info)
     can = adapters.FLOAT_CONTROLS in adapter.extensions and "SwiftShader" not in device.name
