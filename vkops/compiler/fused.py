@@ -108,6 +108,7 @@ class Fused(Stage):
             if kinds.count(Apply) > manifest.program_steps(name) or kinds.count(Inside) > 1:
                 return False
         numbers = sum(isinstance(term, Number) for term in terms(*programs.values()))
+        operations = {x.operation for x in terms(*programs.values()) if isinstance(x, Apply)}
         textures = {source.desc.layout == "texture" for source in self.sources}
         writes_texture = self.results[0].desc.layout == "texture"
         return (
@@ -121,6 +122,8 @@ class Fused(Stage):
             )
             and (not self.reduction or self.reduction_taps <= REDUCED_TAPS)
             and not (self.reduction and isinstance(self.core, LargePooling))
+            # A core would repeat a power's long code for each tap, and take seconds to compile.
+            and not (self.core and "POWER" in operations)
         )
 
     @property
