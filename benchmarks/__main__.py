@@ -39,6 +39,7 @@ def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
     is_fast = "SwiftShader" not in info["name"]
     return {
         "growth": run("benchmarks.growth", index) if is_fast else [],
+        "host": run("benchmarks.host", index) if is_fast else {},
         "kind": info["kind"],
         "vulkan": bench("--runtime", "vulkan"),
         "kompute": bench("--runtime", "kompute", "--set", "core"),

@@ -13,6 +13,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -68,9 +69,10 @@ def launches_of(
     arrays: Sequence[Array],
     layouts: Sequence[Layout],
     choices: dict[str, Choice] | None = None,
+    limits: Limits = _LIMITS,
 ) -> list[Launch]:
     """With those that upload its operands and bring its results back."""
-    target = Target(_LIMITS, choices or {})
+    target = Target(limits, choices or {})
     tracer = Tracer(cast("Device", _NoDevice(target)))
 
     def whole(*operands: Any) -> list[Any]:
@@ -95,7 +97,10 @@ def _scheduled() -> Iterator[tuple[dict[str, str], Kernel]]:
             dtype, choices = probe.dtypes[0], {kind: Choice(schedule.name)}
             trial = probe.trial((1, 8, 60, 68), dtype, layout)
             named = {"workload": schedule.name, "dtype": dtypes.name_of(dtype), "layout": layout}
-            for launch in launches_of(trial.call, trial.operands, trial.layouts, choices):
+            # A GPU gets the passes one at a time only for windows far wider than a probe's.
+            is_pass = kind.startswith("resize_") or schedule.name == "filter_axis"
+            limits = replace(_LIMITS, kind="software") if is_pass else _LIMITS
+            for launch in launches_of(trial.call, trial.operands, trial.layouts, choices, limits):
                 if launch.schedule == schedule.name:
                     kernel = launch.kernel.with_features(_FEATURES)
                     yield named | {"kernel": kernel.name}, kernel
@@ -184,7 +189,7 @@ class Compiler:
         from vkops.runtime.spirv import Dialect
         from vkops.runtime.vulkan import adapters, api
         from vkops.runtime.vulkan.pipelines import Pipelines
-        from vkops.support.ledger import Ledger
+        from vkops.support.destructors import Destructors
 
         (handle,) = api.listed(
             "VkPhysicalDevice", "vkEnumeratePhysicalDevices", adapters.instance()
@@ -202,7 +207,7 @@ class Compiler:
         )
         capture = api.vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
         self._pipelines = Pipelines(
-            self._device, "null", Dialect(True), Ledger(), Counter(), capture
+            self._device, "null", Dialect(True), Destructors(), Counter(), capture
         )
         name = "vkGetPipelineExecutableStatisticsKHR"
         address = api.lib.vkGetDeviceProcAddr(self._device, name.encode())

@@ -98,7 +98,7 @@ def rows() -> Iterator[dict[str, Any]]:
                 call, x = case.function(vkops), vkops.tensor(*case.operands, layout="planar")
                 verify(workload.id, call(x), case.expected, exact=case.is_exact)
                 counter.taken()
-                with engine_of(device).executor.stream.captured() as commands:
+                with engine_of(device).captured() as commands:
                     call(x)
                 (kernel,) = {command.kernel for command in commands}
                 each = counter.taken() / as_arrays(case.expected)[0].size

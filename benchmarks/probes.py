@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import vkops
-from vkops.calls.resident import storage_of
+from vkops.calls.device_array import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
 from vkops.diagnostics.bench import measure, peers, timing, workloads
@@ -85,7 +85,7 @@ def queued_calls(which: str) -> Ratios:
         "max_pool2d", (np.arange(256, dtype=np.float32).reshape(1, 4, 8, 8),), {"kernel_size": 2}
     )
     x, call = vkops.tensor(*case.operands, device=device), _resident(case, other)
-    with engine_of(other).executor.stream.captured() as commands:
+    with engine_of(other).captured() as commands:
         bare_result = call()
 
     def queued() -> vkops.Tensor:

@@ -44,6 +44,8 @@ def _section(name: str, device: Any) -> list[str]:
             ["Three-operator chain", "ms"],
             ([way, f"{ms:.2f}"] for way, ms in run["chain_ms"].items()),
         ),
+        *(["Calls and transfers, on a discrete GPU's path:"] if device["host"] else []),
+        *map(table, device["host"].values()),
         *([table(device["growth"])] if device["growth"] else []),
         *(f"{row['id']}: {note}." for row in rows + run["photos"] for note in row["notes"]),
     ]

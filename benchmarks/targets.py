@@ -64,13 +64,23 @@ def _job_verdicts(jobs: dict[str, Any]) -> Iterator[Verdict]:
 
 def _photo_verdicts(photos: list[Any]) -> Iterator[Verdict]:
     ratios = speedups([row for row in photos if "imagenet" in row["id"]], "array_ms", ("pillow",))
-    yield from _at_least("ImageNet's steps, array to array, over Pillow with NumPy", ratios, 2, 2)
+    yield from _at_least(
+        "ImageNet's steps, array to array, over Pillow with NumPy", ratios, 2.5, 2.5
+    )
     ratios = speedups([row for row in photos if "boxes" in row["id"]], "array_ms", ("opencv",))
     yield _at_most("100 new boxes: time over OpenCV's", {k: 1 / v for k, v in ratios.items()}, 3)
     host = max(row["host_ms"] for row in photos if row["id"] in ("imagenet-32", "boxes-100"))
     yield Verdict(
-        "The host's time for an image of a new size", "0.2 ms", f"{host:.2f} ms", host < 0.2
+        "The host's time for an image of a new size", "0.1 ms", f"{host:.2f} ms", host <= 0.1
     )
+
+
+def _host_verdicts(host: dict[str, Any]) -> Iterator[Verdict]:
+    for row, most in zip(host["calls"], (4, 6, 20), strict=True):
+        measure = f"{row['call']}: the calling thread's time, over PyTorch's smallest call"
+        yield _at_most(measure, {"": row["PyTorch calls"]}, most)
+    shares = {f"{row['MiB']} MiB": row["pinned: thread over a copy"] for row in host["transfers"]}
+    yield _at_most("Both ends pinned: the calling thread's time, over one copy's", shares, 0.25)
 
 
 def _warp_verdicts(rows: list[Any]) -> Iterator[Verdict]:
@@ -164,6 +174,8 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
             )
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])
+    if device["host"]:
+        yield from _host_verdicts(device["host"])
     yield _at_most("1,000 queued calls over a bare loop", probes["queued_calls"], 2)
     yield _at_most("Import and first result, over `import torch`", probes["start_up"], 0.25)
     yield _at_most("Device memory over input, output and a separable pass", probes["memory"], 1.1)

@@ -9,7 +9,6 @@ import tempfile
 import zlib
 from unittest import mock
 
-import hypothesis
 import numpy as np
 import pytest
 import torch
@@ -18,7 +17,7 @@ import vkops
 from vkops.device import target_of
 from vkops.engine.pool import MemoryPool
 from vkops.runtime import kompute, protocol
-from vkops.runtime.vulkan import recorder
+from vkops.runtime.vulkan import queues, recorder
 
 # Set VKOPS_TEST_DRIVERS to parts of other devices' names to test those, such as a GPU.
 DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
@@ -27,24 +26,19 @@ EVERY_DEVICE = bool(os.environ.get("VKOPS_TEST_EVERY_DEVICE"))  # As in `make te
 
 _cache = tempfile.TemporaryDirectory()
 os.environ.update(VKOPS_CACHE_DIR=_cache.name, VKOPS_DEVICE=DRIVERS[0], VKOPS_RUNTIME=RUNTIMES[0])
+if not EVERY_DEVICE:  # lavapipe then builds a pipeline in half the time.
+    os.environ.setdefault("GALLIVM_PERF", "nopt")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 torch.set_num_threads(1)  # With more, PyTorch's unpooling of a repeated index is a race.
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("seeded")
 
 
-def _poisoned(pool, request, lease=MemoryPool.lease):
+def _poisoned(pool, *request, allocate=MemoryPool.allocate):
     """Or an output that a kernel never wrote could still hold an earlier call's right answer."""
-    lent = lease(pool, request)
-    if lent.block.mapped is not None:
-        lent.block.mapped[lent.offset :][: lent.nbytes] = 0x7D
-    return lent
+    view = allocate(pool, *request)
+    _, block, offset, nbytes = view.allocation.range
+    if block.mapped is not None and view.allocation.last_use <= pool._stream.finished:
+        block.mapped[offset:][:nbytes] = 0x7D
+    return view
 
 
 def _backwards(commands, levels=protocol.levels):
@@ -52,7 +46,7 @@ def _backwards(commands, levels=protocol.levels):
     return [level[::-1] for level in levels(commands)]
 
 
-MemoryPool.lease = _poisoned
+MemoryPool.allocate = _poisoned
 recorder.levels = kompute.levels = _backwards
 
 
@@ -65,6 +59,12 @@ def open_device(driver, runtime, **limits):
 
 
 shared_device = functools.cache(open_device)
+
+
+def own_queues(families, compute, unified):
+    """In place of `queues.choose`. No software driver has a transfer queue, so its one queue plays
+    all three, with the semaphores between them."""
+    return dict.fromkeys(protocol.Queue, queues.Place(compute, 0))
 
 
 def layouts_of(device):
@@ -107,7 +107,7 @@ def launched(device):
         return type(executor).steps(executor, launch, *rest, **named)
 
     device._engine.plans.clear()
-    with mock.patch.object(executor, "steps", steps), executor.stream.captured() as commands:
+    with mock.patch.object(executor, "steps", steps), device._engine.captured() as commands:
         yield found
     assert {launch.kernel.name for launch in found} == {c.kernel.name for c in commands}
 
@@ -125,7 +125,7 @@ def runtime(request):
 GROUPS = {name: [(name, runtime) for runtime in RUNTIMES] for name in DRIVERS}
 GROUPS["stand_in"] = [
     (DRIVERS[-1], RUNTIMES[0], "discrete"),
-    (DRIVERS[0], RUNTIMES[-1], "integrated"),
+    (DRIVERS[-1], RUNTIMES[-1], "integrated"),
 ]
 DEVICES = [given for group in GROUPS.values() for given in group]
 
@@ -139,9 +139,11 @@ def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     for name in {"device", "driver_device"} & {*metafunc.fixturenames}:
         if EVERY_DEVICE and name == "device":
-            metafunc.parametrize(name, [[x] for x in DEVICES], True, map("-".join, DEVICES))
+            metafunc.parametrize(
+                name, [[x] for x in DEVICES], indirect=True, ids=map("-".join, DEVICES)
+            )
         elif EVERY_DEVICE or "each_driver" in marks or "parametrize" not in marks:
-            metafunc.parametrize(name, GROUPS.values(), True, GROUPS)
+            metafunc.parametrize(name, [*GROUPS.values()], indirect=True, ids=GROUPS)
 
 
 def turn_of(request):

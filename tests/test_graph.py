@@ -76,6 +76,8 @@ def test_the_same_shapes_replay_in_one_submission(fresh, unified, rng):
         results, after = chain(x), device.counters()
     submissions = after.pop("submissions") - before.pop("submissions")
     assert after.pop("dispatches") > before.pop("dispatches")
+    transfers = after.pop("transfers") - before.pop("transfers")
+    assert transfers == (0 if unified or device.runtime == "kompute" else 1 + len(results))
     assert (after, len(traces)) == (before, 1)
     assert submissions == 1 or device.runtime == "kompute"
     assert mismatch(results, decoder(reference, x, x), exact=False) is None

@@ -51,7 +51,7 @@ def test_imports_point_down():
         own = path.parts[0].removesuffix(".py")
         upward |= {(own, p) for p in imported_parts(tree) if p != own and DEPTHS[p] <= DEPTHS[own]}
     # These are late, so that `import vkops` does not import PyTorch.
-    assert upward == {("__init__", "torch"), ("__init__", "dask"), ("calls", "torch")}
+    assert upward == {("__init__", "torch"), ("__init__", "dask")}
 
 
 def private_names(tree):

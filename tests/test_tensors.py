@@ -1,5 +1,6 @@
 """Tensors, layouts, the queue and the pool."""
 
+import ctypes
 import itertools
 import pickle
 import threading
@@ -77,11 +78,11 @@ def test_out_is_resized_within_its_capacity_and_grown_past_it(fresh, rng):
     with fresh() as device:
         for layout in layouts_of(device):
             out = vkops.tensor(np.zeros((1, 4, 20, 20), "float32"), layout=layout)
-            home = out._storage.lease
+            home = out._storage.allocation
             for size, stays in ((16, True), (40, True), (2, True), (64, False)):
                 x = rng.standard_normal((1, 4, size, size), "float32")
                 assert vkops.max_pool2d(vkops.tensor(x, layout=layout), 2, out=out) is out
-                assert (out.layout, out._storage.lease is home) == (layout, stays)
+                assert (out.layout, out._storage.allocation is home) == (layout, stays)
                 np.testing.assert_array_equal(out, reference.max_pool2d(x, 2))
 
 
@@ -103,9 +104,9 @@ def test_calls_queue_and_memory_waits_for_the_device(fresh, monkeypatch, rng):
     )
     with monkeypatch.context() as patch:
         patch.setattr(runtime, "wait", lambda ticket, seconds: seconds and pytest.fail("it waited"))
-        for _ in range(3):
+        for _ in range(3):  # Each result takes the memory of the one before its input.
             t = vkops.max_pool2d(t, 3, 1, 1)
-        assert device.memory().in_use == 4 * x.nbytes
+        assert device.memory().in_use == 2 * x.nbytes
     device.synchronize()
     assert device.memory().in_use == x.nbytes
     np.testing.assert_array_equal(t, reference.max_pool2d(x, 7, 1, 3))
@@ -152,3 +153,13 @@ def test_a_tensor_pickles_by_value(device, rng):
     copy = pickle.loads(pickle.dumps(vkops.tensor(x, layout="packed")))
     assert copy.layout == "packed"
     np.testing.assert_array_equal(copy, x)
+
+
+def test_a_dlpack_export_says_that_it_is_a_copy():
+    t = vkops.tensor(np.ones((2, 3), "float32"))
+    capsule, pointer = t.__dlpack__(max_version=(1, 0)), ctypes.pythonapi.PyCapsule_GetPointer
+    pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+    flags = ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24)
+    assert flags.value == 2  # IS_COPIED, and not READ_ONLY.
+    with pytest.raises(BufferError, match="bfloat16"):
+        t.astype("bfloat16").__dlpack__()

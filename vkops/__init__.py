@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vkops import grad, meta, reference, vision
+from vkops.calls import routing as _routing
 from vkops.device import Device, current_device, devices, synchronize
 from vkops.errors import (
     ArgumentError,
@@ -50,7 +51,7 @@ from vkops.operators.tensor.reductions import amax, argmax
 from vkops.operators.tensor.shuffle import pixel_shuffle, pixel_unshuffle
 from vkops.operators.tensor.views import pad
 from vkops.operators.unpool.functions import max_unpool1d, max_unpool2d, max_unpool3d
-from vkops.tensors import Tensor, tensor
+from vkops.tensors import Tensor, pinned, tensor
 from vkops.version import __version__
 
 __all__ = [
@@ -100,6 +101,7 @@ __all__ = [
     "mode_pool2d",
     "mode_pool3d",
     "pad",
+    "pinned",
     "pixel_shuffle",
     "pixel_unshuffle",
     "reference",
@@ -116,6 +118,15 @@ __all__ = [
     "vision",
     "where",
 ]
+
+
+def _to_torch(*call: Any) -> Any:
+    from vkops.torch import calls  # Late, because it imports torch, which the caller already has.
+
+    return calls.call(*call)
+
+
+_routing.bridge_to_torch(_to_torch)
 
 if TYPE_CHECKING:
     from vkops import dask as dask, torch as torch

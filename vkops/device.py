@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
+import operator
 import os
 import threading
-import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -24,7 +24,13 @@ from vkops.schedules import tuning
 STAND_INS = ("discrete", "integrated")
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
 _COUNTERS = ("allocations", "pipelines", "recordings", "submissions")
-_LEAST = {"shared_bytes": 8192, "binding_bytes": 4096, "memory_bytes": 4096, "stream_bytes": 16384}
+_LEAST = {
+    "shared_bytes": 8192,
+    "binding_bytes": 4096,
+    "memory_bytes": 4096,
+    "stream_bytes": 16384,
+    "storage_buffers": 4,
+}
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("vkops.device", default=())
 _opening = threading.RLock()
@@ -102,8 +108,9 @@ class Device:
     """An open Vulkan device, with its own memory pool and queue. Threads may share one.
 
     `which` is an index or part of a name, and `runtime` is "kompute" or "vulkan". They default to
-    `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device, and Kompute if it is installed.
-    `limits` overrides fields of `.limits`. `with device:` makes it this thread's current device.
+    `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device. The default runtime is Kompute
+    only where it is installed and reads results from cached memory. `limits` overrides fields of
+    `.limits`. `with device:` makes it this thread's current device.
     """
 
     def __init__(
@@ -119,8 +126,7 @@ class Device:
         target = tuning.load(self.info, self.limits)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
-        self._engine = Engine(executor := Executor(opened, target))
-        weakref.finalize(self, self._engine.close)
+        self._engine = Engine(executor := Executor(opened, target), self)
         executor.features = features.of(executor, shares_groups=self.runtime == "kompute")
         self.empty_cache()
 
@@ -154,17 +160,17 @@ class Device:
         self._engine.guarded(lambda executor: executor.pool.empty())
 
     def counters(self) -> dict[str, int]:
-        """Allocations, pipelines, recordings, submissions and dispatches, and live objects."""
+        """Allocations, pipelines, recordings, submissions, dispatches, transfers and objects."""
         return self._engine.guarded(
             lambda executor: (
                 {name: executor.runtime.counters[name] for name in _COUNTERS}
-                | {"dispatches": executor.stream.submitted_commands + len(executor.stream.pending)}
+                | executor.stream.counters()
                 | {"objects": executor.runtime.collect()}
             )
         )
 
     def close(self) -> None:
-        """Free everything now. Its Tensors become unusable."""
+        """Free everything now, but for pinned arrays. Its Tensors become unusable."""
         self._engine.close()
 
 
@@ -172,9 +178,8 @@ def target_of(device: Device) -> Target:
     return device._engine.executor.target
 
 
-def engine_of(device: Device) -> Engine:
-    """For the rest of the package. It is not on the class, so that it is not public."""
-    return device._engine
+# For the rest of the package. It is not on the class, so that it is not public.
+engine_of: Callable[[Device], Engine] = operator.attrgetter("_engine")
 
 
 def current_if_open() -> Device | None:
@@ -201,10 +206,10 @@ def synchronize() -> None:
         device.synchronize()
 
 
-def common_device(operator: str, found: Device | None, device: Device) -> Device:
+def common_device(name: str, found: Device | None, device: Device) -> Device:
     if found not in (None, device):
         raise ArgumentError(
-            f"{operator}: the Tensors are on two devices, {found} and {device};"
+            f"{name}: the Tensors are on two devices, {found} and {device};"
             " move one with vkops.tensor(t, device=...)"
         )
     return device

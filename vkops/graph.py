@@ -1,22 +1,24 @@
-"""`compile`: a function of vkops calls as one submission."""
+"""`compile`: a function of vkops calls as one graph, recorded once."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import itertools
 import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from vkops.calls import arrays, eager, routing
+from vkops.calls.device_array import AnyArray, storage_of, unpack
 from vkops.calls.graphs import Executable
-from vkops.calls.resident import Held, Resident, accept, signature_of
 from vkops.compiler.listing import listing
 from vkops.compiler.stages import Stage
 from vkops.compiler.target import Target
-from vkops.device import Device, common_device, current_device, engine_of, target_of
+from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
 from vkops.operators.tensor.methods import Methods
@@ -28,11 +30,25 @@ from vkops.tracing import Traced, Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_LABELS = itertools.repeat("compile: an argument")
+_PLAIN_ARRAYS = {Tensor, np.ndarray}
+_SCALARS = {type(None), bool, int, float, str}
+_NOT_ARRAYS = {
+    *_SCALARS,
+    tuple,
+    list,
+    dict,
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+}
+
 
 class _Trace(NamedTuple):
     executable: Executable
     skeleton: Any  # Of the results.
-    captured: list[Held]
+    captured: list[AnyArray]
 
 
 def _key_of(value: Any, depth: int = 3) -> Any:
@@ -54,9 +70,13 @@ def _outer_arrays(fn: Any) -> Hashable:
         return ()
     values = list(map(fn.__globals__.get, fn.__code__.co_names))
     for cell in fn.__closure__ or ():
-        with contextlib.suppress(ValueError):  # It is not bound yet.
+        try:  # noqa: SIM105  # A context manager would cost every call more.
             values.append(cell.cell_contents)
-    return tuple(_key_of(value) for value in values if value is not None and _is_array(value))
+        except ValueError:  # It is not bound yet.
+            pass
+    if _NOT_ARRAYS.issuperset(map(type, values)):
+        return ()
+    return tuple([_key_of(x) for x in values if type(x) not in _NOT_ARRAYS and _is_array(x)])
 
 
 def _hides_arrays(value: Any) -> bool:
@@ -71,12 +91,29 @@ def _is_array(leaf: Any) -> bool:
     )
 
 
-def _accepted(leaves: list[Any]) -> tuple[list[Held], Device]:
-    inputs, device = [accept("compile: an argument", leaf) for leaf in leaves], None
-    for held in inputs:
-        if isinstance(held, Resident):
-            device = common_device("compile", device, held.device)
-    return inputs, device or current_device()
+def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
+    """The arrays among the arguments, and a key for the rest. Flat arguments take a short cut."""
+    leaves = []
+    key: list[Any] = [*kwargs]
+    for value in (*args, *kwargs.values()):
+        if (kind := type(value)) in _SCALARS:
+            key.append((kind, value))
+        elif kind is Tensor or (kind is np.ndarray and value.ndim >= 2):
+            leaves.append(value)
+            key.append(None)
+        else:
+            leaves, skeleton = trees.split((args, kwargs), _is_array)
+            return leaves, _key_of(skeleton)
+    return leaves, tuple(key)
+
+
+def _has_torch(values: Sequence[Any]) -> bool:
+    return not _PLAIN_ARRAYS.issuperset(map(type, values)) and any(map(arrays.is_torch, values))
+
+
+def _accepted(leaves: list[Any]) -> tuple[list[AnyArray], list[Any], list[Hashable], Device]:
+    inputs, storages, signatures, tensor = unpack("compile", _LABELS, leaves)
+    return inputs, storages, signatures, current_device() if tensor is None else tensor.device
 
 
 class Compiled:
@@ -106,24 +143,27 @@ class Compiled:
         return Compiled, (self._findable if named is self else self._fn,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if any(map(arrays.is_torch, args)) or routing.current():
+        if routing.current() or _has_torch(args):  # Autograd has to see each call.
             return self._fn(*args, **kwargs)
-        leaves, skeleton = trees.split((args, kwargs), _is_array)
-        if any(map(arrays.is_torch, leaves)):  # Autograd has to see each call.
+        leaves, others = _split(args, kwargs)
+        if _has_torch(leaves):
             return self._fn(*args, **kwargs)
-        inputs, device = _accepted(leaves)
+        inputs, storages, signatures, device = _accepted(leaves)
+        key = (others, _outer_arrays(self._fn), *signatures)
         with engine_of(device).locked():
             cache = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
-            key = _key_of(skeleton), _outer_arrays(self._fn), *map(signature_of, inputs)
             if not (trace := cache.get(key)):
-                trace = self._trace(device, skeleton, inputs, cache)
+                trace = self._trace(device, (args, kwargs), inputs, cache)
                 # Only running the function again can tell which arrays it would find next time.
                 if not trace.captured:
                     cache.put(key, trace, trace.executable.plan.weight)
-            results = trace.executable.run(device, inputs + trace.captured, (), Tensor, True)
+                inputs += trace.captured
+                storages += map(storage_of, trace.captured)
+            results = trace.executable.run(device, inputs, storages, (), Tensor, True)
         return trees.join(trace.skeleton, results)
 
-    def _trace(self, device: Device, skeleton: Any, inputs: list[Held], cache: Lru[Any]) -> _Trace:
+    def _trace(self, device: Device, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
+        _, skeleton = trees.split(given, _is_array)
         tracer = Tracer(device)
         args, kwargs = trees.join(skeleton, list(map(tracer.argument, inputs)))
         with device:
@@ -157,10 +197,9 @@ def compile(fn: Function) -> Function:
 
 
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
-    leaves, skeleton = trees.split((args, kwargs), _is_array)
-    inputs, device = _accepted(leaves)
+    inputs, *_, device = _accepted(_split(args, kwargs)[0])
     with engine_of(device).locked():
-        trace = Compiled(fn)._trace(device, skeleton, inputs, Lru(0))
+        trace = Compiled(fn)._trace(device, (args, kwargs), inputs, Lru(0))
     return trace.executable.plan, target_of(device)
 
 

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from vkops import dtypes
 from vkops.calls import arrays, eager, hosts
-from vkops.calls.resident import Resident, known_index_limit, refill, storage_of
-from vkops.compiler.descs import Layout
-from vkops.device import Device, current_device
+from vkops.calls.device_array import DeviceArray, known_index_limit, refill, storage_of
+from vkops.compiler.descs import Layout, TensorDesc
+from vkops.device import Device, current_device, engine_of
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.elementwise import CAST
 from vkops.operators.tensor.methods import Methods
 from vkops.tracing import Traced, as_tensor
 
 
-class Tensor(Resident, Methods):
+class _NotExportable(ArgumentTypeError, BufferError):
+    """DLPack asks for a `BufferError`."""
+
+
+class Tensor(DeviceArray, Methods):
     """An array on a device. Operators queue their work on it and return at once."""
 
     __slots__ = ()
@@ -48,9 +55,12 @@ class Tensor(Resident, Methods):
     def __dlpack__(self, **options: Any) -> Any:
         """Exports a copy on the host."""
         if self.dtype == dtypes.BFLOAT16:
-            raise ArgumentTypeError("NumPy cannot export bfloat16; cast it with .astype('float32')")
+            raise _NotExportable("NumPy cannot export bfloat16; cast it with .astype('float32')")
         if options.get("copy") is False:
             raise BufferError("copy=False, but a Tensor can only be copied to the host")
+        # NumPy sets IS_COPIED only on a copy of its own. Older capsules have no flags.
+        if (options.get("max_version") or (0, 0))[0] >= 1:
+            options["copy"] = True
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -90,3 +100,30 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
     with device or current_device() as chosen:
         check_layout(layout, chosen)
         return eager.call(MOVE, (host,), (layout, False, desc.batched), None, Tensor)
+
+
+def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
+    """An uninitialised NumPy array in host memory that the current device reaches.
+
+    As an input or as `out`, whole or as a contiguous part, the host never copies it. It stays valid
+    while any view of it lives, even after the device closes. On Kompute it is an ordinary array.
+
+    >>> x, y = vkops.pinned((1, 4, 4), "float32"), vkops.pinned((1, 1, 1), "float32")
+    >>> x[...] = 2
+    >>> vkops.avg_pool2d(x, 4, out=y).item()
+    2.0
+    """
+    try:
+        sizes = arguments.shape_of("shape", shape if arguments.is_sequence(shape) else (shape,))
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise type(error)(f"pinned: {error}") from None
+    try:
+        kind = np.dtype(dtype)
+    except (TypeError, ValueError):
+        kind = np.dtype(object)
+    if dtype is None or kind not in dtypes.MOVED:
+        raise ArgumentTypeError(f"pinned: dtype={dtype!r}; give a NumPy type, such as 'float32'")
+    desc = TensorDesc((1, math.prod(sizes)), kind, "planar", False)
+    hosts.check_room("pinned", sizes, desc.nbytes)
+    engine = engine_of(current_device())
+    return engine.guarded(partial(hosts.pinned_empty, desc=desc)).reshape(sizes)

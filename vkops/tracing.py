@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 from vkops.calls import arrays, eager, hosts, routing
+from vkops.calls.device_array import AnyArray, DeviceArray, accept, signature_of, storage_of
 from vkops.calls.graphs import Graph, Symbol
 from vkops.calls.operator import Operator, Options
-from vkops.calls.resident import Held, Resident, accept, signature_of, storage_of
 from vkops.calls.spec import Operand
 from vkops.compiler.descs import Layout
 from vkops.device import Device, common_device
@@ -72,7 +72,7 @@ class Tracer:
 
     def __init__(self, device: Device) -> None:
         self.device, self.graph = device, Graph(device)
-        self.captured: list[Held] = []  # Inputs after the arguments: arrays found elsewhere.
+        self.captured: list[AnyArray] = []  # Inputs after the arguments: arrays found elsewhere.
         self.log: list[Hashable] = []  # Two traces with the same log have the same graph.
         self._stand_ins: dict[int, tuple[object, Traced]] = {}
         self._count = 0
@@ -81,9 +81,9 @@ class Tracer:
         self._count += 1
         return Traced(self, symbol, self._count)
 
-    def argument(self, held: Held) -> Traced:
+    def argument(self, held: AnyArray) -> Traced:
         self.log.append(signature_of(held))
-        if isinstance(held, Resident):
+        if isinstance(held, DeviceArray):
             common_device("compile", self.device, held.device)
             return self._stand_in(self.graph.input(storage_of(held).desc, False))
         return self._stand_in(self.graph.input(hosts.upload_desc("compile: an array", held), True))

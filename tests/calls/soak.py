@@ -1,4 +1,4 @@
-"""Makes calls of ever-new shapes, and prints what is held after a fifth of them and at the end."""
+"""Makes calls of ever-new shapes, and prints what is held halfway and at the end."""
 
 import gc
 import itertools
@@ -33,7 +33,7 @@ def main(count):
         x = vkops.tensor(x, layout=layouts[turn % 3]) if turn % 4 == 0 else x
         result = (compiled if turn % 5 == 0 else vkops.upsample_nearest1d)(x, int(size))
         assert np.asarray(result).all()
-        if turn in (count // 5, count):
+        if turn in (count // 2, count):
             samples.append(held(device))
     print(json.dumps(samples))
 

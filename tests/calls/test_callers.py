@@ -103,7 +103,7 @@ def test_a_device_closes_with_its_last_reference(runtime):
 
 @pytest.mark.parametrize("runtime", ["vulkan", "kompute"])
 def test_memory_and_objects_level_off_over_thousands_of_new_shapes(runtime):
-    count = 40_000 if EVERY_DEVICE else 4000  # The cache of plans is full after 512.
+    count = 40_000 if EVERY_DEVICE else 7000  # Every cache is full after 3,000.
     early, late = json.loads(succeed("-m", "tests.calls.soak", count, VKOPS_RUNTIME=runtime).stdout)
     assert late["device"] == early["device"]
     assert late["objects"] <= early["objects"] * 1.1

@@ -59,7 +59,7 @@ def test_every_module_is_still_valid_once_specialised(kernel, tmp_path):
 def test_swiftshaders_optimiser_unrolls_every_window(record, tmp_path):
     """One loop left rolled keeps a tile in memory, at several times the cost."""
     device = vkops.current_device()
-    with specialised(device), device._engine.executor.stream.captured() as commands:
+    with specialised(device), device._engine.captured() as commands:
         oracle.run(record.case())
     (tmp_path / "m.spv").write_bytes(
         specialise(commands[-1].kernel, adapters.adapter(device.info).dialect)

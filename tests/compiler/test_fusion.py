@@ -131,7 +131,7 @@ def test_sppf_copies_only_its_input(device, batch, channels, rng):
         t = vkops.tensor(x, layout=layout)
         vkops.compile(sppf)(t)  # A discrete GPU's first call also copies its tables over.
         device.synchronize()
-        with device._engine.executor.stream.captured() as commands:
+        with device._engine.captured() as commands:
             result = vkops.compile(sppf)(t)
         np.testing.assert_array_equal(result, wanted)
         assert [command.level for command in commands] == [0, 0, 1, 2]

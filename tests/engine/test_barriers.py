@@ -1,4 +1,4 @@
-"""A barrier stands between dispatches that depend on each other, and between no others."""
+"""A barrier stands between calls, and within one only between dependent dispatches."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ X = np.random.default_rng(0).standard_normal((1, 4, 16, 16), "float32")
 
 def levels(device, work):
     """How many dispatches lie between each barrier and the next."""
-    with device._engine.executor.stream.captured() as commands:
+    with device._engine.captured() as commands:
         work()
     return np.unique([command.level for command in commands], return_counts=True)[1].tolist()
 
@@ -22,11 +22,11 @@ def two_branches(x):
     return [vkops.avg_pool2d(vkops.max_pool2d(x, window), 2) for window in (2, 4)]
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, vkops.compile])
-def test_independent_branches_run_side_by_side(fresh, wrap):
+@pytest.mark.parametrize(("wrap", "counts"), [(lambda f: f, [1] * 4), (vkops.compile, [2, 2])])
+def test_calls_run_in_order_and_a_graphs_branches_side_by_side(fresh, wrap, counts):
     with fresh() as device:
         t, results = vkops.tensor(X), []
-        assert levels(device, lambda: results.extend(wrap(two_branches)(t))) == [2, 2]
+        assert levels(device, lambda: results.extend(wrap(two_branches)(t))) == counts
     for result, window in zip(results, (2, 4), strict=True):
         expected = reference.avg_pool2d(reference.max_pool2d(X, window), 2)
         np.testing.assert_allclose(result, expected, atol=1e-6)
@@ -53,6 +53,6 @@ def test_one_barrier_is_recorded_for_each_level(monkeypatch):
         t = vkops.tensor(X)
         device.synchronize()
         monkeypatch.setattr(recorder, "_barrier", lambda *given: seen.append(barrier(*given)))
-        two_branches(t)
+        vkops.compile(two_branches)(t)
         device.synchronize()
     assert len(seen) == 2

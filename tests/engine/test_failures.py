@@ -157,7 +157,7 @@ def test_a_home_folder_that_cannot_be_written_is_no_error(tmp_path):
 def test_kompute_notices_a_submission_that_never_ran(monkeypatch):
     """kp itself ignores the error, and would hand back whatever the memory held."""
     with open_device(DRIVERS[0], "kompute") as device:
-        dropped = deque([Mock()])
+        dropped = deque([(Mock(), True)])
         monkeypatch.setattr(device._engine.executor.runtime, "submit", lambda _: dropped)
         with pytest.raises(vkops.DeviceLostError):
             vkops.max_pool2d(X, 2)

@@ -42,7 +42,7 @@ def test_one_plane_larger_than_a_binding(record, rng):
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if r.rank == 2], ids=str)
 def test_many_planes_on_both_runtimes(runtime, record, rng):
-    device = shared_device(DRIVERS[0], runtime, binding_bytes=1 << 18, workgroups=2)
+    device = shared_device(DRIVERS[-1], runtime, binding_bytes=1 << 18, workgroups=2)
     case = record.case(planes=(3, 11), sizes=(45, 47))
     for direction, layout in ((case, "packed"), (case.backward(rng), None)):
         same_bits(direction, device, layout)
@@ -85,9 +85,9 @@ def test_a_large_out_tensor_keeps_its_memory(fresh, rng):
     x = rng.standard_normal((1, 4, 200, 200), "float32")
     with fresh(**SMALL):
         t, out = vkops.tensor(x), vkops.tensor(np.zeros_like(x))
-        homes = [view.lease for _, view in out._storage.tiles]
+        homes = [view.allocation for _, view in out._storage.tiles]
         vkops.max_pool2d(t, 3, 1, 1, out=out)
-    assert [view.lease for _, view in out._storage.tiles] == homes
+    assert [view.allocation for _, view in out._storage.tiles] == homes
     np.testing.assert_array_equal(out, reference.max_pool2d(x, 3, 1, 1))
 
 
@@ -96,7 +96,7 @@ def test_no_dispatch_passes_the_work_or_the_workgroup_limit(fresh, rng):
         rng.standard_normal((1, 8, 100, 100), "float32"),
         fresh(dispatch_work=100_000, workgroups=5),
     )
-    with device, device._engine.executor.stream.captured() as commands:
+    with device, device._engine.captured() as commands:
         result = vkops.adaptive_avg_pool2d(x, 99)
     assert max(command.groups for command in commands) <= 5
     assert device.counters()["submissions"] >= 8 * 99 * 99 * 4 / 100_000
@@ -113,7 +113,7 @@ def test_batches_and_channels_past_65535(device, shape, rng):
 
 def test_more_than_65535_workgroups(device, rng):
     x = rng.integers(0, 256, (1, 1, 2900, 2900), "uint8")  # Converting takes an invocation a pixel.
-    with device._engine.executor.stream.captured() as commands:
+    with device._engine.captured() as commands:
         t = vkops.tensor(x, layout="packed")
     assert sum(command.groups for command in commands) > 65535 or device.info.kind != "software"
     np.testing.assert_array_equal(t, x)

@@ -66,7 +66,7 @@ def test_halves_in_parts(call, rng):
 
 
 def commands_of(device, call):
-    with device, device._engine.executor.stream.captured() as commands:
+    with device, device._engine.captured() as commands:
         call()
     return [command for command in commands if command.kernel.name != "copy"]
 

@@ -28,7 +28,7 @@ def shifts(kernel):
 
 def run(case, **limits):
     device = shared_device(DRIVERS[-1], "vulkan", **limits)
-    with device, specialised(device), device._engine.executor.stream.captured() as commands:
+    with device, specialised(device), device._engine.captured() as commands:
         results = oracle.run(case, "planar")
     assert any(shifts(command.kernel) for command in commands) == device.limits.texel_reads
     return results

@@ -184,7 +184,7 @@ def test_operators_pickle_by_name():
 def test_indices_cost_nothing_unless_asked_for(fresh, rng):
     device = fresh()
     x = vkops.tensor(rng.standard_normal((1, 4, 64, 64), "float32"), device=device)
-    with device._engine.executor.stream.captured() as commands:
+    with device._engine.captured() as commands:
         y = vkops.max_pool2d(x, 2)
     assert [len(command.resources) for command in commands] == [2]
     assert device.memory().in_use == 4 * (np.prod(x.shape) + np.prod(y.shape))

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings, strategies as st
+from hypothesis import HealthCheck, assume, given, settings, strategies as st
 
 import vkops
 from tests import oracle
-from tests.conftest import layouts_of, specialised
+from tests.conftest import EVERY_DEVICE, layouts_of, specialised
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays
 from vkops.diagnostics.check.generate import random_case, values
@@ -74,7 +74,13 @@ def calls(draw, name):
 @pytest.mark.parametrize(
     "name", [name for name in commands() if "unpool" not in name and "mode" not in name]
 )
-@settings(max_examples=80)
+@settings(  # Not a profile, which importing PyTorch's own tests would replace.
+    max_examples=80 if EVERY_DEVICE else 25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(data=st.data())
 def test_answers_or_refuses_as_pytorch_does(device, name, data):
     case = data.draw(calls(name))

@@ -175,10 +175,10 @@ def test_an_affine_warp_streams_only_the_boxes_that_it_needs(fresh, padding, rng
         fresh(binding_bytes=1 << 19, stream_bytes=1 << 21),
         [],
     )
-    executor = device._engine.executor
-    upload = executor.upload
+    transfers = device._engine.executor.transfers
+    upload = transfers.upload
     monkeypatch.setattr(
-        executor, "upload", lambda a, *rest: uploads.append(a.nbytes) or upload(a, *rest)
+        transfers, "upload", lambda a, *rest: uploads.append(a.nbytes) or upload(a, *rest)
     )
     with device:
         assert (

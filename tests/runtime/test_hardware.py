@@ -1,27 +1,38 @@
 """What a real GPU needs and a software driver forgives."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
 
 import vkops
 from tests import oracle
-from tests.conftest import DRIVERS, layouts_of, open_device, shared_device, specialised
+from tests.conftest import (
+    DRIVERS,
+    EVERY_DEVICE,
+    RUNTIMES,
+    layouts_of,
+    open_device,
+    shared_device,
+    specialised,
+)
 from tests.processes import python, succeed
 from tests.records import RECORDS, SPECIALISED
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays
-from vkops.engine.pool import AllocationRequest
+from vkops.engine.heap import Allocation, AllocationRequest
 from vkops.runtime.protocol import Memory
 
 VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
 }
+VALIDATED = [*(itertools.product if EVERY_DEVICE else zip)(DRIVERS[::-1], RUNTIMES)]
 GUARD, MARGIN = 0xA5, 4096
 
 
+@pytest.mark.parametrize(("driver", "runtime"), VALIDATED)
 def test_the_validation_layer_has_nothing_to_say(driver, runtime):
     done = succeed("-m", "tests.runtime.validated", driver, runtime, **VALIDATION)
     assert done.stdout + done.stderr == ""
@@ -30,8 +41,9 @@ def test_the_validation_layer_has_nothing_to_say(driver, runtime):
 def test_the_validation_layer_would_notice_a_missing_barrier():
     code = (
         "import numpy, vkops; from vkops.runtime.vulkan import recorder;"
-        "recorder._AFTER_SHADERS.srcAccessMask = recorder._AFTER_SHADERS.dstAccessMask = 0;"
-        "vkops.max_pool2d(vkops.tensor(numpy.ones((1, 4, 4, 4), 'f'), layout='texture'), 2).numpy()"
+        "recorder._AFTER_WRITES.srcAccessMask = recorder._AFTER_WRITES.dstAccessMask = 0;"
+        "twice = vkops.compile(lambda x: vkops.max_pool2d(vkops.max_pool2d(x, 2), 2));"
+        "twice(vkops.tensor(numpy.ones((1, 4, 4, 4), 'f'), layout='texture')).numpy()"
     )
     assert "SYNC-HAZARD" in python("-c", code, VKOPS_RUNTIME="vulkan", **VALIDATION).stdout
 
@@ -40,7 +52,7 @@ def test_kompute_waits_for_a_dispatch_before_one_that_reads_it(rng):
     """The validation layer cannot see this hazard."""
     with (
         open_device(DRIVERS[0], "kompute") as device,
-        device._engine.executor.stream.captured() as commands,
+        device._engine.captured() as commands,
     ):
         vkops.compile(lambda x: vkops.avg_pool2d(vkops.max_pool2d(x, 2), 2))(
             rng.random((1, 8, 8), "float32")
@@ -54,10 +66,7 @@ def test_staging_as_on_a_discrete_gpu(runtime, record, rng):
         for case in (record.case(record.types[-1]), record.case().backward(rng)):
             for layout in (None, layouts_of(device)[-1]):
                 oracle.check(case, oracle.run(case, layout))
-        assert (
-            device._engine.executor.pool.lease(AllocationRequest(Memory.DEVICE, 1)).block.mapped
-            is None
-        )
+        assert vkops.tensor(np.ones((1, 1)))._storage.resource.mapped is None
 
 
 def test_non_coherent_memory_is_invalidated_in_whole_atoms(monkeypatch):
@@ -105,16 +114,17 @@ def test_the_default_is_a_discrete_gpu_then_an_integrated_one(monkeypatch):
 def guarded_out(device, like, layout):
     """A tensor whose memory is all guard bytes, with a margin on each side."""
     out = vkops.tensor(np.zeros((1, 1, 1), like.dtype), layout=layout)
-    lease = device._engine.executor.pool.lease(
-        AllocationRequest(Memory.DEVICE, 2 * MARGIN + 8 * like.nbytes)
-    )
-    memory = lease.block.mapped[lease.offset :][: lease.nbytes]
+    request = AllocationRequest(Memory.DEVICE, 2 * MARGIN + 8 * like.nbytes)
+    pool = device._engine.executor.pool
+    outer = device._engine.guarded(
+        lambda _: pool.allocate(out._storage.desc, request, True)
+    ).allocation
+    _, block, offset, nbytes = outer.range
+    memory = block.mapped[offset:][:nbytes]
     memory[:] = GUARD
-    inner = type(lease)(
-        Memory.DEVICE, lease.block, lease.offset + MARGIN, lease.nbytes - MARGIN, None
-    )
-    out._storage = out._storage._replace(lease=inner)
-    return out, memory, lease
+    inner = outer.range._replace(offset=offset + MARGIN, nbytes=nbytes - MARGIN)
+    out._storage = out._storage._replace(allocation=Allocation(inner, 0, None))
+    return out, memory, outer
 
 
 @pytest.mark.parametrize("record", RECORDS + SPECIALISED, ids=str)
@@ -152,3 +162,19 @@ def test_a_wild_index_writes_nowhere_even_past_the_check(driver_device):
     indices._index_limit = 0
     values = vkops.tensor(np.arange(1, 6, dtype="float32")[None, None])
     assert vkops.max_unpool1d(values, indices, 2, 1, 1).numpy().ravel().tolist() == [0, 1, 0, 0]
+
+
+def test_a_device_with_only_four_storage_buffers(rng):
+    def chain(x):
+        return vkops.max_pool2d(x[..., 1:] * x[..., :-1], 2) + 1
+
+    x = rng.standard_normal((1, 4, 9, 9), "float32")
+    with open_device(DRIVERS[0], "vulkan", storage_buffers=4) as device:
+        found, t = vkops.compile(chain)(x), vkops.tensor(x)
+        with pytest.raises(vkops.DeviceError, match=r"5 buffers, past .* storage_buffers=4"):
+            vkops.where(t > 0, t, -t)
+        layouts = device._engine.executor.runtime._pipelines._signatures
+    assert max(kinds.count("buffer") for kinds in layouts) == 4
+    np.testing.assert_array_equal(
+        found, vkops.reference.max_pool2d(x[..., 1:] * x[..., :-1], 2) + 1
+    )

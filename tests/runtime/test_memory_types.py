@@ -56,6 +56,7 @@ def adapter_of(name):
         maxComputeWorkGroupSize=[128],
         maxImageDimension3D=256,
         maxComputeSharedMemorySize=16384,
+        maxPerStageDescriptorStorageBuffers=8,
     )
     real = adapters.adapter(vkops.Device(DRIVERS[0]).info)
     limits = adapters.limits_of(kind, "", reported, types)
@@ -101,9 +102,10 @@ def test_only_needed_copies_are_made(name, stream_bytes, monkeypatch, rng):
     )
 
     def copies(call):
-        with device._engine.executor.stream.captured() as commands:
-            np.testing.assert_array_equal(call(), vkops.reference.max_pool2d(x, 2))
-        return sum(command.kernel.name == "copy" for command in commands)
+        call()  # A first call also uploads its tables.
+        before = device.counters()["transfers"]
+        np.testing.assert_array_equal(call(), vkops.reference.max_pool2d(x, 2))
+        return device.counters()["transfers"] - before
 
     x = rng.standard_normal((1, 8, 64, 64), "float32")
     with vkops.Device(runtime="vulkan", limits={"stream_bytes": stream_bytes}) as device:

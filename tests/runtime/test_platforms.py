@@ -78,11 +78,13 @@ def test_a_mobile_gpu_gets_short_submissions(monkeypatch, rng):
 def test_a_stand_in_takes_a_gpus_tiles_kernels_and_transfers(driver, runtime, kind, rng):
     x = rng.standard_normal((1, 4, 400, 400), "float32")
     device = open_device(driver, runtime, kind=kind)
-    with device, device._engine.executor.stream.captured() as commands:
+    before = device.counters()["transfers"]
+    with device, device._engine.captured() as commands:
         y = vkops.max_pool2d(vkops.tensor(x, layout="planar"), 2).numpy()
     np.testing.assert_array_equal(y, vkops.reference.max_pool2d(x, 2))
-    names = ["copy"] * (kind == "discrete") + ["maximum_tile_staged", "copy"]
-    assert [command.kernel.name for command in commands] == names
-    kernel = commands[-2].kernel
+    (kernel,) = (command.kernel for command in commands if command.kernel.name != "copy")
+    assert kernel.name == "maximum_tile_staged"
+    copies = len(commands) - 1 + device.counters()["transfers"] - before
+    assert copies == (2 if kind == "discrete" else runtime == "vulkan")
     assert kernel.constants[0] == getattr(tiles.FAMILIES["staged/1"], kind).workgroup
     assert "views" not in kernel.descriptors

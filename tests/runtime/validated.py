@@ -7,17 +7,17 @@ import numpy as np
 import vkops
 from tests import oracle
 from tests.compiler.test_fusion import ONE_DISPATCH, sppf
-from tests.conftest import layouts_of, open_device, specialised
+from tests.conftest import layouts_of, open_device, own_queues, specialised
 from tests.operators.test_sampling import MODES, PADDINGS, WILD
 from tests.records import RECORDS, SPECIALISED
 from vkops.diagnostics.bench import timing
 from vkops.diagnostics.check.cases import Case
 from vkops.engine.heap import Heap
 from vkops.engine.pool import MemoryPool
-from vkops.runtime.vulkan import recorder
+from vkops.runtime.vulkan import queues, recorder
 
 
-def keep_leases_apart():
+def keep_allocations_apart():
     """The layer takes a dispatch to touch the whole of each buffer that it binds."""
 
     def take(heap, nbytes, alignment):
@@ -34,7 +34,7 @@ def keep_leases_apart():
 def main(driver, runtime):
     rng = np.random.default_rng(0)
     if runtime == "vulkan":
-        keep_leases_apart()
+        keep_allocations_apart()
     for limits in ({}, {"unified_memory": False, "binding_bytes": 1 << 16, "workgroups": 4}):
         if limits:  # Nor can it tell that the parts of a split job write different bytes.
             recorder.levels = lambda commands: [[command] for command in commands]
@@ -80,6 +80,24 @@ def main(driver, runtime):
                 timing.device_time(device, lambda t=t: vkops.max_pool2d(t, 2), 2)
             device.empty_cache()
         device.close()
+    if runtime == "vulkan":
+        transfer_queues(driver, rng)
+
+
+def transfer_queues(driver, rng):
+    queues.choose = own_queues
+    x = rng.random((4, 4, 300, 300), "float32")
+    with open_device(driver, "vulkan", kind="discrete") as device:
+        pinned, out = vkops.pinned(x.shape, x.dtype), vkops.pinned((4, 4, 150, 150), x.dtype)
+        pinned[...] = x
+        for given, target in [(x, None), (pinned, out), (vkops.tensor(x), out)] * 2:
+            found = vkops.max_pool2d(given, 2, out=target)
+            np.testing.assert_array_equal(found, vkops.reference.max_pool2d(x, 2))
+    device.close()
+    np.testing.assert_array_equal(pinned, x)
+    with open_device(driver, "vulkan", storage_buffers=4) as device:
+        np.testing.assert_array_equal(vkops.tensor(x[0]) + vkops.tensor(x[1]), x[0] + x[1])
+    device.close()
 
 
 if __name__ == "__main__":

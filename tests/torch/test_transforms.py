@@ -149,7 +149,7 @@ def test_vmap_is_one_call(record):
     stack, device = torch.stack([x, 2 * x, x + 1], 2), vkops.current_device()
     counts = []
     for call in (lambda: ours(x), lambda: torch.vmap(ours, in_dims=2)(stack)):
-        with device._engine.executor.stream.captured() as commands:
+        with device._engine.captured() as commands:
             found = call()
         counts.append(len(commands))
     assert counts[1] == counts[0] * (1 if OPERATORS[record.operator].folds_batch else 3)

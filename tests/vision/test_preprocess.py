@@ -178,7 +178,7 @@ def test_inside_compile(quick_device, photos):
 
 def test_interpolate_stores_rgb_bytes_in_whole_words(quick_device, photos):
     x = photos[1].transpose(2, 0, 1)[None]
-    with quick_device._engine.executor.stream.captured() as commands:
+    with quick_device._engine.captured() as commands:
         found = vkops.interpolate(x, (51, 37), mode="bicubic")
     assert [(c.kernel.variant.lanes, c.kernel.name) for c in commands][-1] == (4, "unpack")
     np.testing.assert_array_equal(found, vkops.interpolate(x.copy(), (51, 37), mode="bicubic"))

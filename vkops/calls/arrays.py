@@ -11,6 +11,7 @@ from vkops import dtypes
 from vkops.calls.spec import Operand
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced, is_sliceable
+from vkops.engine.splitter import HostArray
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 DLPACK_CPU = 1
@@ -76,7 +77,7 @@ def as_array(name: str, value: Any) -> Array:
         ) from error
 
 
-def operand_of(array: Array | Sliced) -> Operand:
+def operand_of(array: HostArray) -> Operand:
     return Operand(array.shape, dtypes.native(array.dtype))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.calls import arrays, hosts
-from vkops.calls.resident import Held, Resident, index_limit
+from vkops.calls.device_array import AnyArray, DeviceArray, index_limit
 from vkops.calls.spec import Spec
 from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, engine_of
@@ -28,25 +28,25 @@ def destinations(out: Any) -> tuple[Any, ...]:
     return tuple(out) if isinstance(out, (tuple, list)) else (out,)
 
 
-def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[Held]) -> None:
+def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[AnyArray]) -> None:
     results = spec.results
     if len(outs) != len(results):
         wanted = "one array" if len(results) == 1 else "a pair, one for each result"
         raise ArgumentError(f"{operator}: out holds {len(outs)} arrays; give {wanted}")
     for position, (out, result) in enumerate(zip(outs, results, strict=True)):
         others = [*inputs, *outs[:position]]
-        if not isinstance(out, (np.ndarray, Sliced, Resident)):
+        if not isinstance(out, (np.ndarray, Sliced, DeviceArray)):
             raise ArgumentTypeError(
                 f"{operator}: out is a {type(out).__name__}; give a NumPy array"
             )
-        if isinstance(out, Resident) and any(out is other for other in others):
+        if isinstance(out, DeviceArray) and any(out is other for other in others):
             raise ArgumentError(f"{operator}: out is also another argument; give a separate Tensor")
         if dtypes.native(out.dtype) != result.dtype:
             raise ArgumentTypeError(
                 f"{operator}: out has type {dtypes.name_of(out.dtype)};"
                 f" give one of {dtypes.name_of(result.dtype)}"
             )
-        if not isinstance(out, Resident) and out.shape != result.shape:
+        if not isinstance(out, DeviceArray) and out.shape != result.shape:
             raise ArgumentError(
                 f"{operator}: out has shape {out.shape}; give one of {result.shape}"
             )
@@ -85,7 +85,7 @@ def _overlap(first: Array, second: Array) -> bool:
         return True
 
 
-def check_indices(operator: str, plane: int, indices: Held) -> None:
+def check_indices(operator: str, plane: int, indices: AnyArray) -> None:
     if (limit := index_limit(indices, plane)) > plane:
         found = "a negative index" if limit == sys.maxsize else limit - 1
         raise ArgumentError(
@@ -94,7 +94,7 @@ def check_indices(operator: str, plane: int, indices: Held) -> None:
         )
 
 
-def check_values(operator: str, check: Callable[[Array], None], operand: Held) -> None:
+def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:
     try:
         check(arrays.as_array(operator, operand))
     except ArgumentError as error:

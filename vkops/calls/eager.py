@@ -7,8 +7,8 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from vkops.calls import checks, hosts
+from vkops.calls.device_array import AnyArray, DeviceArray, operand_of, storage_of, unpack
 from vkops.calls.graphs import Executable, Graph
-from vkops.calls.resident import Held, Resident, accept, operand_of, signature_of, storage_of
 from vkops.calls.spec import Spec
 from vkops.device import Device, common_device, current_device, current_if_open, engine_of
 from vkops.dtypes import FLOAT32
@@ -27,11 +27,15 @@ def fingerprint(value: object) -> Hashable:
 
 
 def _build(
-    device: Device, operator: Operator, spec: Spec, inputs: Sequence[Held], outs: Sequence[Held]
+    device: Device,
+    operator: Operator,
+    spec: Spec,
+    inputs: Sequence[AnyArray],
+    outs: Sequence[AnyArray],
 ) -> Executable:
     graph, symbols = Graph(device), []
     for held in inputs:
-        if isinstance(held, Resident):
+        if isinstance(held, DeviceArray):
             symbols.append(graph.input(storage_of(held).desc, False))
             continue
         desc = hosts.desc_of(held, spec.batched)
@@ -41,8 +45,7 @@ def _build(
         symbols.append(graph.input(desc, True))
     results = graph.apply(operator, spec, symbols, has_out=bool(outs))
     for position, out in enumerate(outs):
-        layout = out.layout if isinstance(out, Resident) else None
-        results[position] = graph.placed(results[position], layout)
+        results[position] = graph.placed_like(results[position], out)
     return graph.finish(results)
 
 
@@ -51,26 +54,32 @@ def call(
     operands: tuple[Any, ...],
     options: tuple[Any, ...],
     out: Any,
-    tensor_type: type[Resident] = Resident,
+    tensor_type: type[DeviceArray] = DeviceArray,
 ) -> Any:
     """Results on the device take the class of the operands there, or else `tensor_type`."""
-    inputs = list(map(accept, operator.labels, operands))
-    given = outs = () if out is None else checks.destinations(out)
-    if given:
-        outs = tuple(Sliced(x) if is_sliceable(x) else x for x in given)
-    device = None
-    for held in (*inputs, *outs):
-        if isinstance(held, Resident) and held.device is not device:
-            device = common_device(operator.name, device, held.device) if device else held.device
-            tensor_type = type(held)
-    if (device := device or current_if_open()) is None:
+    inputs, storages, signatures, tensor = unpack(operator.name, operator.labels, operands)
+    given: tuple[Any, ...] = ()
+    outs = layouts = given
+    if out is not None:
+        given = checks.destinations(out)
+        outs = tuple([Sliced(x) if is_sliceable(x) else x for x in given])
+        layouts = tuple(
+            [x.layout if isinstance(x, DeviceArray) else hosts.fastest_axis(x) for x in outs]
+        )
+        for x in outs:
+            if isinstance(x, DeviceArray):
+                tensor = x if tensor is None else tensor
+                common_device(operator.name, tensor.device, x.device)
+    device: Device | None
+    if tensor is not None:
+        device, tensor_type = tensor.device, type(tensor)
+    elif (device := current_if_open()) is None:
         # A bad argument should not wait for a device, or need one.
         operator.check(list(map(operand_of, inputs)), options)
         device = current_device()
     engine = engine_of(device)
+    key = (operator, fingerprint(options), layouts, *signatures)
     with engine.locked():
-        homes = outs and tuple([isinstance(held, Resident) and held.layout for held in outs])
-        key = operator, tuple(map(signature_of, inputs)), fingerprint(options), homes
         spec, executable = engine.plans.get(key) or (None, None)
         spec = spec or operator.check(list(map(operand_of, inputs)), options)
         if out is not None:
@@ -78,6 +87,6 @@ def call(
         if not executable:
             executable = _build(device, operator, spec, inputs, outs)
             engine.plans.put(key, (spec, executable), executable.plan.weight)
-        results: Sequence[Any] = executable.run(device, inputs, outs, tensor_type)
+        results: Sequence[Any] = executable.run(device, inputs, storages, outs, tensor_type)
     results = given or results
     return results[0] if len(results) == 1 else tuple(results)

@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vkops.calls import checks, hosts
-from vkops.calls.resident import Held, Resident, refill, storage_of
+from vkops.calls.device_array import AnyArray, DeviceArray, refill, storage_of
 from vkops.calls.spec import Spec
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Layout, TensorDesc
@@ -35,32 +35,34 @@ _Check = Callable[[Any], None]  # Of an operand's values.
 class Executable(NamedTuple):
     plan: Plan
     input_checks: list[tuple[int, _Check]]
-    output_checks: list[tuple[int, _Check]]  # What only a run can vouch for comes back with it.
+    output_checks: list[tuple[int, _Check]]  # Of intermediates, which are downloaded for this.
     index_limits: list[int | None]
     narrowing: str | None  # The first operator that narrows float64.
 
     def run(
         self,
         device: Device,
-        inputs: Sequence[Held],
-        outs: Sequence[Held],
-        tensor_type: type[Resident],
-        replayable: bool = False,
+        inputs: Sequence[AnyArray],
+        storages: Sequence[Any],
+        outs: Sequence[AnyArray],
+        tensor_type: type[DeviceArray],
+        is_compiled: bool = False,
     ) -> list[Any]:
-        """The caller holds the engine's lock."""
+        """Given the inputs and their storage. The caller holds the engine's lock."""
         plan, input_checks, output_checks, limits, narrowing = self
         for position, check in input_checks:
             check(inputs[position])
         if narrowing:
             checks.warn_of_narrowing(narrowing)
-        targets: Sequence[Any] = plan.host_results
+        engine = engine_of(device)
+        targets: list[Any] = plan.host_results
         if outs:
             targets = list(map(storage_of, outs))
         elif any(targets):
-            targets = [desc and hosts.empty(desc) for desc in targets]
-        stored: Any = engine_of(device).run(
-            plan, list(map(storage_of, inputs)), targets, replayable
-        )
+            # A compiled function takes no `out`, so its results are pinned if its arrays are.
+            empty = hosts.allocator_like(engine, inputs) if is_compiled else hosts.empty
+            targets = [desc and empty(desc) for desc in targets]
+        stored: Any = engine.run(plan, storages, targets, not is_compiled)
         for position, check in output_checks:
             check(stored[position])
         if targets is plan.host_results:
@@ -71,7 +73,7 @@ class Executable(NamedTuple):
                 for result, desc, limit in zip(stored, plan.host_results, limits, strict=True)
             ]
         for out, result, limit in zip(outs, stored, limits, strict=True):
-            if isinstance(out, Resident):
+            if isinstance(out, DeviceArray):
                 refill(out, result, limit)
         return list(outs)
 
@@ -124,6 +126,13 @@ class Graph:
         if layout or value.desc.is_packed:
             value = self._builder.relayout(value, layout or "planar")
         return Symbol(value, not layout, symbol.index_limit)
+
+    def placed_like(self, symbol: Symbol, out: AnyArray) -> Symbol:
+        """The device makes the layout of `out`, so that the host need not rearrange anything."""
+        if isinstance(out, DeviceArray):
+            return self.placed(symbol, out.layout)
+        layout = hosts.desc_of(out, symbol.value.desc.batched).layout
+        return Symbol(self._builder.relayout(symbol.value, layout), True, symbol.index_limit)
 
     def program(self, outputs: Sequence[Value]) -> Program:
         return self._builder.finish([symbol.value for symbol in self._inputs], outputs)

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from vkops import dtypes
 from vkops.compiler.descs import TensorDesc
 from vkops.dtypes import Array, Shape
-from vkops.engine.sliced import Sliced
+from vkops.engine import pinned
+from vkops.engine.engine import Engine
+from vkops.engine.executor import Executor
+from vkops.engine.splitter import HostArray
 from vkops.errors import ArgumentError, OutOfMemoryError
 
 
-def fastest_axis(array: Array | Sliced) -> int:
+def fastest_axis(array: HostArray) -> int:
     """The axis along which elements are neighbours, or -1 for the last."""
-    if isinstance(array, Sliced) or array.flags.c_contiguous:
+    if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
         return -1
     moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.strides[axis]]
     return min(moving, key=lambda axis: abs(array.strides[axis]), default=-1)
 
 
-def desc_of(array: Array | Sliced, batched: bool) -> TensorDesc:
+def desc_of(array: HostArray, batched: bool) -> TensorDesc:
     """The description that is nearest to the array's own, so that an upload rearranges nothing."""
     layout = "channels_last" if fastest_axis(array) == int(batched) and array.ndim > 1 else "planar"
     return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched and array.ndim > 1)  # type: ignore[arg-type]
 
 
-def upload_desc(name: str, array: Array | Sliced) -> TensorDesc:
+def upload_desc(name: str, array: HostArray) -> TensorDesc:
     """The description of an array whose operator is not yet known."""
     if array.ndim > 5:
         raise ArgumentError(
@@ -52,6 +56,33 @@ def _exhausted(what: str, shape: Shape, nbytes: int) -> OutOfMemoryError:
 
 def empty(desc: TensorDesc) -> Array:
     try:
+        if desc.layout == "planar":
+            return np.empty(desc.shape, desc.dtype)
         return desc.arranged(np.empty(desc.nbytes // desc.dtype.itemsize, desc.dtype))
     except MemoryError:
         raise _exhausted("an array", desc.shape, desc.nbytes) from None
+
+
+def pinned_empty(executor: Executor, desc: TensorDesc) -> Array:
+    """An ordinary array on a runtime that has no pinned memory."""
+    if not executor.runtime.has_transfers or not desc.nbytes:
+        return empty(desc)
+    return desc.arranged(pinned.allocate(executor.pool, desc.nbytes).view(desc.dtype))
+
+
+def allocator_like(engine: Engine, operands: Sequence[object]) -> Callable[[TensorDesc], Array]:
+    """Makes pinned arrays if all the arrays among the operands are, while that memory lasts."""
+    executor = engine.executor
+    arrays = (
+        [x for x in operands if isinstance(x, np.ndarray)] if executor.pool.pinned_blocks else []
+    )
+    if not arrays or not all(pinned.locate(executor.pool, array) for array in arrays):
+        return empty
+
+    def allocate(desc: TensorDesc) -> Array:
+        try:
+            return pinned_empty(executor, desc)
+        except OutOfMemoryError:
+            return empty(desc)
+
+    return allocate

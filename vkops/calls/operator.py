@@ -60,8 +60,7 @@ class Operator(ABC):
     def __init__(self, name: str, rank: int | None = None) -> None:
         self.name, self.rank = name, rank  # The number of spatial axes, if it is always the same.
 
-    def __call__(self, operands: tuple[Any, ...], options: Options, out: Any = None) -> Any:
-        return routing.route(self, operands, options, out)
+    __call__ = routing.route
 
     # Checks
 

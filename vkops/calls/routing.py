@@ -6,7 +6,10 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from vkops.calls import arrays, eager
+from vkops.calls.device_array import DeviceArray
 
 if TYPE_CHECKING:
     from vkops.calls.operator import Operator
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 Interpreter: TypeAlias = Callable[["Operator", tuple[Any, ...], tuple[Any, ...], Any], Any]
 
 _thread = threading.local()  # `torch.compile` can follow this, and not a context variable.
+to_torch: Interpreter
+_NEVER_TORCH = DeviceArray, np.ndarray  # These are told faster than a torch tensor is.
 
 
 def current() -> Interpreter | None:
@@ -32,14 +37,17 @@ def under(
         _thread.interpreter = outer
 
 
-def to_torch(
-    operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any
+def bridge_to_torch(interpreter: Interpreter) -> None:
+    """The package sets this when it is imported, since the bridge lies above these modules."""
+    global to_torch
+    to_torch = interpreter
+
+
+def route(
+    operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any = None
 ) -> Any:
-    from vkops.torch import calls  # This imports torch, which the caller already has.
-
-    return calls.call(operator, operands, options, out)
-
-
-def route(operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any) -> Any:
-    interpreter = current() or (to_torch if arrays.is_torch(operands[0]) else eager.call)
-    return interpreter(operator, operands, options, out)
+    if interpreter := current():
+        return interpreter(operator, operands, options, out)
+    if not isinstance(operands[0], _NEVER_TORCH) and arrays.is_torch(operands[0]):
+        return to_torch(operator, operands, options, out)
+    return eager.call(operator, operands, options, out)

@@ -55,12 +55,12 @@ class Spec(ABC):
 
     @property
     def value_checks(self) -> dict[int, Callable[[Array], None]]:
-        """For each small operand that not any values will do for, what refuses them."""
+        """For each small operand whose values may be invalid, a function that checks them."""
         return {}
 
     @property
     def may_fuse_away(self) -> bool:
-        """Whether a result too large for any memory can still be of use in a graph."""
+        """Whether fusion may remove its result, which then need not fit in memory."""
         return False
 
     @property

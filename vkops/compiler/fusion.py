@@ -33,6 +33,7 @@ from vkops.compiler.fused import SEGMENT, Fused
 from vkops.compiler.stages import AxesStage, Program, Stage, Value
 from vkops.compiler.target import Target
 from vkops.dtypes import UINT8, Array, Shape
+from vkops.runtime.protocol import Limits
 
 
 @dataclass(frozen=True)
@@ -270,6 +271,7 @@ def _folded(program: Program, keeps_schedule: Callable[[Stage], bool]) -> list[S
 def fuse(program: Program, target: Target, keeps_schedule: Callable[[Stage], bool]) -> Program:
     """A stage that would not keep its best schedule stays a dispatch of its own."""
     folds = len(program.stages) > 1 and any(isinstance(stage, Fused) for stage in program.stages)
+    folds &= target.limits.storage_buffers >= Limits.storage_buffers  # A fused kernel may bind all.
     stages = _folded(program, keeps_schedule) if folds else program.stages
     if not target.is_gpu:  # A GPU's kernels gather whole words in shared memory.
         stages = [part for stage in stages for part in _in_whole_words(stage)]

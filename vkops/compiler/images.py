@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vkops.compiler.descs import Box
-from vkops.compiler.stages import Stage
+from vkops.compiler import boxes
+from vkops.compiler.descs import Box, Region
+from vkops.compiler.stages import RESULTS, Stage
 from vkops.dtypes import Shape
 
 ROW_GROUP = 4  # Rows that the pass across takes together.
@@ -62,3 +64,29 @@ class WarpPass(ImagePass):
 @dataclass(frozen=True, eq=False)
 class Unpack(ImagePass):
     kind = "unpack"
+
+
+@dataclass(frozen=True, eq=False)
+class ImagePart(Stage):
+    """A pass over one image that is too large to take whole. Each box gets a table of its own."""
+
+    @property
+    @abstractmethod
+    def plane(self) -> tuple[int, int]:
+        """The axes of its result along which rows and columns are cut."""
+
+    @abstractmethod
+    def as_pass(self, source: Region, result: Region) -> tuple[ImagePass, bytes]:
+        """The same work as a batch of one, and that batch's table."""
+
+    def cut_axis(self, box: Box, large: set[int]) -> int | None:
+        """Rows lie together in memory, so they are cut unless columns save much more."""
+
+        def cost(axis: int) -> float:
+            half = (*box[:axis], box[axis][: len(box[axis]) // 2], *box[axis + 1 :])
+            nbytes = self.sources[0].desc.of(*self.reads(half)).nbytes + self.table_bytes(half)
+            return nbytes * (1 if axis == self.plane[0] else 1.3)
+
+        if large == {RESULTS}:
+            return boxes.slowest_axis(self.results[0].desc, box)
+        return min((axis for axis in self.plane if len(box[axis]) > 1), key=cost, default=None)

@@ -80,11 +80,11 @@ class Stage(ABC):
         return self
 
     @property
-    def steering(self) -> Value | None:
+    def index_source(self) -> Value | None:
         """A small source whose values would narrow `reads`."""
         return None
 
-    def steered(self, values: dtypes.Array) -> Stage:
+    def with_indices(self, values: dtypes.Array) -> Stage:
         return self
 
 

@@ -5,24 +5,31 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from vkops.compiler.stages import Value
 from vkops.compiler.target import Target
 from vkops.dtypes import Array
 from vkops.engine.executor import Executor
+from vkops.engine.flusher import Flusher
+from vkops.engine.gathered import Gathered
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.engine.sliced import Sliced
 from vkops.engine.splitter import Splitter
-from vkops.engine.storage import BufferView, Storage
-from vkops.errors import DeviceError, DeviceLostError
+from vkops.engine.storage import BufferView, Storage, TiledBuffer
+from vkops.errors import DeviceError, DeviceLostError, Error
+from vkops.runtime.protocol import Command
 from vkops.support.lru import Lru
 
 T = TypeVar("T")
-Operands = Sequence[Array | Sliced | Storage]
-Targets = Sequence[Array | Sliced | Storage | None]  # To fill, or else device memory to reuse.
+Operands = Sequence[Array | Sliced | Gathered | Storage]
+Targets = Sequence[Array | Sliced | Storage | None]  # Arrays to fill, or device memory to reuse.
 
 
 class _Process:
@@ -49,21 +56,24 @@ def enter_driver() -> None:
 
 
 class Engine:
-    """Callers hold `locked()` around every other use."""
+    """Callers hold `locked()` around every other use. It closes when its `owner` is collected."""
 
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(self, executor: Executor, owner: object) -> None:
+        self._executor: Executor | None = executor
         self._lock = threading.RLock()
+        self._owner, self._flusher = weakref.ref(owner), Flusher(self._flush_pending)
         self.plans: Lru[Any] = Lru(CACHE_BYTES)  # Of eager calls.
         self.is_closed = self.is_lost = False
+        weakref.finalize(owner, self.close)
 
     def locked(self) -> threading.RLock:
-        enter_driver()
+        if _Process.is_forked:
+            enter_driver()
         return self._lock
 
     @property
     def executor(self) -> Executor:
-        if self.is_closed:
+        if self._executor is None:
             raise DeviceError("the device is closed, and its Tensors are gone; open a new Device")
         if self.is_lost:
             raise DeviceLostError("the device was lost, and its Tensors with it; open a new Device")
@@ -77,39 +87,61 @@ class Engine:
                 self.is_lost = True
                 raise
 
+    @contextmanager
+    def captured(self) -> Iterator[list[Command]]:
+        """The dispatches that a block runs. It holds the lock throughout."""
+        with self.locked(), self.executor.stream.captured() as commands:
+            yield commands
+
     def retune(self, target: Target) -> None:
         with self.locked():
             self.executor.target = target
             self.plans.clear()
 
     def run(
-        self, plan: Plan, operands: Operands, targets: Targets, replayable: bool = False
+        self, plan: Plan, operands: Operands, targets: Targets, may_import: bool = True
     ) -> Operands:
-        """A `replayable` run is a submission of its own, on none of the caller's memory."""
+        """A run that imports the caller's arrays is recorded anew each time."""
         executor = self.executor
-        stream = executor.stream
-        mark = stream.serial, len(stream.pending)
+        stream, transfers = executor.stream, executor.transfers
+        serial, count = stream.serial, len(stream.pending)
         try:
-            if replayable:
-                stream.flush()
-            if Sliced in map(type, (*operands, *targets)):
+            if plan.stays_on_device and targets is plan.host_results:
+                results: Operands = plan.job.run_on_device(executor, operands)
+            elif Sliced in map(type, (*operands, *targets)):
                 results = _run_sliced(executor, plan, operands, targets)
             elif plan.is_whole:
-                results = _run_whole(executor, plan, operands, targets, not replayable)
+                results = _run_whole(executor, plan, operands, targets, may_import)
             else:
                 _check_room(executor, plan)
                 results = Splitter(executor, plan, operands).run(targets)
-            stream.flush() if replayable else stream.flush_if_due()
-            executor.return_borrowed()
+            if transfers.uses_arrays:
+                transfers.release_arrays()
+            if stream.pending:
+                stream.flush_if_idle()
+            if stream.pending and not self._flusher.is_set and executor.runtime.is_asynchronous:
+                self._flusher.set()
         except DeviceLostError:
             self.is_lost = True
             raise
         except BaseException:
-            stream.abandon(*mark)
-            executor.pool.tables.clear()  # One may have been on its way to the device.
-            executor.return_borrowed()
+            stream.abandon(serial, count)
+            executor.pool.tables.clear()  # The upload of one may have been abandoned.
+            transfers.release_arrays()
             raise
         return results
+
+    def _flush_pending(self) -> bool:
+        """On the flusher's thread. After an error the work stays queued for the next caller."""
+        # While the owner is held, the garbage collector cannot close the device under this call.
+        if (_owner := self._owner()) is None:
+            return False
+        with self._lock:
+            self._flusher.is_set = False
+            with suppress(Error):
+                self.guarded(lambda executor: executor.stream.flush_if_running_out())
+                self._flusher.is_set = bool(self.executor.stream.pending)
+            return self._flusher.is_set
 
     def close(self) -> None:
         if _Process.is_forked:
@@ -117,9 +149,11 @@ class Engine:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
             return
         with self._lock:
-            if not self.is_closed:
-                self.is_closed = True
-                self._executor.runtime.close()
+            executor, self._executor, self.is_closed = self._executor, None, True
+            if executor:
+                self._flusher.stop()
+                executor.runtime.close()
+                executor.pool.close()
 
 
 def _check_room(executor: Executor, plan: Plan) -> None:
@@ -139,47 +173,38 @@ def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Tar
             x.keep(executor.limits.stream_bytes)
         return Splitter(executor, plan, operands).run(targets)
     given = [np.asarray(x) if isinstance(x, Sliced) else x for x in operands]
-    homes = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
-    results = _run_whole(executor, plan, given, homes, True)
-    for target, home in zip(targets, homes, strict=True):
-        if isinstance(target, Sliced) and isinstance(home, np.ndarray):
-            target.write(target.box, home)
+    arrays = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
+    results = _run_whole(executor, plan, given, arrays, True)
+    for target, array in zip(targets, arrays, strict=True):
+        if isinstance(target, Sliced) and isinstance(array, np.ndarray):
+            target.write(target.box, array)
     return results
 
 
+def _reused(executor: Executor, value: Value, target: Any) -> Any:
+    """A Tensor given as `out` keeps its memory if the result fits there."""
+    if isinstance(target, BufferView):
+        return executor.allocate(value.desc, target)
+    return None if isinstance(target, TiledBuffer) else target
+
+
 def _run_whole(
-    executor: Executor, plan: Plan, operands: Operands, targets: Targets, may_borrow: bool
+    executor: Executor, plan: Plan, operands: Operands, targets: Targets, may_import: bool
 ) -> Operands:
-    _, inputs, outputs = plan.program
-    views: list[BufferView] = []
-    for value, operand in zip(inputs, operands, strict=True):
-        if isinstance(operand, np.ndarray):
-            borrowed = may_borrow and value not in outputs and executor.borrow(operand, value.desc)
-            operand = borrowed or executor.upload(operand, value.desc)
-        assert isinstance(operand, BufferView)
-        views.append(operand)
-    for value, request, target in zip(outputs, plan.requests, targets, strict=True):
-        if value in inputs:
-            views.append(views[inputs.index(value)])
-        elif isinstance(target, BufferView):
-            views.append(executor.allocate(value.desc, target))
-        else:
-            borrowed = (
-                may_borrow
-                and isinstance(target, np.ndarray)
-                and executor.borrow(target, value.desc)
-            )
-            views.append(borrowed or executor.place(value.desc, executor.pool.lease(request)))
-    plan.enqueue(executor, views)
-    results = views[len(inputs) :]
-    if True not in plan.on_host:
-        return results
-    pairs = list(zip(results, targets, strict=True))
-    executor.finish_downloads(
-        [
-            executor.start_download(view, target)
-            for view, target in pairs
-            if isinstance(target, np.ndarray)
+    if targets is not plan.host_results and None in plan.host_results:
+        targets = list(map(partial(_reused, executor), plan.program.outputs, targets))
+    if plan.may_overlap and (pipeline := plan.pipeline(executor, (*operands, *targets))):
+        ends = zip(plan.program.outputs, plan.requests, targets, strict=True)
+        # An upload may go straight to an output, and needs idle memory.
+        results = [
+            executor.pool.allocate(value.desc, request, True)
+            if x is None or (value in plan.program.inputs and isinstance(x, BufferView))
+            else x
+            for value, request, x in ends
         ]
-    )
-    return [target if isinstance(target, np.ndarray) else view for view, target in pairs]
+        pipeline.run(executor, operands, results)
+        return results
+    results, downloads = plan.job.start(executor, operands, targets, may_import)
+    if downloads:
+        executor.transfers.finish_downloads(downloads)
+    return results

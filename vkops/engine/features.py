@@ -27,7 +27,7 @@ def _exact_halves(executor: Executor) -> int:
     trial = Config("halves", 1, {"dst": 0}, settings, 1 << 16, 1)
     executor.run(Zeros((), (Value(desc),)), view)
     executor.launch(launch(trial, regions, trial.name), view)
-    executor.finish_downloads([executor.start_download(view, faults)])
+    executor.transfers.download(view, faults)
     return (READS_HALVES | ROUNDS_HALVES) & ~int(faults[0, 0])
 
 

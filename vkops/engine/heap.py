@@ -1,14 +1,50 @@
-"""Keeps track of the free ranges in a few large blocks."""
+"""Ranges of a few large blocks: those that are free, and those that are allocated."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import deque
+from typing import NamedTuple
 
-from vkops.runtime.protocol import Block
+from vkops.runtime.protocol import ALIGNMENT, Block, Memory
+
+
+class AllocationRequest(NamedTuple):
+    memory: Memory
+    nbytes: int
+    alignment: int = ALIGNMENT
+
+
+class Range(NamedTuple):
+    request: AllocationRequest
+    block: Block
+    offset: int
+    nbytes: int
+
+
+class Allocation:
+    """It puts its range in `released` when the last reference to it goes, on any thread."""
+
+    __slots__ = ("_released", "last_use", "range")
+
+    def __init__(
+        self, range: Range, last_use: int, released: deque[tuple[Range, int]] | None
+    ) -> None:
+        self._released, self.range = released, range
+        self.last_use = last_use  # The serial of the last submission to touch it.
+
+    def __del__(self) -> None:
+        if self._released is not None:
+            self._released.append((self.range, self.last_use))
+
+    def meets(self, request: AllocationRequest) -> bool:
+        own, _, offset, nbytes = self.range
+        fits = request.nbytes <= nbytes and offset % request.alignment == 0
+        return fits and request.memory is own.memory
 
 
 class Heap:
-    """A range leaves before its remains return, so Ctrl-C may leak one but never lend it twice."""
+    """`take` removes a free range before it adds back the rest, so Ctrl-C can only leak memory."""
 
     def __init__(self) -> None:
         self._free: dict[Block, list[tuple[int, int]]] = {}
@@ -16,6 +52,10 @@ class Heap:
     @property
     def nbytes(self) -> int:
         return sum(block.nbytes for block in self._free)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return list(self._free)
 
     def add(self, block: Block) -> None:
         self._free[block] = [(0, block.nbytes)]

@@ -1,27 +1,26 @@
-"""Lends out device memory, and takes it back once the device has finished with it."""
+"""Allocates device memory, and reuses it in the order of the stream."""
 
 from __future__ import annotations
 
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from vkops.engine.heap import Heap
+from vkops.compiler.descs import TensorDesc
+from vkops.engine.heap import Allocation, AllocationRequest, Heap, Range
+from vkops.engine.storage import BufferView
 from vkops.engine.stream import Stream
 from vkops.errors import DeviceError, OutOfMemoryError
-from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource, Runtime
+from vkops.runtime.protocol import ALIGNMENT, Block, Limits, Memory, Resource, Runtime
 from vkops.support.lru import Lru
 
 TABLE_BLOCK = 4 << 20
 _BLOCK = 32 << 20
 _IMAGES = 256
-
-
-class AllocationRequest(NamedTuple):
-    memory: Memory
-    nbytes: int
-    alignment: int = ALIGNMENT
+_CACHED_SIZES = 32
+_new_tuple = tuple.__new__  # A third of the time of a named tuple's own constructor.
 
 
 class MemoryUse(NamedTuple):
@@ -32,38 +31,8 @@ class MemoryUse(NamedTuple):
     peak: int  # The most in use since the cache was last emptied.
 
 
-class Lease:
-    """A range of a block. It returns to its pool when the last reference to it goes."""
-
-    __slots__ = (
-        "_returns",
-        "block",
-        "last_use",
-        "memory",
-        "nbytes",
-        "offset",
-        "touched",
-        "written",
-    )
-
-    def __init__(
-        self, memory: Memory, block: Block, offset: int, nbytes: int, returns: deque[_Return] | None
-    ) -> None:
-        self._returns, self.last_use = returns, 0  # The serial of the last batch to touch it.
-        # The last levels of that batch that a write must follow, and that a read must.
-        self.touched = self.written = -1
-        self.memory, self.block, self.offset, self.nbytes = memory, block, offset, nbytes
-
-    def __del__(self) -> None:
-        if self._returns is not None:
-            self._returns.append((self.last_use, self.memory, self.block, self.offset, self.nbytes))
-
-    def meets(self, request: AllocationRequest) -> bool:
-        fits = request.nbytes <= self.nbytes and self.offset % request.alignment == 0
-        return fits and request.memory is self.memory
-
-
-_Return = tuple[int, Memory, Block, int, int]
+def _address(freed: tuple[Range, int]) -> tuple[int, int]:
+    return id(freed[0].block), freed[0].offset
 
 
 def _mib(nbytes: int) -> str:
@@ -71,70 +40,120 @@ def _mib(nbytes: int) -> str:
 
 
 class MemoryPool:
-    """Few, large blocks keep the driver's allocations and Kompute's pipelines few."""
+    """Few, large blocks keep the driver's allocations and Kompute's pipelines few.
+
+    A released range serves the next request of its size at once, since kernels run in order. The
+    lowest goes first, so a loop gets the same addresses each time, and its recordings are replayed.
+    Ranges go back to their heap when that runs short, if the device has finished with them.
+    """
 
     def __init__(self, runtime: Runtime, stream: Stream, limits: Limits) -> None:
         self._runtime, self._stream, self._limits = runtime, stream, limits
         self._heaps = {memory: Heap() for memory in Memory}
-        self._returns: deque[_Return] = deque()
-        self._busy: defaultdict[int, list[_Return]] = defaultdict(list)  # By the serial they await.
-        self._busy_bytes = self._lent_bytes = self._reclaimed_at = self._peak_bytes = 0
+        self._released: deque[tuple[Range, int]] = deque()
+        self._cached: defaultdict[AllocationRequest, list[tuple[Range, int]]] = defaultdict(list)
+        self._allocated_bytes = self._peak_bytes = 0
         self._images: Lru[Resource] = Lru(_IMAGES)
-        self.tables: Lru[Any] = Lru(TABLE_BLOCK // 2)
+        self.tables: Lru[BufferView] = Lru(TABLE_BLOCK // 2)
+        self.pinned_blocks: list[tuple[int, Block]] = []  # Each with its address on the host.
+
+    def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
+        nbytes = desc.nbytes
+        if for_host and self._limits.unified_memory and not self._limits.readable_memory:
+            # An integrated GPU writes cached memory just as fast, which saves a copy.
+            return AllocationRequest(Memory.READBACK, nbytes)
+        if desc.layout != "texture" or not nbytes:
+            return AllocationRequest(Memory.DEVICE, nbytes)
+        nbytes, alignment = self._runtime.image_needs(desc.image_shape)
+        return AllocationRequest(Memory.IMAGE, nbytes, max(alignment, ALIGNMENT))
+
+    def allocate(
+        self, desc: TensorDesc, request: AllocationRequest, idle: bool = False
+    ) -> BufferView:
+        """The host and the transfer queues do not follow the stream, so they need `idle` memory."""
+        while self._released:
+            freed = self._released.popleft()
+            self._allocated_bytes -= freed[0].nbytes
+            if alike := self._cached[freed[0].request]:
+                insort(alike, freed, key=_address)
+            else:
+                alike.append(freed)
+        cached = self._cached.get(request, [])
+        for position, (found, last_use) in enumerate(cached):  # noqa: B007
+            if not idle or last_use <= self._stream.finished:
+                del cached[position]
+                break
+        else:
+            found, last_use = self._new_range(request), 0
+        allocation = Allocation(found, last_use, self._released)
+        self._allocated_bytes += found.nbytes
+        if self._allocated_bytes > self._peak_bytes:
+            self._peak_bytes = self._allocated_bytes
+        if desc.layout == "texture":
+            return self.view(desc, allocation)
+        return _new_tuple(BufferView, (desc, allocation, found.block, found.offset))
+
+    def view(self, desc: TensorDesc, allocation: Allocation) -> BufferView:
+        _, block, offset, _ = allocation.range
+        if desc.layout != "texture" or not desc.nbytes:
+            return BufferView(desc, allocation, block, offset)
+        key: Hashable = block, offset, desc.image_shape
+        if (image := self._images.get(key)) is None:
+            image = self._images.put(key, self._runtime.image(block, offset, desc.image_shape))
+        return BufferView(desc, allocation, image, 0)
 
     def use(self) -> MemoryUse:
         """Memory that queued work still needs counts as in use."""
         self._stream.poll()
-        self._reclaim()
-        in_use = self._lent_bytes + self._busy_bytes
+        in_use = sum(found.nbytes for found, _ in self._trim()) + self._allocated_bytes
+        self._peak_bytes = max(self._peak_bytes, in_use)
         held = sum(heap.nbytes for heap in self._heaps.values())
         return MemoryUse(in_use, held - in_use, self._peak_bytes)
 
-    def _reclaim(self) -> None:
-        finished = self._stream.finished
-        if finished != self._reclaimed_at:
-            for serial in [serial for serial in self._busy if serial <= finished]:
-                for _, memory, block, offset, nbytes in self._busy.pop(serial):
-                    self._busy_bytes -= nbytes
-                    self._heaps[memory].give_back(block, offset, offset + nbytes)
-            self._reclaimed_at = finished
-            if not self._busy:
-                self._busy_bytes = 0  # Ctrl-C may have cut an earlier count short.
-        while self._returns:
-            serial, memory, block, offset, nbytes = returned = self._returns.popleft()
-            self._lent_bytes -= nbytes
-            if serial <= finished:
-                self._heaps[memory].give_back(block, offset, offset + nbytes)
-            else:
-                self._busy[serial].append(returned)
-                self._busy_bytes += nbytes
+    def _trim(self) -> list[tuple[Range, int]]:
+        """Gives released ranges back to their heaps. Returns those that the device still uses."""
+        ranges = [freed for cached in self._cached.values() for freed in cached]
+        self._cached.clear()
+        while self._released:
+            ranges.append(self._released.popleft())
+            self._allocated_bytes -= ranges[-1][0].nbytes
+        busy = [freed for freed in ranges if freed[1] > self._stream.finished]
+        for freed in busy:
+            insort(self._cached[freed[0].request], freed, key=_address)
+        for (request, block, offset, nbytes), last_use in ranges:
+            if last_use <= self._stream.finished:
+                self._heaps[request.memory].give_back(block, offset, offset + nbytes)
+        return busy
 
-    def lease(self, request: AllocationRequest) -> Lease:
+    def _new_range(self, request: AllocationRequest) -> Range:
         memory, nbytes, alignment = request
         nbytes += -nbytes % ALIGNMENT if nbytes else ALIGNMENT
-        self._reclaim()
+        if len(self._cached) > _CACHED_SIZES:
+            self._stream.poll()
+            if len(self._trim()) > 2 * _CACHED_SIZES:  # Or each miss would look through them all.
+                self._stream.drain()
         found = self._heaps[memory].take(nbytes, alignment)
-        block, offset = found or self._find_room(request._replace(nbytes=nbytes))
-        self._lent_bytes += nbytes
-        if (in_use := self._lent_bytes + self._busy_bytes) > self._peak_bytes:
-            self._peak_bytes = in_use
-        return Lease(memory, block, offset, nbytes, self._returns)
+        return Range(request, *(found or self._find_room(request._replace(nbytes=nbytes))), nbytes)
 
     def _take(self, request: AllocationRequest) -> tuple[Block, int] | None:
-        self._reclaim()
+        self._trim()
         return self._heaps[request.memory].take(request.nbytes, request.alignment)
 
     def _find_room(self, request: AllocationRequest) -> tuple[Block, int]:
-        if request.memory is not Memory.IMAGE and request.nbytes > self._limits.binding_bytes:
+        is_bound = request.memory not in (Memory.IMAGE, Memory.PINNED)
+        if is_bound and request.nbytes > self._limits.binding_bytes:
             raise DeviceError(
                 f"one window needs {request.nbytes} bytes,"
                 f" past binding_bytes={self._limits.binding_bytes}; raise that limit"
             )
         self._stream.poll()
-        # Growing keeps calls from waiting, until too much memory is only waiting to be returned.
-        patience = max(self._limits.stream_bytes // 4, request.nbytes)
-        while not (found := self._take(request)) and self._busy and self._busy_bytes > patience:
-            self._stream.wait(min(self._busy))
+        # The pool grows rather than wait, until this much is only waiting for the device.
+        most_busy = max(self._limits.stream_bytes // 4, request.nbytes)
+        while not (found := self._take(request)):
+            busy = self._trim()
+            if sum(freed.nbytes for freed, _ in busy) <= most_busy:
+                break
+            self._stream.wait(min(last_use for _, last_use in busy))
         if not found:
             with suppress(OutOfMemoryError):
                 self._grow(request.memory, self._block_size(request))
@@ -169,29 +188,37 @@ class MemoryPool:
         )
 
     def _grow(self, memory: Memory, nbytes: int) -> None:
-        self._drop_idle(self._heaps[memory])  # They have just proved too small.
+        self._drop_idle(self._heaps[memory])  # Its idle blocks were too small for this.
         on_device = (Memory.DEVICE, Memory.IMAGE, Memory.TABLE)
         held = sum(self._heaps[kind].nbytes for kind in on_device)
         if memory in on_device and held + nbytes > self._limits.memory_bytes:
             raise OutOfMemoryError(f"{_mib(held)} is held already")
         self._heaps[memory].add(self._runtime.allocate(nbytes, memory))
+        self._list_pinned()
+
+    def _list_pinned(self) -> None:
+        blocks = self._heaps[Memory.PINNED].blocks
+        self.pinned_blocks = [(b.mapped.ctypes.data, b) for b in blocks if b.mapped is not None]
 
     def _drop_idle(self, *heaps: Heap) -> None:
         if sum(heap.drop_idle() for heap in heaps):
             self._images.clear()
-            self._stream.forget_recordings()
+            self._list_pinned()
+            self._stream.recordings.clear()
             self._runtime.collect()
+
+    def close(self) -> None:
+        """Pinned blocks are freed when nothing refers to them, so this lets go of them all."""
+        for holder in (self._heaps, self._cached, self._released, self.pinned_blocks):
+            holder.clear()
+        self._stream.close()
 
     def empty(self) -> None:
         """Wait for the device, and free every block that holds nothing."""
         self.tables.clear()
+        self._trim()
         self._drop_idle(*self._heaps.values())  # Submitting what is queued needs memory too.
         self._stream.drain()
-        self._reclaim()
+        self._trim()
         self._drop_idle(*self._heaps.values())
-        self._peak_bytes = self._lent_bytes
-
-    def image(self, lease: Lease, shape: ImageShape) -> Resource:
-        key: Hashable = lease.block, lease.offset, shape
-        known = self._images.get(key)
-        return known or self._images.put(key, self._runtime.image(lease.block, lease.offset, shape))
+        self._peak_bytes = self._allocated_bytes

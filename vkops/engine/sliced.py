@@ -18,7 +18,7 @@ _LEAST_READ = 1 << 20  # Smaller chunks are read several at a time.
 
 
 def is_sliceable(value: Any) -> bool:
-    """What offers DLPack is in memory already."""
+    """An array that offers DLPack is in memory already, so it is not read in boxes."""
     in_memory = isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__dlpack__")
     has_type = not in_memory and isinstance(getattr(value, "dtype", None), np.dtype)
     return has_type and bool(getattr(value, "shape", None)) and hasattr(value, "__getitem__")
@@ -46,7 +46,7 @@ class Sliced:
         return np.asarray(self._read(self.box), dtype)
 
     def keep(self, nbytes: int) -> None:
-        """That much of what has been read, so that neighbouring boxes decode a chunk once."""
+        """Caches this much of what it reads, so that neighbouring boxes decode a chunk once."""
         self._blocks = Lru(nbytes)
 
     def _read(self, box: Box) -> Array:
@@ -60,7 +60,7 @@ class Sliced:
         return tuple(shape)
 
     def read(self, box: Box) -> Array:
-        """From whole chunks."""
+        """Reads whole chunks of the source, and copies the box out of them."""
         if not (chunks := chunks_of(self.source)) or not all(box):
             return self._read(box)
         found = np.empty(tuple(map(len, box)), self.dtype)

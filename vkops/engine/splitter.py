@@ -1,7 +1,7 @@
 """Runs a program that is too large for one binding or for memory, a box at a time.
 
 Each box of a result asks its stage for the boxes that it reads, and those are made in the same way.
-This is the only code that splits, and it knows no operator.
+It knows no operator: a stage says what it reads, and where it is best cut.
 """
 
 from __future__ import annotations
@@ -17,14 +17,16 @@ from vkops.compiler.descs import Box, Region, TensorDesc, overlap
 from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import Array
 from vkops.engine.cutter import Cutter, Values
-from vkops.engine.executor import Download, Executor
+from vkops.engine.executor import Executor
+from vkops.engine.gathered import Gathered
 from vkops.engine.plan import Plan, part_bytes
 from vkops.engine.sliced import Sliced
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
+from vkops.engine.transfers import Download
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
 
-Hosted = Array | Sliced
+HostArray = Array | Sliced | Gathered
 
 
 def _slices(box: Box, within: Box) -> tuple[Any, ...]:
@@ -36,9 +38,10 @@ class Splitter:
     """Textures are turned into buffers on the way in and back on the way out."""
 
     def __init__(
-        self, executor: Executor, plan: Plan, operands: Sequence[Hosted | Storage]
+        self, executor: Executor, plan: Plan, operands: Sequence[HostArray | Storage]
     ) -> None:
         self._executor, self._plan, program = executor, plan, plan.program
+        self._transfers = executor.transfers
         self._known_extremes: dict[tuple[Value, Box], range] = {}
         self._part_bytes = part_bytes(executor.limits)
         self._inputs = dict(zip(program.inputs, map(self._out_of_texture, operands), strict=True))
@@ -46,19 +49,19 @@ class Splitter:
         self._kept: dict[tuple[Value, Box], BufferView] = {}
         self._cutter = Cutter(self._makers, self._part_bytes, operands)
 
-    def run(self, targets: Sequence[Hosted | Storage | None]) -> list[Hosted | Storage]:
+    def run(self, targets: Sequence[HostArray | Storage | None]) -> list[HostArray | Storage]:
         for stage in (stage for stage in self._plan.program.stages if not stage.is_divisible):
             (value,) = stage.results
             self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
             self._inputs[value] = view
             del self._makers[value]
         for stage in self._plan.program.stages:
-            if source := stage.steering:
+            if source := stage.index_source:
                 array = np.empty(source.desc.shape, source.desc.dtype)
                 self._write_out(self._siblings(source), {source: array})
-                self._makers |= dict.fromkeys(stage.results, stage.steered(array))
+                self._makers |= dict.fromkeys(stage.results, stage.with_indices(array))
         wanted = dict(zip(self._plan.program.outputs, targets, strict=True))
-        done: dict[Value, Hosted | Storage] = {}
+        done: dict[Value, HostArray | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):
             arrays = {
                 v: target
@@ -74,7 +77,7 @@ class Splitter:
     def _siblings(self, value: Value) -> Values:
         return self._makers[value].results if value in self._makers else (value,)
 
-    def _write_out(self, values: Values, targets: dict[Value, Hosted]) -> None:
+    def _write_out(self, values: Values, targets: dict[Value, Array | Sliced]) -> None:
         """A sliced target gets whole chunks, each once."""
         desc, sliced = values[0].desc, [x for x in targets.values() if isinstance(x, Sliced)]
         for box in self._cutter.writes(values, sliced[0]) if sliced else [desc.whole]:
@@ -87,24 +90,27 @@ class Splitter:
             self._stream_out(values, arrays, box)
             for value, target in targets.items():
                 if isinstance(target, Sliced):
-                    self._executor.return_borrowed()
+                    self._transfers.release_arrays()
                     target.write(box, arrays[value])
 
     def _stream_out(self, values: Values, arrays: dict[Value, Array], whole: Box) -> None:
         """The host copies one tile out, and the next one in, while the device works on another."""
-        executor = self._executor
+        transfers = self._transfers
         earlier: list[Download] = []
         for box in self._cutter.tiles(values, whole):
             chunks = {value: array[_slices(box, whole)] for value, array in arrays.items()}
             views = dict(zip(values, self._pull(values, box, chunks), strict=True))
-            started = [executor.start_download(views[v], chunk) for v, chunk in chunks.items()]
-            executor.stream.flush()
-            executor.finish_downloads(earlier)
+            started = [
+                transfers.start_download(views[v], chunk, transfers.route(views[v].desc))
+                for v, chunk in chunks.items()
+            ]
+            self._executor.stream.flush()
+            transfers.finish_downloads(earlier)
             earlier = started
-        executor.finish_downloads(earlier)
+        transfers.finish_downloads(earlier)
 
     def _store(
-        self, values: Values, reused: dict[Value, Hosted | Storage | None]
+        self, values: Values, reused: dict[Value, HostArray | Storage | None]
     ) -> dict[Value, Storage]:
         """A value that fits one binding is one view, and a larger one is tiled."""
         executor, whole = self._executor, values[0].desc.whole
@@ -118,41 +124,43 @@ class Splitter:
         tiles: dict[Value, list[tuple[Box, BufferView]]] = {v: [] for v in reused if v not in views}
         spares = {v: dict(old.tiles) for v, old in reused.items() if isinstance(old, TiledBuffer)}
         for box in self._cutter.tiles(values, whole) if values[0].desc.nbytes else ():
-            homes = {value: (view, whole) for value, view in views.items()}
+            holders = {value: (view, whole) for value, view in views.items()}
             for value, tiled in tiles.items():
                 tiled.append(
                     (box, executor.allocate(value.desc.of(box), spares.get(value, {}).get(box)))
                 )
-                homes[value] = tiled[-1][1], box
-            self._fill(values, box, homes)
+                holders[value] = tiled[-1][1], box
+            self._fill(values, box, holders)
         stored: dict[Value, Storage] = {
             v: TiledBuffer(v.desc, tuple(parts)) for v, parts in tiles.items()
         }
         return stored | {value: self._as(value.desc, view) for value, view in views.items()}
 
     def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
-        """A box, of no more than a part's size, on the device; in its host array if that can be."""
+        """Puts a box of at most a part's size on the device, in its host array if it can."""
         if values[0] in self._inputs:
             return [self._fetch(values[0], box)]
         views = []
         for value in values:
             desc = value.desc.in_buffer().of(box)
-            borrowed = self._executor.borrow(bound_for[value], desc) if value in bound_for else None
-            views.append(borrowed or self._executor.allocate(desc, for_host=value in bound_for))
+            view = None
+            if value in bound_for:
+                view = self._transfers.in_place(bound_for[value], self._transfers.route(desc))
+            views.append(view or self._executor.allocate(desc, for_host=value in bound_for))
         self._fill(values, box, {v: (view, box) for v, view in zip(values, views, strict=True)})
         return views
 
-    def _fill(self, values: Values, box: Box, homes: dict[Value, tuple[BufferView, Box]]) -> None:
+    def _fill(self, values: Values, box: Box, holders: dict[Value, tuple[BufferView, Box]]) -> None:
         """Compute a box into the views that hold it: in place where it is one run of bytes."""
         if values[0] in self._inputs:
-            self._paste((self._fetch(values[0], box), box), homes[values[0]], box)
+            self._paste((self._fetch(values[0], box), box), holders[values[0]], box)
             return
         stage = self._makers[values[0]]
         for part in self._cutter.parts(values, box):
             done = stage.covering(part)
             windows = {
                 value: view.window(held, part) if done == part else None
-                for value, (view, held) in homes.items()
+                for value, (view, held) in holders.items()
             }
             views = [
                 windows.get(v) or self._executor.allocate(v.desc.in_buffer().of(done))
@@ -160,8 +168,8 @@ class Splitter:
             ]
             self._run(stage, done, views)
             for value, view in zip(values, views, strict=True):
-                if value in homes and not windows[value]:
-                    self._paste((view, done), homes[value], part)
+                if value in holders and not windows[value]:
+                    self._paste((view, done), holders[value], part)
 
     def _run(self, stage: Stage, box: Box, results: list[BufferView]) -> None:
         pulled = self._kept
@@ -184,18 +192,18 @@ class Splitter:
             regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
             for launch in self._launches(stage, tuple(regions)):
                 self._executor.launch(launch, *views)
-            self._executor.stream.flush_if_due()
+            self._executor.stream.flush_if_idle()
             stage = stage.resumed()
 
     def _on_host(self, value: Value, box: Box) -> Array:
         """A part's values, on the host."""
         if isinstance(held := self._inputs.get(value), np.ndarray):
             return held[_slices(box, value.desc.whole)]
-        siblings, executor = self._siblings(value), self._executor
+        siblings = self._siblings(value)
         view = self._pull(siblings, box, {})[siblings.index(value)]
         view = self._as(view.desc._replace(layout="planar"), view)
         values = np.empty(view.desc.shape, view.desc.dtype)
-        executor.finish_downloads([executor.start_download(view, values)])
+        self._transfers.download(view, values)
         return values
 
     def _extremes(self, value: Value, box: Box) -> range:
@@ -215,11 +223,12 @@ class Splitter:
 
     def _fetch(self, value: Value, box: Box) -> BufferView:
         held, desc = self._inputs[value], value.desc.in_buffer().of(box)
-        if isinstance(held, Sliced):
-            return self._executor.upload(held.read(box), desc)
+        if isinstance(held, (Sliced, Gathered)):
+            array = held.read(box) if isinstance(held, Sliced) else held
+            return self._transfers.upload(array, self._transfers.route(desc))
         if isinstance(held, np.ndarray):
-            chunk = held[_slices(box, value.desc.whole)]
-            return self._executor.borrow(chunk, desc) or self._executor.upload(chunk, desc)
+            chunk, route = held[_slices(box, value.desc.whole)], self._transfers.route(desc)
+            return self._transfers.in_place(chunk, route) or self._transfers.upload(chunk, route)
         tiles = held.tiles if isinstance(held, TiledBuffer) else ((value.desc.whole, held),)
         shares = [(view, tile, share) for tile, view in tiles if all(share := overlap(tile, box))]
         if len(shares) == 1 and (window := shares[0][0].window(shares[0][1], box)):
@@ -234,7 +243,7 @@ class Splitter:
     ) -> None:
         run, room = (view.window(held, box) for view, held in (source, target))
         if run and room and run.desc == room.desc and run.desc.nbytes % BASE_UNIT == 0:
-            self._executor.copy(run, room)
+            self._executor.copy(run, room, run.desc.nbytes)
         else:
             regions = [Region(view.desc, held) for view, held in (source, target)]
             stage = Convert((Value(source[0].desc),), (Value(target[0].desc),), box)
@@ -248,7 +257,7 @@ class Splitter:
             self._paste((view, desc.whole), (converted, desc.whole), desc.whole)
         return converted
 
-    def _out_of_texture(self, operand: Hosted | Storage) -> Hosted | Storage:
+    def _out_of_texture(self, operand: HostArray | Storage) -> HostArray | Storage:
         return (
             self._as(operand.desc.in_buffer(), operand)
             if isinstance(operand, BufferView)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from vkops.compiler.descs import Box, Region, TensorDesc
-from vkops.engine.pool import Lease
+from vkops.engine.heap import Allocation
 from vkops.runtime.protocol import Resource
 
 BASE_UNIT = 16  # Shaders take a view's offset in these.
@@ -13,21 +13,22 @@ BASE_UNIT = 16  # Shaders take a view's offset in these.
 
 class BufferView(NamedTuple):
     desc: TensorDesc
-    lease: Lease
-    resource: Resource  # The lease's block, or an image in it.
-    base: int
-
-    @classmethod
-    def at(cls, desc: TensorDesc, lease: Lease) -> BufferView:
-        return cls(desc, lease, lease.block, lease.offset // BASE_UNIT)
+    allocation: Allocation
+    resource: Resource  # The allocation's block, or an image in it.
+    offset: int  # In bytes.
 
     def window(self, held: Box, box: Box) -> BufferView | None:
         """Part of this view without a copy, where it is one aligned run of bytes."""
-        region = Region(self.desc, held)
-        offset = region.offset_of(box, self.desc.batched) * self.desc.dtype.itemsize
-        if offset % BASE_UNIT or not region.holds_in_one_run(box):
-            return None
-        return self._replace(desc=self.desc.of(box), base=self.base + offset // BASE_UNIT)
+        offset = window_offset(Region(self.desc, held), box)
+        return None if offset is None else self.part(self.desc.of(box), offset)
+
+    def part(self, desc: TensorDesc, offset: int) -> BufferView:
+        return BufferView(desc, self.allocation, self.resource, self.offset + offset)
+
+
+def window_offset(region: Region, box: Box) -> int | None:
+    offset = region.offset_of(box, region.desc.batched) * region.desc.dtype.itemsize
+    return offset if offset % BASE_UNIT == 0 and region.holds_in_one_run(box) else None
 
 
 class TiledBuffer(NamedTuple):

@@ -1,75 +1,93 @@
-"""The queue: gathers commands into numbered batches, and knows which have finished."""
+"""The queue: gathers recordings into numbered submissions, and knows which have finished."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vkops.runtime.protocol import Command, Resource, Runtime
 from vkops.support.interrupts import Uninterrupted
 from vkops.support.lru import Lru
 
-_BATCH_COMMANDS = 128
-_BATCH_WORK = 1 << 18  # Enough to hide the cost of a submission.
+_MOST_PENDING = 128
 _IN_FLIGHT = 16
-_RECORDED_COMMANDS = 512
+_RECORDED_COMMANDS = 4096
 _POLL_SECONDS = 0.05  # Between chances for Ctrl-C.
 
 
-class _Batch(NamedTuple):
+class Recorded(NamedTuple):
+    recording: Resource
+    work: int
+    commands: tuple[Command, ...]  # A transfer has none.
+
+
+class _Submission(NamedTuple):
     serial: int
     ticket: object
-    recording: Resource
+    recordings: list[Resource]
 
 
 class Stream:
     def __init__(self, runtime: Runtime, most_work: int) -> None:
         self._runtime, self._most_work = runtime, most_work
-        self.serial = 1  # Of the batch being gathered.
-        self.finished = self.submitted_commands = 0
-        self.pending: list[Command] = []
-        self._work = 0
-        self._in_flight: deque[_Batch] = deque()
-        self._recordings: Lru[Resource] = Lru(_RECORDED_COMMANDS)
+        self.serial = 1  # Of the submission being gathered.
+        self.finished = self._work = 0
+        self._dispatches = self._transfers = 0
+        self.pending: list[Recorded] = []
+        self.recordings: Lru[Sequence[Recorded]] = Lru(_RECORDED_COMMANDS)
+        self._in_flight: deque[_Submission] = deque()
         self._captured: list[Command] | None = None
 
-    def make_room(self, work: int) -> int:
-        """The serial of the batch that the next command, of this much work, joins."""
-        if self._work + work > self._most_work:
-            self.flush()
-        self._work += work
-        return self.serial
+    def counters(self) -> dict[str, int]:
+        return {"dispatches": self._dispatches, "transfers": self._transfers}
 
-    def flush_if_due(self) -> None:
-        if self._work >= _BATCH_WORK or len(self.pending) >= _BATCH_COMMANDS:
+    def enqueue(self, batches: Sequence[Recorded], views: Iterable[Any]) -> None:
+        """`views` are all the memory that the batches touch."""
+        for recorded in batches:
+            if self._work + recorded.work > self._most_work:
+                self.flush()
+            for view in views:
+                view.allocation.last_use = self.serial
+            self._work += recorded.work
+            self._dispatches += len(recorded.commands)
+            self._transfers += not recorded.commands
+            self.pending.append(recorded)
+
+    def flush_if_idle(self) -> None:
+        """While the device is busy, work gathers into one submission."""
+        in_flight = self._in_flight
+        is_full = len(self.pending) >= _MOST_PENDING
+        if is_full or not in_flight or self._runtime.is_done(in_flight[-1].ticket):
+            self.flush()
+
+    def flush_if_running_out(self) -> None:
+        """Once the device has started on the last that it was given."""
+        self.poll()
+        if len(self._in_flight) < 2:
             self.flush()
 
     def flush(self) -> None:
         if not self.pending:
             return
         self.poll()
-        if len(self._in_flight) >= _IN_FLIGHT:
-            self.wait(self._in_flight[0].serial)
-        commands = tuple(sorted(self.pending, key=attrgetter("level")))
-        if self._captured is not None:
-            lowest = self._captured[-1].level + 1 if self._captured else 0
-            self._captured += [c._replace(level=lowest + c.level) for c in commands]
-        recording = self._recordings.get(commands) or self._record(commands)
+        while len(self._in_flight) >= _IN_FLIGHT:
+            self._retire(_POLL_SECONDS)
+        recordings = [recorded.recording for recorded in self.pending]
         with Uninterrupted():
-            self._in_flight.append(_Batch(self.serial, self._runtime.submit(recording), recording))
-            self.submitted_commands += len(commands)
+            ticket = self._runtime.submit(recordings)
+            self._in_flight.append(_Submission(self.serial, ticket, recordings))
+            if self._captured is not None:
+                self._capture(self._captured)
             self.pending.clear()
             self.serial, self._work = self.serial + 1, 0
         self._runtime.collect()
 
-    def _record(self, commands: tuple[Command, ...]) -> Resource:
-        recording = self._runtime.record(commands)
-        if any(r.borrowed is not None for command in commands for r in command.resources):
-            return recording
-        return self._recordings.put(commands, recording, max(len(commands), 8))
+    def _capture(self, captured: list[Command]) -> None:
+        for recorded in self.pending:
+            lowest = captured[-1].level + 1 if captured else 0
+            captured += [c._replace(level=lowest + c.level) for c in recorded.commands]
 
     def _retire(self, seconds: float) -> bool:
         oldest = self._in_flight[0]
@@ -87,7 +105,7 @@ class Stream:
             self.flush()
         while self._in_flight and self.finished < serial:
             self._retire(_POLL_SECONDS)
-        if serial == self.serial:  # The batch was empty.
+        if serial == self.serial:  # Nothing was pending.
             self.serial += 1
             self.finished = serial
 
@@ -95,12 +113,16 @@ class Stream:
         self.wait(self.serial)
 
     def abandon(self, serial: int, count: int) -> None:
-        """Drop what is still unsubmitted of all that came after `count` commands of a batch."""
+        """Drops the pending work that came after the first `count` recordings of `serial`."""
         del self.pending[count if serial == self.serial else 0 :]
+
+    def close(self) -> None:
+        for holder in (self.pending, self._in_flight, self.recordings):
+            holder.clear()
 
     @contextmanager
     def captured(self) -> Iterator[list[Command]]:
-        """The commands that a block runs, for timing them."""
+        """The dispatches that a block runs, for timing them."""
         self.drain()
         self._captured = []
         try:
@@ -108,6 +130,3 @@ class Stream:
             self.drain()
         finally:
             self._captured = None
-
-    def forget_recordings(self) -> None:
-        self._recordings.clear()

@@ -23,6 +23,7 @@ def default(info: DeviceInfo) -> str:
 
     found = adapter(info)
     suits = kompute_reads_cached(found.memory_types) and not found.is_portability_subset
+    suits &= info.limits.storage_buffers >= Limits.storage_buffers  # It binds unused ones too.
     return installed()[0] if suits else "vulkan"
 
 

@@ -22,12 +22,14 @@ from vkops.runtime.protocol import (
     Limits,
     Memory,
     Resource,
+    Transfer,
+    check_buffers,
     levels,
 )
 from vkops.runtime.spirv import specialise
 from vkops.runtime.vulkan import adapters, memory_types
+from vkops.support.destructors import Destructors
 from vkops.support.interrupts import Uninterrupted
-from vkops.support.ledger import Ledger
 from vkops.support.lru import Lru
 
 _ALGORITHMS = 512
@@ -66,13 +68,15 @@ class KomputeRuntime:
     kp only replays a sequence by waiting for it, so work is queued here and runs in `wait`.
     """
 
+    has_transfers = is_asynchronous = False
+
     def __init__(self, info: DeviceInfo, limits: Limits) -> None:
         self._kp = _import_kp()
         self.counters: Counter[str] = Counter()
         self._unified, self._is_software = limits.unified_memory, info.kind == "software"
-        adapter = adapters.adapter(info)
+        adapter, self._storage_buffers = adapters.adapter(info), limits.storage_buffers
         self._clock, self._dialect = adapter.clock, adapter.dialect
-        self._ledger = Ledger()
+        self._destructors = Destructors()
         self._algorithms: Lru[Resource] = Lru(_ALGORITHMS)
         if adapter.is_portability_subset:
             raise DeviceError(f"Kompute cannot open {info.name}; give runtime='vulkan'")
@@ -88,6 +92,7 @@ class KomputeRuntime:
 
     def prepare(self, kernel: Kernel) -> None:
         """A pipeline depends on its tensors too, so it has to wait for `record`."""
+        check_buffers(kernel, len(kernel.descriptors), self._storage_buffers)
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
         mapped = memory_types.is_mapped(memory, self._unified)
@@ -102,10 +107,13 @@ class KomputeRuntime:
             tensor.destroy()
 
         block = Block(tensor, nbytes, tensor.data().view(np.uint8) if mapped else None)
-        return self._ledger.track(block, destroy)
+        return self._destructors.track(block, destroy)
 
-    def borrow(self, array: Array) -> None:
+    def import_array(self, array: Array) -> None:
         """Kompute cannot import memory."""
+
+    def flush(self, block: Block, offset: int, nbytes: int) -> None:
+        """Kompute's host memory is coherent."""
 
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
         """Kompute's host memory is coherent."""
@@ -127,13 +135,15 @@ class KomputeRuntime:
             tensors, specialise(command.kernel, self._dialect), (grid, 1, 1), no_constants, push
         )
         self.counters["pipelines"] += 1
-        return self._algorithms.put(key, self._ledger.track(Resource(algorithm), algorithm.destroy))
+        return self._algorithms.put(
+            key, self._destructors.track(Resource(algorithm), algorithm.destroy)
+        )
 
     def record(self, commands: Sequence[Command], timestamps: bool = False) -> Resource:
         sequences: list[Any] = []
         needed: list[object] = [commands]
         recording = Resource((sequences, needed))
-        self._ledger.track(recording, lambda: [sequence.destroy() for sequence in sequences])
+        self._destructors.track(recording, lambda: [sequence.destroy() for sequence in sequences])
         with _translated():
             for level in levels(commands):
                 sequences.append(self._manager.sequence(0, timestamps * len(level)))
@@ -147,17 +157,25 @@ class KomputeRuntime:
         self.counters["recordings"] += 1
         return recording
 
-    def submit(self, recording: Resource) -> deque[Any]:
-        return deque(recording.handle[0])
+    def record_transfer(self, transfer: Transfer) -> NoReturn:
+        raise DeviceError("Kompute copies only whole tensors; give runtime='vulkan'")
+
+    def submit(self, recordings: Sequence[Resource]) -> deque[Any]:
+        """Each sequence, and whether it ends with the receipt."""
+        each = (recording.handle[0] for recording in recordings)
+        return deque((sequence, sequence is some[-1]) for some in each for sequence in some)
+
+    def is_done(self, ticket: object) -> bool:
+        return not ticket
 
     def wait(self, ticket: Any, seconds: float) -> bool:
         if ticket and seconds:
-            receipt = self._receipt.data()
+            (sequence, has_receipt), receipt = ticket[0], self._receipt.data()
             receipt[0] = 0
             with Uninterrupted():
                 with _translated():
-                    ticket[0].eval()
-                if len(ticket) == 1 and not receipt[0]:
+                    sequence.eval()
+                if has_receipt and not receipt[0]:
                     raise DeviceLostError("the device was lost; open a new vkops.Device")
                 ticket.popleft()
             self.counters["submissions"] += 1
@@ -176,8 +194,8 @@ class KomputeRuntime:
         return sum(self._clock.seconds(level[0], level[-1]) for level in stamps)
 
     def collect(self) -> int:
-        return self._ledger.collect()
+        return self._destructors.collect()
 
     def close(self) -> None:
-        self._ledger.close()
+        self._destructors.close()
         self._manager.destroy()

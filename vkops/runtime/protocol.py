@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from vkops.dtypes import Array
+from vkops.errors import DeviceError
 from vkops.runtime.manifest import Kernel
 
 ALIGNMENT = 256  # No device's offset alignment or non-coherent atom is larger.
@@ -34,6 +35,7 @@ class Limits:
     narrow_storage: bool = False  # Store 8 and 16 bits with no atomics.
     shared_bytes: int = 16 << 10  # A workgroup's shared memory.
     subgroups: bool = False  # Invocations exchange values by subgroup shuffles.
+    storage_buffers: int = 8  # That one kernel binds.
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,19 @@ class DeviceInfo:
 
 class Memory(enum.IntEnum):
     DEVICE = enum.auto()  # Mapped too, on unified memory.
-    TABLE = enum.auto()  # The same memory, apart, so that small things do not pin large blocks.
+    TABLE = enum.auto()  # Device memory in blocks of its own, since tables outlive their calls.
     IMAGE = enum.auto()
     UPLOAD = enum.auto()
     READBACK = enum.auto()
+    PINNED = enum.auto()  # Host memory for the caller's arrays. It outlives the device.
+
+
+class Queue(enum.IntEnum):
+    """Within a submission, they run in this order. A device may have one queue for all three."""
+
+    UPLOAD = enum.auto()  # It does not wait for earlier work, so it writes only idle memory.
+    COMPUTE = enum.auto()
+    DOWNLOAD = enum.auto()  # Later work does not wait for it, so its source must be left alone.
 
 
 @dataclass(eq=False)
@@ -61,7 +72,7 @@ class Resource:
     """A runtime's object. It is destroyed once nothing refers to it."""
 
     handle: Any
-    borrowed: Array | None = field(default=None, kw_only=True)  # The caller's array, if it is that.
+    imported: Array | None = field(default=None, kw_only=True)  # The array whose pages it wraps.
 
 
 @dataclass(eq=False)
@@ -80,14 +91,31 @@ class ImageShape(NamedTuple):
 
 
 class Command(NamedTuple):
-    """One dispatch. It sees what earlier ones wrote, but for its neighbours of the same level."""
+    """One dispatch. It sees the writes of all earlier levels and recordings."""
 
     kernel: Kernel
     resources: tuple[Resource, ...]
     push: bytes
     groups: int
-    opens_images: bool  # Whatever was in the images that it writes is given up.
+    discards_images: bool  # The old contents of the images that it writes are not kept.
     level: int
+
+
+class Transfer(NamedTuple):
+    """A copy between buffers, by the device's copy engine."""
+
+    source: Resource
+    target: Resource
+    regions: bytes  # Three uint64 for each: the source's offset, the target's, and the length.
+    queue: Queue
+
+
+def check_buffers(kernel: Kernel, count: int, limit: int) -> None:
+    if count > limit:
+        raise DeviceError(
+            f"the kernel {kernel.name} binds {count} buffers, past this device's"
+            f" storage_buffers={limit}; use another device"
+        )
 
 
 def levels(commands: Sequence[Command]) -> list[list[Command]]:
@@ -97,14 +125,19 @@ def levels(commands: Sequence[Command]) -> list[list[Command]]:
 
 class Runtime(Protocol):
     counters: Counter[str]
+    has_transfers: bool  # If not, it has no `record_transfer`, and no `Memory.PINNED`.
+    is_asynchronous: bool  # If not, submitted work runs only in `wait`.
 
     def prepare(self, kernel: Kernel) -> None:
         """Build what can be built now, so that a failure falls on the call that needs it."""
 
     def allocate(self, nbytes: int, memory: Memory) -> Block: ...
 
-    def borrow(self, array: Array) -> tuple[Block, int] | None:
+    def import_array(self, array: Array) -> tuple[Block, int] | None:
         """The array's own memory and its offset there, if the device can work on it in place."""
+
+    def flush(self, block: Block, offset: int, nbytes: int) -> None:
+        """Let the device see what the host wrote to pinned memory."""
 
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
         """Let the host see what finished commands wrote."""
@@ -116,11 +149,16 @@ class Runtime(Protocol):
 
     def record(self, commands: Sequence[Command]) -> Resource: ...
 
-    def submit(self, recording: Resource) -> object:
-        """Queue a recording, any number of times, and return a ticket."""
+    def record_transfer(self, transfer: Transfer) -> Resource: ...
+
+    def submit(self, recordings: Sequence[Resource]) -> object:
+        """Queue recordings, each any number of times, and return a ticket."""
+
+    def is_done(self, ticket: object) -> bool:
+        """Of any open ticket. It does not wait."""
 
     def wait(self, ticket: object, seconds: float) -> bool:
-        """Whether the oldest open ticket is done. With no time given, this only looks."""
+        """Whether the oldest open ticket is done, which closes it."""
 
     def time(self, commands: Sequence[Command]) -> float:
         """Run commands on the idle device, and return their seconds by its timestamps."""

@@ -24,6 +24,7 @@ _SHADER, _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 1, 42, 4461, 44
 _SHUFFLE_CAPABILITY, _EXTRACT, _RELAXED_PRECISION = 65, 81, 0
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
 _TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
+_BINDING, _ACCESSES = 33, (61, 65, 66)  # Loads and access chains.
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
 _NARROW_PREAMBLE = (
     [_CAPABILITY, 4433],
@@ -163,3 +164,10 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     for opcode, *operands in kept + body:
         words.extend([len(operands) + 1 << 16 | opcode, *operands])
     return words.tobytes()
+
+
+def used_bindings(code: bytes) -> set[int]:
+    """Those that a specialised module still reads or writes."""
+    instructions = list(_parsed(code))
+    used = {x[3] for x in instructions if x[0] in _ACCESSES}
+    return {x[3] for x in instructions if x[0] == _DECORATE and x[2] == _BINDING and x[1] in used}

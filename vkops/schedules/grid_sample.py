@@ -37,7 +37,7 @@ class GridSample(Schedule[Stage]):
 
 
 class GridScatter(Scatter):
-    name, steering = "grid_scatter", "grid"
+    name, index_source = "grid_scatter", "grid"
 
     def scatters(
         self, task: Task[Scattering], tile: Tile, grid: Grid, bound: dict[str, int]

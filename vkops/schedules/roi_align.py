@@ -53,7 +53,7 @@ class RoiAlign(Schedule[Stage]):
 
 
 class RoiScatter(Scatter):
-    name, steering = "roi_scatter", "boxes"
+    name, index_source = "roi_scatter", "boxes"
 
     def scatters(
         self, task: Task[Scattering], tile: Tile, grid: Grid, bound: dict[str, int]

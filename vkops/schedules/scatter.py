@@ -16,7 +16,7 @@ from vkops.schedules.task import Task
 
 
 class Scatter(Schedule[Scattering]):
-    steering: str  # The binding that says where the terms land.
+    index_source: str  # The binding that says where the terms land.
 
     @abstractmethod
     def scatters(
@@ -26,7 +26,7 @@ class Scatter(Schedule[Scattering]):
     def configs(self, task: Task[Scattering], tile: Tile) -> list[Config]:
         stage, (like, src) = task.stage, task.regions[0]
         grid = Grid(task, like, src, task.regions[-1].box, stage.rank)
-        bound = {"src": 0, self.steering: 1, "peaks": 2 * stage.adds, "dst": len(stage.sources)}
+        bound = {"src": 0, self.index_source: 1, "peaks": 2 * stage.adds, "dst": len(stage.sources)}
         return [fill(task, tile, 0)] * (not stage.resumes) + [
             config._replace(settings=config.settings | {"ADDS": stage.adds})
             for config in self.scatters(task, tile, grid, bound)
@@ -34,7 +34,7 @@ class Scatter(Schedule[Scattering]):
 
 
 class IndexScatter(Scatter):
-    name, steering = "index_scatter", "picks"
+    name, index_source = "index_scatter", "picks"
 
     def scatters(
         self, task: Task[Scattering], tile: Tile, grid: Grid, bound: dict[str, int]

@@ -9,6 +9,7 @@ from vkops.compiler.concat import Concat
 from vkops.compiler.descs import Region
 from vkops.compiler.fused import Fused
 from vkops.compiler.fusion import fuse
+from vkops.compiler.images import ImagePart
 from vkops.compiler.stages import TABLE, Program, Stage
 from vkops.compiler.target import Target
 from vkops.schedules import twins
@@ -115,6 +116,8 @@ def launches(stage: Stage, target: Target, regions: Sequence[Region] = ()) -> li
     task: Task[Any] = Task.of(stage, target, tuple(regions))
     if isinstance(stage, Concat):
         return _joined(task)
+    if isinstance(stage, ImagePart):
+        return _with_own_table(task)
     task = twins.flattened(task) if isinstance(stage, Fused) else task
     core = twins.core_task(task) if isinstance(stage, Fused) else task
     schedule = choose(core)
@@ -134,3 +137,11 @@ def _joined(task: Task[Concat]) -> list[Launch]:
             operands = tuple(places[n] for n in one.operands)
             found.append(one._replace(operands=operands, joins=bool(found)))
     return found
+
+
+def _with_own_table(task: Task[ImagePart]) -> list[Launch]:
+    source, result = task.regions
+    stage, table = task.stage.as_pass(source, result)
+    desc = stage.sources[1].desc
+    (one,) = launches(stage, task.target, (source, Region(desc, desc.whole), result))
+    return [one._replace(operands=tuple((0, TABLE, 1)[n] for n in one.operands), table=table)]

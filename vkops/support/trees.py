@@ -54,5 +54,7 @@ def split(tree: Any, is_leaf: Callable[[Any], bool]) -> tuple[list[Any], Any]:
 
 
 def join(skeleton: Any, leaves: list[Any]) -> Any:
+    if skeleton is _Gap:
+        return leaves[0]
     remaining = iter(leaves)
     return _mapped(lambda _: next(remaining), lambda part: part is _Gap, skeleton)

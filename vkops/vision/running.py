@@ -1,4 +1,4 @@
-"""Runs a checked batch, in as many parts as the device needs."""
+"""Runs a checked batch, in as many calls as the device needs."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from vkops.calls import arrays, checks, eager, hosts, routing
+from vkops.calls.device_array import DeviceArray
 from vkops.calls.operator import Operator, Options
-from vkops.calls.resident import Resident
 from vkops.compiler.descs import TensorDesc
-from vkops.device import Device, current_device
+from vkops.device import Device, current_device, engine_of
+from vkops.engine import pinned
 from vkops.operators.common import shapes
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.cat import CAT
-from vkops.operators.vision.batches import Batch, Part
+from vkops.operators.vision.batches import Batch, Finder
 from vkops.tensors import Tensor
 from vkops.tracing import Tracer
 
@@ -58,22 +59,31 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
         return batch.operator((), (batch.settings, None), out)
     target = arrays.as_array(f"{batch.operator.name}: out", out) if arrays.is_torch(out) else out
     if interpreter and not isinstance(interpreter, Tracer):  # The reference has no limits.
-        result = _compute(batch, batch.whole, math.inf, target)
+        result = _compute(batch, math.inf, target, None)
     else:
         held: list[Any] = [x for x in (target, *batch.sources) if hasattr(x, "layout")]
         owner = interpreter or (held[0] if held else None)
         with owner.device if owner is not None else current_device() as device:
-            target = _settle(batch, device, target, bool(held))
-            result = _compute(batch, batch.whole, room_on(device), target)
+            target = _destination(batch, device, target, bool(held))
+            finder = None if interpreter else _pinned_finder(device)
+            result = _compute(batch, room_on(device), target, finder)
     return in_kind(images, result) if out is None else out
 
 
-def _settle(batch: Batch, device: Device, out: Any, has_tensors: bool) -> Any:
+def _pinned_finder(device: Device) -> Finder | None:
+    """Kernels read pinned images where they are, if the device shares the host's memory."""
+    pool = engine_of(device).executor.pool
+    if not (pool.pinned_blocks and device.limits.unified_memory):
+        return None
+    return functools.partial(pinned.enclosing, pool, device.limits.binding_bytes)
+
+
+def _destination(batch: Batch, device: Device, out: Any, has_tensors: bool) -> Any:
     """Decides where the result goes. Returns `out`, or a new array if it is to be one."""
     name, settings, is_traced = batch.operator.name, batch.settings, bool(routing.current())
     check_layout(settings.layout, device)
     spec, stays = batch.operator.check((), (settings, None)), has_tensors or batch.stays
-    if isinstance(out, Resident) and not settings.image_axes:
+    if isinstance(out, DeviceArray) and not settings.image_axes:
         settings = settings._replace(layout=out.layout)
     # A stand-in may be an array's, so there the graph decides.
     to_host = False if stays and not (is_traced and has_tensors) else None
@@ -92,18 +102,41 @@ def _call(operator: Operator, operands: Sequence[Any], options: Options, out: An
     return eager.call(operator, tuple(operands), options, out, Tensor)
 
 
-def _compute(batch: Batch, part: Part, room: float, out: Any) -> Any:
-    """Parts go straight into an array, and are joined for a Tensor."""
+def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
+    """Groups of results go straight into an array, and are joined for a Tensor."""
     settings = batch.settings
     if not settings.shape[0]:
         empty = np.empty(settings.shape, settings.dtype)
         return _call(MOVE, [empty], (settings.layout, settings.to_host), out)
-    axis, halves = batch.halves(part, room)
-    if not halves:
-        return _call(batch.operator, *batch.call(part, room), out)
-    count, axis = halves[0].length(axis), axis - 2 * bool(settings.image_axes)
+
+    def one(group: slice | int, target: Any) -> Any:
+        if isinstance(group, int):
+            return _in_parts(batch, group, target)
+        return _call(batch.operator, *batch.call(group, room, finder), target)
+
+    groups = batch.groups(room)
+    if len(groups) == 1:
+        return one(groups[0], out)
     if not isinstance(out, np.ndarray):
-        return _call(CAT, [_compute(batch, half, room, None) for half in halves], (axis,), out)
-    for half, view in zip(halves, np.split(out, [count], axis), strict=True):
-        _compute(batch, half, room, view)
+        return _call(CAT, [one(group, None) for group in groups], (0,), out)
+    for group in groups:
+        one(group, out[group : group + 1] if isinstance(group, int) else out[group])
     return out
+
+
+def _in_parts(batch: Batch, number: int, out: Any) -> Any:
+    """One result, through the engine's splitter. That gives 1 x C x H x W, even for `resize`."""
+    (owner, passes), settings = batch.passes_in_parts(number), batch.settings
+    image, axes = batch.images[owner], settings.image_axes
+    pixels = image.source if image.place is None else image.source[image.place]
+    operands = [pixels if pixels.ndim == 3 else pixels[..., None]]
+    options = settings._replace(shape=(1, *settings.shape[1:])), passes
+    if not axes:
+        return _call(batch.operator.in_parts, operands, options, out)
+    if isinstance(out, np.ndarray):
+        target = np.atleast_3d(out).transpose(2, 0, 1)[None]
+        _call(batch.operator.in_parts, operands, options, target)
+        return out
+    result = _call(batch.operator.in_parts, operands, options, None)
+    result = result[0].permute(1, 2, 0) if axes == 3 else result[0, 0]
+    return result if out is None else _call(MOVE, [result], ("planar", None), out)

@@ -11,22 +11,24 @@ from vkops.device import Device, engine_of
 from vkops.operators.move import MOVE
 from vkops.operators.vision.batches import Batch
 from vkops.operators.vision.checks import named
-from vkops.tensors import tensor
+from vkops.tensors import Tensor
 from vkops.vision.running import in_kind, room_on, run
 
 
-class _Flight:
+class _Upload:
     """A batch, which has been copied: its caller may reuse the images."""
 
     def __init__(self, images: Any, batch: Batch, device: Device) -> None:
         self._batch, self._device, room = batch, device, room_on(device)
         self._kind = images[:1] if isinstance(images, (list, tuple)) else images
         self._call = self._result = None
-        if batch.stays or not batch.settings.shape[0] or batch.halves(batch.whole, room)[1]:
+        whole = slice(0, batch.settings.shape[0])
+        if batch.stays or not whole.stop or batch.groups(room) != [whole]:
             self._result = run(batch, images, None)
         else:
-            operands, options = batch.call(batch.whole, room)
-            self._call = tuple(tensor(operand, layout="planar") for operand in operands), options
+            operands, options = batch.call(whole, room)
+            uploads = (eager.call(MOVE, (x,), ("planar", False), None, Tensor) for x in operands)
+            self._call = tuple(uploads), options
 
     def start(self) -> None:
         if self._call:
@@ -43,17 +45,17 @@ class _Flight:
 def streamed(
     batches: Iterator[Any], check: Callable[[Any], Batch], device: Device
 ) -> Iterator[Any]:
-    flying: list[_Flight] = []
+    running: list[_Upload] = []
     for number in itertools.count():
         try:
             images = next(batches)
             with named(f"vision.stream: batches[{number}]"), device:
-                following = _Flight(images, check(images), device)
+                following = _Upload(images, check(images), device)
         except Exception as error:  # What came before a bad batch is still delivered.
-            yield from (flight.finish() for flight in flying)
+            yield from (upload.finish() for upload in running)
             if isinstance(error, StopIteration):
                 return
             raise
-        landed, flying = [flight.finish() for flight in flying], [following]
+        finished, running = [upload.finish() for upload in running], [following]
         following.start()
-        yield from landed
+        yield from finished

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vkops.calls.resident import storage_of
+from vkops.calls.device_array import storage_of
+from vkops.compiler.copying import Copy
+from vkops.compiler.stages import Value
 from vkops.device import Device, engine_of
 from vkops.diagnostics.bench import timing
 from vkops.dtypes import Array
@@ -19,11 +21,15 @@ def copier(device: Device, moved_bytes: int) -> tuple[Callable[..., Tensor], Arr
     """A call that reads and writes this many bytes in all, and the result that it should give."""
     words = min(moved_bytes // 2, device.limits.binding_bytes) // 4
     expected = np.arange(words, dtype=np.int32)[None]
-    source, executor = tensor(expected, layout="planar", device=device), engine_of(device).executor
+    source, engine = tensor(expected, layout="planar", device=device), engine_of(device)
+    ends = (Value(storage_of(source).desc),)
+    stage = Copy(ends, ends)
 
     def call(out: Any = None) -> Tensor:
-        view = executor.allocate(storage_of(source).desc) if out is None else storage_of(out)
-        executor.copy(storage_of(source), view)
+        with engine.locked():
+            executor, held = engine.executor, storage_of(source)
+            view = executor.allocate(held.desc) if out is None else storage_of(out)
+            executor.run(stage, held, view)
         return Tensor(device, view)
 
     return call, expected

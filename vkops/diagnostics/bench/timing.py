@@ -40,12 +40,12 @@ def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
 
     The commands write to the call's scratch memory, which a later call may have been lent since.
     """
-    executor = engine_of(device).executor
-    with executor.stream.captured() as commands:
+    engine = engine_of(device)
+    with engine.captured() as commands:
         results = call()
 
     def run(_alive: object = results) -> float:
-        return 1e3 * executor.runtime.time(commands)
+        return 1e3 * engine.guarded(lambda executor: executor.runtime.time(commands))
 
     return run
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkops
-from vkops.calls.resident import storage_of
+from vkops.calls.device_array import storage_of
 from vkops.compiler.copying import Copy, Zeros
 from vkops.compiler.stages import Value
 from vkops.compiler.target import Choice, Target, Tile
@@ -109,7 +109,8 @@ def _checked_watch(device: Device, heat: _Heat) -> Callable[[], float] | str:
     watch = timing.stopwatch(device, lambda: made.append(heat.call()))
     results = made[0] if isinstance(made[0], tuple) else (made[0],)
     for view in map(storage_of, results):
-        engine_of(device).executor.run(Zeros((), (Value(view.desc),)), view)
+        with engine_of(device).locked():
+            engine_of(device).executor.run(Zeros((), (Value(view.desc),)), view)
     device.synchronize()
     watch()
     return heat.fault(made[0]) or (lambda _alive=made: watch())

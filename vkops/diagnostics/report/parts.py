@@ -13,7 +13,7 @@ import numpy as np
 from vkops import runtime
 from vkops.device import Device, devices
 from vkops.diagnostics import facts
-from vkops.diagnostics.bench import copies, measure, peers, transfers, tuner, workloads
+from vkops.diagnostics.bench import calls, copies, measure, peers, transfers, tuner, workloads
 from vkops.diagnostics.check import trials
 from vkops.diagnostics.check.cases import Case
 from vkops.errors import DeviceError, DeviceLostError
@@ -112,8 +112,9 @@ def _check(settings: Settings) -> Rows:
 def _transfers(settings: Settings) -> Rows:
     device = settings.open()
     for mib in (1, 32) if settings.quick else (1, 32, 128):
-        rates = transfers.gb_per_s(device, mib << 20, settings.repeats)
-        yield "rates", {"MiB": mib} | {f"{way} GB/s": rate for way, rate in rates.items()}
+        yield "rates", transfers.rates(device, mib, settings.repeats)
+    has_torch = not settings.quick and "torch" in peers.installed()
+    yield from (("warm calls", row) for row in calls.costs(device, settings.repeats, has_torch))
 
 
 def _tuning(settings: Settings) -> Rows:
@@ -188,7 +189,7 @@ PARTS = {
     "device": Part(_device, 15, 6),
     "first calls": Part(_first_calls, 20, 10),
     "transfers": Part(_transfers, 25, 7),
-    "check": Part(_check, 90, 54),
+    "check": Part(_check, 90, 45),
     "tuning": Part(_tuning, 140, 12),
     "benchmark": Part(_benchmark, 170, 30),
 }

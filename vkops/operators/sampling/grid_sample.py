@@ -63,12 +63,12 @@ class _Sampled(Spec):
         like, origin = wanted, builder.origin(grid)
         kind: type[Sampling] = AffineSampling
         if isinstance(origin, AffinePoints):
-            steering, details = origin.sources[0], [origin]
+            index_source, details = origin.sources[0], [origin]
         else:
             planes.check_plane(self.input[2:], self.dtype, limit, _FIX)
             like = planes.bindable(wanted._replace(shape=self.input), limit)
-            kind, steering, details = Sampling, planes.planar(builder, grid), []
-        sources = planes.arranged(builder, x, like), steering
+            kind, index_source, details = Sampling, planes.planar(builder, grid), []
+        sources = planes.arranged(builder, x, like), index_source
         descs = builder.holdable(like._replace(shape=self.shape))
         (result,) = builder.add(kind, sources, descs, self.rule, *details)
         return (builder.convert(result, wanted),)

@@ -57,10 +57,10 @@ class AffineSampling(Sampling):
     label = "affine_sample"
 
     @property
-    def steering(self) -> Value | None:
+    def index_source(self) -> Value | None:
         return self.sources[1]
 
-    def steered(self, values: Array) -> Stage:
+    def with_indices(self, values: Array) -> Stage:
         theta = numerics.decode(values, values.dtype).astype(float)
         if not (abs(theta) < 1 << 10).all():
             raise ArgumentError(

@@ -7,7 +7,7 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from vkops.compiler.stages import Value
 from vkops.dtypes import INT32, UINT8, Array, DType, Shape
 
 HEADER_WORDS = 12  # The means, the deviations and the fill.
+# Adds the stages from one image's H x W x C bytes to a packed result.
+Lowering = Callable[[Builder, Value, TensorDesc], Value]
 
 
 class Settings(NamedTuple):
@@ -96,6 +98,42 @@ class Assembled(Spec):
         return (np.array(images, self.settings.dtype, order="C").reshape(self.results[0].shape),)
 
 
+@dataclass(frozen=True)
+class _InParts(Spec):
+    settings: Settings
+    passes: Lowering
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (Operand(self.settings.shape, self.settings.dtype),)
+
+    @property
+    def batched(self) -> bool:
+        return False
+
+    @property
+    def to_host(self) -> bool | None:
+        return self.settings.to_host
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        desc = TensorDesc(*self.results[0], "packed", True)
+        packed = self.passes(builder, builder.relayout(operands[0], "planar"), desc)
+        return (builder.relayout(packed, self.settings.layout),)
+
+    def reference(self, *operands: Array) -> NoReturn:
+        raise NotImplementedError("the reference has no limits, and takes a batch whole")
+
+
+class LargeImageOperator(Operator):
+    """Its operand is one image. The engine splits its passes as it does any program."""
+
+    is_bridged = False
+
+    def describe(self, _: Operand, settings: Settings, passes: Lowering) -> Spec:
+        return _InParts(settings, passes)
+
+
 class ImageOperator(Operator):
     """Its operands are any number of arrays of bytes, and then the table."""
 
@@ -104,7 +142,7 @@ class ImageOperator(Operator):
 
     def __init__(self, name: str, spec: Callable[[Settings, Any], Assembled]) -> None:
         super().__init__(name)
-        self._spec = spec
+        self._spec, self.in_parts = spec, LargeImageOperator(name)
 
     @functools.cached_property
     def labels(self) -> Any:

@@ -1,36 +1,26 @@
-"""A checked call of `vision`, and its parts: each is as much as a device takes at once."""
+"""A checked call of `vision`, and the operands of any run of its results."""
 
 from __future__ import annotations
 
-import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vkops.compiler.images import padded
 from vkops.dtypes import Array
-from vkops.errors import DeviceError
-from vkops.operators.vision.assembly import ImageOperator, Settings
+from vkops.engine.gathered import Gathered
+from vkops.operators.vision.assembly import ImageOperator, Lowering, Settings
 from vkops.operators.vision.images import Image
 
 # From each result's image and its spans of rows and columns, to their first byte and their pitch.
 Place = Callable[[Array, Array], tuple[Array, Array]]
-_NEARLY_WHOLE = 0.9  # Taking such rows whole saves a copy on the host.
-
-
-class Part(NamedTuple):
-    results: slice
-    rows: range
-    columns: range
-
-    def length(self, axis: int) -> int:
-        """Along N, H or W of the result."""
-        return {2: len(self.rows), 3: len(self.columns)}.get(
-            axis, self.results.stop - self.results.start
-        )
+# From pieces of images to bytes that hold them all as they lie, and their offsets there; or None.
+Finder = Callable[[list[Array]], tuple[Array, Array] | None]
+_NEARLY_WHOLE = 0.9  # Such rows are taken whole, so that a software driver can read them in place.
 
 
 @dataclass
@@ -41,12 +31,16 @@ class Batch(ABC):
     settings: Settings
 
     @abstractmethod
-    def costs(self, part: Part) -> Array:
+    def costs(self) -> Array:
         """At most how many bytes each result needs on the device, with all that leads to it."""
 
     @abstractmethod
-    def table(self, part: Part, place: Place) -> tuple[Array, Any]:
-        """A part's table, and the second of the operator's options."""
+    def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
+        """These results' table, and the second of the operator's options."""
+
+    @abstractmethod
+    def passes_in_parts(self, number: int) -> tuple[int, Lowering]:
+        """For one result that is too large to take whole: which image it reads, and how."""
 
     @property
     def is_resident(self) -> bool:
@@ -61,72 +55,69 @@ class Batch(ABC):
     def sources(self) -> list[Any]:
         return [image.source for image in self.images]
 
-    @property
-    def whole(self) -> Part:
-        count, _, height, width = self.settings.shape
-        return Part(slice(0, count), range(height), range(width))
-
-    def uploaded_and_stored(self, part: Part, pixels: Array) -> Array:
-        channels, width = self.settings.shape[1], len(part.columns)
+    def uploaded_and_stored(self, pixels: Array) -> Array:
+        _, channels, height, width = self.settings.shape
         read = pixels * channels / _NEARLY_WHOLE
         if len(self.images) == 1:  # Boxes share what is uploaded.
-            read = np.minimum(read, np.prod(self.images[0].shape) // len(pixels) + 1)
+            read = np.minimum(read, math.prod(self.images[0].shape) // len(pixels) + 1)
         pixel = self.settings.dtype.itemsize * (channels + 4 * (width % 4 > 0))
-        return read.astype(np.int64) + len(part.rows) * width * pixel + 512
+        return read.astype(np.int64) + height * width * pixel + 512
 
-    def halves(self, part: Part, room: float) -> tuple[int, list[Part]]:
-        """The axis of the result to cut a part along, and its pieces. There are none if it fits."""
-        costs = np.cumsum(self.costs(part))
-        if costs[-1] <= room:
-            return 0, []
-        if len(costs) > 1:
-            middle = part.results.start + max(int(np.searchsorted(costs, costs[-1] // 2)), 1)
-            ends = part.results.start, middle, part.results.stop
-            return 0, [part._replace(results=slice(*pair)) for pair in itertools.pairwise(ends)]
-        if len(part.rows) == len(part.columns) == 1:
-            raise DeviceError(
-                f"one pixel's window needs {costs[-1]} bytes, past the limit of {room};"
-                " raise stream_bytes, or shrink the image in two steps"
-            )
-        axis, positions = max((2, part.rows), (3, part.columns), key=lambda pair: len(pair[1]))
-        pieces = positions[: len(positions) // 2], positions[len(positions) // 2 :]
-        return axis, [
-            part._replace(rows=x) if axis == 2 else part._replace(columns=x) for x in pieces
-        ]
+    def groups(self, room: float) -> list[slice | int]:
+        """Runs of results that each fit in `room`. A number is a result that does not fit alone."""
+        ends, start, found = np.cumsum(self.costs()), 0, list[slice | int]()
+        while start < len(ends):
+            stop = int(np.searchsorted(ends, room + (ends[start - 1] if start else 0), "right"))
+            found.append(slice(start, stop) if stop > start else start)
+            start = max(stop, start + 1)
+        return found
 
-    def call(self, part: Part, room: float) -> tuple[tuple[Any, ...], tuple[Settings, Any]]:
-        """The operator's operands and options for a part."""
+    def call(
+        self, chosen: slice, room: float, in_place: Finder | None = None
+    ) -> tuple[tuple[Any, ...], tuple[Settings, Any]]:
+        """The operator's operands and options for these results."""
         sources: list[Any] = []
 
         def place(owners: Array, spans: Array) -> tuple[Array, Array]:
-            find = self._resident if self.is_resident else self._packed
-            sources[:], starts, pitches = find(owners, spans, room)
+            sources[:], starts, pitches = (
+                self._resident(owners, spans, room)
+                if self.is_resident
+                else self._hosted(owners, spans, in_place)
+            )
             return starts, pitches
 
-        words, details = self.table(part, place)
-        shape = part.length(0), self.settings.shape[1], len(part.rows), len(part.columns)
+        words, details = self.table(chosen, place)
+        shape = chosen.stop - chosen.start, *self.settings.shape[1:]
         return (*sources, words), (self.settings._replace(shape=shape), details)
 
-    def _packed(self, owners: Array, spans: Array, _: float) -> tuple[list[Any], Array, Array]:
-        """The needed pixels, in one array. One image's boxes share theirs if that is less."""
+    def _hosted(
+        self, owners: Array, spans: Array, in_place: Finder | None
+    ) -> tuple[list[Any], Array, Array]:
+        """The needed pixels, as one operand. One image's boxes share theirs if that is less."""
         channels, pieces = self.settings.shape[1], spans
-        hull = np.stack([spans[..., 0].min(0), spans[..., 1].max(0)], 1)[None]
-        if len(self.images) == 1 and np.diff(hull).prod() <= np.diff(spans).prod(1).sum():
-            owners, pieces, width = owners[:1], hull, self.images[0].shape[1]
-            if np.diff(hull[0, 1]) >= _NEARLY_WHOLE * width:
-                hull[0, 1] = 0, width
-        rows, pitches = (np.diff(pieces)[..., 0] * (1, channels)).T
-        ends = np.cumsum(rows * pitches)
+        if len(self.images) == 1:
+            hull = np.stack([spans[..., 0].min(0), spans[..., 1].max(0)], 1)[None]
+            if np.diff(hull).prod() <= np.diff(spans).prod(1).sum():
+                owners, pieces, width = owners[:1], hull, self.images[0].shape[1]
+                if hull[0, 1, 1] - hull[0, 1, 0] >= _NEARLY_WHOLE * width:
+                    hull[0, 1] = 0, width
         cut = [
             self.images[owner].source[slice(*ys), slice(*xs)]
             for owner, (ys, xs) in zip(owners.tolist(), pieces.tolist(), strict=True)
         ]
-        packed = cut[0].reshape(-1) if len(cut) == 1 else np.empty(ends[-1], np.uint8)
-        for piece, end in zip(cut, ends.tolist(), strict=True) if len(cut) > 1 else ():
-            packed[end - piece.size : end].reshape(piece.shape)[...] = piece
+        pixels: Array | Gathered
+        if found := in_place and in_place(cut):
+            (pixels, offsets), pitches = found, np.array([piece.strides[0] for piece in cut])
+        else:
+            rows, pitches = ((pieces[..., 1] - pieces[..., 0]) * (1, channels)).T
+            ends = np.cumsum(rows * pitches)
+            offsets, is_one_run = ends - rows * pitches, len(cut) == 1 and cut[0].flags.c_contiguous
+            pixels = (
+                cut[0].reshape(-1) if is_one_run else Gathered(cut, offsets.tolist(), int(ends[-1]))
+            )
         down, across = (spans - pieces)[..., 0].T
-        starts = ends - rows * pitches + down * pitches + across * channels
-        return [packed], starts, np.broadcast_to(pitches, starts.shape)
+        starts = offsets + down * pitches + across * channels
+        return [pixels], starts, np.broadcast_to(pitches, starts.shape)
 
     def _resident(self, owners: Array, spans: Array, room: float) -> tuple[list[Any], Array, Array]:
         """Tensors are read where they are, unless they are too large to bind whole."""

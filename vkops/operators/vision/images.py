@@ -10,7 +10,7 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.calls import arrays
-from vkops.calls.resident import Resident
+from vkops.calls.device_array import DeviceArray
 from vkops.dtypes import UINT8, Array, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.tensor.cat import cat
@@ -102,7 +102,7 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
 
 def numbers_of(name: str, given: Any) -> Array:
     """Boxes and matrices are read on the host."""
-    if isinstance(given, Methods) and not isinstance(given, Resident):
+    if isinstance(given, Methods) and not isinstance(given, DeviceArray):
         raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
     try:
         return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)

@@ -13,10 +13,11 @@ from vkops.compiler.images import ROW_GROUP, ResizePass, Sizes, padded
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.operators.vision import tables
-from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, words
-from vkops.operators.vision.batches import Batch, Part, Place
-from vkops.operators.vision.tables import Crops, Table
-from vkops.operators.vision.taps import Rule, goes_down_first
+from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, Lowering, words
+from vkops.operators.vision.batches import Batch, Place
+from vkops.operators.vision.large_resize import LargeResize
+from vkops.operators.vision.tables import Crops, TableWriter
+from vkops.operators.vision.taps import BITS, Rule, goes_down_first
 from vkops.schedules.resize import is_one_dispatch
 
 
@@ -26,21 +27,42 @@ class Resizing(Batch):
     rule: Rule
     like: str
 
-    def costs(self, part: Part) -> Array:
-        crops, (_, channels, _, _) = self.crops.part(part.results), self.settings.shape
-        window = np.array([len(part.rows), len(part.columns)])
+    def _early(self, crops: Crops) -> Array:
+        return goes_down_first(self.like, crops.sizes, crops.resized) & (not self.rule.direct_taps)
+
+    def costs(self) -> Array:
+        crops, (_, channels, *size) = self.crops, self.settings.shape
+        window, early = np.array(size), self._early(crops).any()
         taps = tables.widths(self.rule, crops.sizes, crops.resized) + 4
         rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
-        early = goes_down_first(self.like, crops.sizes, crops.resized).any()
         row = padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
         between = (rows + window[0] * early + 4) * row * (not self.rule.direct_taps)
-        return self.uploaded_and_stored(part, rows * columns) + between + 4 * (taps @ window)
+        return self.uploaded_and_stored(rows * columns) + between + 4 * (taps @ window)
 
-    def table(self, part: Part, place: Place) -> tuple[Array, Any]:
-        crops, (_, channels, _, width) = self.crops.part(part.results), self.settings.shape
-        table = Table(self.rule, self.like, crops, part[1:], width)
-        starts, pitches = place(crops.images, table.spans + crops.corners[..., None])
-        return table.finish(starts, pitches, channels, self.header)
+    def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
+        crops, (_, channels, *size) = self.crops.part(chosen), self.settings.shape
+        writer, early, each = TableWriter(self.rule, crops), self._early(crops), []
+        for axis, part in enumerate((tables.DOWN_TAPS, tables.ACROSS_TAPS)):
+            outputs = tables.outputs_of(crops, axis, range(size[axis]), size[axis])
+            writer.add_picture(axis, outputs)
+            each.append(writer.add_taps(part, axis, outputs))
+        spans, found = np.stack(each, 1), writer.descriptors
+        starts, pitches = place(crops.images, spans + crops.corners[..., None])
+        rows, columns = (spans[..., 1] - spans[..., 0]).T
+        if has_early := bool(early.any()):
+            found[:, tables.EARLY_ROWS, :3] = np.stack([starts, pitches, rows], 1)
+            found[:, tables.EARLY_TAPS] = np.where(
+                early[:, None], found[:, tables.DOWN_TAPS], (0, 0, 0, BITS)
+            )
+            writer.copy_down(early, size[0])
+            rows, pitches = np.where(early, size[0], rows), -(-columns * channels // 4) * 4
+            starts = np.cumsum(rows * pitches) - rows * pitches
+        return writer.finish(self.header, starts, pitches, rows, has_early)
+
+    def passes_in_parts(self, number: int) -> tuple[int, Lowering]:
+        crop = self.crops.part(slice(number, number + 1))
+        image = LargeResize(self.rule, crop, bool(self._early(crop)[0]), self.header, self.settings)
+        return int(crop.images[0]), image.lower
 
 
 @dataclass(frozen=True)

@@ -35,27 +35,23 @@ def widths(rule: Rule, sizes: Array, resized: Array) -> Array:
     return np.minimum(rule.width(sizes / resized), np.maximum(sizes, 2)).astype(np.int64)
 
 
-class Table:
-    """Give it the pixels' places with `finish`, once `spans` has said which are needed."""
+def outputs_of(crops: Crops, axis: int, positions: range, side: int) -> Array:
+    """For each result, where these positions along its `side` are in the resized image."""
+    found = arange(positions.start, positions.stop)[None]
+    if axis == 1:
+        found = np.where(crops.flips[:, None], side - 1 - found, found)
+    return found - crops.offsets[:, axis, None]
 
-    def __init__(
-        self, rule: Rule, like: str, crops: Crops, window: tuple[range, range], width: int
-    ) -> None:
-        count = len(crops.images)
-        self._descriptors = np.zeros((count, DESCRIPTOR_QUADS, 4), np.int32)
+
+class TableWriter:
+    """A descriptor for each result, and the blocks of words that they point to."""
+
+    def __init__(self, rule: Rule, crops: Crops) -> None:
+        self._rule, self._crops = rule, crops
+        self.descriptors = np.zeros((len(crops.images), DESCRIPTOR_QUADS, 4), np.int32)
         self._blocks: list[Array] = []
-        self._words = HEADER_WORDS + self._descriptors.size
-        self._rule, self._crops, self._height = rule, crops, len(window[0])
-        self.spans = np.zeros((count, 2, 2), np.int64)  # Of rows and of columns: start and stop.
+        self._words = HEADER_WORDS + self.descriptors.size
         self._most_taps = [1, 1]
-        ys, xs = (arange(positions.start, positions.stop)[None] for positions in window)
-        xs = np.where(crops.flips[:, None], width - 1 - xs, xs)
-        for axis, (part, positions) in enumerate(((DOWN_TAPS, ys), (ACROSS_TAPS, xs))):
-            self._add_axis(rule, axis, part, positions - crops.offsets[:, axis, None])
-        self._early = taps.goes_down_first(like, crops.sizes, crops.resized) & (
-            not rule.direct_taps
-        )
-        self.has_early = bool(self._early.any())
 
     def _append(self, block: Array) -> int:
         start = self._words
@@ -63,62 +59,60 @@ class Table:
         self._words += block.size + -block.size % 4
         return start
 
-    def _add_axis(self, rule: Rule, axis: int, part: int, outputs: Array) -> None:
-        sizes, resized = self._crops.sizes[:, axis, None], self._crops.resized[:, axis, None]
-        shown = (outputs >= 0) & (outputs < resized)
-        start = shown.argmax(1)
-        self._descriptors[:, PICTURE, 2 - 2 * axis : 4 - 2 * axis] = np.stack(
-            [start, start + shown.sum(1)], 1
-        )
-        outputs, counts = np.clip(outputs, 0, resized - 1), widths(rule, sizes, resized)[:, 0]
-        shrinks = np.all(self._crops.sizes >= self._crops.resized, axis=1)[:, None]
+    def add_picture(self, axis: int, outputs: Array) -> None:
+        """Where the image is shown along an axis. The rest is margin."""
+        shown = (outputs >= 0) & (outputs < self._crops.resized[:, axis, None])
+        bounds = self.descriptors[:, PICTURE, 2 - 2 * axis : 4 - 2 * axis]
+        bounds[:, 0] = shown.argmax(1)
+        bounds[:, 1] = bounds[:, 0] + shown.sum(1)
+
+    def add_taps(self, part: int, axis: int, outputs: Array, origin: int | None = None) -> Array:
+        """Returns each result's span of inputs. Taps count from `origin`, or from its start."""
+        rule, crops = self._rule, self._crops
+        sizes, resized = crops.sizes[:, axis, None], crops.resized[:, axis, None]
+        outputs = np.minimum(np.maximum(outputs, 0), resized - 1)
+        counts, spans = widths(rule, sizes, resized)[:, 0], np.empty((len(sizes), 2), np.int64)
+        shrinks = np.all(crops.sizes >= crops.resized, axis=1)[:, None]
         self._most_taps[axis] = int(counts.max())
         quads: Array = -(-counts // 4)
-        for alike in np.unique(quads).tolist():
+        for alike in set(quads.tolist()):
             chosen = np.flatnonzero(quads == alike)
             axes = Axes(sizes[chosen], resized[chosen], outputs[chosen], shrinks[chosen], axis == 1)
             first, weights, shift = rule.taps(axes, 4 * alike)
-            low = np.clip(first.min(1), 0, axes.size_in[:, 0] - 1)
-            stop = np.clip(first.max(1) + counts[chosen], low + 1, axes.size_in[:, 0])
-            self.spans[chosen, axis] = np.stack([low, stop], 1)
+            last = axes.size_in[:, 0] - 1
+            spans[chosen, 0] = low = np.minimum(np.maximum(first.min(1), 0), last)
+            spans[chosen, 1] = (
+                np.minimum(np.maximum(first.max(1) + counts[chosen] - 1, low), last) + 1
+            )
             steps = arange(len(chosen)) * outputs.shape[1]
-            firsts = self._append(first - low[:, None]) + steps
-            located = firsts, self._append(weights) + steps * 4 * alike, counts[chosen]
-            self._descriptors[chosen, part, :3] = np.stack(located, 1)
-            self._descriptors[chosen, part, 3:] = shift
+            located = np.empty((len(chosen), 4), np.int32)
+            located[:, 0] = (
+                self._append(first - (low[:, None] if origin is None else origin)) + steps
+            )
+            located[:, 1] = self._append(weights) + steps * 4 * alike
+            located[:, 2], located[:, 3:] = counts[chosen], shift
+            self.descriptors[chosen, part] = located
+        return spans
+
+    def copy_down(self, chosen: Array | slice, height: int, first: int = 0) -> None:
+        """For results whose rows the early pass has already resized."""
+        copying = np.tile(np.array([1 << taps.BITS, 0, 0, 0], np.int32), height)
+        located = self._append(first + arange(height)), self._append(copying), 1, taps.BITS
+        self.descriptors[chosen, DOWN_TAPS] = located
 
     def finish(
-        self, starts: Array, pitches: Array, channels: int, header: Array
+        self, header: Array, starts: Array, pitches: Array, rows: Array, has_early: bool
     ) -> tuple[Array, Sizes]:
-        """`starts` are the places of the spans' first bytes."""
-        found, (rows, columns) = self._descriptors, np.diff(self.spans)[..., 0].T
-        early_pitch = early_bytes = 0
-        if self.has_early:
-            early = self._early
-            found[:, EARLY_ROWS, :3] = np.stack([starts, pitches, rows], 1)
-            found[:, EARLY_TAPS] = np.where(
-                early[:, None], found[:, DOWN_TAPS], (0, 0, 0, taps.BITS)
-            )
-            copying = np.tile(np.array([1 << taps.BITS, 0, 0, 0], np.int32), self._height)
-            found[early, DOWN_TAPS] = (
-                self._append(arange(self._height)),
-                self._append(copying),
-                1,
-                taps.BITS,
-            )
-            rows, pitches = np.where(early, self._height, rows), -(-columns * channels // 4) * 4
-            starts = np.cumsum(rows * pitches) - rows * pitches
-            early_pitch, early_bytes = int(pitches.max()) // 4, int((rows * pitches).sum())
-        groups = -(-rows // ROW_GROUP)
-        found[:, ACROSS_ROWS] = np.stack(
-            [starts, pitches, rows, (np.cumsum(groups) - groups) * ROW_GROUP], 1
-        )
+        """Given the rows that the pass across reads."""
+        groups, crops, rule = -(-rows // ROW_GROUP), self._crops, self._rule
+        placed = starts, pitches, rows, (np.cumsum(groups) - groups) * ROW_GROUP
+        self.descriptors[:, ACROSS_ROWS] = np.stack(placed, 1)
         owners = self._append(np.repeat(arange(len(groups)), groups))
-        words = np.concatenate(
-            [header.ravel(), found.ravel(), *self._blocks], dtype=np.int32, casting="same_kind"
-        )
+        blocks = [header.ravel(), self.descriptors.ravel(), *self._blocks]
+        words = np.concatenate(blocks, dtype=np.int32, casting="same_kind")
+        early = (int(pitches.max()) // 4, int((rows * pitches).sum())) if has_early else (0, 0)
         # Rounded up, so that batches of like sizes share a plan.
-        scales = np.ceil((self._crops.sizes / self._crops.resized).max(0) * 8) / 8
-        sizes = owners, int(groups.sum()), early_pitch, early_bytes
-        (down, across), (high, wide) = self._most_taps, scales.tolist()
-        return words, Sizes(*sizes, (down, across), (high, wide), *self._rule[2:])
+        high, wide = (np.ceil((crops.sizes / crops.resized).max(0) * 8) / 8).tolist()
+        down, across = self._most_taps
+        sizes = owners, int(groups.sum()), *early, (down, across), (high, wide)
+        return words, Sizes(*sizes, rule.is_wide, rule.truncates, rule.direct_taps)

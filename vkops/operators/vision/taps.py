@@ -39,6 +39,7 @@ class Rule(NamedTuple):
     is_wide: bool = False  # It keeps 16 bits between its passes.
     truncates: bool = False
     direct_taps: int = 0  # If it never has more than two, which take one pass.
+    centre: float = 0.5  # The point of an output pixel that its window is around.
 
 
 def _sinc(x: Array) -> Array:
@@ -52,8 +53,20 @@ def _hamming(x: Array) -> Array:
 
 
 def _bicubic(x: Array) -> Array:
-    x = np.minimum(abs(x), 2)
-    return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
+    """In place, since a new array costs several times as much as a pass over one."""
+    np.minimum(np.abs(x, out=x), 2, out=x)
+    near, far = x * 1.5, x - 5
+    near -= 2.5
+    near *= x
+    near *= x
+    near += 1
+    far *= x
+    far += 8
+    far *= x
+    far -= 4
+    far *= -0.5
+    np.putmask(far, x < 1, near)
+    return far
 
 
 _PROFILES: dict[str, tuple[Callable[[Array], Array], float]] = {
@@ -71,16 +84,23 @@ def _normalised(name: str, axes: Axes, width: int) -> tuple[Array, Array]:
     stretch, centre = np.maximum(scale, 1), (axes.outputs + 0.5) * scale
     first = np.maximum((centre - radius * stretch + 0.5).astype(np.int64), 0)
     stop = np.minimum((centre + radius * stretch + 0.5).astype(np.int64), axes.size_in)
-    inputs = first + np.arange(width, dtype=np.float64)[:, None, None]  # Taps first, for speed.
-    weights = profile((inputs - centre + 0.5) * (1 / stretch)) * (inputs < stop).astype(np.float64)
+    taps = np.arange(width, dtype=np.float64)[:, None, None]  # Taps first, for speed.
+    x = first.astype(np.float64) + taps
+    x -= centre
+    x += 0.5
+    x *= 1 / stretch
+    weights = profile(x).astype(np.float64, copy=False)
+    np.putmask(weights, taps >= (stop - first).astype(np.float64), 0)
     total = np.add.reduce(weights) if first.size > 1 else np.cumsum(weights, 0)[-1]  # In order.
-    return first, weights / np.where(total == 0, 1, total)
+    weights /= np.where(total == 0, 1, total)
+    return first, weights
 
 
 def _fixed(axes: Axes, first: Array, weights: Array, bits: Array | int) -> Taps:
     """An axis that keeps its size has no pass, which a single tap amounts to."""
-    scaled = weights * 2.0**bits
-    whole = (scaled + np.copysign(0.5, scaled)).astype(np.int32).transpose(1, 2, 0)
+    weights *= 2.0**bits
+    weights += np.copysign(0.5, weights)
+    whole = weights.astype(np.int32).transpose(1, 2, 0)
     if (kept := (axes.size_in == axes.size_out)[:, 0]).any():
         bits = np.where(kept[:, None], BITS, bits)
         first[kept], whole[kept] = axes.outputs[kept], _single(whole.shape[2])
@@ -190,7 +210,7 @@ RULES: dict[str, dict[str, Rule]] = {
     "pillow12": _PILLOW,
     "torch": _filtered(_torch, "bilinear", "bicubic", "lanczos"),
     "opencv": {
-        "nearest": Rule(_opencv_nearest, np.ones_like, direct_taps=1),
+        "nearest": Rule(_opencv_nearest, np.ones_like, direct_taps=1, centre=0),
         "bilinear": Rule(
             _opencv_bilinear, lambda scale: scale * 0 + 2, truncates=True, direct_taps=2
         ),

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from vkops.compiler.builder import Builder
-from vkops.compiler.descs import TensorDesc
-from vkops.compiler.images import WarpPass
+from vkops.compiler.descs import Box, Region, TensorDesc
+from vkops.compiler.images import ImagePart, ImagePass, WarpPass
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
-from vkops.operators.vision.assembly import HEADER_WORDS, Assembled
-from vkops.operators.vision.batches import Batch, Part, Place
+from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, Lowering, words
+from vkops.operators.vision.batches import Batch, Place
 from vkops.operators.vision.images import numbers_of
 
 Edges = Literal["constant", "border", "reflect"]
@@ -78,32 +79,78 @@ class Warping(Batch):
     filter: Mode
     edges: Edges
 
-    def _spans(self, part: Part) -> Array:
-        """Of rows and of columns, within each box: start and stop."""
-        ends = [(positions[0], positions[-1]) for positions in (part.columns, part.rows)]
-        forms = self.inverses[part.results] @ np.array(list(itertools.product(*ends, [1]))).T
-        positions, sizes = _positions(forms)[:, ::-1], self.sizes[part.results]
+    def spans(self, chosen: slice, rows: range, columns: range) -> Array:
+        """What this part of each result reads: the start and stop of rows and of columns."""
+        ends = [(positions[0], positions[-1]) for positions in (columns, rows)]
+        forms = self.inverses[chosen] @ np.array(list(itertools.product(*ends, [1]))).T
+        positions, sizes = _positions(forms)[:, ::-1], self.sizes[chosen]
         spans = np.stack([positions.min(2), positions.max(2)], 2)
         for at in np.ndindex(sizes.shape) if self.edges == "reflect" else ():
             spans[at] = reflected_span(spans[at][0], spans[at][1], max(2 * sizes[at] - 2, 1))
-        spans[abs(np.sign(forms[:, 2]).sum(1)) < 4] = 0, _FARTHEST  # The horizon is in it.
+        if len(rows) * len(columns) > 1:  # A part that the horizon crosses may read anywhere.
+            spans[abs(np.sign(forms[:, 2]).sum(1)) < 4] = 0, _FARTHEST
         return np.floor(spans + np.array([-2, 3])).clip(0, sizes[..., None] - 1).astype(
             np.int64
         ) + np.array([0, 1])
 
-    def costs(self, part: Part) -> Array:
-        return self.uploaded_and_stored(part, np.diff(self._spans(part)).prod((1, 2)))
+    def costs(self) -> Array:
+        spans = self.spans(slice(None), *map(range, self.settings.shape[2:]))
+        return self.uploaded_and_stored(np.diff(spans).prod((1, 2)))
 
-    def table(self, part: Part, place: Place) -> tuple[Array, Any]:
-        spans, chosen = self._spans(part), part.results
-        starts, pitches = place(self.owners[chosen], spans + self.corners[chosen, :, None])
+    def words(self, chosen: slice, corner: tuple[int, int], spans: Array, *rows: Array) -> Array:
+        """The table of the results' part from `corner`, given its spans' starts and pitches."""
         forms = np.zeros((len(spans), 3, 4), np.int64)
         forms[..., :3] = self.inverses[chosen]
-        forms[..., 2] = self.inverses[chosen] @ np.array([part.columns[0], part.rows[0], 1])
+        forms[..., 2] = self.inverses[chosen] @ np.array([corner[1], corner[0], 1])
         held = spans[:, ::-1, 0], np.diff(spans)[:, ::-1, 0]
         halves = np.stack([forms, forms >> 32], 2).reshape(len(spans), -1)
-        descriptors = np.column_stack([starts, pitches, self.sizes[chosen, ::-1], *held, halves])
-        return np.append(self.header, descriptors.astype(np.int32)), (self.filter, self.edges)
+        descriptors = np.column_stack([*rows, self.sizes[chosen, ::-1], *held, halves])
+        return np.append(self.header, descriptors.astype(np.int32))
+
+    def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
+        spans = self.spans(chosen, *map(range, self.settings.shape[2:]))
+        rows = place(self.owners[chosen], spans + self.corners[chosen, :, None])
+        return self.words(chosen, (0, 0), spans, *rows), (self.filter, self.edges)
+
+    def passes_in_parts(self, number: int) -> tuple[int, Lowering]:
+        # Plans are keyed by this, and should not keep the images.
+        alone = replace(self, operator=None, images=[])  # type: ignore[arg-type]
+        return int(self.owners[number]), partial(_lower_in_parts, alone, number)
+
+
+def _shader_modes(filter: Mode, edges: Edges) -> tuple[int, int]:
+    return TAPS[filter], get_args(Edges).index(edges)
+
+
+def _lower_in_parts(
+    batch: Warping, number: int, builder: Builder, pixels: Value, result: TensorDesc
+) -> Value:
+    return builder.add(_WarpPart, (pixels,), [result], batch, slice(number, number + 1))[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _WarpPart(ImagePart):
+    batch: Warping
+    chosen: slice
+    kind, plane = "warp", (2, 3)
+
+    def _in_image(self, box: Box) -> Array:
+        return self.batch.spans(self.chosen, *box[2:]) + self.batch.corners[self.chosen, :, None]
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        return ((*itertools.starmap(range, self._in_image(box)[0].tolist()), box[1]),)
+
+    def as_pass(self, source: Region, result: Region) -> tuple[ImagePass, bytes]:
+        batch, box, (rows, columns, channels) = self.batch, result.box, source.box
+        spans, pitch = self._in_image(box), len(columns) * len(channels)
+        starts = (spans[:, :, 0] - (rows.start, columns.start)) @ (pitch, len(channels))
+        spans -= batch.corners[self.chosen, :, None]
+        table = batch.words(
+            self.chosen, (box[2].start, box[3].start), spans, starts, np.array([pitch])
+        )
+        sources, modes = (*self.sources, Value(words(len(table)))), (batch.filter, batch.edges)
+        details = result.desc.shape, False, batch.settings.swaps, *_shader_modes(*modes)
+        return WarpPass(sources, self.results, *details), table.tobytes()
 
 
 @dataclass(frozen=True)
@@ -112,7 +159,7 @@ class Warped(Assembled):
     is_exact = False
 
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
-        modes = TAPS[self.modes[0]], get_args(Edges).index(self.modes[1])
+        modes = _shader_modes(*self.modes)
         return builder.add(WarpPass, (pixels, table), [result], *self.batch, *modes)[0]
 
     def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array, Array]]:

@@ -13,11 +13,13 @@ from vkops.runtime.vulkan import memory_types
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, listed, queried, struct, vk
 from vkops.runtime.vulkan.loader import INSTALL_HINT
 from vkops.runtime.vulkan.memory_types import MemoryType
+from vkops.runtime.vulkan.queues import Family
 
 PORTABILITY_SUBSET = "VK_KHR_portability_subset"
 FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
-
+HOST_IMPORT = "VK_EXT_external_memory_host"
 NARROW_STORAGE = "VK_KHR_8bit_storage"
+
 _VENDORS = {
     0x1002: "amd",
     0x1010: "imagination",
@@ -57,6 +59,8 @@ class Adapter:
     most_allocations: int
     extensions: frozenset[str]
     dialect: Dialect
+    families: tuple[Family, ...]
+    import_alignment: int  # 0 if it cannot import host memory.
 
     @property
     def is_portability_subset(self) -> bool:
@@ -111,6 +115,7 @@ def limits_of(kind: str, vendor: str, limits: Any, types: tuple[MemoryType, ...]
         readable_memory=unified and memory_types.reads_in_place(types),
         kind=kind,
         shared_bytes=limits.maxComputeSharedMemorySize,
+        storage_buffers=min(limits.maxPerStageDescriptorStorageBuffers, Limits.storage_buffers),
     )
 
 
@@ -183,6 +188,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
     extended = partial(_extended, handle, extensions)
     driver = extended("VK_KHR_driver_properties", "VkPhysicalDeviceDriverProperties")
     floats = extended(FLOAT_CONTROLS, "VkPhysicalDeviceFloatControlsProperties")
+    imports = extended(HOST_IMPORT, "VkPhysicalDeviceExternalMemoryHostPropertiesEXT")
     limits = limits_of(kind, vendor, properties.limits, types)
     narrow = _has_narrow_storage(handle, extensions)
     info = DeviceInfo(
@@ -206,6 +212,8 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         properties.limits.maxMemoryAllocationCount,
         extensions,
         dialect_of(driver.driverID, bool(floats.shaderSignedZeroInfNanPreserveFloat32)),
+        tuple(Family(family.queueFlags, family.queueCount) for family in families),
+        imports.minImportedHostPointerAlignment,
     )
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import mmap
+import os
+import weakref
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +19,18 @@ from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory,
 from vkops.runtime.vulkan import memory_types
 from vkops.runtime.vulkan.adapters import Adapter
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
-from vkops.support.ledger import Ledger
+from vkops.support.destructors import Destructors
 
-HOST_IMPORT = "VK_EXT_external_memory_host"
 WHOLE_SIZE = (1 << 64) - 1
 WHOLE_IMAGE = (vk.VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1)
 VIEW_FORMATS = (vk.VK_FORMAT_R32_UINT, vk.VK_FORMAT_R32G32_UINT, vk.VK_FORMAT_R32G32B32A32_UINT)
 
 _HOST_POINTER = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+_USAGE = (
+    vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+)
 _FORMATS = {
     8: vk.VK_FORMAT_R8G8B8A8_UINT,
     16: vk.VK_FORMAT_R16G16B16A16_UINT,
@@ -31,65 +38,92 @@ _FORMATS = {
 }
 
 
-class Allocation(NamedTuple):
+class Handles(NamedTuple):
     memory: Any
     buffer: Any = None
     views: Any = None
     coherent: bool = True
 
 
-class Image(NamedTuple):
+class BoundImage(NamedTuple):
     image: Any
     view: Any
     block: Block
 
 
+def _when_collected(owner: object, destroy: Callable[[], object]) -> None:
+    """For what may outlive its runtime. Neither exit nor a forked child destroys it."""
+    process = os.getpid()
+    weakref.finalize(owner, lambda: os.getpid() == process and destroy()).atexit = False
+
+
+def _close(cleanup: ExitStack, _device_owner: object) -> None:
+    cleanup.close()
+
+
+class _DeviceOwner:
+    """The allocator and each pinned block hold this. The device is destroyed with it."""
+
+
 class Allocator:
     def __init__(
-        self, device: Any, adapter: Adapter, limits: Limits, ledger: Ledger, counters: Counter[str]
+        self,
+        device: Any,
+        adapter: Adapter,
+        limits: Limits,
+        families: list[int],
+        destructors: Destructors,
+        counters: Counter[str],
     ) -> None:
         self._device, self._adapter, self._limits = device, adapter, limits
-        self._ledger, self._counters = ledger, counters
-        self._live = 0
+        self._destructors, self._counters = destructors, counters
+        self._live: set[Any] = set()
+        self._device_owner: object = _DeviceOwner()
+        _when_collected(self._device_owner, partial(lib.vkDestroyDevice, device, NULL))
+        self._sharing: dict[str, Any] = {}
+        if len(families) > 1:
+            mode = vk.VK_SHARING_MODE_CONCURRENT
+            self._sharing = {"sharingMode": mode, "pQueueFamilyIndices": families}
         self.image_requirements = lru_cache(256)(self._image_requirements)
-        # On a GPU, pinning an array's pages costs more than copying them.
-        in_place = limits.kind == "software" and limits.unified_memory
-        self._borrows = in_place and HOST_IMPORT in adapter.extensions
+
+    def close(self) -> None:
+        self._device_owner = None
 
     def _memory_type(self, allowed: int, purpose: Memory) -> int:
         types, unified = self._adapter.memory_types, self._limits.unified_memory
         return memory_types.choose(types, purpose, unified, allowed)
 
     def _memory(self, cleanup: ExitStack, nbytes: int, kind: int, chain: Any = NULL) -> Any:
-        if self._live >= self._adapter.most_allocations:
-            raise OutOfMemoryError(f"the driver allows only {self._live} allocations")
+        if len(self._live) >= self._adapter.most_allocations:
+            raise OutOfMemoryError(f"the driver allows only {len(self._live)} allocations")
         info = struct(
             "VkMemoryAllocateInfo", pNext=chain, allocationSize=nbytes, memoryTypeIndex=kind
         )
         memory = queried("VkDeviceMemory", "vkAllocateMemory", self._device, info, NULL)
-        self._live += 1
+        self._live.add(memory)
         cleanup.callback(self._free, memory)
         return memory
 
     def _free(self, memory: Any) -> None:
-        self._live -= 1
+        self._live.remove(memory)
         lib.vkFreeMemory(self._device, memory, NULL)
 
     def _buffer(self, cleanup: ExitStack, nbytes: int, chain: Any = NULL) -> tuple[Any, Any]:
-        usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
-        usage |= vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT if self._limits.texel_reads else 0
-        buffer = create("Buffer", self._device, pNext=chain, size=nbytes, usage=usage)
+        usage = _USAGE | vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT * self._limits.texel_reads
+        fields = {"pNext": chain, "size": nbytes, "usage": usage, **self._sharing}
+        buffer = create("Buffer", self._device, **fields)
         cleanup.callback(lib.vkDestroyBuffer, self._device, buffer, NULL)
         needs = queried(
             "VkMemoryRequirements", "vkGetBufferMemoryRequirements", self._device, buffer
         )
         return buffer, needs
 
-    def _bind(self, cleanup: ExitStack, buffer: Any, memory: Any) -> Any:
-        """Returns the buffer's texel views."""
+    def _bind(self, cleanup: ExitStack, buffer: Any, memory: Any, nbytes: int) -> Any:
+        """Returns the buffer's texel views. One too large to bind is only copied, and has none."""
         call("vkBindBufferMemory", self._device, buffer, memory, 0)
         views = []
-        for texel in VIEW_FORMATS if self._limits.texel_reads else ():
+        has_views = self._limits.texel_reads and nbytes <= self._limits.binding_bytes
+        for texel in VIEW_FORMATS if has_views else ():
             views.append(
                 create("BufferView", self._device, buffer=buffer, format=texel, range=WHOLE_SIZE)
             )
@@ -102,48 +136,62 @@ class Allocator:
                 # Colour images of one tiling and usage all take the same memory types.
                 allowed = self.image_requirements(ImageShape(1, 1, 1, 32)).memoryTypeBits
                 memory = self._memory(cleanup, nbytes, self._memory_type(allowed, purpose))
-                block = Block(Allocation(memory), nbytes)
+                block = Block(Handles(memory), nbytes)
             else:
                 buffer, needs = self._buffer(cleanup, nbytes)
                 kind = self._memory_type(needs.memoryTypeBits, purpose)
                 memory = self._memory(cleanup, needs.size, kind)
-                views = self._bind(cleanup, buffer, memory)
+                views = self._bind(cleanup, buffer, memory, nbytes)
                 coherent = self._adapter.memory_types[kind].has(memory_types.COHERENT)
-                block = Block(Allocation(memory, buffer, views, coherent), nbytes)
+                block = Block(Handles(memory, buffer, views, coherent), nbytes)
                 if memory_types.is_mapped(purpose, self._limits.unified_memory):
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
                     block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
             self._counters["allocations"] += 1
-            return self._ledger.track(block, cleanup.pop_all().close)
+            if purpose is not Memory.PINNED:
+                return self._destructors.track(block, cleanup.pop_all().close)
+            _when_collected(block, partial(_close, cleanup.pop_all(), self._device_owner))
+            return block
 
-    def borrow(self, array: Array) -> tuple[Block, int] | None:
+    def _importable_types(self, pointer: Any) -> int:
+        name = "vkGetMemoryHostPointerPropertiesEXT"
+        ask = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self._device, name.encode()))
+        found = struct("VkMemoryHostPointerPropertiesEXT")
+        return 0 if ask(self._device, _HOST_POINTER, pointer, found) else found.memoryTypeBits
+
+    def import_array(self, array: Array) -> tuple[Block, int] | None:
+        limits, alignment = self._limits, self._adapter.import_alignment
+        # On a GPU, pinning an array's pages costs more than copying them. Past a page, the aligned
+        # range could take in memory that the process does not have.
+        if limits.kind != "software" or not 0 < alignment <= mmap.PAGESIZE:
+            return None
         address = array.__array_interface__["data"][0]
         offset = address % mmap.PAGESIZE
         nbytes = -(-(offset + array.nbytes) // mmap.PAGESIZE) * mmap.PAGESIZE
-        if not self._borrows or offset % 16 or nbytes > self._limits.binding_bytes:
+        if nbytes > limits.binding_bytes:
             return None
         external = struct("VkExternalMemoryBufferCreateInfo", handleTypes=_HOST_POINTER)
         imported = struct("VkImportMemoryHostPointerInfoEXT", handleType=_HOST_POINTER)
-        imported.pHostPointer = ffi.cast("void*", address - offset)
+        imported.pHostPointer = pointer = ffi.cast("void*", address - offset)
         with ExitStack() as cleanup:
             cleanup.callback(id, array)  # The pages have to outlive their import.
             try:
                 buffer, needs = self._buffer(cleanup, nbytes, external)
-                kind = self._memory_type(needs.memoryTypeBits, Memory.DEVICE)
+                allowed = needs.memoryTypeBits & self._importable_types(pointer)
+                kind = self._memory_type(allowed, Memory.DEVICE)
                 memory = self._memory(cleanup, nbytes, kind, imported)
-                views = self._bind(cleanup, buffer, memory)
+                views = self._bind(cleanup, buffer, memory, nbytes)
             except DeviceError:  # Copying still works.
                 return None
-            block = Block(Allocation(memory, buffer, views), nbytes, borrowed=array)
-            return self._ledger.track(block, cleanup.pop_all().close), offset
+            block = Block(Handles(memory, buffer, views), nbytes, imported=array)
+            return self._destructors.track(block, cleanup.pop_all().close), offset
 
-    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
-        if not block.handle.coherent:
-            size = -(-nbytes // ALIGNMENT) * ALIGNMENT
-            span = struct(
-                "VkMappedMemoryRange", memory=block.handle.memory, offset=offset, size=size
-            )
-            call("vkInvalidateMappedMemoryRanges", self._device, 1, span)
+    def synchronise(self, function: str, block: Block, offset: int, nbytes: int) -> None:
+        """Flushes or invalidates the whole atoms that hold a range."""
+        start, stop = offset - offset % ALIGNMENT, -(-(offset + nbytes) // ALIGNMENT) * ALIGNMENT
+        memory = block.handle.memory
+        span = struct("VkMappedMemoryRange", memory=memory, offset=start, size=stop - start)
+        call(function, self._device, 1, span)
 
     def _unbound_image(self, cleanup: ExitStack, shape: ImageShape) -> tuple[Any, Any]:
         image = create(
@@ -178,4 +226,6 @@ class Allocator:
                 subresourceRange=WHOLE_IMAGE,
             )
             cleanup.callback(lib.vkDestroyImageView, self._device, view, NULL)
-            return self._ledger.track(Resource(Image(image, view, block)), cleanup.pop_all().close)
+            return self._destructors.track(
+                Resource(BoundImage(image, view, block)), cleanup.pop_all().close
+            )

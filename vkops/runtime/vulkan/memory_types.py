@@ -24,9 +24,8 @@ class Property(enum.IntFlag):
 LOCAL, VISIBLE, COHERENT, CACHED = list(Property)[:4]
 _PLAIN = LOCAL | VISIBLE | COHERENT | CACHED  # Any other property needs a feature.
 _MAPPED = VISIBLE | COHERENT
-_APERTURE = (
-    256 << 20
-)  # A mapped heap no larger than this is only a window onto the device's memory.
+_APERTURE = 256 << 20  # A mapped heap this small is only a window onto the device's memory.
+_CACHED_FIRST = (_MAPPED | CACHED, VISIBLE | CACHED, _MAPPED)
 
 # The best first. The specification promises the last of each.
 _UNIFIED = (_PLAIN, LOCAL | _MAPPED, _MAPPED | CACHED, _MAPPED)
@@ -35,7 +34,8 @@ _PREFERENCES = {
     Memory.TABLE: (LOCAL,),
     Memory.IMAGE: (LOCAL,),
     Memory.UPLOAD: (_MAPPED,),
-    Memory.READBACK: (_MAPPED | CACHED, VISIBLE | CACHED, _MAPPED),
+    Memory.READBACK: _CACHED_FIRST,
+    Memory.PINNED: _CACHED_FIRST,
 }
 
 
@@ -53,7 +53,8 @@ class MemoryType(NamedTuple):
 
 
 def is_mapped(purpose: Memory, unified: bool) -> bool:
-    return purpose in (Memory.UPLOAD, Memory.READBACK) or (unified and purpose is not Memory.IMAGE)
+    on_host = purpose in (Memory.UPLOAD, Memory.READBACK, Memory.PINNED)
+    return on_host or (unified and purpose is not Memory.IMAGE)
 
 
 def choose(types: Sequence[MemoryType], purpose: Memory, unified: bool, allowed: int = -1) -> int:

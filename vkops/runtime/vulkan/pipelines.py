@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
 from vkops.runtime.manifest import Kernel
-from vkops.runtime.spirv import Dialect, specialise
+from vkops.runtime.protocol import Limits, check_buffers
+from vkops.runtime.spirv import Dialect, specialise, used_bindings
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS
+from vkops.support.destructors import Destructors
 from vkops.support.files import CacheFile
-from vkops.support.ledger import Ledger
 from vkops.support.lru import Lru
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
@@ -31,7 +32,7 @@ _LARGEST_CACHE = 64 << 20
 
 
 class Signature(NamedTuple):
-    descriptors: tuple[str, ...]
+    descriptors: tuple[str, ...]  # Empty for a binding that is left out.
     set_layout: Any
     layout: Any
 
@@ -48,12 +49,13 @@ class Pipelines:
         device: Any,
         driver_id: str,
         dialect: Dialect,
-        ledger: Ledger,
+        destructors: Destructors,
         counters: Counter[str],
         flags: int = 0,
+        storage_buffers: int = Limits.storage_buffers,
     ) -> None:
-        self._device, self._ledger, self._counters = device, ledger, counters
-        self._dialect, self._flags = dialect, flags
+        self._device, self._destructors, self._counters = device, destructors, counters
+        self._dialect, self._flags, self._storage_buffers = dialect, flags, storage_buffers
         self._built: Lru[Pipeline] = Lru(_PIPELINES)
         self._signatures: dict[tuple[str, ...], Signature] = {}
         self._sampler = self._lasting("Sampler")
@@ -67,7 +69,7 @@ class Pipelines:
 
     def _lasting(self, kind: str, **fields: Any) -> Any:
         handle = create(kind, self._device, **fields)
-        self._ledger.track(
+        self._destructors.track(
             self, partial(getattr(lib, f"vkDestroy{kind}"), self._device, handle, NULL)
         )
         return handle
@@ -83,6 +85,7 @@ class Pipelines:
                     [self._sampler] if kind == "texture" else None,
                 )
                 for index, kind in enumerate(descriptors)
+                if kind
             ]
             set_layout = self._lasting("DescriptorSetLayout", pBindings=bindings)
             push = vk.VkPushConstantRange(COMPUTE, 0, _PUSH_BYTES)
@@ -96,7 +99,12 @@ class Pipelines:
         return self._built.get(kernel) or self._built.put(kernel, self._build(kernel))
 
     def _build(self, kernel: Kernel) -> Pipeline:
-        signature, code = self._signature(kernel.descriptors), specialise(kernel, self._dialect)
+        kinds, code = kernel.descriptors, specialise(kernel, self._dialect)
+        if kinds.count("buffer") > self._storage_buffers:
+            used = used_bindings(code)
+            kinds = tuple(kind if n in used else "" for n, kind in enumerate(kinds))
+            check_buffers(kernel, kinds.count("buffer"), self._storage_buffers)
+        signature = self._signature(kinds)
         words = ffi.from_buffer("uint32_t[]", bytearray(code))
         module = create("ShaderModule", self._device, codeSize=len(code), pCode=words)
         try:
@@ -111,7 +119,7 @@ class Pipelines:
             lib.vkDestroyShaderModule(self._device, module, NULL)
         self._counters["pipelines"] += 1
         destroy = partial(lib.vkDestroyPipeline, self._device, handle, NULL)
-        return self._ledger.track(Pipeline(handle, signature), destroy)
+        return self._destructors.track(Pipeline(handle, signature), destroy)
 
     def save(self) -> None:
         with suppress(OSError, DeviceError):  # A cache that cannot be written only costs time.

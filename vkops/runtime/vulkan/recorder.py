@@ -1,4 +1,4 @@
-"""Turns commands into a command buffer, with its descriptor sets and barriers."""
+"""Turns dispatches or a transfer into a command buffer, with its barriers."""
 
 from __future__ import annotations
 
@@ -6,37 +6,37 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from vkops.runtime.protocol import Command, Resource, levels
+from vkops.runtime.protocol import Command, Queue, Resource, Transfer, levels
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, struct, vk
-from vkops.runtime.vulkan.memory import VIEW_FORMATS, WHOLE_IMAGE, WHOLE_SIZE
-from vkops.runtime.vulkan.pipelines import COMPUTE, DESCRIPTOR_TYPES, Pipeline, Pipelines, Signature
-from vkops.support.ledger import Ledger
+from vkops.runtime.vulkan.descriptors import DescriptorSets
+from vkops.runtime.vulkan.memory import WHOLE_IMAGE
+from vkops.runtime.vulkan.pipelines import COMPUTE, Pipelines
+from vkops.support.destructors import Destructors
 
-_SHADERS = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-_WRITE = vk.VK_ACCESS_SHADER_WRITE_BIT
-_READ_WRITE = vk.VK_ACCESS_SHADER_READ_BIT | _WRITE
+_STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_WRITE = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+_READ = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-_GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
 _ANY_FAMILY = 0xFFFFFFFF
 
-_AFTER_SHADERS = vk.VkMemoryBarrier(srcAccessMask=_WRITE, dstAccessMask=_READ_WRITE)
-_BEFORE_HOST = vk.VkMemoryBarrier(srcAccessMask=_WRITE, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT)
-_BEGIN = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
+_AFTER_WRITES = struct("VkMemoryBarrier", srcAccessMask=_WRITE, dstAccessMask=_READ | _WRITE)
+_BEGIN = struct("VkCommandBufferBeginInfo", flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
 
 
 class Recording(NamedTuple):
-    buffers: Any  # An array of one command buffer.
-    needed: object  # All that must outlive it.
+    buffer: Any
+    queue: Queue
+    needed: list[object]  # All that must outlive it.
 
 
-def _opening(image: Resource) -> dict[str, Any]:
+def _discarding(image: Resource) -> dict[str, Any]:
     """Images share memory over time, so each starts from the undefined layout when written."""
     return {
         "sType": vk.VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
         "srcAccessMask": _WRITE,
-        "dstAccessMask": _READ_WRITE,
+        "dstAccessMask": _READ | _WRITE,
         "oldLayout": vk.VK_IMAGE_LAYOUT_UNDEFINED,
-        "newLayout": _GENERAL,
+        "newLayout": vk.VK_IMAGE_LAYOUT_GENERAL,
         "srcQueueFamilyIndex": _ANY_FAMILY,
         "dstQueueFamilyIndex": _ANY_FAMILY,
         "image": image.handle.image,
@@ -44,118 +44,101 @@ def _opening(image: Resource) -> dict[str, Any]:
     }
 
 
-def _write(descriptor_set: Any, binding: int, kind: str, handle: Any) -> dict[str, Any]:
-    write = {
-        "sType": vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-        "dstSet": descriptor_set,
-        "dstBinding": binding,
-        "descriptorCount": len(handle.views) if kind == "views" else 1,
-        "descriptorType": DESCRIPTOR_TYPES[kind],
-    }
-    if kind == "views":
-        return write | {"pTexelBufferView": handle.views}
-    if kind == "buffer":
-        return write | {
-            "pBufferInfo": ffi.new("VkDescriptorBufferInfo*", (handle.buffer, 0, WHOLE_SIZE))
-        }
-    return write | {"pImageInfo": ffi.new("VkDescriptorImageInfo*", (NULL, handle.view, _GENERAL))}
-
-
-class Recorder:
-    def __init__(self, device: Any, family: int, pipelines: Pipelines, ledger: Ledger) -> None:
-        self._device, self._pipelines, self._ledger = device, pipelines, ledger
-        self._pool = create("CommandPool", device, queueFamilyIndex=family)
-        ledger.track(self, partial(lib.vkDestroyCommandPool, device, self._pool, NULL))
-        self._one_buffer = vk.VkCommandBufferAllocateInfo(
-            commandPool=self._pool, commandBufferCount=1
-        )
-
-    def _descriptor_pool(self, sets: int, bindings: int) -> Any:
-        each = [(kind, bindings * len(VIEW_FORMATS)) for kind in DESCRIPTOR_TYPES.values()]
-        sizes = ffi.new("VkDescriptorPoolSize[]", each)
-        return create(
-            "DescriptorPool", self._device, maxSets=sets, poolSizeCount=len(each), pPoolSizes=sizes
-        )
-
-    def _descriptor_set(
-        self, pool: Any, signature: Signature, resources: Sequence[Resource]
-    ) -> Any:
-        layouts, sets = (
-            ffi.new("VkDescriptorSetLayout[]", [signature.set_layout]),
-            ffi.new("VkDescriptorSet[1]"),
-        )
-        info = struct(
-            "VkDescriptorSetAllocateInfo",
-            descriptorPool=pool,
-            descriptorSetCount=1,
-            pSetLayouts=layouts,
-        )
-        call("vkAllocateDescriptorSets", self._device, info, sets)
-        pairs = enumerate(zip(signature.descriptors, resources, strict=True))
-        writes = [
-            _write(sets[0], binding, kind, resource.handle) for binding, (kind, resource) in pairs
-        ]
-        lib.vkUpdateDescriptorSets(self._device, len(writes), writes, 0, NULL)
-        return sets
-
-    def record(self, commands: Sequence[Command], queries: Any = None) -> Resource:
-        """With a query pool, its first two timestamps are taken around the commands."""
-        pipelines = {kernel: self._pipelines.get(kernel) for kernel in {c.kernel for c in commands}}
-        buffers = ffi.new("VkCommandBuffer[1]")
-        recording = Resource(Recording(buffers, (commands, pipelines)))
-        bound = {(pipelines[command.kernel], command.resources) for command in commands}
-        pool = self._descriptor_pool(len(bound), sum(len(resources) for _, resources in bound))
-        self._ledger.track(
-            recording, partial(lib.vkDestroyDescriptorPool, self._device, pool, NULL)
-        )
-        sets = {key: self._descriptor_set(pool, key[0].signature, key[1]) for key in bound}
-        call("vkAllocateCommandBuffers", self._device, ffi.addressof(self._one_buffer), buffers)
-        self._ledger.track(
-            recording, partial(lib.vkFreeCommandBuffers, self._device, self._pool, 1, buffers)
-        )
-
-        buffer = buffers[0]
-        call("vkBeginCommandBuffer", buffer, ffi.addressof(_BEGIN))
-        if queries:
-            lib.vkCmdResetQueryPool(buffer, queries, 0, 2)
-            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, queries, 0)
-        _dispatch_all(buffer, commands, pipelines, sets)
-        if queries:
-            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 1)
-        host, barrier = vk.VK_PIPELINE_STAGE_HOST_BIT, ffi.addressof(_BEFORE_HOST)
-        lib.vkCmdPipelineBarrier(buffer, _SHADERS, host, 0, 1, barrier, 0, NULL, 0, NULL)
-        call("vkEndCommandBuffer", buffer)
-        return recording
-
-
-def _barrier(buffer: Any, level: Sequence[Command]) -> None:
-    """The first one orders a recording after earlier submissions."""
+def _barrier(buffer: Any, level: Sequence[Command] = ()) -> None:
+    """A recording starts with one, which orders it after all earlier recordings."""
     images = [
-        _opening(resource)
+        _discarding(resource)
         for command in level
-        if command.opens_images
+        if command.discards_images
         for kind, resource in zip(command.kernel.descriptors, command.resources, strict=True)
         if kind == "image"
     ]
-    barrier = ffi.addressof(_AFTER_SHADERS)
     lib.vkCmdPipelineBarrier(
-        buffer, _SHADERS, _SHADERS, 0, 1, barrier, 0, NULL, len(images), images or NULL
+        buffer, _STAGES, _STAGES, 0, 1, _AFTER_WRITES, 0, NULL, len(images), images or NULL
     )
 
 
-def _dispatch_all(
-    buffer: Any, commands: Sequence[Command], pipelines: dict[Any, Pipeline], sets: dict[Any, Any]
-) -> None:
-    current, current_set = None, None
-    for level in levels(commands):
-        _barrier(buffer, level)
-        for kernel, resources, push, groups, *_ in level:
-            pipeline = pipelines[kernel]
-            layout = pipeline.signature.layout
-            if pipeline is not current:
-                lib.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
-            if (wanted := sets[pipeline, resources]) is not current_set:
-                lib.vkCmdBindDescriptorSets(buffer, _BIND_POINT, layout, 0, 1, wanted, 0, NULL)
-            current, current_set = pipeline, wanted
-            lib.vkCmdPushConstants(buffer, layout, COMPUTE, 0, len(push), push)
-            lib.vkCmdDispatch(buffer, groups, 1, 1)
+def _host_barrier(buffer: Any, stages: int, writes: int) -> None:
+    host, reads = vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT
+    barrier = struct("VkMemoryBarrier", srcAccessMask=writes, dstAccessMask=reads)
+    lib.vkCmdPipelineBarrier(buffer, stages, host, 0, 1, barrier, 0, NULL, 0, NULL)
+
+
+class Recorder:
+    def __init__(
+        self,
+        device: Any,
+        families: dict[Queue, int],
+        pipelines: Pipelines,
+        destructors: Destructors,
+    ) -> None:
+        self._device, self._pipelines, self._destructors = device, pipelines, destructors
+        self._sets = DescriptorSets(device, destructors)
+        self._pools = {queue: self._pool(family) for queue, family in families.items()}
+        self.host_barrier = self._begin(Queue.COMPUTE)  # Each submission ends with it.
+        _host_barrier(self.host_barrier.handle.buffer, _STAGES, _WRITE)
+        call("vkEndCommandBuffer", self.host_barrier.handle.buffer)
+
+    def _pool(self, family: int) -> Any:
+        """What allocates one command buffer for this family."""
+        pool = create("CommandPool", self._device, queueFamilyIndex=family)
+        self._destructors.track(self, partial(lib.vkDestroyCommandPool, self._device, pool, NULL))
+        return struct("VkCommandBufferAllocateInfo", commandPool=pool, commandBufferCount=1)
+
+    def _begin(self, queue: Queue, *needed: object) -> Resource:
+        info, buffers = self._pools[queue], ffi.new("VkCommandBuffer[1]")
+        call("vkAllocateCommandBuffers", self._device, info, buffers)
+        recording = Resource(Recording(buffers[0], queue, [*needed]))
+        free = partial(lib.vkFreeCommandBuffers, self._device, info.commandPool, 1, buffers)
+        self._destructors.track(recording, free)
+        call("vkBeginCommandBuffer", buffers[0], _BEGIN)
+        return recording
+
+    def record(self, commands: Sequence[Command], queries: Any = None) -> Resource:
+        """With a query pool, its first two timestamps are taken around the commands."""
+        recording = self._begin(Queue.COMPUTE, commands)
+        buffer = recording.handle.buffer
+        if queries:
+            lib.vkCmdResetQueryPool(buffer, queries, 0, 2)
+            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, queries, 0)
+        self._dispatch_all(recording.handle, commands)
+        if queries:
+            lib.vkCmdWriteTimestamp(buffer, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 1)
+        call("vkEndCommandBuffer", buffer)
+        return recording
+
+    def _dispatch_all(self, recording: Recording, commands: Sequence[Command]) -> None:
+        buffer, bound_pipeline, bound_set = recording.buffer, None, None
+        for level in levels(commands):
+            _barrier(buffer, level)
+            for kernel, resources, push, groups, *_ in level:
+                pipeline = self._pipelines.get(kernel)
+                layout, wanted = (
+                    pipeline.signature.layout,
+                    self._sets.get(pipeline.signature, resources),
+                )
+                recording.needed.append((pipeline, wanted))
+                if pipeline is not bound_pipeline:
+                    lib.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
+                if wanted is not bound_set:
+                    sets = wanted.handle
+                    lib.vkCmdBindDescriptorSets(buffer, _BIND_POINT, layout, 0, 1, sets, 0, NULL)
+                bound_pipeline, bound_set = pipeline, wanted
+                lib.vkCmdPushConstants(buffer, layout, COMPUTE, 0, len(push), push)
+                lib.vkCmdDispatch(buffer, groups, 1, 1)
+
+    def record_transfer(self, transfer: Transfer) -> Resource:
+        queue = transfer.queue if transfer.queue in self._pools else Queue.COMPUTE
+        recording = self._begin(queue, transfer)
+        buffer = recording.handle.buffer
+        if queue is Queue.COMPUTE:  # On the others, a semaphore orders it.
+            _barrier(buffer)
+        regions = ffi.from_buffer("VkBufferCopy[]", transfer.regions)
+        source, target = transfer.source.handle.buffer, transfer.target.handle.buffer
+        lib.vkCmdCopyBuffer(buffer, source, target, len(regions), regions)
+        if queue is Queue.DOWNLOAD:
+            _host_barrier(
+                buffer, vk.VK_PIPELINE_STAGE_TRANSFER_BIT, vk.VK_ACCESS_TRANSFER_WRITE_BIT
+            )
+        call("vkEndCommandBuffer", buffer)
+        return recording

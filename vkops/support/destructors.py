@@ -11,7 +11,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Ledger:
+class Destructors:
     """The garbage collector only takes a note: it runs on any thread, and in forked children."""
 
     def __init__(self) -> None:

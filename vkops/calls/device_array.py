@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ import numpy as np
 from vkops.calls import arrays, hosts
 from vkops.calls.spec import Operand
 from vkops.compiler.descs import Layout
-from vkops.device import Device
+from vkops.device import Device, common_device
 from vkops.dtypes import Array, DType, Shape
+from vkops.engine.gathered import Gathered
 from vkops.engine.sliced import Sliced, is_sliceable
 from vkops.engine.storage import Storage
 from vkops.errors import ArgumentError
 
 
-class Resident:
+class DeviceArray:
     __slots__ = ("__weakref__", "_index_limit", "_storage", "device")
 
     def __init__(self, device: Device, storage: Storage, index_limit: int | None = None) -> None:
@@ -38,11 +39,11 @@ class Resident:
         return self._storage.desc.layout
 
 
-Held = Array | Sliced | Resident
+AnyArray = Array | Sliced | Gathered | DeviceArray
 
 
-def accept(name: str, value: Any) -> Held:
-    if isinstance(value, (Resident, Sliced)) or type(value) is np.ndarray:
+def accept(name: str, value: Any) -> AnyArray:
+    if type(value) is np.ndarray or isinstance(value, (DeviceArray, Sliced, Gathered)):
         return value
     if not is_sliceable(value):
         return arrays.as_array(name, value)
@@ -51,38 +52,66 @@ def accept(name: str, value: Any) -> Held:
     return Sliced(value)
 
 
-def storage_of(held: Held) -> Any:
+def unpack(
+    name: str, labels: Iterable[str], operands: Iterable[Any]
+) -> tuple[list[AnyArray], list[Any], list[Hashable], DeviceArray | None]:
+    """The accepted operands, their storage and their signatures, and the first Tensor among them.
+
+    It is one loop because every call runs it.
+    """
+    accepted: list[AnyArray] = []
+    storages: list[Any] = []
+    signatures: list[Hashable] = []
+    first = None
+    for label, operand in zip(labels, operands, strict=False):
+        if isinstance(operand, DeviceArray):
+            if first is None:
+                first = operand
+            elif operand.device is not first.device:
+                common_device(name, first.device, operand.device)
+            storages.append(operand._storage)
+            signatures.append(operand._storage.desc)
+        else:
+            storages.append(operand := accept(label, operand))
+            signatures.append(signature_of(operand))
+        accepted.append(operand)
+    return accepted, storages, signatures, first
+
+
+def storage_of(held: AnyArray) -> Any:
     """An array is its own."""
-    return held._storage if isinstance(held, Resident) else held
+    return held._storage if isinstance(held, DeviceArray) else held
 
 
-def refill(tensor: Resident, storage: Storage, index_limit: int | None) -> None:
+def refill(tensor: DeviceArray, storage: Storage, index_limit: int | None) -> None:
     tensor._storage, tensor._index_limit = storage, index_limit
 
 
-def known_index_limit(tensor: Resident) -> int | None:
+def known_index_limit(tensor: DeviceArray) -> int | None:
     return tensor._index_limit
 
 
-def operand_of(held: Held) -> Operand:
+def operand_of(held: AnyArray) -> Operand:
     return (
-        Operand(held.shape, held.dtype) if isinstance(held, Resident) else arrays.operand_of(held)
+        Operand(held.shape, held.dtype)
+        if isinstance(held, DeviceArray)
+        else arrays.operand_of(held)
     )
 
 
-def signature_of(held: Held) -> Hashable:
+def signature_of(held: AnyArray) -> Hashable:
     """All that a plan depends on."""
-    if isinstance(held, Resident):
+    if isinstance(held, DeviceArray):
         return held._storage.desc
     return held.shape, held.dtype, hosts.fastest_axis(held)
 
 
-def index_limit(indices: Held, bound: int) -> int:
+def index_limit(indices: AnyArray, bound: int) -> int:
     """A Tensor is only downloaded if what is known of it does not put it within the bound."""
     if isinstance(indices, Sliced):
         return max(map(arrays.index_limit, indices.parts()))
-    if not isinstance(indices, Resident):
-        return arrays.index_limit(indices)
+    if not isinstance(indices, DeviceArray):
+        return arrays.index_limit(np.asarray(indices))
     if indices._index_limit is None or indices._index_limit > bound:
         indices._index_limit = arrays.index_limit(arrays.as_array("indices", indices))
     return indices._index_limit

@@ -1,0 +1,30 @@
+"""Bytes that lie in several host arrays, and meet only on their way to the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vkops.dtypes import UINT8, Array
+from vkops.engine.host_copies import Pair
+
+
+class Gathered:
+    """A row of `nbytes`. Each piece is at its offset, in C order. Any gaps are never read."""
+
+    dtype, ndim = UINT8, 1
+
+    def __init__(self, pieces: Sequence[Array], offsets: Sequence[int], nbytes: int) -> None:
+        self.pieces, self.offsets, self.shape = pieces, offsets, (nbytes,)
+
+    def pairs(self, row: Array) -> list[Pair]:
+        placed = zip(self.pieces, self.offsets, strict=True)
+        return [(np.ndarray(piece.shape, UINT8, row, offset), piece) for piece, offset in placed]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        row = np.zeros(self.shape, UINT8)
+        for target, piece in self.pairs(row):
+            target[...] = piece
+        return row

@@ -1,0 +1,62 @@
+"""Copies between host arrays. One thread does not fill the memory's bandwidth, so several share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+
+import numpy as np
+
+from vkops.dtypes import Array
+
+Pair = tuple[Array, Array]  # A target, and its source.
+_THREADS = min(os.cpu_count() or 1, 4)
+_SHARE_BYTES = 2 << 20  # Less is copied about as soon as another thread wakes.
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_THREADS - 1, 1), "vkops-copy")
+
+
+def _copy_each(pairs: Sequence[Pair]) -> None:
+    for target, source in pairs:
+        if source.dtype == target.dtype:
+            target[...] = source
+        else:
+            with np.errstate(all="ignore"):  # A float64 may narrow to infinity.
+                target[...] = source
+
+
+def _pieces(target: Array, source: Array, count: int) -> list[Pair]:
+    """Along the slowest axis of the target that is long enough."""
+    axes = [axis for axis in range(target.ndim) if target.shape[axis] >= 4 * count]
+    if target.nbytes < _SHARE_BYTES or not axes:
+        return [(target, source)]
+    axis = max(axes, key=lambda axis: abs(target.strides[axis]))
+    ends = [target.shape[axis] * n // count for n in range(count + 1)]
+    cuts = [(*[slice(None)] * axis, slice(*ends[n : n + 2])) for n in range(count)]
+    return [(target[cut], source[cut]) for cut in cuts]
+
+
+def copy(pairs: Sequence[Pair], nbytes: int) -> None:
+    """No thread is still writing when this returns or raises."""
+    if nbytes < 2 * _SHARE_BYTES:
+        _copy_each(pairs)
+        return
+    count = min(_THREADS, nbytes // _SHARE_BYTES)
+    pieces = [piece for pair in pairs for piece in _pieces(*pair, count)]
+    started: list[Future[None]] = []
+    try:
+        for turn in reversed(range(1, count)):
+            try:
+                started.append(_helpers().submit(_copy_each, pieces[turn::count]))
+            except RuntimeError:  # Python is exiting, and starts no more threads.
+                _copy_each(pieces[turn::count])
+        _copy_each(pieces[::count])
+    finally:
+        wait(started)
+    for future in started:
+        future.result()

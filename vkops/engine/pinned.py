@@ -1,0 +1,91 @@
+"""Arrays in host memory that the device reaches, and finding them again by their address."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from vkops.compiler.descs import TensorDesc
+from vkops.dtypes import UINT8, Array, arange
+from vkops.engine.heap import Allocation, AllocationRequest, Range
+from vkops.engine.pool import MemoryPool
+from vkops.engine.storage import BASE_UNIT, BufferView
+from vkops.runtime.protocol import Block, Memory
+
+_SHORTEST_RUN = 256  # For shorter runs, the list of copies costs more than the bytes.
+
+
+class _Owner:
+    """NumPy keeps this as the base of every view, so the memory stays while any of them lives."""
+
+    def __init__(self, view: BufferView) -> None:
+        self._view, mapped = view, view.allocation.range.block.mapped
+        assert mapped is not None
+        self.__array_interface__ = mapped[view.offset :][: view.desc.nbytes].__array_interface__
+
+
+def allocate(pool: MemoryPool, nbytes: int) -> Array:
+    """As bytes."""
+    desc = TensorDesc((1, nbytes), UINT8, "planar", False)
+    return np.asarray(_Owner(pool.allocate(desc, AllocationRequest(Memory.PINNED, nbytes), True)))
+
+
+def locate(pool: MemoryPool, array: Array) -> tuple[Block, int] | None:
+    """The block that holds an array's first element, and the offset there."""
+    address = array.__array_interface__["data"][0] if pool.pinned_blocks else 0
+    for start, block in pool.pinned_blocks:
+        if 0 <= address - start < block.nbytes:
+            return block, address - start
+    return None
+
+
+def unowned_view(desc: TensorDesc, block: Block, offset: int, nbytes: int) -> BufferView:
+    """Of memory that the caller holds."""
+    found = Range(AllocationRequest(Memory.PINNED, nbytes), block, offset, nbytes)
+    return BufferView(desc, Allocation(found, 0, None), block, offset)
+
+
+class Runs(NamedTuple):
+    """Where a pinned array's bytes are: in runs of one length, in the order of its description."""
+
+    view: BufferView  # From the first run to the last.
+    starts: Array | None  # Within the view. None if there is only one run.
+    length: int
+
+
+def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
+    """None unless the array is pinned, and a copy engine can take it as it lies."""
+    if array.dtype != desc.dtype or not array.size or not (found := locate(pool, array)):
+        return None
+    stored = array if desc.layout == "planar" else array.transpose(desc.order)
+    if stored.flags.c_contiguous:
+        return Runs(unowned_view(desc, *found, array.nbytes), None, array.nbytes)
+    axes = [(n, stride) for n, stride in zip(stored.shape, stored.strides, strict=True) if n > 1]
+    length = array.itemsize
+    while axes[-1][1] == length:
+        length = math.prod(axes.pop())
+    if length < _SHORTEST_RUN or any(stride < 0 for _, stride in axes):
+        return None
+    starts = np.zeros(1, np.int64)
+    for n, stride in axes:
+        starts = (starts[:, None] + arange(n) * stride).ravel()
+    return Runs(unowned_view(desc, *found, int(starts[-1]) + length), starts, length)
+
+
+def enclosing(pool: MemoryPool, most_bytes: int, images: list[Array]) -> tuple[Array, Array] | None:
+    """The bytes that hold all these images, and their offsets there.
+
+    None unless they are in one pinned block, and each row is one run of bytes.
+    """
+    places = [locate(pool, image) for image in images]
+    if not (places[0] and all(place and place[0] is places[0][0] for place in places)):
+        return None
+    block, offsets = places[0][0], np.array([place[1] for place in places if place])
+    are_rows = all(image[0].flags.c_contiguous and image.strides[0] >= 0 for image in images)
+    if not are_rows or block.nbytes > most_bytes or block.mapped is None:
+        return None
+    ends = offsets + [(len(image) - 1) * image.strides[0] + image[0].nbytes for image in images]
+    start = offsets.min() // BASE_UNIT * BASE_UNIT
+    return block.mapped[start : ends.max()], offsets - start

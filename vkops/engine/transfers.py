@@ -1,0 +1,165 @@
+"""Moves arrays to the device and back, with as few copies as their memory allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vkops.compiler.descs import TensorDesc
+from vkops.dtypes import UINT8, Array, Shape, arange
+from vkops.engine import host_copies, pinned
+from vkops.engine.gathered import Gathered
+from vkops.engine.heap import AllocationRequest
+from vkops.engine.pool import MemoryPool
+from vkops.engine.storage import BASE_UNIT, BufferView
+from vkops.engine.stream import Stream
+from vkops.runtime.protocol import Limits, Memory, Queue, Runtime
+
+_IMPORTED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
+
+
+class Route(NamedTuple):
+    """All that can be known of a transfer before its array is."""
+
+    desc: TensorDesc
+    nbytes: int
+    strides: Shape
+    device: AllocationRequest
+    upload: AllocationRequest | None  # Staging memory, if the device's own is not mapped.
+    readback: AllocationRequest
+
+    def mapped(self, view: BufferView) -> Array:
+        desc, memory = self.desc, view.allocation.range.block.mapped
+        return np.ndarray(desc.shape, desc.dtype, memory, view.offset, self.strides)
+
+
+class Download(NamedTuple):
+    source: BufferView  # Held, because a transfer queue reads it out of the stream's order.
+    landing: BufferView  # Where the host finds the bytes.
+    route: Route
+    target: Array | None  # None if `landing` is its own memory.
+
+
+class Transfers:
+    def __init__(
+        self,
+        runtime: Runtime,
+        stream: Stream,
+        pool: MemoryPool,
+        limits: Limits,
+        copy: Callable[..., None],
+    ) -> None:
+        self._runtime, self._stream, self._pool, self._limits = runtime, stream, pool, limits
+        self._copy = copy
+        self.uses_arrays = False  # Whether queued work touches the caller's own memory.
+
+    def route(self, desc: TensorDesc, memory: Memory = Memory.DEVICE) -> Route:
+        nbytes, strides, step = desc.nbytes, [0] * len(desc.shape), desc.dtype.itemsize
+        for axis in reversed(desc.order):
+            strides[axis], step = step, step * desc.shape[axis]
+        upload = None if self._limits.unified_memory else AllocationRequest(Memory.UPLOAD, nbytes)
+        device, readback = (AllocationRequest(kind, nbytes) for kind in (memory, Memory.READBACK))
+        return Route(desc, nbytes, tuple(strides), device, upload, readback)
+
+    def _pinned(self, array: Array, desc: TensorDesc) -> pinned.Runs | None:
+        if runs := pinned.runs_of(self._pool, array, desc):
+            self.uses_arrays = True
+            self._runtime.flush(*runs.view.allocation.range[1:])
+        return runs
+
+    def in_place(self, array: Array, route: Route, may_import: bool = True) -> BufferView | None:
+        """The array's own memory as a view, if kernels can use it as it lies."""
+        is_large = may_import and route.nbytes >= _IMPORTED_FROM
+        if route.upload or not (is_large or self._pool.pinned_blocks):
+            return None
+        desc = route.desc
+        if not isinstance(array, np.ndarray) or array.dtype != desc.dtype:
+            return None
+        if not array.transpose(desc.order).flags.c_contiguous:
+            return None
+        if runs := self._pinned(array, desc):
+            view = runs.view
+        elif is_large and (found := self._runtime.import_array(array)):
+            view, self.uses_arrays = pinned.unowned_view(desc, *found, route.nbytes), True
+        else:
+            return None
+        is_bindable = view.allocation.range.block.nbytes <= self._limits.binding_bytes
+        return view if is_bindable and view.offset % BASE_UNIT == 0 else None
+
+    def release_arrays(self) -> None:
+        """The caller may change or free its arrays as soon as the call is over."""
+        if self.uses_arrays:
+            self._stream.drain()
+            self._runtime.collect()
+            self.uses_arrays = False
+
+    def _copy_runs(self, runs: pinned.Runs, view: BufferView, queue: Queue) -> None:
+        """Into the view for an upload, and out of it for a download."""
+        order, nbytes, regions = 1 if queue is Queue.UPLOAD else -1, runs.length, b""
+        if runs.starts is not None:
+            count = len(runs.starts)
+            offsets = runs.view.offset + runs.starts, view.offset + arange(count) * runs.length
+            regions = np.stack([*offsets[::order], np.full(count, runs.length)], 1).tobytes()
+            nbytes *= count
+        self._copy(*(runs.view, view)[::order], nbytes, queue, regions)
+
+    def upload(
+        self, array: Array | Gathered, route: Route, view: BufferView | None = None
+    ) -> BufferView:
+        """Into `view`, which must be idle, or else into new memory."""
+        desc, nbytes, _, device, upload, _ = route
+        view = view or self._pool.allocate(desc, device, True)
+        if self._pool.pinned_blocks and (found := self._pinned_pieces(array, desc)):
+            for runs, offset in found:
+                self._copy_runs(runs, view.part(desc, offset), Queue.UPLOAD)
+            return view
+        staging = self._pool.allocate(desc, upload, True) if upload else view
+        mapped = route.mapped(staging)
+        pairs = array.pairs(mapped) if isinstance(array, Gathered) else [(mapped, array)]
+        host_copies.copy(pairs, nbytes)
+        if upload:
+            self._copy(staging, view, nbytes, Queue.UPLOAD)
+        return view
+
+    def _pinned_pieces(
+        self, array: Array | Gathered, desc: TensorDesc
+    ) -> list[tuple[pinned.Runs, int]] | None:
+        if not isinstance(array, Gathered):
+            return [(runs, 0)] if (runs := self._pinned(array, desc)) else None
+        found = []
+        for piece, offset in zip(array.pieces, array.offsets, strict=True):
+            if not (runs := self._pinned(piece, TensorDesc(piece.shape, UINT8, "planar", False))):
+                return None
+            found.append((runs, offset))
+        return found
+
+    def start_download(self, view: BufferView, target: Array, route: Route) -> Download:
+        memory = view.allocation.range.request.memory
+        if memory is Memory.PINNED and self._is_own_memory(view, target):
+            return Download(view, view, route, None)
+        if self._pool.pinned_blocks and (runs := self._pinned(target, route.desc)):
+            self._copy_runs(runs, view, Queue.DOWNLOAD)
+            return Download(view, runs.view, route, None)
+        if self._limits.readable_memory or memory in (Memory.READBACK, Memory.PINNED):
+            return Download(view, view, route, target)
+        landing = self._pool.allocate(route.desc, route.readback, True)
+        self._copy(view, landing, route.nbytes, Queue.DOWNLOAD)
+        return Download(view, landing, route, target)
+
+    def _is_own_memory(self, view: BufferView, array: Array) -> bool:
+        block = view.allocation.range.block
+        return block.imported is array or pinned.locate(self._pool, array) == (block, view.offset)
+
+    def finish_downloads(self, downloads: Sequence[Download]) -> None:
+        """The host writes no target until the device has finished with them all."""
+        for download in downloads:
+            self._stream.wait(download.landing.allocation.last_use)
+        for _, landing, route, target in downloads:
+            self._runtime.invalidate(*landing.allocation.range[1:])
+            if target is not None:
+                host_copies.copy([(target, route.mapped(landing))], route.nbytes)
+
+    def download(self, view: BufferView, target: Array) -> None:
+        self.finish_downloads([self.start_download(view, target, self.route(view.desc))])

@@ -1,0 +1,111 @@
+"""Chooses a device's queues, and submits to them in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from vkops.runtime.protocol import Queue
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
+from vkops.support.destructors import Destructors
+
+_ENGINES = (
+    vk.VK_QUEUE_GRAPHICS_BIT
+    | vk.VK_QUEUE_COMPUTE_BIT
+    | vk.VK_QUEUE_TRANSFER_BIT
+    | 0x160  # Video decoding and encoding, and optical flow.
+)
+
+
+class Family(NamedTuple):
+    flags: int
+    queues: int
+
+
+class Place(NamedTuple):
+    family: int
+    number: int
+
+
+def choose(families: Sequence[Family], compute: int, unified: bool) -> dict[Queue, Place]:
+    """Work for a queue that is left out goes to the compute queue.
+
+    A lone transfer queue takes only uploads. A download there would wait for its kernel, and hold
+    up the next upload.
+    """
+    places = {Queue.COMPUTE: Place(compute, 0)}
+    for index, family in enumerate(() if unified else families):
+        if family.flags & _ENGINES == vk.VK_QUEUE_TRANSFER_BIT:
+            sides = (Queue.UPLOAD, Queue.DOWNLOAD)[: family.queues]
+            return places | {queue: Place(index, number) for number, queue in enumerate(sides)}
+    return places
+
+
+def requests(places: dict[Queue, Place]) -> list[Any]:
+    """What to ask for when the device is created."""
+    counts = {family: number + 1 for family, number in sorted(places.values())}
+    return [
+        vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0] * count)
+        for family, count in counts.items()
+    ]
+
+
+class Signals(NamedTuple):
+    """What one submission signals. Each is an array of one handle."""
+
+    fence: Any
+    semaphores: tuple[Any, ...]  # From each queue to the next.
+
+
+class Queues:
+    def __init__(self, device: Any, places: dict[Queue, Place], destructors: Destructors) -> None:
+        self._device, self._destructors = device, destructors
+        self.handles = {
+            queue: queried("VkQueue", "vkGetDeviceQueue", device, *place)
+            for queue, place in places.items()
+        }
+        self._spare: list[Signals] = []
+        self._plain = struct("VkSubmitInfo")
+        self._stages = ffi.new("VkPipelineStageFlags[]", [vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT])
+
+    def _created(self, kind: str) -> Any:
+        handle = create(kind, self._device)
+        destroy = getattr(lib, f"vkDestroy{kind}")
+        self._destructors.track(self, partial(destroy, self._device, handle, NULL))
+        return ffi.new(f"Vk{kind}[]", [handle])
+
+    def _signals(self) -> Signals:
+        if not self._spare:
+            semaphores = (self._created("Semaphore") for _ in range(len(self.handles) - 1))
+            return Signals(self._created("Fence"), tuple(semaphores))
+        signals = self._spare.pop()
+        call("vkResetFences", self._device, 1, signals.fence)
+        return signals
+
+    def submit(self, buffers: dict[Queue, list[Any]]) -> list[Signals]:
+        """Each queue waits for the one before it. The ticket is emptied when it is closed."""
+        signals, last = self._signals(), len(buffers) - 1
+        for turn, queue in enumerate(sorted(buffers)):
+            info = struct("VkSubmitInfo") if last else self._plain
+            info.pCommandBuffers = listed = ffi.new("VkCommandBuffer[]", buffers[queue])
+            info.commandBufferCount = len(listed)
+            if turn:
+                info.waitSemaphoreCount, info.pWaitSemaphores = 1, signals.semaphores[turn - 1]
+                info.pWaitDstStageMask = self._stages
+            if turn < last:
+                info.signalSemaphoreCount, info.pSignalSemaphores = 1, signals.semaphores[turn]
+            fence = signals.fence[0] if turn == last else NULL
+            call("vkQueueSubmit", self.handles[queue], 1, info, fence)
+        return [signals]
+
+    def is_done(self, ticket: Any) -> bool:
+        """A lost device counts as done, so that the wait that follows reports it."""
+        return not ticket or lib.vkGetFenceStatus(self._device, ticket[0].fence[0]) <= 0
+
+    def wait(self, ticket: Any, seconds: float) -> bool:
+        """cffi releases the GIL for the call."""
+        timeout = int(seconds * 1e9)
+        if ticket and not call("vkWaitForFences", self._device, 1, ticket[0].fence, True, timeout):
+            self._spare.append(ticket.pop())
+        return not ticket
