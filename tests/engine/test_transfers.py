@@ -1,7 +1,11 @@
 """Chunks, transfer queues and pinned arrays."""
 
 import gc
+import os
 import pickle
+import signal
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -157,6 +161,45 @@ def test_a_part_leaves_its_neighbours_alone(kind):
         for n in range(5):
             vkops.max_pool2d(x, 2, out=out[n : n + 1])
             assert out.ravel().tolist() == [1] * 9 * (n + 1) + [7] * 9 * (4 - n)
+
+
+def test_out_may_lie_between_pinned_images(each_kind, rng):
+    memory = vkops.pinned((3, 3, 16, 16), "uint8")
+    memory[...] = rng.integers(0, 256, memory.shape)
+    images, out = [memory[n].reshape(16, 16, 3) for n in (0, 2)], memory[1].reshape(2, 3, 8, 16)
+    wanted = reference.vision.preprocess(images, (8, 16), dtype="uint8")
+    np.testing.assert_array_equal(
+        vision.preprocess(images, (8, 16), dtype="uint8", out=out), wanted
+    )
+
+
+def test_a_stream_of_large_batches(small_chunks, rng):
+    frames = list(rng.integers(0, 256, (3, 200, 300, 3), "uint8"))
+    with shared_device(DRIVERS[-1], "vulkan", kind="discrete"):
+        found = list(vision.stream([frames] * 3, 8))
+    np.testing.assert_array_equal(found, [reference.vision.preprocess(frames, 8)] * 3)
+
+
+def test_an_imported_input_that_is_also_a_result(rng):
+    x = rng.random((1, 8, 1024, 1024), "float32")
+    with shared_device("llvmpipe", "vulkan", stream_bytes=64 << 20):
+        np.testing.assert_array_equal(vkops.compile(lambda x: x)(x), x)
+
+
+def test_ctrl_c_leaves_no_thread_copying(monkeypatch):
+    def slowly(pairs, copy=host_copies._copy_each):
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.2)
+        copy(pairs)
+
+    monkeypatch.setattr(host_copies, "_THREADS", 2)
+    monkeypatch.setattr(host_copies, "_copy_each", slowly)
+    target = np.zeros(8 << 20, "uint8")
+    with pytest.raises(KeyboardInterrupt):
+        host_copies.copy([(target, target + 1)], target.nbytes)
+    assert target.all()
 
 
 def test_a_pinned_array_may_change_as_soon_as_the_call_returns(each_kind):

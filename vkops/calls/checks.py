@@ -107,7 +107,7 @@ def check_room(operator: str, spec: Spec, device: Device | None) -> None:
     if device is None:
         hosts.check_room(operator, spec.results[0].shape, nbytes)
     elif nbytes > device.limits.memory_bytes:
-        raise engine_of(device).executor.pool.exhausted(nbytes)
+        raise engine_of(device).guarded(lambda executor: executor.pool.exhausted(nbytes))
 
 
 def warn_of_narrowing(operator: str) -> None:

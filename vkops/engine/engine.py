@@ -101,7 +101,7 @@ class Engine:
     def run(
         self, plan: Plan, operands: Operands, targets: Targets, may_import: bool = True
     ) -> Operands:
-        """A run that imports the caller's arrays is recorded anew each time."""
+        """Without `may_import`, a whole job copies large arrays, so that it can be replayed."""
         executor = self.executor
         stream, transfers = executor.stream, executor.transfers
         serial, count = stream.serial, len(stream.pending)

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from vkops.dtypes import Array
+from vkops.support.interrupts import Uninterrupted
 
 Pair = tuple[Array, Array]  # A target, and its source.
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -41,6 +42,14 @@ def _pieces(target: Array, source: Array, count: int) -> list[Pair]:
     return [(target[cut], source[cut]) for cut in cuts]
 
 
+def _started(pairs: Sequence[Pair]) -> list[Future[None]]:
+    try:
+        return [_helpers().submit(_copy_each, pairs)]
+    except RuntimeError:  # Python is exiting, and starts no more threads.
+        _copy_each(pairs)
+        return []
+
+
 def copy(pairs: Sequence[Pair], nbytes: int) -> None:
     """No thread is still writing when this returns or raises."""
     if nbytes < 2 * _SHARE_BYTES:
@@ -49,14 +58,12 @@ def copy(pairs: Sequence[Pair], nbytes: int) -> None:
     count = min(_THREADS, nbytes // _SHARE_BYTES)
     pieces = [piece for pair in pairs for piece in _pieces(*pair, count)]
     started: list[Future[None]] = []
-    try:
-        for turn in reversed(range(1, count)):
-            try:
-                started.append(_helpers().submit(_copy_each, pieces[turn::count]))
-            except RuntimeError:  # Python is exiting, and starts no more threads.
-                _copy_each(pieces[turn::count])
-        _copy_each(pieces[::count])
-    finally:
-        wait(started)
+    with Uninterrupted():
+        try:
+            for turn in range(1, count):
+                started += _started(pieces[turn::count])
+            _copy_each(pieces[::count])
+        finally:
+            wait(started)
     for future in started:
         future.result()

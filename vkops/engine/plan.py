@@ -12,6 +12,7 @@ from vkops.compiler.descs import Region
 from vkops.compiler.stages import Program, Stage
 from vkops.engine import pinned
 from vkops.engine.executor import Executor
+from vkops.engine.gathered import Gathered
 from vkops.engine.job import Job
 from vkops.engine.pipeline import Pipeline
 from vkops.runtime.protocol import Limits
@@ -22,7 +23,7 @@ CACHE_BYTES = 32 << 20
 _LEAST_WEIGHT = 64 << 10
 _CHUNKS = 4
 _LEAST_CHUNK = 2 << 20  # Of the host's bytes. Each chunk costs about as much as copying 1 MiB.
-_PINNED_CHUNK = 24 << 20  # With nothing to copy, that cost is all of the host's.
+_PINNED_CHUNK = 24 << 20  # Larger, so that chunks cost the host far less than a copy would.
 
 
 def part_bytes(limits: Limits) -> int:
@@ -75,7 +76,7 @@ class Plan:
 
     def pipeline(self, executor: Executor, ends: Sequence[Any]) -> Pipeline | None:
         """The chunks for these operands and targets. Planning them pays only on reuse."""
-        if not self._has_run:
+        if not self._has_run or Gathered in map(type, ends):
             self._has_run = True
             return None
         count = min(_CHUNKS, self.host_bytes // _LEAST_CHUNK)

@@ -63,7 +63,7 @@ class Stream:
             self.flush()
 
     def flush_if_running_out(self) -> None:
-        """Once the device has started on the last that it was given."""
+        """Submits if at most one submission is still in flight."""
         self.poll()
         if len(self._in_flight) < 2:
             self.flush()

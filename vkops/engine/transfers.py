@@ -32,6 +32,7 @@ class Route(NamedTuple):
 
     def mapped(self, view: BufferView) -> Array:
         desc, memory = self.desc, view.allocation.range.block.mapped
+        assert memory is not None
         return np.ndarray(desc.shape, desc.dtype, memory, view.offset, self.strides)
 
 
@@ -142,7 +143,8 @@ class Transfers:
         if self._pool.pinned_blocks and (runs := self._pinned(target, route.desc)):
             self._copy_runs(runs, view, Queue.DOWNLOAD)
             return Download(view, runs.view, route, None)
-        if self._limits.readable_memory or memory in (Memory.READBACK, Memory.PINNED):
+        is_cached = self._limits.readable_memory or memory in (Memory.READBACK, Memory.PINNED)
+        if is_cached and view.allocation.range.block.mapped is not None:
             return Download(view, view, route, target)
         landing = self._pool.allocate(route.desc, route.readback, True)
         self._copy(view, landing, route.nbytes, Queue.DOWNLOAD)

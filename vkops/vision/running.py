@@ -15,6 +15,7 @@ from vkops.calls.device_array import DeviceArray
 from vkops.calls.operator import Operator, Options
 from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, current_device, engine_of
+from vkops.dtypes import Array
 from vkops.engine import pinned
 from vkops.operators.common import shapes
 from vkops.operators.move import MOVE, check_layout
@@ -65,17 +66,23 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
         owner = interpreter or (held[0] if held else None)
         with owner.device if owner is not None else current_device() as device:
             target = _destination(batch, device, target, bool(held))
-            finder = None if interpreter else _pinned_finder(device)
+            finder = None if interpreter else _pinned_finder(device, target)
             result = _compute(batch, room_on(device), target, finder)
     return in_kind(images, result) if out is None else out
 
 
-def _pinned_finder(device: Device) -> Finder | None:
+def _pinned_finder(device: Device, out: Any) -> Finder | None:
     """Kernels read pinned images where they are, if the device shares the host's memory."""
     pool = engine_of(device).executor.pool
     if not (pool.pinned_blocks and device.limits.unified_memory):
         return None
-    return functools.partial(pinned.enclosing, pool, device.limits.binding_bytes)
+
+    def find(images: list[Array]) -> tuple[Array, Array] | None:
+        found = pinned.enclosing(pool, device.limits.binding_bytes, images)
+        holds_out = found and isinstance(out, np.ndarray) and np.may_share_memory(found[0], out)
+        return None if holds_out else found
+
+    return find
 
 
 def _destination(batch: Batch, device: Device, out: Any, has_tensors: bool) -> Any:

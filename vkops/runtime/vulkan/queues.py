@@ -84,7 +84,7 @@ class Queues:
         return signals
 
     def submit(self, buffers: dict[Queue, list[Any]]) -> list[Signals]:
-        """Each queue waits for the one before it. The ticket is emptied when it is closed."""
+        """Each queue waits for the one before it. `wait` empties the ticket once it is done."""
         signals, last = self._signals(), len(buffers) - 1
         for turn, queue in enumerate(sorted(buffers)):
             info = struct("VkSubmitInfo") if last else self._plain

@@ -80,7 +80,7 @@ class Recorder:
         call("vkEndCommandBuffer", self.host_barrier.handle.buffer)
 
     def _pool(self, family: int) -> Any:
-        """What allocates one command buffer for this family."""
+        """Makes a command pool, and returns the request for one command buffer from it."""
         pool = create("CommandPool", self._device, queueFamilyIndex=family)
         self._destructors.track(self, partial(lib.vkDestroyCommandPool, self._device, pool, NULL))
         return struct("VkCommandBufferAllocateInfo", commandPool=pool, commandBufferCount=1)
