@@ -87,7 +87,7 @@ class Declaration:
     options: dict[str, str] = field(default_factory=dict)  # For the template.
     is_fused: bool = False
     holds: str = ""  # What `lib/staged.glsl` keeps of each input: its "bits", "key" or "real".
-    in_teams: bool = False
+    in_clusters: bool = False
 
     @property
     def bindings(self) -> Sequence[Binding]:
@@ -146,7 +146,7 @@ def on_grid(
     constants: Sequence[str] = (),
     forms: str = "direct",
     holds: str = "real",
-    in_teams: bool = False,
+    in_clusters: bool = False,
     lanes: Sequence[int] = (1, 4),
     **options: str,
 ) -> list[Declaration]:
@@ -160,17 +160,17 @@ def on_grid(
         constants = ["bool TABLE_D TABLE_H TABLE_W", *constants]
     formats = " ".join(f"{binding.name.upper()}_FORMAT" for binding in bindings)
     flags = "bool INTERLEAVED DEEP DST_QUADS EXACT_DIVISION"
-    constants = [flags, f"int COLUMNS {formats}" + " TEAM" * in_teams, *constants]
+    constants = [flags, f"int COLUMNS {formats}" + " CLUSTER" * in_clusters, *constants]
     sizes = "Size grid src_size dst_size"
     direct = Declaration(
         template,
         name,
         bindings,
-        ["int inner rows height" + " items" * in_teams, sizes, *fields],
+        ["int inner rows height" + " items" * in_clusters, sizes, *fields],
         constants,
         lanes,
         options,
-        in_teams=in_teams,
+        in_clusters=in_clusters,
     )
     staged = replace(
         direct,

@@ -1,7 +1,7 @@
 {# Slices, pads, casts, pointwise steps and reductions with no pooling or resampling beside them. #}
 {% block kernels %}
 {% do on_grid("map", [reads("src"), writes("dst")], forms="fused") %}
-{% do on_grid("map_team", [reads("src"), writes("dst")], forms="fused", in_teams=true) %}
+{% do on_grid("map_cluster", [reads("src"), writes("dst")], forms="fused", in_clusters=true) %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}

@@ -34,9 +34,9 @@ void run_fused(Item item);
 {% endif %}
 
 void invoke(uint id) {
-{% if kernel.in_teams %}
+{% if kernel.in_clusters %}
     id += place_in_workgroup() - LOCAL;
-    member = next_digit(id, TEAM);
+    member = next_digit(id, CLUSTER);
     is_spare = id >= p.items, id = min(id, p.items - 1);
 {% endif %}
     Item item;

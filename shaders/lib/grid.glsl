@@ -26,7 +26,7 @@ void run(Item item);
 {% if not kernel.is_fused %}
 const int TABLE_START = 0;
 {% endif %}
-{% if kernel.in_teams %}
-{% include "lib/team.glsl" %}
+{% if kernel.in_clusters %}
+{% include "lib/cluster.glsl" %}
 {% endif %}
 {% include "lib/staged.glsl" if kernel.holds else "lib/direct.glsl" %}

@@ -1,6 +1,6 @@
 // The maximum over a segment of the channels, or where it is. The kernel runs once for each
 // channel, and the best so far stays in registers. The first of equals wins, and so does a NaN.
-// A team's members take the channels in turn.
+// A cluster's members take the channels in turn.
 Word best[ROWS * RUN];  // As keys.
 Int winners[ROWS * RUN];
 
@@ -49,8 +49,8 @@ Word outcome(int at, int first_index) {
     keep_better(key, winner, Word(key.low.{{ turn }}, key.high.{{ turn }}), winner.{{ turn }});
 {% endfor %}
 {% endif %}
-{% if kernel.in_teams %}
-    for (int distance = 1; distance < TEAM; distance *= 2) {
+{% if kernel.in_clusters %}
+    for (int distance = 1; distance < CLUSTER; distance *= 2) {
         Word other = Word(bits_in(REDUCED_TYPE) == 64 ? partners(key.low, distance) : key.low, partners(key.high, distance));
         keep_better(key, winner, other, Int(partners(Bits(winner), distance)));
     }
@@ -59,17 +59,17 @@ Word outcome(int at, int first_index) {
 }
 
 void reduce_channels(Item item, int segment, int size, int first_index) {
-{% set team, member = ("TEAM", "member") if kernel.in_teams else (1, 0) %}
+{% set cluster, member = ("CLUSTER", "member") if kernel.in_clusters else (1, 0) %}
     int first = segment * size, k = 0;
     unrolled(i, ROWS * RUN) best[i] = Word(Bits(0), Bits(1u << 31)), winners[i] = Int(first);
     do {  // A short segment repeats its last channels: see the note on loops in lib/table.glsl.
         channel = min(first + min(k + {{ member }} * LANES, size - LANES), channels - 1 & ~(LANES - 1));
         run(item);
-    } while ((k += {{ team }} * LANES) < size);
+    } while ((k += {{ cluster }} * LANES) < size);
     Word results[RUN], none[{{ inputs | length }}];
     unrolled(r, ROWS) if (r == 0 || item.h + r < item.stop) {
         Position at = Position(image, segment, item.d, item.h + r, item.w);
         unrolled(c, RUN) results[c] = last(outcome(r * RUN + c, first_index), none, at);
-        {{ "if (member == 0 && !is_spare) " if kernel.in_teams }}write_columns(at, results);
+        {{ "if (member == 0 && !is_spare) " if kernel.in_clusters }}write_columns(at, results);
     }
 }

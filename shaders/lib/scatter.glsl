@@ -1,6 +1,6 @@
 // Sums whose terms come in any order, with the same bits in all. A first pass finds each sum's
 // largest term, its peak. A second adds integers, in units of 2^-27 of the peak's power of two,
-// to a pair of signed words. settle.comp turns those into floats.
+// to a pair of signed words. dequantize.comp turns those into floats.
 layout(binding = {{ kernel.bindings | length - 1 }}) buffer dst_as_sums { int sums[]; };
 
 void scatter_lane(int at, float term) {

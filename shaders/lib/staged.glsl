@@ -118,10 +118,10 @@ void invoke(uint id) {
 {% endfor %}
     {{ "first_pass(base)" if "chunk" in kernel.fields else "load_sources(0, p.block.h >> 16, base)" }};
     int items = items_in(size, STRIP, COLUMNS);
-{% if kernel.in_teams %}
-    member = place_in_workgroup() % TEAM;
-    for (int done = 0; done < items; done += WORKGROUP / TEAM) {
-        int number = done + place_in_workgroup() / TEAM;
+{% if kernel.in_clusters %}
+    member = place_in_workgroup() % CLUSTER;
+    for (int done = 0; done < items; done += WORKGROUP / CLUSTER) {
+        int number = done + place_in_workgroup() / CLUSTER;
         is_spare = number >= items, number = min(number, items - 1);
 {% else %}
     for (int number = LOCAL; number < items; number += WORKGROUP) {

@@ -72,7 +72,7 @@ def test_a_fused_graph_is_split_like_any_other(name, rng):
         lambda x: vkops.adaptive_avg_pool2d(x, 1),
         lambda x: interpolate(x, (20, 21), mode="bicubic", antialias=True),
     ],
-    ids=["tile", "team", "separable"],
+    ids=["tile", "cluster", "separable"],
 )
 def test_fusion_keeps_a_gpus_schedule(core, rng):
     def schedules(function):

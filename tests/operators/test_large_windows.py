@@ -77,7 +77,7 @@ def test_a_gpu_reduces_a_plane_across_workgroups():
         shared_device(DRIVERS[-1], "vulkan", kind="discrete"),
     )
     commands = commands_of(device, lambda: vkops.adaptive_avg_pool2d(x, 1))
-    assert [command.kernel.name for command in commands] == ["average_team_staged"] * 2
+    assert [command.kernel.name for command in commands] == ["average_cluster_staged"] * 2
 
 
 @pytest.mark.parametrize("subgroups", [True, False])
@@ -86,7 +86,7 @@ def test_a_gpu_spreads_a_short_batchs_argmax_over_workgroups(driver, subgroups, 
     x[3, [17, 900]] = np.nan
     device, found = shared_device(driver, "vulkan", kind="discrete", subgroups=subgroups), []
     (command,) = commands_of(device, lambda: found.append(vkops.argmax(x, 1)))
-    assert (command.kernel.name, command.groups > 1) == ("map_team_fused", True)
+    assert (command.kernel.name, command.groups > 1) == ("map_cluster_fused", True)
     assert bool(command.kernel.features & features.SHUFFLES) == subgroups
     np.testing.assert_array_equal(*found, x.argmax(1))
 

@@ -85,6 +85,6 @@ def test_a_stand_in_takes_a_gpus_tiles_kernels_and_transfers(driver, runtime, ki
     (kernel,) = (command.kernel for command in commands if command.kernel.name != "copy")
     assert kernel.name == "maximum_tile_staged"
     copies = len(commands) - 1 + device.counters()["transfers"] - before
-    assert copies == (2 if kind == "discrete" else runtime == "vulkan")
+    assert copies == (2 if kind == "discrete" else 1)
     assert kernel.constants[0] == getattr(tiles.FAMILIES["staged/1"], kind).workgroup
     assert "views" not in kernel.descriptors

@@ -37,7 +37,7 @@ class Writer:
 
 
 @dataclass(frozen=True)
-class Job(Writer):
+class FileJob(Writer):
     operator: Operator
     options: dict[str, Any]
     axes: str | None

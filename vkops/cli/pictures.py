@@ -12,8 +12,8 @@ from vkops.calls.spec import Operand
 from vkops.cli import formats
 from vkops.cli.formats import images, tiff
 from vkops.cli.formats.picture import Picture
-from vkops.cli.jobs import Job
-from vkops.cli.resize import Resizing
+from vkops.cli.jobs import FileJob
+from vkops.cli.resize import PictureResize
 from vkops.dtypes import FLOAT32, UINT8, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.support.budget import Budget
@@ -57,7 +57,7 @@ class _FromFloat32(_InFloat32):
         self._planes[key] = values
 
 
-def _operate(job: Job, picture: Picture) -> tuple[Picture, bool]:
+def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
     """The result, and whether it blends values."""
     shape = (1, 1, *picture.pixels.shape[:2])
     spec = job.describe(Operand(shape, FLOAT32 if job.takes(Operand(shape, FLOAT32)) else UINT8))
@@ -79,7 +79,7 @@ def _operate(job: Job, picture: Picture) -> tuple[Picture, bool]:
     return result, not spec.is_exact
 
 
-def _resize(job: Resizing, picture: Picture) -> Picture:
+def _resize(job: PictureResize, picture: Picture) -> Picture:
     picture = picture.in_colours() if job.blends else picture
     pixels, has_alpha = picture.pixels, bool(picture.alpha)
     if pixels.dtype not in (UINT8, bool) or pixels.shape[2] > 4:
@@ -95,7 +95,7 @@ def _resize(job: Resizing, picture: Picture) -> Picture:
     return replace(picture, pixels=np.asarray(resized.convert(straight.mode)))
 
 
-def _check(job: Job) -> None:
+def _check(job: FileJob) -> None:
     if job.rank not in (2, None):
         raise ArgumentError(
             f"an image has 2 spatial axes, not {job.rank}; give a 2-D operator and sizes"
@@ -104,8 +104,8 @@ def _check(job: Job) -> None:
         raise ArgumentError("an image has no indices; work on .npy files")
 
 
-def process(job: Job | Resizing, source: Path, target: Path) -> None:
-    if isinstance(job, Job):
+def process(job: FileJob | PictureResize, source: Path, target: Path) -> None:
+    if isinstance(job, FileJob):
         _check(job)
     if (suffix := target.suffix.lower()) in (".npy", ".zarr"):
         raise ArgumentError(f"{target.name} is for a volume; write an image, such as a .tif")
@@ -114,7 +114,9 @@ def process(job: Job | Resizing, source: Path, target: Path) -> None:
     with _PIXELS_AT_ONCE.taking((tiff if is_tiff else images).pixel_count(source)):
         picture = tiff.read_picture(source) if is_tiff else images.read(source)
         picture, blends = (
-            _operate(job, picture) if isinstance(job, Job) else (_resize(job, picture), job.blends)
+            _operate(job, picture)
+            if isinstance(job, FileJob)
+            else (_resize(job, picture), job.blends)
         )
         if picture.maximum:  # A cubic filter overshoots.
             picture = replace(picture, pixels=picture.pixels.clip(0, picture.maximum))

@@ -15,7 +15,7 @@ from typing import Any
 from vkops.cli import display, flags
 from vkops.diagnostics import facts, markdown
 from vkops.diagnostics.report import runner
-from vkops.diagnostics.report.parts import PARTS, Settings
+from vkops.diagnostics.report.parts import PARTS, ReportSettings
 from vkops.support import files
 
 
@@ -47,7 +47,7 @@ def _write(report: dict[str, Any], folder: Path) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    settings = Settings(options.device, options.runtime, options.stand_in, options.quick)
+    settings = ReportSettings(options.device, options.runtime, options.stand_in, options.quick)
     parts: dict[str, Any] = {
         n: {"status": "not run", "seconds": 0, "tables": {}, "output": ""} for n in PARTS
     }

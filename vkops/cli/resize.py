@@ -38,7 +38,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass(frozen=True)
-class Resizing(Writer):
+class PictureResize(Writer):
     size: Any
     short_side: int | None
     fit: Fit
@@ -46,7 +46,7 @@ class Resizing(Writer):
     like: Like
 
     @classmethod
-    def checked(cls, given: argparse.Namespace) -> Resizing:
+    def checked(cls, given: argparse.Namespace) -> PictureResize:
         fit: Fit = given.fit or ("crop" if given.short_side else "stretch")
         if given.size is None and (given.fit or not given.short_side):
             raise ArgumentError("there is no --size; give it, or give --short-side without --fit")

@@ -24,7 +24,7 @@ from typing import Any
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.cli import display, flags, formats, resize, volumes
-from vkops.cli.jobs import Job
+from vkops.cli.jobs import FileJob
 from vkops.device import Device
 from vkops.errors import ArgumentError
 from vkops.operators import commands
@@ -55,7 +55,7 @@ def _add_command(parsers: Any, name: str, doc: str) -> argparse.ArgumentParser:
 def configure(parser: argparse.ArgumentParser) -> None:
     parsers = parser.add_subparsers(metavar="OPERATOR", required=True)
     command = _add_command(parsers, "resize", resize.__doc__)
-    command.set_defaults(job=resize.Resizing.checked)
+    command.set_defaults(job=resize.PictureResize.checked)
     resize.add_options(command)
     for name, operator in commands().items():
         command = _add_command(parsers, name, _help(operator))
@@ -65,9 +65,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         flags.add_options(command, operator)
 
 
-def _job(operator: Operator, options: argparse.Namespace) -> Job:
+def _job(operator: Operator, options: argparse.Namespace) -> FileJob:
     given = flags.given_options(options, operator)
-    job = Job(options.overwrite, operator, given, options.axes, options.float32)
+    job = FileJob(options.overwrite, operator, given, options.axes, options.float32)
     job.check()
     return job
 
@@ -105,15 +105,17 @@ def _is_volume(path: Path) -> bool:
     return False
 
 
-def _process(job: Job | resize.Resizing, device: Device, source: Path, target: Path) -> str | None:
+def _process(
+    job: FileJob | resize.PictureResize, device: Device, source: Path, target: Path
+) -> str | None:
     """What went wrong, if anything did."""
     try:
         with device, formats.needing_extras():
-            if not formats.is_volume(source, target if isinstance(job, Job) else None):
+            if not formats.is_volume(source, target if isinstance(job, FileJob) else None):
                 from vkops.cli import pictures  # Late, because its libraries are optional.
 
                 pictures.process(job, source, target)
-            elif isinstance(job, Job):
+            elif isinstance(job, FileJob):
                 volumes.process(job, source, target)
             else:
                 raise ArgumentError("resize takes images; use `vkops run interpolate` on a volume")

@@ -12,7 +12,7 @@ from vkops.calls import arrays
 from vkops.calls.spec import Operand
 from vkops.cli import formats
 from vkops.cli.formats.volume import SPACE, Arranged, Spacing, Volume, create_npy, named_axes
-from vkops.cli.jobs import Job
+from vkops.cli.jobs import FileJob
 from vkops.dtypes import FLOAT32, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 
@@ -20,7 +20,7 @@ INDICES = ".indices.npy"  # Max pooling's indices lie beside its values, and unp
 _FEW_CHANNELS = 4
 
 
-def _axes(job: Job, volume: Volume) -> str:
+def _axes(job: FileJob, volume: Volume) -> str:
     shape = volume.array.shape
     if job.axes or volume.axes:
         axes = named_axes(job.axes or volume.axes or "", shape)
@@ -70,7 +70,7 @@ def _create(path: Path, suffix: str, shape: Shape, result: Operand, like: Volume
     return ome_zarr.create_array(path / "0", shape, result.dtype, axes)
 
 
-def process(job: Job, source: Path, target: Path) -> None:
+def process(job: FileJob, source: Path, target: Path) -> None:
     paths = [source, source.with_suffix(INDICES)][: len(job.operator.operands)]
     stored = list(map(formats.read_volume, paths))
     if target.suffix.lower() not in formats.VOLUMES:

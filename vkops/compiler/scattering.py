@@ -53,10 +53,10 @@ class Scattering(PlaneStage):
 
 
 @dataclass(frozen=True, eq=False)
-class Settle(Stage):
+class Dequantize(Stage):
     """Turns the integer sums into floats."""
 
-    kind, is_elementwise = "settle", True
+    kind, is_elementwise = "dequantize", True
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         return box, box

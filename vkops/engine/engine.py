@@ -193,7 +193,7 @@ def _run_whole(
 ) -> Operands:
     if targets is not plan.host_results and None in plan.host_results:
         targets = list(map(partial(_reused, executor), plan.program.outputs, targets))
-    if plan.may_overlap and (pipeline := plan.pipeline(executor, (*operands, *targets))):
+    if plan.may_overlap and (chunks := plan.in_chunks(executor, (*operands, *targets))):
         ends = zip(plan.program.outputs, plan.requests, targets, strict=True)
         # An upload may go straight to an output, and needs idle memory.
         results = [
@@ -202,7 +202,7 @@ def _run_whole(
             else x
             for value, request, x in ends
         ]
-        pipeline.run(executor, operands, results)
+        chunks.run(executor, operands, results)
         return results
     results, downloads = plan.job.start(executor, operands, targets, may_import)
     if downloads:

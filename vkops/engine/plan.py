@@ -11,10 +11,10 @@ from vkops.compiler.concat import in_parts
 from vkops.compiler.descs import Region
 from vkops.compiler.stages import Program, Stage
 from vkops.engine import pinned
+from vkops.engine.chunks import Chunks
 from vkops.engine.executor import Executor
 from vkops.engine.gathered import Gathered
 from vkops.engine.job import Job
-from vkops.engine.pipeline import Pipeline
 from vkops.runtime.protocol import Limits
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
@@ -51,7 +51,7 @@ class Plan:
         # A software driver shares the host's cores, and works in a large array itself.
         is_parallel = executor.target.is_gpu and executor.runtime.is_asynchronous
         self.may_overlap = is_parallel and self.host_bytes >= 2 * _LEAST_CHUNK
-        self._has_run, self._pipelines = False, dict[int, Pipeline | None]()
+        self._has_run, self._chunked = False, dict[int, Chunks | None]()
         # Of its parts, if it is split. The first ones are kept, since every run needs them all.
         self.launches: dict[tuple[Stage, tuple[Region, ...]], list[Launch]] = {}
         tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in self.program.stages)
@@ -74,7 +74,7 @@ class Plan:
         tables = sum(map(len, self.job.commands.tables)) if self.is_whole else 0
         return _LEAST_WEIGHT + self._kept_bytes // 12 + tables * (1 + _CHUNKS * self.may_overlap)
 
-    def pipeline(self, executor: Executor, ends: Sequence[Any]) -> Pipeline | None:
+    def in_chunks(self, executor: Executor, ends: Sequence[Any]) -> Chunks | None:
         """The chunks for these operands and targets. Planning them pays only on reuse."""
         if not self._has_run or Gathered in map(type, ends):
             self._has_run = True
@@ -83,10 +83,10 @@ class Plan:
         arrays = (x for x in ends if isinstance(x, np.ndarray))
         if all(pinned.locate(executor.pool, array) for array in arrays):
             count = 0 if executor.limits.unified_memory else self.host_bytes // _PINNED_CHUNK
-        if count > 1 and count not in self._pipelines:
+        if count > 1 and count not in self._chunked:
             program = table.fused(self._source, executor.target)
-            self._pipelines[count] = Pipeline.of(program, self.on_host, executor, count)
-        return self._pipelines.get(count)
+            self._chunked[count] = Chunks.of(program, self.on_host, executor, count)
+        return self._chunked.get(count)
 
     def keep(self, stage: Stage, regions: tuple[Region, ...], launches: list[Launch]) -> None:
         if self._room > 0 and any(launch.table for launch in launches):

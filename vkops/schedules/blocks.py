@@ -80,12 +80,12 @@ class Footprint(NamedTuple):
     loaded: Shape  # The element size of each source.
     stored: Shape  # Of each result that is gathered in shared memory.
     taps: int  # For each output.
-    team: int = 1  # Invocations that share an output.
+    cluster: int = 1  # Invocations that share an output.
     in_chunks: bool = False  # Its rows come a few at a time, and a pass across them stays.
     swaps: bool = False  # H and W trade places.
 
 
-class Block(NamedTuple):
+class ResultBlock(NamedTuple):
     size: Shape
     span: Shape  # Of its inputs.
     counts: Shape  # Of blocks along each axis.
@@ -94,7 +94,7 @@ class Block(NamedTuple):
 
 
 @lru_cache(256)
-def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Block | None:
+def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> ResultBlock | None:
     """The one that moves least within `words`, among those that make about `wanted` workgroups."""
     sides = shape.sides
     length = np.ix_(*(side.lengths for side in sides))
@@ -116,7 +116,7 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Blo
         return sum(box_words((*span[:2], rows, *span[3:]), whole_in, n) for n in shape.loaded)
 
     fits = held + sources(span, rows) <= words
-    fits &= outputs * shape.team <= workgroup * _OUTPUTS_PER_INVOCATION
+    fits &= outputs * shape.cluster <= workgroup * _OUTPUTS_PER_INVOCATION
     fits &= outputs * shape.taps <= workgroup * _TAPS_PER_INVOCATION
     if not fits.any():
         return None
@@ -124,7 +124,7 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Blo
     blocks = math.prod(count.astype(np.float64) for count in counts)
     moved = 4 * table + sum(box_traffic(span, whole_in, n, LINE) for n in shape.loaded)
     moved = moved + sum(box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,))
-    idle = -(-outputs * shape.team // workgroup) * workgroup / (outputs * shape.team)
+    idle = -(-outputs * shape.cluster // workgroup) * workgroup / (outputs * shape.cluster)
     cost = blocks * (moved + BLOCK_COST) * idle**0.25 * np.maximum(wanted / blocks, 1) ** 0.5
     best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
 
@@ -133,4 +133,4 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Blo
 
     reads, (room,) = chosen(*span), chosen(words - held)
     chunk = int((sources(reads, np.arange(1, reads[2] + 1)) <= room).nonzero()[0][-1]) + 1
-    return Block(chosen(*length), reads, chosen(*counts), chunk, *chosen(blocks * moved))
+    return ResultBlock(chosen(*length), reads, chosen(*counts), chunk, *chosen(blocks * moved))

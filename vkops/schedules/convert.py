@@ -8,14 +8,14 @@ from vkops.compiler import copying
 from vkops.compiler.descs import ceil_div
 from vkops.compiler.stages import Stage
 from vkops.compiler.target import Tile
-from vkops.schedules.copy import Linear
+from vkops.schedules.copy import Sequential
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.task import Task
 
 _NO_SHUFFLE: Settings = {"TO_PIXELS": False, "TO_CHANNELS": False, "factor": 1, "phase": (0, 0, 0)}
 
 
-class Convert(Linear[Stage]):
+class ConvertKernel(Sequential[Stage]):
     name = "convert"
 
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
@@ -30,4 +30,4 @@ class Convert(Linear[Stage]):
         return [Config("convert", 4, task.bind("src"), settings, cells, 8)]
 
 
-CONVERT = Convert()
+CONVERT = ConvertKernel()

@@ -13,14 +13,14 @@ from vkops.schedules.schedule import S, Schedule
 from vkops.schedules.task import Task
 
 
-class Linear(Schedule[S]):
+class Sequential(Schedule[S]):
     """Its invocations take the elements in the order of memory."""
 
     def family(self, task: Task[S]) -> str:
         return "copy/4"
 
 
-class Copy(Linear[Stage]):
+class CopyKernel(Sequential[Stage]):
     name, sizes = "copy", tiles.COLUMNS
 
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
@@ -44,11 +44,11 @@ def fill(task: Task[Any], tile: Tile, byte: int) -> Config:
     return Config("fill", 4, {"dst": len(task.regions) - 1}, settings, quads + rest, 4)
 
 
-class Fill(Linear[Stage]):
+class Fill(Sequential[Stage]):
     name = "fill"
 
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
         return [fill(task, tile, 0)]
 
 
-COPY, FILL = Copy(), Fill()
+COPY, FILL = CopyKernel(), Fill()

@@ -12,7 +12,7 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 
-class Fractional(Schedule[Stage]):
+class FractionalKernel(Schedule[Stage]):
     name = "fractional"
 
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
@@ -23,4 +23,4 @@ class Fractional(Schedule[Stage]):
         return [grid.by_pixel("fractional", bound, tile, *size, settings, grid.groups)]
 
 
-FRACTIONAL = Fractional()
+FRACTIONAL = FractionalKernel()

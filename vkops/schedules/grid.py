@@ -125,13 +125,13 @@ class Grid:
         return Config(name, self.lanes, bound, frame, pixels * chunks, work)
 
 
-def in_teams(config: Config, team: int) -> Config:
-    """With `team` neighbouring invocations in place of each one. See `lib/team.glsl`."""
+def in_clusters(config: Config, cluster: int) -> Config:
+    """With `cluster` neighbouring invocations in place of each one. See `lib/cluster.glsl`."""
     workgroup = config.settings["WORKGROUP"]
     return config._replace(
-        settings=config.settings | {"TEAM": team, "items": config.invocations},
-        invocations=ceil_div(config.invocations * team, workgroup) * workgroup,
-        work=ceil_div(config.work, team),
+        settings=config.settings | {"CLUSTER": cluster, "items": config.invocations},
+        invocations=ceil_div(config.invocations * cluster, workgroup) * workgroup,
+        work=ceil_div(config.work, cluster),
     )
 
 

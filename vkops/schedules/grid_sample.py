@@ -10,7 +10,7 @@ from vkops.compiler.stages import Stage
 from vkops.compiler.target import Tile
 from vkops.schedules.grid import Grid
 from vkops.schedules.launch import Config
-from vkops.schedules.scatter import Scatter
+from vkops.schedules.scatter import ScatterKernel
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
@@ -36,7 +36,7 @@ class GridSample(Schedule[Stage]):
         return [grid.by_pixel(self.name, task.bind("src grid"), tile, pixels, taps, settings)]
 
 
-class GridScatter(Scatter):
+class GridScatter(ScatterKernel):
     name, index_source = "grid_scatter", "grid"
 
     def scatters(

@@ -7,7 +7,7 @@ import math
 from vkops.compiler.fused import Fused
 from vkops.compiler.target import Tile
 from vkops.schedules import tiles
-from vkops.schedules.grid import Grid, in_teams
+from vkops.schedules.grid import Grid, in_clusters
 from vkops.schedules.launch import Config, as_bits
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
@@ -33,10 +33,10 @@ class Map(Schedule[Fused]):
         return [_grid(task).in_strips("map", {}, tile, 1, as_bits(4))]
 
 
-class MapTeam(Schedule[Fused]):
-    """A team shares each reduction, and joins what it found by subgroup operations."""
+class MapCluster(Schedule[Fused]):
+    """A cluster shares each reduction, and joins what it found by subgroup operations."""
 
-    name = "map_team"
+    name = "map_cluster"
 
     def has_twin(self, task: Task[Fused]) -> bool:
         return True
@@ -54,8 +54,8 @@ class MapTeam(Schedule[Fused]):
     def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
         is_busy = self._outputs(task) * _SUBGROUP >= task.target.saturation
         steps = max(task.stage.segment // task.lanes // 2, 1)
-        team = min(1 << steps.bit_length() - 1, _SUBGROUP if is_busy else tile.workgroup)
-        return [in_teams(_grid(task).in_strips("map_team", {}, tile, 1, as_bits(4)), team)]
+        cluster = min(1 << steps.bit_length() - 1, _SUBGROUP if is_busy else tile.workgroup)
+        return [in_clusters(_grid(task).in_strips("map_cluster", {}, tile, 1, as_bits(4)), cluster)]
 
 
-MAP, MAP_TEAM = Map(), MapTeam()
+MAP, MAP_CLUSTER = Map(), MapCluster()

@@ -31,7 +31,7 @@ def _settings(stage: MaxGathering, grid: WindowGrid) -> Settings:
     return grid.table_settings | index_fields(as_dhw(stage.plane, 1), corner)
 
 
-class MaxBackward(Schedule[MaxGathering]):
+class MaxBackwardKernel(Schedule[MaxGathering]):
     name, sizes = "max_backward", tiles.ROWS
 
     def configs(self, task: Task[MaxGathering], tile: Tile) -> list[Config]:
@@ -50,4 +50,4 @@ class StagedMaxBackward(StagedWindows[MaxGathering]):
         return [config._replace(table=with_origins(grid, grid.table(_owners), block))]
 
 
-MAX_BACKWARD, STAGED_MAX_BACKWARD = MaxBackward(), StagedMaxBackward()
+MAX_BACKWARD, STAGED_MAX_BACKWARD = MaxBackwardKernel(), StagedMaxBackward()

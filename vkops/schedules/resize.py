@@ -97,7 +97,7 @@ def _alike(sizes: Sizes) -> Sizes:
     return sizes._replace(owners=0, groups=0, early_pitch=bool(sizes.early_pitch), early_bytes=0)
 
 
-class Resize(OverImages[ResizePass]):
+class ResizeKernel(OverImages[ResizePass]):
     name, sizes = "resize", tiles.BLOCKS
 
     def family(self, task: Task[ResizePass]) -> str:
@@ -133,4 +133,4 @@ class Resize(OverImages[ResizePass]):
         return [self.config(task, tile, (1, blocks * tile.workgroup, work), **settings)]
 
 
-RESIZE = Resize()
+RESIZE = ResizeKernel()

@@ -13,7 +13,7 @@ from vkops.compiler.target import Tile
 from vkops.dtypes import Shape
 from vkops.schedules.grid import Grid
 from vkops.schedules.launch import Config, Settings
-from vkops.schedules.scatter import Scatter
+from vkops.schedules.scatter import ScatterKernel
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
@@ -52,7 +52,7 @@ class RoiAlign(Schedule[Stage]):
         return [c._replace(settings=c.settings | {"RESUMES": n > 0}) for n, c in enumerate(found)]
 
 
-class RoiScatter(Scatter):
+class RoiScatter(ScatterKernel):
     name, index_source = "roi_scatter", "boxes"
 
     def scatters(

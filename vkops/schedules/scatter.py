@@ -8,14 +8,14 @@ from abc import abstractmethod
 from vkops.compiler.scattering import Scattering
 from vkops.compiler.stages import Stage
 from vkops.compiler.target import Tile
-from vkops.schedules.copy import Linear, fill
+from vkops.schedules.copy import Sequential, fill
 from vkops.schedules.grid import Grid
 from vkops.schedules.launch import Config
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 
-class Scatter(Schedule[Scattering]):
+class ScatterKernel(Schedule[Scattering]):
     index_source: str  # The binding that says where the terms land.
 
     @abstractmethod
@@ -33,7 +33,7 @@ class Scatter(Schedule[Scattering]):
         ]
 
 
-class IndexScatter(Scatter):
+class IndexScatter(ScatterKernel):
     name, index_source = "index_scatter", "picks"
 
     def scatters(
@@ -43,14 +43,14 @@ class IndexScatter(Scatter):
         return [grid.by_pixel(self.name, bound, tile, pixels, 4, task.parameters, grid.groups)]
 
 
-class Settle(Linear[Stage]):
-    name = "settle"
+class DequantizeKernel(Sequential[Stage]):
+    name = "dequantize"
 
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
         desc = task.regions[-1].desc
         quads, rest = divmod(desc.nbytes // desc.dtype.itemsize, 4)
         settings = {"WORKGROUP": tile.workgroup, "EXACT_DIVISION": True, "quads": quads}
-        return [Config("settle", 4, task.bind("src peaks"), settings, quads + rest, 12)]
+        return [Config("dequantize", 4, task.bind("src peaks"), settings, quads + rest, 12)]
 
 
-INDEX_SCATTER, SETTLE = IndexScatter(), Settle()
+INDEX_SCATTER, DEQUANTIZE = IndexScatter(), DequantizeKernel()

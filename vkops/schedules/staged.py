@@ -17,7 +17,15 @@ from vkops.compiler.tables import Table
 from vkops.compiler.target import Tile
 from vkops.dtypes import Array, Shape, arange
 from vkops.schedules import tiles
-from vkops.schedules.blocks import LINE, Block, Footprint, Side, best_block, is_one_run, lengths
+from vkops.schedules.blocks import (
+    LINE,
+    Footprint,
+    ResultBlock,
+    Side,
+    best_block,
+    is_one_run,
+    lengths,
+)
 from vkops.schedules.grid import WindowGrid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.schedule import Schedule
@@ -25,7 +33,7 @@ from vkops.schedules.task import Task
 
 S = TypeVar("S", bound=Stage)
 _LONGEST_AXIS = 1 << 20  # Whose windows are searched.
-_TEAM_WORDS = 256
+_CLUSTER_WORDS = 256
 _WORST_TRAFFIC = 4  # Times the operands' bytes. Past that, blocks mostly hold each other's edges.
 
 
@@ -60,7 +68,7 @@ def tabled_sides(grid: WindowGrid, weighted: bool = False) -> list[Side]:
     return [_tabled_side(*part, weighted) for part in parts]
 
 
-def with_origins(grid: WindowGrid, table: Table, block: Block) -> bytes:
+def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
     """After the rows comes the first input of each block, for each axis that has rows."""
     found = []
     for at, rows in enumerate(table.rows):
@@ -91,7 +99,7 @@ class Staged(Schedule[S]):
     def words(self, task: Task[S], tile: Tile) -> int:
         return tile.shared * 256
 
-    def block(self, task: Task[S], tile: Tile) -> Block | None:
+    def block(self, task: Task[S], tile: Tile) -> ResultBlock | None:
         words = self.words(task, tile)
         words -= ceil_div(words, 33) * self.swizzles(task)
         wanted = task.target.saturation // tile.workgroup
@@ -114,7 +122,7 @@ class Staged(Schedule[S]):
         bound: Mapping[str, int],
         settings: Settings,
         grain: Shape = (1, 1),
-    ) -> tuple[Config, Block]:
+    ) -> tuple[Config, ResultBlock]:
         """A workgroup for each block. An item is a whole number of `grain` rows and columns."""
         shape, block = self.footprint(task), self.block(task, tile)
         assert block
@@ -214,5 +222,5 @@ def operand_bytes(task: Task[Any]) -> int:
     return sum(region.desc.nbytes for region in task.regions)
 
 
-def words_beside_teams(tile: Tile) -> int:
-    return tile.shared * 256 - _TEAM_WORDS
+def words_beside_clusters(tile: Tile) -> int:
+    return tile.shared * 256 - _CLUSTER_WORDS

@@ -24,25 +24,25 @@ from vkops.schedules.gather import GATHER, STAGED_GATHER
 from vkops.schedules.grid_sample import AFFINE_GRID, GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES
 from vkops.schedules.images import WARP
 from vkops.schedules.launch import Launch, launch
-from vkops.schedules.map import MAP, MAP_TEAM
+from vkops.schedules.map import MAP, MAP_CLUSTER
 from vkops.schedules.max_backward import MAX_BACKWARD, STAGED_MAX_BACKWARD
 from vkops.schedules.max_backward_tile import MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD_TILE
 from vkops.schedules.mode import MODE
 from vkops.schedules.pool import POOL, STAGED_POOL
-from vkops.schedules.pool_comb import POOL_COMB
+from vkops.schedules.pool_cascade import POOL_CASCADE
+from vkops.schedules.pool_cluster import POOL_CLUSTER, STAGED_POOL_CLUSTER
 from vkops.schedules.pool_runs import POOL_RUNS
-from vkops.schedules.pool_team import POOL_TEAM, STAGED_POOL_TEAM
 from vkops.schedules.pool_tile import POOL_TILE, STAGED_POOL_TILE
 from vkops.schedules.repeat import REPEAT
 from vkops.schedules.resize import RESIZE
 from vkops.schedules.resize_passes import RESIZE_ACROSS, RESIZE_DOWN, RESIZE_EARLY
 from vkops.schedules.roi_align import ROI_ALIGN, ROI_SCATTER
-from vkops.schedules.scatter import INDEX_SCATTER, SETTLE
+from vkops.schedules.scatter import DEQUANTIZE, INDEX_SCATTER
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 from vkops.schedules.transpose import TRANSPOSE
 from vkops.schedules.unpack import UNPACK
-from vkops.schedules.unpool import CLAIM, TAKE
+from vkops.schedules.unpool import INVERT_INDICES, TAKE
 
 Schedules = Sequence[Schedule[Any]]
 
@@ -61,8 +61,8 @@ class Row(NamedTuple):
 ROWS = {
     "block_pool": Row([POOL_TILE, POOL], gpu=[STAGED_POOL_TILE]),
     "sliding_pool": Row([POOL_TILE, POOL], gpu=[STAGED_POOL_TILE]),
-    "pool": Row([POOL_COMB, POOL_RUNS, POOL], gpu=[STAGED_POOL]),
-    "large_pool": Row([POOL_TEAM], gpu=[STAGED_POOL_TEAM]),
+    "pool": Row([POOL_CASCADE, POOL_RUNS, POOL], gpu=[STAGED_POOL]),
+    "large_pool": Row([POOL_CLUSTER], gpu=[STAGED_POOL_CLUSTER]),
     "max_gradient": Row(
         [MAX_BACKWARD_TILE, MAX_BACKWARD], gpu=[STAGED_MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD]
     ),
@@ -70,13 +70,13 @@ ROWS = {
     "interpolation": Row([FILTER_SWEEP, FILTER], gpu=[STAGED_FILTER_SWEEP, STAGED_FILTER]),
     "filter": Row([FILTER_AXIS, FILTER], gpu=[FILTER_SEPARABLE, STAGED_FILTER]),
     "convert": Row([UNPACK, CONVERT], gpu=[TRANSPOSE]),
-    "reduce": Row([MAP], gpu=[MAP_TEAM]),
+    "reduce": Row([MAP], gpu=[MAP_CLUSTER]),
     "shuffle": Row([CONVERT]),
     "zeros": Row([FILL]),
 }
 # These kinds have one schedule, of their own name.
 _SOLE: Schedules = [
-    *(MAP, COPY, UNPACK, MODE, CLAIM, TAKE, FRACTIONAL, INDEX_SCATTER, SETTLE),
+    *(MAP, COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
     *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP),
 ]

@@ -28,7 +28,7 @@ def _as_matrices(task: Task[Convert]) -> Shape | None:
     return ways.get((source.layout, target.layout))
 
 
-class Transpose(Staged[Convert]):
+class TransposeKernel(Staged[Convert]):
     name = "transpose"
 
     def swizzles(self, task: Task[Convert]) -> bool:
@@ -56,4 +56,4 @@ class Transpose(Staged[Convert]):
         return [self.in_blocks(task, tile, "transpose", task.bind("src"), settings)[0]]
 
 
-TRANSPOSE = Transpose()
+TRANSPOSE = TransposeKernel()

@@ -79,7 +79,7 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
     group = stage.segment if stage.reduction else 4 if stage.frame.is_packed else lanes
     frame = ceil_div(len(channels), group), len(channels), stage.segment, channels.start
     own = {
-        "ROWS": 1 if "TEAM" in settings else core.row_limit or 1,
+        "ROWS": 1 if "CLUSTER" in settings else core.row_limit or 1,
         "REDUCES": 1 + (stage.reduction.kind == "argmax") if stage.reduction else 0,
         "REDUCED_TYPE": encoding.type_id(stage.after.dtype) if stage.reduction else 0,
         "CHANNELS_INNER": stage.frame.layout == "channels_last",

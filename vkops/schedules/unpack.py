@@ -8,12 +8,12 @@ from vkops.compiler.copying import Convert
 from vkops.compiler.descs import as_ncdhw
 from vkops.compiler.images import Unpack
 from vkops.compiler.target import Tile
-from vkops.schedules.copy import Linear
+from vkops.schedules.copy import Sequential
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
 
-class Unpacking(Linear[Convert | Unpack]):
+class Unpacking(Sequential[Convert | Unpack]):
     name = "unpack"
 
     def applies(self, task: Task[Convert | Unpack]) -> bool:

@@ -1,4 +1,4 @@
-"""Unpooling: each output claims the last index that names it, and takes that element."""
+"""Unpooling: each output finds the last index that names it, and takes that element."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from vkops.schedules.launch import Config
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
-_UNCLAIMED = 0xFF  # In each byte, which makes -1.
+_NO_INDEX = 0xFF  # In each byte, which makes -1.
 
 
-class Claim(Schedule[IndexedStage]):
-    name, sizes = "claim", tiles.ROWS
+class InvertIndices(Schedule[IndexedStage]):
+    name, sizes = "invert_indices", tiles.ROWS
 
     def configs(self, task: Task[IndexedStage], tile: Tile) -> list[Config]:
         grid = WindowGrid(task)
@@ -24,8 +24,10 @@ class Claim(Schedule[IndexedStage]):
             "plane": tuple(axis.size_out for axis in grid.axes),
             "origin": corner_of(grid.outputs),
         }
-        claim = grid.in_strips("claim", task.bind("src_index"), tile, 2, settings, over_inputs=True)
-        return [claim] if task.stage.resumes else [fill(task, tile, _UNCLAIMED), claim]
+        invert = grid.in_strips(
+            "invert_indices", task.bind("src_index"), tile, 2, settings, over_inputs=True
+        )
+        return [invert] if task.stage.resumes else [fill(task, tile, _NO_INDEX), invert]
 
 
 class Take(Schedule[IndexedStage]):
@@ -41,4 +43,4 @@ class Take(Schedule[IndexedStage]):
         return [grid.in_strips("take", task.bind("src picks"), tile, 4, settings)]
 
 
-CLAIM, TAKE = Claim(), Take()
+INVERT_INDICES, TAKE = InvertIndices(), Take()

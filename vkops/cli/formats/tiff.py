@@ -12,7 +12,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from vkops.cli.formats.picture import Colour, Picture
-from vkops.cli.formats.volume import SPACE, Mapped, Spacing, Volume
+from vkops.cli.formats.volume import SPACE, MappedFile, Spacing, Volume
 from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError
 
@@ -218,7 +218,7 @@ def read_volume(path: Path) -> Volume:
         details = axes if is_named else None, _spacing(file, page), _look(file, page)
         if series.dataoffset is not None:
             dtype = series.dtype.newbyteorder(file.byteorder)
-            return Volume(Mapped(path, series.dataoffset, series.shape, dtype), *details)
+            return Volume(MappedFile(path, series.dataoffset, series.shape, dtype), *details)
         mode = "page" if not page.is_tiled and page.nbytes <= _PAGE_BYTES else None
         which: dict[str, Any] = {"series": file.series.index(series), "is_shaped": file.is_shaped}
     import zarr
@@ -227,7 +227,7 @@ def read_volume(path: Path) -> Volume:
     return Volume(zarr.open(store, mode="r"), *details)
 
 
-def create_volume(path: Path, shape: Shape, dtype: DType, like: Volume) -> Mapped:
+def create_volume(path: Path, shape: Shape, dtype: DType, like: Volume) -> MappedFile:
     """An uncompressed OME-TIFF."""
     axes, symbols = like.axes or "", {name: symbol for symbol, name in _UNITS.items()}
     if not axes.removesuffix("S").endswith("YX") or dtype.kind == "b":
@@ -249,4 +249,4 @@ def create_volume(path: Path, shape: Shape, dtype: DType, like: Volume) -> Mappe
     mapped = tifffile.memmap(
         path, shape=shape, dtype=dtype, ome=is_ome, bigtiff=is_large, **options
     )
-    return Mapped(path, mapped.offset, shape, dtype).reserve()
+    return MappedFile(path, mapped.offset, shape, dtype).reserve()

@@ -44,7 +44,7 @@ def named_axes(given: str, shape: Shape) -> str:
 
 
 @dataclass(frozen=True)
-class Mapped:
+class MappedFile:
     """Uncompressed values in a file. It is mapped for each use, so that no pages pile up."""
 
     path: Path
@@ -62,15 +62,17 @@ class Mapped:
     def __setitem__(self, key: Any, values: Array) -> None:
         self._open("r+")[key] = values
 
-    def reserve(self) -> Mapped:
+    def reserve(self) -> MappedFile:
         if hasattr(os, "posix_fallocate"):  # A full disk is then an error now, not a crash later.
             with self.path.open("r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, self.path.stat().st_size)
         return self
 
 
-def _mapped(path: Path, array: Any) -> Mapped:
-    return Mapped(path, array.offset, array.shape, array.dtype, "F" if np.isfortran(array) else "C")
+def _mapped(path: Path, array: Any) -> MappedFile:
+    return MappedFile(
+        path, array.offset, array.shape, array.dtype, "F" if np.isfortran(array) else "C"
+    )
 
 
 def read_npy(path: Path) -> Volume:
@@ -80,7 +82,7 @@ def read_npy(path: Path) -> Volume:
     return Volume(_mapped(path, np.load(path, mmap_mode="r", allow_pickle=False)))
 
 
-def create_npy(path: Path, shape: Shape, dtype: DType) -> Mapped:
+def create_npy(path: Path, shape: Shape, dtype: DType) -> MappedFile:
     return _mapped(path, np.lib.format.open_memmap(path, "w+", dtype, shape)).reserve()
 
 

@@ -15,7 +15,7 @@ from vkops.diagnostics.bench import measure, timing
 from vkops.dtypes import Array, Shape
 
 
-class Job(NamedTuple):
+class BenchJob(NamedTuple):
     id: str
     shapes: tuple[Shape, ...]
     chain: Callable[..., Any]  # Takes a namespace of operators, and then the operands.
@@ -27,18 +27,18 @@ def _labels(ops: Any, logits: Any) -> Any:
 
 
 JOBS = (
-    Job("labels-720p", ((1, 21, 90, 160),), _labels),
-    Job(
+    BenchJob("labels-720p", ((1, 21, 90, 160),), _labels),
+    BenchJob(
         "fpn-merge",
         ((1, 256, 100, 100), (1, 256, 50, 50)),
         lambda ops, lateral, top: lateral + ops.interpolate(top, scale_factor=2),
     ),
-    Job(
+    BenchJob(
         "heatmap-peaks",
         ((1, 80, 128, 128),),
         lambda ops, h: ops.where(ops.max_pool2d(h, 3, 1, 1) == h, h, 0.0),
     ),
-    Job(
+    BenchJob(
         "crop-pool-scale",
         ((1, 32, 264, 328),),
         lambda ops, x: ops.avg_pool2d(x[:, :, 4:-4, 6:-2], 2) * 2 - 1,
@@ -59,7 +59,9 @@ def _verify(name: str, found: Any, expected: Array) -> None:
         raise vkops.DeviceError(f"{name} gave a wrong result: {wrong:.2%} of its labels differ")
 
 
-def measure_job(job: Job, device: Device, repeats: int, modules: Sequence[str]) -> dict[str, Any]:
+def measure_job(
+    job: BenchJob, device: Device, repeats: int, modules: Sequence[str]
+) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal(shape, np.float32) for shape in job.shapes]
     expected, eager = job.chain(vkops.reference, *arrays), partial(job.chain, vkops)

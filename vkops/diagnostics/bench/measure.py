@@ -22,7 +22,7 @@ _PEER_TOLERANCE = 1e-2  # Peers are only checked for doing the same job.
 
 
 @dataclass
-class Row:
+class Measurement:
     """Times are medians in milliseconds, by library."""
 
     id: str
@@ -86,7 +86,7 @@ def measure(
     least_bytes: int = 0,
     repeats: int = 15,
     modules: Sequence[str] = (),
-) -> Row:
+) -> Measurement:
     """The batch is repeated `scale` times, or as often as it takes to move `least_bytes`."""
     nbytes = sum(array.nbytes for array in (*case.operands, *as_arrays(case.expected)))
     scale = max(scale, -(-least_bytes // nbytes))
@@ -102,7 +102,7 @@ def measure(
             verify(name, entrant.call(), expected, exact=case.is_exact, copies=scale)
         for module in modules:
             entrants += _agreeing(module, case, expected, scale, device, notes)
-        return Row(
+        return Measurement(
             name,
             tensors[0].layout,
             nbytes * scale,

@@ -29,7 +29,7 @@ _SHOWN_FAULTS = 20
 
 
 @dataclass(frozen=True)
-class Settings:
+class ReportSettings:
     device: str | None
     runtime: str | None
     stand_in: str | None
@@ -55,7 +55,7 @@ class Settings:
         return min((128 if self.quick else 256) << 20, device.limits.memory_bytes // 8)
 
 
-def _device(settings: Settings) -> Rows:
+def _device(settings: ReportSettings) -> Rows:
     from vkops.runtime.vulkan.adapters import adapter  # This loads the Vulkan loader.
 
     for info in devices():
@@ -80,7 +80,7 @@ def _device(settings: Settings) -> Rows:
         yield "memory types", row | {"properties": kind.properties, "first choice for": uses}
 
 
-def _first_calls(settings: Settings) -> Rows:
+def _first_calls(settings: ReportSettings) -> Rows:
     """The three commonest operators. A software driver runs them on a discrete GPU's path too."""
     x = np.random.default_rng(0).standard_normal((1, 32, 96, 96), np.float32)
     paths = [settings.open()]
@@ -98,7 +98,7 @@ def _first_calls(settings: Settings) -> Rows:
             yield "calls", {"call": name, "result": "right"} | times  # Or `measure` has raised.
 
 
-def _check(settings: Settings) -> Rows:
+def _check(settings: ReportSettings) -> Rows:
     device, rng, tally = settings.open(), np.random.default_rng(1), trials.Tally()
     later = trials.at_random(device, rng, until=0 if settings.quick else settings.deadline)
     yield from (("operators", tally.row(operator)) for operator in trials.ROWS)
@@ -109,7 +109,7 @@ def _check(settings: Settings) -> Rows:
             yield FAULTS, {"fault": outcome.fault}
 
 
-def _transfers(settings: Settings) -> Rows:
+def _transfers(settings: ReportSettings) -> Rows:
     device = settings.open()
     for mib in (1, 32) if settings.quick else (1, 32, 128):
         yield "rates", transfers.rates(device, mib, settings.repeats)
@@ -117,7 +117,7 @@ def _transfers(settings: Settings) -> Rows:
     yield from (("warm calls", row) for row in calls.costs(device, settings.repeats, has_torch))
 
 
-def _tuning(settings: Settings) -> Rows:
+def _tuning(settings: ReportSettings) -> Rows:
     """The winners go to the report's own cache folder, where its benchmark finds them."""
     device, winners = settings.open(), tuning.Entries()
     kind = device.limits.kind
@@ -138,7 +138,7 @@ def _tuning(settings: Settings) -> Rows:
         yield "data file", {"name": tuning.shipped_name(device.info, kind), "contents": contents}
 
 
-def _benchmark(settings: Settings) -> Rows:
+def _benchmark(settings: ReportSettings) -> Rows:
     device = settings.open()
     least = settings.moved_bytes(device)
     copy = copies.copy_gb_per_s(device, least or 16 << 20, settings.repeats)
@@ -176,11 +176,11 @@ def _benchmark(settings: Settings) -> Rows:
 
 
 class Part(NamedTuple):
-    rows: Callable[[Settings], Rows]
+    rows: Callable[[ReportSettings], Rows]
     seconds: int
     quick_seconds: int
 
-    def limit(self, settings: Settings) -> int:
+    def limit(self, settings: ReportSettings) -> int:
         return self.quick_seconds if settings.quick else self.seconds
 
 

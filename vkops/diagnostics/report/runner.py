@@ -14,7 +14,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from vkops.diagnostics.report.parts import FAULTS, PARTS, Settings
+from vkops.diagnostics.report.parts import FAULTS, PARTS, ReportSettings
 
 # The worker takes this process's path, and so its vkops, whatever the current folder holds.
 WORKER = "import sys; sys.path[:] = sys.argv[4:]; import vkops.diagnostics.report.worker"
@@ -54,7 +54,7 @@ def _tables(lines: str) -> dict[str, list[Any]]:
     return {name: list(rows.values()) for name, rows in tables.items()}
 
 
-def run(name: str, settings: Settings, scratch: Path, spare: float) -> dict[str, Any]:
+def run(name: str, settings: ReportSettings, scratch: Path, spare: float) -> dict[str, Any]:
     """The user's own cache and tuning are neither read nor changed."""
     seconds = PARTS[name].limit(settings)
     rows, log, start = scratch / f"{name}.jsonl", scratch / f"{name}.log", time.time()

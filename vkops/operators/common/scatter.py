@@ -6,7 +6,7 @@ from typing import Any
 
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import TensorDesc
-from vkops.compiler.scattering import Scattering, Settle
+from vkops.compiler.scattering import Dequantize, Scattering
 from vkops.compiler.stages import Value
 from vkops.dtypes import FLOAT32, INT32, INT64
 from vkops.operators.common.planes import check_plane
@@ -27,4 +27,4 @@ def scattered(
         check_plane(result.shape[-rank:], FLOAT32, builder.limits.binding_bytes)
     peaks = builder.add(kind, sources, [result._replace(dtype=INT32)], rank, *details)
     sums = builder.add(kind, sources + peaks, [result._replace(dtype=INT64)], rank, *details)
-    return builder.add(Settle, sums + peaks, [result])[0]
+    return builder.add(Dequantize, sums + peaks, [result])[0]

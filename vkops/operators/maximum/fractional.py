@@ -21,7 +21,7 @@ from vkops.operators.maximum.fractional_spec import Fractional
 from vkops.operators.maximum.spec import MaxBackward, MaxOperator
 
 
-class _Backward(MaxBackward):
+class _FractionalBackward(MaxBackward):
     forward: _FractionalMaxPool
 
     def transposed(self, grad_output: Operand, shape: Shape, *arguments: Any) -> Spec:
@@ -40,7 +40,7 @@ class _FractionalMaxPool(MaxOperator):
     )
 
     def __init__(self, rank: int) -> None:
-        super().__init__(f"fractional_max_pool{rank}d", rank, _Backward)
+        super().__init__(f"fractional_max_pool{rank}d", rank, _FractionalBackward)
 
     def samples_shape(self, shape: Shape) -> Shape:
         return (1, 1, *shape[: -self.rank], self.rank)[-3:]

@@ -28,9 +28,9 @@ class FilterMode(NamedTuple):
 
 
 FILTERS = {
-    "linear": FilterMode(1, taps.Linear, (taps.triangle, 1)),
-    "bilinear": FilterMode(2, taps.Linear, (taps.triangle, 1)),
-    "trilinear": FilterMode(3, taps.Linear, (taps.triangle, 1)),
+    "linear": FilterMode(1, taps.LinearAxis, (taps.triangle, 1)),
+    "bilinear": FilterMode(2, taps.LinearAxis, (taps.triangle, 1)),
+    "trilinear": FilterMode(3, taps.LinearAxis, (taps.triangle, 1)),
     "cubic": FilterMode(1, taps.Cubic, (taps.catmull_rom, 2)),
     "bicubic": FilterMode(2, taps.Cubic, (taps.catmull_rom, 2)),
     "tricubic": FilterMode(3, taps.Cubic, (taps.catmull_rom, 2)),

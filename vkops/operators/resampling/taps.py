@@ -93,7 +93,7 @@ class Interpolated(Resampled):
 
 
 @dataclass(frozen=True)
-class Linear(Interpolated):
+class LinearAxis(Interpolated):
     width = 2
 
     @property

@@ -34,7 +34,7 @@ def reflected_span(low: float, high: float, period: float) -> tuple[float, float
     return 0 if reaches[0] else min(ends), period / 2 if reaches[1] else max(ends)
 
 
-class Taps(NamedTuple):
+class SampleTaps(NamedTuple):
     """Each has a last axis for the taps."""
 
     at: Array
@@ -43,7 +43,7 @@ class Taps(NamedTuple):
     slope: Array
 
 
-class Rule(NamedTuple):
+class SamplingRule(NamedTuple):
     mode: Mode
     padding: Padding
     aligned: bool
@@ -70,7 +70,7 @@ class Rule(NamedTuple):
             position = np.minimum(abs(rest), abs(period - rest)) + low
         return position.clip(0, size - 1), slope * ((position > 0) & (position < size - 1))
 
-    def taps(self, coordinates: Array, size: int) -> Taps:
+    def taps(self, coordinates: Array, size: int) -> SampleTaps:
         (scale, low, _), count = self._geometry(size), TAPS[self.mode]
         position = ((tamed(coordinates.astype(np.float32)) + 1) * scale + low).clip(
             -_FARTHEST, _FARTHEST
@@ -86,7 +86,9 @@ class Rule(NamedTuple):
         else:
             weight, slope = np.ones(at.shape), np.zeros(1)
         within = at.clip(0, size - 1)
-        return Taps(within, within == at, weight.astype(float), slope * scale * rate[..., None])
+        return SampleTaps(
+            within, within == at, weight.astype(float), slope * scale * rate[..., None]
+        )
 
     def span(self, lowest: float, highest: float, error: float, size: int) -> range:
         """The inputs that coordinates in this interval read, if each may be `error` off."""

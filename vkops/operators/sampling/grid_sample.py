@@ -24,7 +24,7 @@ from vkops.operators.common.linear import check_gradient
 from vkops.operators.common.scatter import scattered
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.sampling.affine_grid import AffinePoints
-from vkops.operators.sampling.coordinates import TAPS, Mode, Padding, Rule
+from vkops.operators.sampling.coordinates import TAPS, Mode, Padding, SamplingRule
 from vkops.operators.sampling.stages import AffineSampling, GridScattering, Sampling, Slopes
 
 _FIX = "cut it into parts, or use compile on grid_sample(x, affine_grid(...)), which streams"
@@ -39,7 +39,7 @@ class _Sampled(Spec):
     input: Shape
     points: Shape  # The grid's spatial sizes.
     dtype: DType
-    rule: Rule
+    rule: SamplingRule
 
     @property
     def shape(self) -> Shape:
@@ -192,7 +192,7 @@ class _GridSample(Operator):
         if mode == "bicubic" and rank == 3:
             raise ArgumentError("mode='bicubic' takes images, not volumes; give 'bilinear'")
         modes = check.choice("mode", mode, Mode), check.choice("padding_mode", padding, Padding)
-        rule = Rule(*modes, check.flag("align_corners", aligned))
+        rule = SamplingRule(*modes, check.flag("align_corners", aligned))
         return _Sampled(input.shape, grid.shape[1:-1], dtype, rule)
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:

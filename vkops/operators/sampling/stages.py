@@ -17,10 +17,10 @@ from vkops.dtypes import FLOAT32, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import numerics
 from vkops.operators.sampling.affine_grid import AffinePoints, base_points
-from vkops.operators.sampling.coordinates import Rule
+from vkops.operators.sampling.coordinates import SamplingRule
 
 
-def _settings(rule: Rule, whole: Shape, held: Box) -> dict[str, Any]:
+def _settings(rule: SamplingRule, whole: Shape, held: Box) -> dict[str, Any]:
     return rule.settings | {"plane": as_dhw(whole[2:], 1), "origin": corner_of(held[2:])}
 
 
@@ -30,7 +30,7 @@ def _points(box: Box) -> Box:
 
 @dataclass(frozen=True, eq=False)
 class Sampling(PlaneStage):
-    rule: Rule
+    rule: SamplingRule
     kind = "grid_sample"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
@@ -93,7 +93,7 @@ class AffineSampling(Sampling):
 
 @dataclass(frozen=True, eq=False)
 class GridScattering(Scattering):
-    rule: Rule
+    rule: SamplingRule
     kind = "grid_scatter"
 
     def steering_box(self, gradient: Box) -> Box:
@@ -107,7 +107,7 @@ class GridScattering(Scattering):
 class Slopes(Stage):
     """The grid's gradient, in float32, from the input, the grid and the result's gradient."""
 
-    rule: Rule
+    rule: SamplingRule
     kind = "grid_slopes"
 
     def reads(self, box: Box) -> tuple[Box, ...]:

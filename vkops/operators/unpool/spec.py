@@ -37,8 +37,8 @@ class Scatter(Separable):
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         desc = results[0].in_buffer()._replace(dtype=INT32)
-        claims = builder.add(_Claim, sources[1:], [desc], self.axes)
-        return builder.add(_Take, sources[:1] + claims, results, self.axes, sources[1])
+        picks = builder.add(_Inversion, sources[1:], [desc], self.axes)
+        return builder.add(_Take, sources[:1] + picks, results, self.axes, sources[1])
 
     def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
         planes = math.prod(self.planes)
@@ -81,10 +81,10 @@ def _meets(indices: range, box: Box, plane: list[int]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Claim(IndexedStage):
+class _Inversion(IndexedStage):
     """For each output, the position of the last index that names it."""
 
-    kind = "claim"
+    kind = "invert_indices"
 
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
         return _meets(extremes(self.sources[0], part), box, [axis.size_out for axis in self.axes])
@@ -92,7 +92,7 @@ class _Claim(IndexedStage):
 
 @dataclass(frozen=True, eq=False)
 class _Take(IndexedStage):
-    indices: Value | None = None  # Unpooling's, from which its picks were claimed.
+    indices: Value | None = None  # Unpooling's, of which its picks are the inverse.
     kind = "take"
 
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:

@@ -69,14 +69,14 @@ def _place(value: Value, box: Box, on_host: bool) -> Any:
     return (value.desc.of(box), offset) if is_aligned else None
 
 
-class Pipeline:
+class Chunks:
     def __init__(self, chunks: list[tuple[Job, list[Any]]], on_host: Sequence[bool]) -> None:
         self._chunks, self._on_host = chunks, on_host
 
     @classmethod
     def of(
         cls, program: Program, on_host: Sequence[bool], executor: Executor, count: int
-    ) -> Pipeline | None:
+    ) -> Chunks | None:
         chunks, ends = [], (*program.inputs, *program.outputs)
         for held in _cut(program, count) or ():
             places = [_place(v, held[v], x) for v, x in zip(ends, on_host, strict=True)]

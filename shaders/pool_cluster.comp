@@ -1,12 +1,12 @@
-{# Pooling over large windows on a GPU. A team's members take a window's taps in turn, so that
+{# Pooling over large windows on a GPU. A cluster's members take a window's taps in turn, so that
    neighbours read neighbouring addresses, and then join what they found. #}
 {% block kernels %}
 {% set plain = [reads("src"), TABLE, writes("dst")] %}
-{% do on_grid("average_team", plain, ["float divisor"], [], ALL_FORMS, in_teams=true, reducer="average") %}
-{% do on_grid("maximum_team", plain, [], [], ALL_FORMS, "key", in_teams=true, reducer="maximum") %}
-{% do on_grid("argmax_team",
+{% do on_grid("average_cluster", plain, ["float divisor"], [], ALL_FORMS, in_clusters=true, reducer="average") %}
+{% do on_grid("maximum_cluster", plain, [], [], ALL_FORMS, "key", in_clusters=true, reducer="maximum") %}
+{% do on_grid("argmax_cluster",
     [reads("src"), reads("src_index", buffer=true), TABLE, writes("dst"), writes("dst_index")],
-    [INDEX_FIELDS], ["bool CARRIES"], "direct staged", "key", in_teams=true, reducer="argmax") %}
+    [INDEX_FIELDS], ["bool CARRIES"], "direct staged", "key", in_clusters=true, reducer="argmax") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -62,10 +62,10 @@ Share partners(Share own, int distance) {
 void run(Item item) {
     Window slabs = window_d(item.d, ONE), rows = window_h(item.h, ONE), columns = window_w(item.w, ONE);
     Share total = read(item, slabs, rows, columns, member);
-    for (int done = TEAM; done < p.taps.d * p.taps.h * p.taps.w; done += 2 * TEAM) {
-        unrolled(k, 2) total = join(total, read(item, slabs, rows, columns, done + k * TEAM + member));
+    for (int done = CLUSTER; done < p.taps.d * p.taps.h * p.taps.w; done += 2 * CLUSTER) {
+        unrolled(k, 2) total = join(total, read(item, slabs, rows, columns, done + k * CLUSTER + member));
     }
-    for (int distance = 1; distance < TEAM; distance *= 2) total = join(total, partners(total, distance));
+    for (int distance = 1; distance < CLUSTER; distance *= 2) total = join(total, partners(total, distance));
     if (member > 0 || is_spare) return;
 {% if reducer == "average" %}
     vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));

@@ -16,15 +16,19 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 
-class PoolComb(Schedule[Pooling]):
-    name, sizes = "pool_comb", tiles.ROWS
+class PoolCascade(Schedule[Pooling]):
+    name, sizes = "pool_cascade", tiles.ROWS
 
     def applies(self, task: Task[Pooling]) -> bool:
         *others, across = task.stage.axes
         if not isinstance(across, Fixed) or task.stage.reducer != "maximum":
             return False
-        is_comb = across.stride == 1 < across.dilation and across.kernel <= 4 and across.width > 0
-        return is_comb and all(axis.is_identity for axis in others) and WindowGrid(task).is_planar
+        is_cascade = (
+            across.stride == 1 < across.dilation and across.kernel <= 4 and across.width > 0
+        )
+        return (
+            is_cascade and all(axis.is_identity for axis in others) and WindowGrid(task).is_planar
+        )
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         grid = WindowGrid(task)
@@ -36,7 +40,7 @@ class PoolComb(Schedule[Pooling]):
             "last": (math.prod(task.regions[0].desc.shape) - 1) // 4,
         }
         tile = tile._replace(columns=4)
-        return [grid.in_strips("maximum_comb", bound(task), tile, axis.kernel, settings)]
+        return [grid.in_strips("maximum_cascade", bound(task), tile, axis.kernel, settings)]
 
 
-POOL_COMB = PoolComb()
+POOL_CASCADE = PoolCascade()

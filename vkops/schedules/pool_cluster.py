@@ -1,4 +1,4 @@
-"""Pooling over large windows, each of which a team of invocations shares."""
+"""Pooling over large windows, each of which a cluster of invocations shares."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Pooling
 from vkops.schedules import tiles
 from vkops.schedules.blocks import Footprint
-from vkops.schedules.grid import WindowGrid, in_teams
+from vkops.schedules.grid import WindowGrid, in_clusters
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.pool import bound, reducer_settings
 from vkops.schedules.schedule import Schedule
-from vkops.schedules.staged import StagedWindows, with_origins, words_beside_teams
+from vkops.schedules.staged import StagedWindows, with_origins, words_beside_clusters
 from vkops.schedules.task import Task
 
-TEAM = 8  # It decides the order of a sum, so it is not tuned.
+CLUSTER = 8  # It decides the order of a sum, so it is not tuned.
 
 
 def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
@@ -23,8 +23,8 @@ def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
     return reducer_settings(stage, grid) | grid.table_settings | carries
 
 
-class PoolTeam(Schedule[Pooling]):
-    name = "pool_team"
+class PoolCluster(Schedule[Pooling]):
+    name = "pool_cluster"
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return task.stage.reducer != "argmax"
@@ -32,34 +32,36 @@ class PoolTeam(Schedule[Pooling]):
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         stage, grid = task.stage, WindowGrid(task)
         details = taps_of(stage.axes), _settings(stage, grid), grid.table(tables.divisors).data
-        alone = grid.in_strips(f"{stage.reducer}_team", bound(task), tile, *details)
-        return [in_teams(alone, TEAM)]
+        alone = grid.in_strips(f"{stage.reducer}_cluster", bound(task), tile, *details)
+        return [in_clusters(alone, CLUSTER)]
 
 
-class StagedPoolTeam(StagedWindows[Pooling]):
-    name, sizes = "staged_pool_team", tiles.BLOCKS
+class StagedPoolCluster(StagedWindows[Pooling]):
+    name, sizes = "staged_pool_cluster", tiles.BLOCKS
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return task.stage.reducer != "argmax"
 
     def words(self, task: Task[Pooling], tile: Tile) -> int:
-        return words_beside_teams(tile)
+        return words_beside_clusters(tile)
 
     def footprint(self, task: Task[Pooling]) -> Footprint:
-        return super().footprint(task)._replace(team=TEAM)
+        return super().footprint(task)._replace(cluster=CLUSTER)
 
     def applies(self, task: Task[Pooling]) -> bool:
         return task.itemsize <= 4 and super().applies(task)
 
     def suits(self, task: Task[Pooling]) -> bool:
-        """A team's members read different pixels, so even long ones do not lie side by side."""
+        """A cluster's members read different pixels, so even long ones do not lie side by side."""
         return True
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         stage, grid = task.stage, WindowGrid(task)
-        settings = _settings(stage, grid) | {"TEAM": TEAM}
-        config, block = self.in_blocks(task, tile, f"{stage.reducer}_team", bound(task), settings)
+        settings = _settings(stage, grid) | {"CLUSTER": CLUSTER}
+        config, block = self.in_blocks(
+            task, tile, f"{stage.reducer}_cluster", bound(task), settings
+        )
         return [config._replace(table=with_origins(grid, grid.table(tables.divisors), block))]
 
 
-POOL_TEAM, STAGED_POOL_TEAM = PoolTeam(), StagedPoolTeam()
+POOL_CLUSTER, STAGED_POOL_CLUSTER = PoolCluster(), StagedPoolCluster()

@@ -1,7 +1,7 @@
 {# Maxima of a few taps far apart along rows of one channel, as a cascade has. An invocation does four
    neighbouring columns, whose taps are neighbours too. #}
 {% block kernels %}
-{% do on_grid("maximum_comb", [reads("src", buffer=true), writes("dst", buffer=true)],
+{% do on_grid("maximum_cascade", [reads("src", buffer=true), writes("dst", buffer=true)],
     ["int start dilation last"], ["int TAPS"], lanes=[1], reducer="maximum") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}

@@ -1,5 +1,5 @@
-// TEAM neighbouring invocations share an item. All of a workgroup's take part in each exchange, so
-// a team with no item of its own repeats the last one, and is spare.
+// CLUSTER neighbouring invocations share an item. All of a workgroup's take part in each exchange, so
+// a cluster with no item of its own repeats the last one, and is spare.
 const int LARGEST_WORKGROUP = 256;
 shared uint exchanged[LARGEST_WORKGROUP];
 int member;
