@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from codegen.build import CACHE
 from tests.processes import ROOT
 
 JOB = """
@@ -64,7 +66,10 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path):
+def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("VKOPS_MODULE_CACHE", str(CACHE))
+    with (source / "shaders/fill.comp").open("a") as shader:
+        shader.write(f"// {uuid.uuid4()}\n")  # So that the build has to compile this one.
     execute(sys.executable, "-m", "build", cwd=source)  # This builds one from the other.
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()

@@ -87,7 +87,7 @@ def test_precise_sums_would_become_unoptimised_calls(tmp_path):
 
 def built_through(rewrite, monkeypatch):
     monkeypatch.setattr(pipelines, "specialise", lambda *given: rewrite(specialise(*given)))
-    return open_device(DRIVERS[0], "vulkan", kind="discrete")
+    return open_device(DRIVERS[-1], "vulkan", kind="discrete")
 
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if r.rank == 2] + SPECIALISED, ids=str)

@@ -19,10 +19,9 @@ def same_bits(case, device, layout, wrap=lambda function: function):
     with shared_device(device.name.lower(), device.runtime):
         whole = oracle.run(case)
     with device:
-        assert mismatch(oracle.run(case, layout, wrap), whole, exact=True) is None, (
-            str(case),
-            layout,
-        )
+        parts = oracle.run(case, layout, wrap)
+    assert mismatch(parts, whole, exact=True) is None, (str(case), layout)
+    return parts
 
 
 # test_sampling.py has these two, which take a plane whole.
@@ -133,7 +132,9 @@ def test_mapped_files_stream_in_bounded_memory(fresh, unified, tmp_path, rng):
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "float32", (1, 1, 96, 256, 256))
     out = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", "float32", (1, 1, 48, 128, 128))
     x[...] = rng.random(x.shape, "float32")
-    with fresh(stream_bytes=4 << 20, memory_bytes=8 << 20, unified_memory=unified) as device:
+    with fresh(
+        DRIVERS[-1], stream_bytes=4 << 20, memory_bytes=8 << 20, unified_memory=unified
+    ) as device:
         assert vkops.avg_pool3d(x, 3, 2, 1, out=out) is out
     assert sum(device.memory()[:2]) <= 4 << 20
     np.testing.assert_allclose(out, reference.avg_pool3d(x, 3, 2, 1), atol=1e-5)

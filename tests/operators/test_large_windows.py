@@ -61,8 +61,7 @@ def test_halves_in_parts(call, rng):
     )
     with specialised(device):
         for direction in (case, case.backward(rng)):
-            same_bits(direction, device, None)
-            oracle.check(direction, oracle.run(direction), direction.expected)
+            oracle.check(direction, same_bits(direction, device, None), direction.expected)
 
 
 def commands_of(device, call):

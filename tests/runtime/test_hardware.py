@@ -62,7 +62,7 @@ def test_kompute_waits_for_a_dispatch_before_one_that_reads_it(rng):
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if r.rank == 2], ids=str)
 def test_staging_as_on_a_discrete_gpu(runtime, record, rng):
-    with shared_device(DRIVERS[0], runtime, unified_memory=False) as device:
+    with shared_device(DRIVERS[-1], runtime, unified_memory=False) as device:
         for case in (record.case(record.types[-1]), record.case().backward(rng)):
             for layout in (None, layouts_of(device)[-1]):
                 oracle.check(case, oracle.run(case, layout))

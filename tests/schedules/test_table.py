@@ -95,7 +95,7 @@ def test_each_size_that_the_tuner_may_try(entry):
     for turn in range(max(map(len, sizes.values()), default=0)):
         tile = Tile(**{part: values[turn % len(values)] for part, values in sizes.items()})
         limits = {"kind": "integrated"} if is_for_gpus(*entry) else {}
-        device = shared_device(DRIVERS[0], RUNTIMES[0], **limits)
+        device = shared_device(DRIVERS[-1], RUNTIMES[0], **limits)
         tile = target_of(device).fitted(tile)
         trials = (
             probe.trial((1, 8, 70, 44), probe.dtypes[-1], layout)
