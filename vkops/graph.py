@@ -218,6 +218,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     def note(stage: Stage) -> str:
         if not plan.is_whole:  # Each part has the schedule for its own shape.
             return "in parts"
+        if stage not in plan.job.stages:
+            return "no dispatch"
         last = table.launches(stage, target)[-1]
         return f"{last.schedule}, {last.tile}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 
 from vkops.compiler.descs import Box, TensorDesc, ceil_div
@@ -18,6 +19,23 @@ def slices(box: Box, within: Box) -> tuple[slice, ...]:
     return tuple(
         slice(inner.start - outer.start, inner.stop - outer.start) for inner, outer in pairs
     )
+
+
+def flat_span(shape: Shape, box: Box) -> range:
+    """From a box's first element to its last, in C order."""
+    first = last = 0
+    for size, positions in zip(shape, box, strict=True):
+        first, last = first * size + positions[0], last * size + positions[-1]
+    return range(first, last + 1)
+
+
+def gapless_box(shape: Shape, span: range) -> Box:
+    """The least box that holds these elements and is one run in C order."""
+    box: list[range] = []
+    for axis, size in enumerate(shape):
+        first, last = (n // math.prod(shape[axis + 1 :]) % size for n in (span[0], span[-1]))
+        box.append(range(size) if any(len(r) > 1 for r in box) else range(first, last + 1))
+    return tuple(box)
 
 
 def chunks_across(positions: range, chunk: int) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vkops.compiler.boxes import flat_span, gapless_box
 from vkops.compiler.descs import Box, Region, as_ncdhw, ceil_div
 from vkops.compiler.stages import Stage
 
@@ -53,6 +54,33 @@ class Convert(Stage):
             "size": tuple(size),
             "src_strides": (source.offset_of(box, batched) - lane, *source.desc.strides(batched)),
             "dst_strides": (target.offset_of(box, batched), *target.desc.strides(batched)),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Stage):
+    """Between planar values. It only runs where they cannot share their memory."""
+
+    kind, label = "shuffle", "reshape"
+
+    def covering(self, box: Box) -> Box:
+        shape = self.results[0].desc.shape
+        return gapless_box(shape, flat_span(shape, box))
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        span = flat_span(self.results[0].desc.shape, self.covering(box))
+        return (gapless_box(self.sources[0].desc.shape, span),)
+
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        pairs = zip((*self.sources, *self.results), regions, strict=True)
+        held, wanted = (flat_span(value.desc.shape, region.box) for value, region in pairs)
+        return {
+            "images": 1,
+            "channels": 1,
+            "first_channel": 0,
+            "size": (1, 1, len(wanted)),
+            "src_strides": (wanted.start - held.start, 0, 0, 0, 0, 0, 1),
+            "dst_strides": (0, 0, 0, 0, 0, 0, 1),
         }
 
 

@@ -39,8 +39,9 @@ class Executor:
         self, desc: TensorDesc, reused: BufferView | None = None, for_host: bool = False
     ) -> BufferView:
         request = self.pool.request(desc, for_host)
-        if reused is not None and (reused.allocation.meets(request) or not request.nbytes):
-            return self.pool.view(desc, reused.allocation)
+        old = reused and reused.allocation
+        if old and not old.is_shared and (old.meets(request) or not request.nbytes):
+            return self.pool.view(desc, old)
         return self.pool.allocate(desc, request)
 
     def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:

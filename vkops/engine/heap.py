@@ -25,12 +25,12 @@ class Range(NamedTuple):
 class Allocation:
     """It puts its range in `released` when the last reference to it goes, on any thread."""
 
-    __slots__ = ("_released", "last_use", "range")
+    __slots__ = ("_released", "is_shared", "last_use", "range")
 
     def __init__(
         self, range: Range, last_use: int, released: deque[tuple[Range, int]] | None
     ) -> None:
-        self._released, self.range = released, range
+        self._released, self.range, self.is_shared = released, range, False
         self.last_use = last_use  # The serial of the last submission to touch it.
 
     def __del__(self) -> None:

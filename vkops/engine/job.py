@@ -25,7 +25,13 @@ class Job:
         executor: Executor,
         boxes: Mapping[Value, Box] | None = None,
     ) -> None:
-        stages, inputs, outputs = self._program = program
+        stages, inputs, outputs = program
+        holders = {} if boxes else scratch.holders_of(program, on_host)
+
+        def held(values: Sequence[Value]) -> tuple[Value, ...]:
+            return tuple(map(holders.get, values, values))
+
+        self.stages = [s for s in stages if held(s.sources) != held(s.results)]
         pool, count, ends = executor.pool, len(inputs), (*inputs, *outputs)
         values = dict.fromkeys((*ends, *(v for stage in stages for v in stage.results)))
         self._boxes = boxes
@@ -42,23 +48,26 @@ class Job:
                 descs[v],
                 pool.request(descs[v], bool(route)),
                 route,
-                inputs.index(v) if v in inputs else None,
+                inputs.index(holder) if holder in inputs else None,
             )
-            for v, route in zip(outputs, routes[count:], strict=True)
+            for v, holder, route in zip(outputs, held(outputs), routes[count:], strict=True)
         ]
-        inner = values.keys() - {*ends}
-        self.scratch, assigned = scratch.share(stages, {v: pool.request(descs[v]) for v in inner})
+        self._reshaped = [(n, descs[v]) for n, v in enumerate(outputs) if v in holders]
+        needs = {v: pool.request(descs[v]) for v in values.keys() - {*ends, *holders}}
+        uses = [(held(stage.sources), held(stage.results)) for stage in self.stages]
+        self.scratch, assigned = scratch.share(uses, needs)
         self._intermediates = [(descs[value], buffer) for value, buffer in assigned.items()]
         self._slots = {v: n for n, v in reversed([*enumerate((*ends, *assigned))])}
         first = len(ends) + len(assigned)
         self._aliases = {self._slots[value]: first + n for value, n in assigned.items()}
+        self._slots |= {value: self._slots[holder] for value, holder in holders.items()}
         self._view_count = first
 
     def prepare(self, executor: Executor) -> None:
         """Chooses its kernels and builds them. It can run after this."""
         planned: list[Step] = []
         begun: set[Value] = set()
-        for stage in self._program.stages:
+        for stage in self.stages:
             values, boxes = (*stage.sources, *stage.results), self._boxes
             regions = [Region(self._descs[v], boxes[v]) for v in values] if boxes else ()
             slots, joins = [self._slots[value] for value in values], stage.results[0] in begun
@@ -70,10 +79,12 @@ class Job:
 
     def run_on_device(self, executor: Executor, operands: Sequence[Any]) -> list[BufferView]:
         """`start`, for the commonest call: from Tensors to new Tensors."""
-        views = [*operands]
+        allocate, views = executor.pool.allocate, [*operands]
         for desc, request, _, alias in self._outputs:
-            views.append(executor.pool.allocate(desc, request) if alias is None else views[alias])
+            views.append(allocate(desc, request) if alias is None else views[alias])
         results = views[len(operands) :]
+        for position, desc in self._reshaped:
+            results[position] = results[position].shared_as(desc)
         if self.scratch:
             views += self._scratch_views(executor)
         executor.enqueue(self.commands, views)
@@ -103,6 +114,8 @@ class Job:
             else:
                 views.append(target or allocate(desc, request))
         results = views[count:]
+        for position, desc in self._reshaped:
+            results[position] = results[position].shared_as(desc)
         if self.scratch:
             views += self._scratch_views(executor)
         executor.enqueue(self.commands, views)

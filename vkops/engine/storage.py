@@ -22,6 +22,11 @@ class BufferView(NamedTuple):
         offset = window_offset(Region(self.desc, held), box)
         return None if offset is None else self.part(self.desc.of(box), offset)
 
+    def shared_as(self, desc: TensorDesc) -> BufferView:
+        """The same bytes in another shape. Neither Tensor's memory is then written by `out`."""
+        self.allocation.is_shared = True
+        return self.part(desc, 0)
+
     def part(self, desc: TensorDesc, offset: int) -> BufferView:
         return BufferView(desc, self.allocation, self.resource, self.offset + offset)
 

@@ -10,6 +10,7 @@ import numpy as np
 from vkops.calls import arrays
 from vkops.errors import ArgumentTypeError
 from vkops.operators.tensor.elementwise import ARITHMETIC, CAST, COMPARISONS, is_number
+from vkops.operators.tensor.reshape import RESHAPE
 from vkops.operators.tensor.views import INDEX, PERMUTE, basic_key
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ def _binary(operation: str, first: Any, second: Any) -> Any:
     return NotImplemented
 
 
+def _listed(given: tuple[Any, ...]) -> Any:
+    return given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
+
+
 class Methods:
     __slots__ = ()
     __hash__ = object.__hash__
@@ -71,9 +76,11 @@ class Methods:
 
     def permute(self, *axes: int | Sequence[int]) -> Self:
         """A copy whose axes are these of this one's, in this order."""
-        return PERMUTE(
-            (self,), (axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes,)
-        )
+        return PERMUTE((self,), (_listed(axes),))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Self:
+        """The same elements in C order. One size may be -1. A planar Tensor moves nothing."""
+        return RESHAPE((self,), (_listed(shape),))
 
     def astype(self, dtype: Any) -> Self:
         """A copy in another type. From a float to an integer it truncates and saturates."""
