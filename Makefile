@@ -1,6 +1,7 @@
 # make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   a photograph as a model's input, and pooled
 # make test [TESTS="-k graph"]                    ruff, mypy and pytest, on each driver and runtime
 # make test-all                                   the same, with every case on every device
+# make test-models                                against timm, transformers, Ultralytics and PyAV
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
 
@@ -11,6 +12,7 @@ PYTHON_VERSION ?= 3.12
 
 DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
+MODELS := $(CURDIR)/.deps/models
 PEERS := $(CURDIR)/.deps/peers
 PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
 MESA26_TESTS := tests/schedules/test_table.py tests/operators/test_numbers.py -k 'forced or numbers'
@@ -21,7 +23,7 @@ endif
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test test-all test-mesa26 lint bench kit shaders
+.PHONY: demo test test-all test-mesa26 test-models lint bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
@@ -39,6 +41,10 @@ test-all:
 test-mesa26: shaders .deps/pillow12
 	$(if $(MESA26),PYTHON="$(DEV)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe tools/drivers.sh mesa26 \
 		tools/kompute.sh $(PYTEST) $(or $(TESTS),$(MESA26_TESTS)))
+
+test-models: shaders .deps/models/installed
+	PYTHON="$(MODELS)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe VKOPS_TEST_RUNTIMES=vulkan \
+		tools/drivers.sh all "$(MODELS)/bin/python" -m pytest -q -n 2 tests/models $(TESTS)
 
 lint: shaders
 	"$(DEV)/bin/ruff" check .
@@ -65,6 +71,13 @@ shaders: .venv/installed
 	$(BASE_PYTHON) -m venv .deps/demo
 	"$(DEMO)/bin/python" -m pip install --quiet ".[image]"
 	"$(DEMO)/bin/python" -m pip install --quiet --no-deps matplotlib
+	touch $@
+
+# torchvision needs its own version of PyTorch.
+.deps/models/installed: requirements-models.txt
+	$(BASE_PYTHON) -m venv .deps/models
+	"$(MODELS)/bin/python" -m pip install --quiet -r $<
+	"$(MODELS)/bin/python" -m pip install --quiet --no-deps ultralytics
 	touch $@
 
 # The order of Pillow's passes changed after this version.

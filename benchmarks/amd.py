@@ -39,6 +39,7 @@ from vkops.runtime.manifest import Kernel, Variant
 from vkops.runtime.protocol import Limits
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
+from vkops.support import trees
 from vkops.tracing import Tracer
 
 CHIPS = ("vega10", "navi21")
@@ -124,7 +125,12 @@ def _photo_kernels(job: photos.PhotoJob, dtype: DType, layout: Layout) -> list[K
     images, options = next(job.calls())
     options = options | {"dtype": dtype, "layout": layout}
     options |= {"mean": None, "std": None} if dtype == dtypes.UINT8 else {}
-    return kernels_of(lambda x: vkops.vision.preprocess(x, **options), images[:1], "planar")
+    planes, skeleton = trees.split(images[0], lambda leaf: isinstance(leaf, np.ndarray))
+
+    def call(*held: Any) -> Any:
+        return vkops.vision.preprocess(trees.join(skeleton, list(held)), **options)
+
+    return kernels_of(call, planes, "planar")
 
 
 def _windows() -> Iterator[tuple[str, Callable[..., Any], Shape]]:

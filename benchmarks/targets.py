@@ -69,6 +69,10 @@ def _photo_verdicts(photos: list[Any]) -> Iterator[Verdict]:
     )
     ratios = speedups([row for row in photos if "boxes" in row["id"]], "array_ms", ("opencv",))
     yield _at_most("100 new boxes: time over OpenCV's", {k: 1 / v for k, v in ratios.items()}, 3)
+    ratios = speedups(photos, "array_ms", ("vkops-rgb",))
+    yield _at_most(
+        "A YUV frame's time, over an RGB one's", {k: 1 / v for k, v in ratios.items()}, 1.5
+    )
     host = max(row["host_ms"] for row in photos if row["id"] in ("imagenet-32", "boxes-100"))
     yield Verdict(
         "The host's time for an image of a new size", "0.1 ms", f"{host:.2f} ms", host <= 0.1

@@ -4,18 +4,19 @@
 {% block kernels %}
 {% do kernel_of("resize", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["int width height rows columns last_word", "float white", "int between_at early_at chunk_at"],
-    ["int CHANNELS DST_FORMAT SHARED_WORDS", "bool WIDE TRUNCATES HAS_EARLY SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
+    ["int CHANNELS YUV DST_FORMAT SHARED_WORDS", "bool WIDE TRUNCATES HAS_EARLY SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
     holds="bits") %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
+{% include "lib/yuv.glsl" %}
 {% include "lib/normalise.glsl" %}
 const bool SWIZZLES = false, ONE_RUN = false;
 {% set moved = kernel.bindings | selectattr("writes") | list %}
 {% include "lib/boxes.glsl" %}
 
 // Shared memory has the header and the descriptor, each axis's taps, and then the parts that `p` names.
-const int DESCRIPTOR_AT = DESCRIPTORS * 4, TAPS_AT = DESCRIPTOR_AT + 24;
+const int DESCRIPTOR_AT = DESCRIPTORS * 4, TAPS_AT = DESCRIPTOR_AT + QUADS * 4;
 #define shared_quad(at) ivec4(words[at], words[(at) + 1], words[(at) + 2], words[(at) + 3])
 #define part(name) shared_quad(DESCRIPTOR_AT + (name) * 4)
 
@@ -48,16 +49,30 @@ ivec4 source;  // The image's first byte, pitch and rows.
 ivec2 row_span;
 bool skips_rows;  // If so, each output has rows of its own.
 
-int row_start(int row) {
+int image_row(int row) {
     int tap = skips_rows ? next_small_digit(row, down.count) : row;
-    return source.x + clamp((skips_rows ? first_of(down, row) : row_span.x) + tap, 0, source.z - 1) * source.y;
+    return clamp((skips_rows ? first_of(down, row) : row_span.x) + tap, 0, source.z - 1);
 }
+
+int row_start(int row) { return source.x + image_row(row) * source.y; }
 
 int row_of(int y) { return skips_rows ? y * down.count : first_of(down, y) - row_span.x; }
 
+#define FRAME Frame(source, part(CHROMA), part(PHASE), part(GAINS))
+
+// A frame is converted as it is loaded, from the four pixels that hold byte `left` of its RGB.
+void convert_chunk(int top, int count, int left, int quads) {
+    int runs = (quads * 4 + 2) / 3;
+    for (int n = LOCAL; n < count * runs; n += WORKGROUP) {
+        int row = n, run = next_small_digit(row, runs);
+        uvec3 bytes = run_at(FRAME, image_row(top + row), (left / 12 + run) * 4);
+        unrolled(i, 3) if (run * 3 + i < quads * 4) words[p.chunk_at + row * quads * 4 + run * 3 + i] = bytes[i];
+    }
+}
+
 // Whole quads of `count` rows, from the one that holds byte `left` of each. Each eight invocations
 // have one cache line, so that no two subgroups ask for the same one.
-void load_chunk(int top, int count, int left, int quads) {
+void copy_chunk(int top, int count, int left, int quads) {
     int slots = quads + 14 & ~7;
     for (int first = LOCAL; first < count * slots; first += BURST * WORKGROUP) {
         uvec4 loaded[BURST];
@@ -71,12 +86,17 @@ void load_chunk(int top, int count, int left, int quads) {
             unrolled(i, 4) words[(p.chunk_at & ~3) + places[k] * 4 + i] = loaded[k][i];
         }
     }
+}
+
+void load_chunk(int top, int count, int left, int quads) {
+    if (YUV > 0 && is_yuv(FRAME)) convert_chunk(top, count, left, quads);
+    else copy_chunk(top, count, left, quads);
     barrier();
 }
 
 // In bytes of shared memory: where that byte of a row has gone.
 int chunk_byte(int top, int row, int left, int quads) {
-    return (p.chunk_at + row * quads * 4) * 4 + (row_start(top + row) + left & 15);
+    return (p.chunk_at + row * quads * 4) * 4 + (YUV > 0 && is_yuv(FRAME) ? left % 12 : row_start(top + row) + left & 15);
 }
 
 // One pixel of the pass across, from the byte at which its taps start.
@@ -165,7 +185,7 @@ void invoke(uint id) {
     int top = next_digit(image, (p.height + p.rows - 1) / p.rows) * p.rows;
     int columns = min(p.columns, p.width - left), rows = min(p.rows, p.height - top);
     if (SHARES_GROUPS) barrier();  // The last block's words are free.
-    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) words[n] = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * 24));
+    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) words[n] = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * QUADS * 4));
     barrier();
     bool is_early = HAS_EARLY && part(EARLY_TAPS).z > 0;
     source = part(HAS_EARLY ? EARLY_ROWS : ACROSS_ROWS);
@@ -180,7 +200,7 @@ void invoke(uint id) {
     const int PLANES = PLANAR ? CHANNELS : 1, CELL = PACKED ? 4 : PLANAR ? 1 : CHANNELS;
     Box box = box_of(int[5](int(image), 0, top, left, 0), int[5](1, PLANES, rows, columns, CELL),
         int[5](0, PLANES, p.height, p.width, CELL), 16 / DST_BYTES, p.chunk_at);
-    Header header = Header(intBitsToFloat(shared_quad(MEAN * 4)), intBitsToFloat(shared_quad(DEVIATION * 4)), shared_quad(FILL * 4));
+    Header header = Header(intBitsToFloat(shared_quad(MEAN * 4)), intBitsToFloat(shared_quad(DEVIATION * 4)), part(FILL));
     ivec4 picture = part(PICTURE) - ivec4(left, left, top, top);
     for (int n = LOCAL; n < rows * columns; n += WORKGROUP) {
         int y = n, x = next_small_digit(y, columns);

@@ -2,24 +2,25 @@
    leaves a word for each pixel; or two, where the library keeps more than a byte between passes. #}
 {% block kernels %}
 {% do kernel_of("resize_across", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
-    ["int owners width pitch last_word"], ["int CHANNELS", "bool WIDE"], lanes=[1]) %}
+    ["int owners width pitch last_word"], ["int CHANNELS YUV", "bool WIDE"], lanes=[1]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
-
-#define quad_with(byte) src_quads(p.src_base + min((byte) >> 4, p.last_word >> 2))
+{% include "lib/yuv.glsl" %}
 
 void invoke(uint id) {
     int column = next_digit(id, p.pitch), group = int(id), x = min(column, p.width - 1);
     int image = entry(p.owners + group);
     ivec4 rows = descriptor(image, ACROSS_ROWS);  // Start, pitch, count, and the first one stored.
     Taps taps = taps_of(image, ACROSS_TAPS);
-    int left = rows.x + entry(taps.firsts + x) * CHANNELS, weights = weights_of(taps, x) >> 2;
-    int starts[ROW_GROUP];
+    Frame frame = frame_of(image, rows);
+    int first = entry(taps.firsts + x), weights = weights_of(taps, x) >> 2;
+    int lines[ROW_GROUP], starts[ROW_GROUP];
     uvec4 carried[ROW_GROUP];
     ivec4 sums[ROW_GROUP];
     unrolled(r, ROW_GROUP) {
-        starts[r] = left + min(group * ROW_GROUP + r - rows.w, rows.z - 1) * rows.y;
+        lines[r] = min(group * ROW_GROUP + r - rows.w, rows.z - 1);
+        starts[r] = rows.x + lines[r] * rows.y + first * CHANNELS;
         carried[r] = quad_with(starts[r]);
         sums[r] = ivec4(1 << taps.shift - 1);
     }
@@ -30,6 +31,7 @@ void invoke(uint id) {
             int at = starts[r] + quad * 4 * CHANNELS;
             uvec4 next = quad_with(at + 4 * CHANNELS - 1);
             uvec4 words = straddled(mix(carried[r], next, bvec4((at & 15) == 0)), next, at);
+            if (YUV > 0) if (is_yuv(frame)) words.xyz = run_at(frame, lines[r], first + quad * 4);
             unrolled(b, 4 * CHANNELS) {
                 sums[r][b % CHANNELS] += bytes_of(words[b / 4])[b % 4] * weight[b / CHANNELS];
             }

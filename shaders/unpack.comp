@@ -1,15 +1,15 @@
 {# From one packed group of channels to planar or channels-last. An invocation stores whole fours of
-   elements, so that small ones need no atomics. #}
+   elements, so that small ones need no atomics. A planar result may hold each plane REPEATS times. #}
 {% block kernels %}
 {% do kernel_of("unpack", [reads("src", buffer=true), writes("dst", buffer=true)],
-    ["int elements plane"], ["int CHANNELS", "bool INTERLEAVED"], lanes=[4]) %}
+    ["int elements plane"], ["int CHANNELS REPEATS", "bool INTERLEAVED"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 
 int source_of(int element) {
     uint rest = element;
     if (INTERLEAVED) return element / CHANNELS * 4 + element % CHANNELS;
-    int pixel = next_digit(rest, p.plane), channel = next_digit(rest, CHANNELS);
+    int pixel = next_digit(rest, p.plane), channel = next_digit(rest, CHANNELS * REPEATS) / REPEATS;
     return (int(rest) * p.plane + pixel) * 4 + channel;
 }
 

@@ -2,15 +2,16 @@
 {% block kernels %}
 {% do kernel_of("warp", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["int width height last_word", "float white"],
-    ["int CHANNELS DST_FORMAT TAPS EDGES", "bool SWAPS INTERLEAVED PACKED EXACT_DIVISION"], lanes=[4]) %}
+    ["int CHANNELS YUV DST_FORMAT TAPS EDGES", "bool SWAPS INTERLEAVED PACKED EXACT_DIVISION"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/batch.glsl" %}
+{% include "lib/yuv.glsl" %}
 {% include "lib/normalise.glsl" %}
 
-// An image's descriptor: (start, pitch, width, height); the pixels that are held, as (left, top,
+// The rest of a descriptor: (start, pitch, width, height); the pixels that are held, as (left, top,
 // columns, rows); and for x, y and w, the low and then the high words of the matrix's row.
-#define part(image, quad) four_entries(DESCRIPTORS + (image) * 8 + (quad))
+#define part(image, quad) descriptor(image, SHARED_QUADS + (quad))
 const int CONSTANT = 0, BORDER = 1, REFLECT = 2;
 
 // Positions are 64-bit integers. In float32, nearest would often take the wrong pixel.
@@ -61,14 +62,14 @@ Tap tap_of(Position position, int k, int size, int origin, int held) {
 }
 
 uint pixel(int byte) {
-    int word = p.src_base * 4 + (byte >> 2), last = p.src_base * 4 + p.last_word;
-    return straddled(src_words(word), CHANNELS > 1 ? src_words(min(word + 1, last)) : 0, byte);
+    return straddled(word_with(byte), CHANNELS > 1 ? word_with(byte + 4) : 0, byte);
 }
 
 void invoke(uint id) {
     int x = next_digit(id, p.width + 3 >> 2) * 4, y = next_digit(id, p.height), image = int(id);
     ivec4 source = part(image, 0), held = part(image, 1), columns = min(x + LANE_NUMBERS, p.width - 1);
-    Header header = read_header();
+    Header header = read_header(image);
+    Frame frame = frame_of(image, source);
     Wide w = form(image, 2, columns, y);
     Position xs = position_of(form(image, 0, columns, y), w), ys = position_of(form(image, 1, columns, y), w);
     vec4 sums[4] = vec4[4](vec4(0), vec4(0), vec4(0), vec4(0));
@@ -79,6 +80,7 @@ void invoke(uint id) {
             Tap across = tap_of(xs, k % TAPS + i, source.z, held.x, held.z);
             uvec4 words;
             unrolled(lane, 4) words[lane] = pixel(source.x + down.at[lane] * source.y + across.at[lane] * CHANNELS);
+            if (YUV > 0) if (is_yuv(frame)) words = pixels_at(frame, down.at, across.at);
             bvec4 inside = mix(down.inside, across.inside, down.inside);
             unrolled(c, CHANNELS) {
                 ivec4 values = ivec4(words >> c * 8 & 0xff);
@@ -88,6 +90,8 @@ void invoke(uint id) {
         }
     } while ((k += 2) < TAPS * TAPS);
     ivec4 bytes[4];
-    unrolled(c, CHANNELS) bytes[c] = ivec4(roundEven(clamp(sums[c], 0, 255)));
+    unrolled(c, CHANNELS) {  // An empty box has no width.
+        bytes[c] = mix(ivec4(roundEven(clamp(sums[c], 0, 255))), ivec4(header.fill[c]), bvec4(source.z == 0));
+    }
     normalise_and_store(header, image, y, x, bytes);
 }

@@ -1,12 +1,16 @@
 // A batch of images of any sizes. vkops/operators/vision/tables.py writes this table: a header,
 // a descriptor for each image, and then the taps.
-const int MEAN = 0, DEVIATION = 1, FILL = 2, DESCRIPTORS = 3;
-const int EARLY_ROWS = 0, EARLY_TAPS = 1, ACROSS_ROWS = 2, ACROSS_TAPS = 3, DOWN_TAPS = 4, PICTURE = 5;
+const int MEAN = 0, DEVIATION = 1, DESCRIPTORS = 2;
+const int FILL = 0, CHROMA = 1, PHASE = 2, GAINS = 3, SHARED_QUADS = 4;  // A warp's descriptor has these too.
+const int EARLY_ROWS = 4, EARLY_TAPS = 5, ACROSS_ROWS = 6, ACROSS_TAPS = 7, DOWN_TAPS = 8, PICTURE = 9;
+const int QUADS = {{ 12 if kernel.name == "warp" else 10 }};
 const int ROW_GROUP = 4;
 
 #define entry(at) int(table_words(p.table_base * 4 + (at)))
 #define four_entries(at) ivec4(table_quads(p.table_base + (at)))
-#define descriptor(image, part) four_entries(DESCRIPTORS + (image) * 6 + (part))
+#define word_with(byte) src_words(p.src_base * 4 + min((byte) >> 2, p.last_word))
+#define quad_with(byte) src_quads(p.src_base + min((byte) >> 4, p.last_word >> 2))
+#define descriptor(image, part) four_entries(DESCRIPTORS + (image) * QUADS + (part))
 
 // Grids are padded so that a subgroup never spans two images. Its loops then have one trip count:
 // see the note in lib/table.glsl.

@@ -4,17 +4,18 @@ const int SRC_FORMAT = UNSIGNED;
 
 struct Header { vec4 mean, deviation; ivec4 fill; };
 
-Header read_header() {
-    return Header(intBitsToFloat(four_entries(MEAN)), intBitsToFloat(four_entries(DEVIATION)), four_entries(FILL));
+Header read_header(int image) {
+    return Header(intBitsToFloat(four_entries(MEAN)), intBitsToFloat(four_entries(DEVIATION)), descriptor(image, FILL));
 }
 
 // The image's channel that gives this one of the result. Padding repeats the last.
 int channel_for(int c) { return min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1); }
 
+// A fill of -1 gives 0.
 Bits normalised(Header header, int c, Int bytes) {
     // `white` is 255. As a constant, compilers would multiply by its reciprocal.
     precise Real centred = divide(Real(bytes), Real(p.white)) - header.mean[c];
-    return DST_FORMAT == UNSIGNED ? Bits(bytes) : encode(divide(centred, Real(header.deviation[c])));
+    return DST_FORMAT == UNSIGNED ? Bits(bytes) : mix(Bits(0), encode(divide(centred, Real(header.deviation[c]))), above(bytes, Int(-1)));
 }
 
 {% if variant.lanes == 4 %}

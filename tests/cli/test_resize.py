@@ -53,7 +53,7 @@ def test_a_letterbox_is_opaque(resized):
     ("flags", "says"),
     [
         ([], "no --size"),
-        (["--size", "4", "--like", "torch", "--filter", "box"], "give one of bilinear"),
+        (["--size", "4", "--like", "torch", "--filter", "box"], "give one of nearest, bilinear"),
         (["--size", "4"], "holds uint16, not bytes"),
     ],
 )

@@ -24,7 +24,7 @@ def pillow(image, size, name):
 
 def pytorch(image, size, name):
     x = torch.tensor(np.atleast_3d(image).copy()).permute(2, 0, 1)[None].contiguous()
-    resize = partial(torch.nn.functional.interpolate, mode=name, antialias=True)
+    resize = partial(torch.nn.functional.interpolate, mode=name, antialias=name != "nearest")
     if size[1] == 1:  # PyTorch is wrong at a width of 1, so give it two equal rows or columns.
         x = resize(x.mT.repeat_interleave(2, 3), (1, 2 * x.shape[2]))[..., ::2].mT
         y = resize(x.repeat_interleave(2, 3), (size[0], 2))[..., :1]

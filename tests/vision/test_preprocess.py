@@ -12,6 +12,8 @@ import vkops
 from tests.conftest import DRIVERS, layouts_of, shared_device
 from tests.vision import libraries
 from vkops import vision
+from vkops.operators.vision import checks
+from vkops.operators.vision.boxes import cut_out
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 SHAPES = [(48, 64), (90, 31), (33, 33), (200, 40), (17, 120)]
@@ -131,6 +133,71 @@ def test_boxes(quick_device, photos):
         )
 
 
+def test_boxes_as_a_detector_gives_them(driver_device, photos):
+    """Fractions, over the edge, empty, inverted and outside, in a list for each frame."""
+    boxes = [
+        np.array([[3.9, 5.2, 30.7, 31.99], [-8.5, -0.5, 70, np.inf], [9.1, 3, 9.9, 20]]),
+        [],
+        torch.tensor([[20.0, 20, 5, 30], [40, 40, 50, 50], [30, 1, 99, 9]]),
+    ]
+    first, _, last = images = photos[:3]
+    empty = np.full((1, 1, 3), (1, 2, 3), "uint8")
+    crops = first[5:31, 3:30], first, empty, empty, empty, last[1:9, 30:]
+    wanted = stacked([fitted(x, (12, 8), "stretch") for x in crops])
+    options = {"boxes": boxes, "fill": (1, 2, 3), "dtype": "uint8"}
+    for given in (images, list(map(vkops.tensor, images))):
+        np.testing.assert_array_equal(vision.preprocess(given, (12, 8), **options), wanted)
+    for namespace in (vision, vkops.reference.vision):
+        warped = namespace.warp(images, np.eye(3), (12, 8), edges="border", **options)
+        np.testing.assert_array_equal(warped[2:5], wanted[2:5])
+        np.testing.assert_array_equal(warped[0], stacked([first[5:17, 3:11]])[0])
+
+
+def test_each_frames_boxes_share_its_upload(fresh):
+    frames, boxes = np.zeros((2, 500, 500, 3), "uint8"), np.tile([0, 0, 500, 500], (2, 20, 1))
+    with fresh(DRIVERS[-1], unified_memory=False) as device:
+        assert len(vision.preprocess(frames, 4, like="opencv", boxes=boxes)) == 40
+        assert device.memory().peak < 2.5 * frames.nbytes
+
+
+def test_a_crop_larger_than_the_image_is_padded_with_zeros(quick_device, photos):
+    found = vision.preprocess(photos[0], (15, 13), fit="crop", short_side=12, dtype="uint8")
+    wanted = np.pad(fitted(photos[0], (12, 16), "stretch")[:, 2:15], [(1, 2), (0, 0), (0, 0)])
+    np.testing.assert_array_equal(found, stacked([wanted]))
+
+
+def test_stride(quick_device, photos):
+    options = {"fit": "letterbox", "stride": 32}
+    assert vision.placement((720, 1280), 640, **options)[1:] == ((12, 0), (360, 640))
+    assert vision.placement((1300, 651), 640, **options)[1:] == ((0, 0), (640, 320))
+    images = photos[1], photos[4]
+    batch = vision.preprocess(images, 64, dtype="uint8", **options)
+    assert batch.shape == (2, 3, 64, 64)
+    for found, image, shape in zip(batch, images, [(64, 32), (32, 64)], strict=True):
+        _, (top, left), (rows, columns) = vision.placement(image.shape, 64, **options)
+        wanted = np.full((64, 64, 3), 114)
+        wanted[top : top + rows, left : left + columns] = fitted(image, (rows, columns), "stretch")
+        np.testing.assert_array_equal(found, wanted.transpose(2, 0, 1))
+        assert vision.preprocess(image, 64, dtype="uint8", **options).shape[2:] == shape
+
+
+def test_too_many_results_are_refused_before_they_are_listed(quick_device, photos, monkeypatch):
+    many, seen = np.broadcast_to(photos[0], (10**6, *photos[0].shape)), []
+    monkeypatch.setattr(checks, "cut_out", lambda *x: seen.append(cut_out(*x)) or seen[-1])
+    for call in (
+        lambda: vision.preprocess(many, 999),
+        lambda: vision.preprocess([photos[0]] * 10**6, 999, layout="packed"),
+        lambda: vision.preprocess(photos[0], 999, boxes=np.tile([0, 0, 9, 9], (10**6, 1))),
+        lambda: vision.warp(many, np.eye(3), 999),
+        lambda: next(vision.stream([many], 999)),
+        lambda: vision.from_timm({"input_size": (3, 999, 999)})(many),
+        lambda: vision.from_transformers({"image_processor_type": "Siglip2ImageProcessor"})(many),
+    ):
+        with pytest.raises(vkops.Error, match=r"GiB|memory|limit"):
+            call()
+    assert max(len(cutouts.images) for cutouts in seen) == 1
+
+
 def test_a_batch_is_two_dispatches_and_a_new_size_builds_no_pipeline(rng):
     with vkops.Device(DRIVERS[-1], runtime="vulkan") as device:
         for turn, count in enumerate((1, 5, 60), 1):
@@ -225,21 +292,19 @@ def test_no_images_or_no_boxes_give_an_empty_batch(quick_device, photos):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (
-            {"boxes": [(0, 0, 4, 4), (3, 0, 3, 4)]},
-            r"boxes\[1\]=\(3, 0, 3, 4\) of images\[1\].* is empty",
+        ({"boxes": [(0, 0, 4, 4), (0, 0, np.nan, 4)]}, r"boxes\[1\]=.* holds NaN"),
+        ({"boxes": [np.ones((2, 4))] * 3}, "boxes has 3 arrays for 2 images"),
+        ({"boxes": [[], np.ones((2, 6))]}, r"boxes\[1\] has shape \(2, 6\)"),
+        ({"stride": 32}, "stride=32 does not apply to fit='stretch'"),
+        *(
+            ({"images": [Image.new(mode, (4, 4), 4000)]}, f"has mode '{mode}'.* vkops.interpolate")
+            for mode in ("I;16", "I;16B", "I", "F")
         ),
-        (
-            {"boxes": [(0, 0, 4, 4), (0, 0, 32, 4)]},
-            r"images\[1\], which is 31 wide.* is not inside",
-        ),
-        ({"boxes": [(0, 0, 4.5, 4)] * 2}, "not whole pixels"),
         ({"boxes": [(0, 0, 4, 4)] * 3}, r"boxes has shape \(3, 4\) for 2 images"),
         ({"mean": (0, 0)}, "mean=.* for 3 channels"),
         ({"std": (1, 0, 1)}, "std=.* holds 0"),
         ({"flip": [True] * 3}, "flip=.* for 2 results"),
         ({"like": "opencv", "filter": "lanczos"}, "has no filter='lanczos'; give one of nearest"),
-        ({"fit": "crop", "short_side": 4}, r"images\[0\]: short_side=4"),
         ({"dtype": "uint8", "mean": 0.5}, "do not apply"),
         (
             {"images": [np.zeros((8, 8), "uint8"), np.zeros((3, 8, 8), "uint8")]},
@@ -255,7 +320,7 @@ def test_bad_input(photos, options, message):
 
 
 def test_docstrings(quick_device):
-    assert doctest.testmod(vision, extraglobs={"vkops": vkops, "np": np}) == (0, 9)
+    assert doctest.testmod(vision, extraglobs={"vkops": vkops, "np": np}) == (0, 15)
 
 
 def test_a_batch_of_bytes_is_uploaded_as_it_lies(quick_device):

@@ -22,7 +22,8 @@ from vkops.cli.jobs import Writer
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError
 from vkops.operators.vision.checks import rule_of
-from vkops.operators.vision.geometry import Fit, Frame, with_short_side
+from vkops.operators.vision.geometry import Fit, Frame
+from vkops.operators.vision.scalings import with_short_side
 from vkops.operators.vision.taps import Filter, Like
 
 _GREY, _OPAQUE = 114, 255
@@ -70,7 +71,7 @@ class PictureResize(Writer):
         height, width, channels = pixels.shape
         batch = vision.preprocess(
             pixels,
-            self.size or with_short_side(height, width, self.short_side or 1),
+            self.size or with_short_side(self.short_side or 1, height, width),
             filter=self.filter,
             like=self.like,
             fit=self.fit,

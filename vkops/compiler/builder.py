@@ -22,9 +22,14 @@ class Builder:
         return Program(tuple(self._stages), tuple(inputs), tuple(outputs)).pruned()
 
     def add(
-        self, kind: type[Stage], sources: Values, descs: Sequence[TensorDesc], *details: Any
+        self,
+        kind: type[Stage],
+        sources: Values,
+        descs: Sequence[TensorDesc],
+        *details: Any,
+        **named: Any,
     ) -> Values:
-        return self.append(kind(sources, tuple(map(Value, descs)), *details))
+        return self.append(kind(sources, tuple(map(Value, descs)), *details, **named))
 
     def append(self, stage: Stage) -> Values:
         if stage.results[0].desc.nbytes:

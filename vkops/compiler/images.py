@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vkops.compiler import boxes
@@ -12,6 +12,11 @@ from vkops.compiler.stages import RESULTS, Stage
 from vkops.dtypes import Shape
 
 ROW_GROUP = 4  # Rows that the pass across takes together.
+# A table starts with the means and the deviations. Each result's descriptor then starts with its
+# fill and its colour quads: see `shaders/lib/batch.glsl`.
+HEADER_WORDS, COLOUR_QUADS = 8, 3
+FILL, COLOUR, SHARED_QUADS = 0, slice(1, 1 + COLOUR_QUADS), 1 + COLOUR_QUADS
+RESIZE_QUADS = SHARED_QUADS + 6
 
 
 def padded(count: int, grain: int = 16) -> int:
@@ -38,6 +43,7 @@ class ImagePass(Stage):
     shape: Shape  # Of the batch: N, C, H and W.
     interleaves: bool
     swaps: bool  # Red and blue.
+    yuv: int = field(default=0, kw_only=True)  # Whether none, some or all of its images are frames.
     is_divisible = False
 
     def reads(self, box: Box) -> tuple[Box, ...]:
@@ -63,6 +69,7 @@ class WarpPass(ImagePass):
 
 @dataclass(frozen=True, eq=False)
 class Unpack(ImagePass):
+    repeats: int  # Of each plane.
     kind = "unpack"
 
 

@@ -50,7 +50,8 @@ def enter_driver() -> None:
     if _Process.is_forked:
         raise DeviceError(
             "this process was forked after Vulkan was opened, and cannot use it;"
-            " start workers with multiprocessing.get_context('spawn')"
+            " start workers with multiprocessing.get_context('spawn'),"
+            ' or give a DataLoader multiprocessing_context="spawn"'
         )
     _Process.has_opened = True
 

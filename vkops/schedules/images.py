@@ -37,6 +37,7 @@ class OverImages(Schedule[P]):
         """`size` is the lanes, the invocations, and the work of each."""
         (lanes, invocations, work), pixels = size, task.regions[0].desc
         settings = own | {"WORKGROUP": tile.workgroup, "last_word": (pixels.nbytes - 1) // 4}
+        settings["YUV"] = task.stage.yuv
         return Config(self.name, lanes, task.bind("src table"), settings, invocations, work)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops.compiler.descs import ceil_div
-from vkops.compiler.images import ResizePass, Sizes, padded
+from vkops.compiler.images import HEADER_WORDS, RESIZE_QUADS, ResizePass, Sizes, padded
 from vkops.compiler.target import Target, Tile
 from vkops.dtypes import Shape
 from vkops.schedules import tiles
@@ -18,7 +18,6 @@ from vkops.schedules.images import OverImages, storing
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
-_HEADER_WORDS = 36
 _WORST_OVERLAP = 4  # Times that a block's first pass may be repeated by its neighbours.
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 
@@ -47,7 +46,7 @@ def _best_block(
     high = np.minimum(high, rows * down)
     row_words = 4 * ((wide * channels + 4 * channels + 34) >> 4)
     table = rows * (padded(down, 4) + 2) + columns * (padded(across, 4) + 2)
-    between_at = _HEADER_WORDS + table
+    between_at = HEADER_WORDS + 4 * RESIZE_QUADS + table
     word_pairs = sizes.is_wide or sizes.truncates
     early_at = between_at + np.maximum(high, rows) * columns * (1 + word_pairs)
     chunk_at = (early_at + rows * row_words * bool(sizes.early_pitch) + 15) & ~15

@@ -11,6 +11,8 @@ from vkops.schedules.images import OverImages, storing
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
+_NEAR_SCALE = 4.25  # Up to this, four outputs of a frame start within 13 columns of each other.
+
 
 class ResizeEarly(OverImages[ResizePass]):
     name = "resize_early"
@@ -43,6 +45,7 @@ class ResizeDown(OverImages[ResizePass]):
         per_image, rows = padded(down * across), ceil_div(height, down)
         settings = storing(task) | {
             "DIRECT_TAPS": sizes.direct_taps,
+            "NEAR": task.stage.yuv > 0 and sizes.scales[1] <= _NEAR_SCALE,
             "WIDE": sizes.is_wide,
             "TRUNCATES": sizes.truncates,
             "rows": rows,

@@ -30,10 +30,12 @@ class Unpacking(Sequential[Convert | Unpack]):
         is_last = target.layout == "channels_last"
         interleaves = stage.interleaves if isinstance(stage, Unpack) else is_last
         batch, channels, *size = as_ncdhw(source.shape, source.batched, 1)
-        elements = batch * channels * math.prod(size)
+        repeats = stage.repeats if isinstance(stage, Unpack) else 1
+        elements = batch * channels * repeats * math.prod(size)
         settings = {
             "WORKGROUP": tile.workgroup,
             "CHANNELS": channels,
+            "REPEATS": repeats,
             "INTERLEAVED": interleaves,
             "elements": elements,
             "plane": math.prod(size),

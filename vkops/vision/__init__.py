@@ -4,25 +4,39 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from vkops.compiler.descs import Layout
 from vkops.device import current_device
 from vkops.errors import ArgumentError, ArgumentTypeError
-from vkops.operators.common import arguments as check
+from vkops.operators.common import arguments
 from vkops.operators.common.types import Sizes
 from vkops.operators.sampling.coordinates import Mode
 from vkops.operators.vision.assembly import ImageOperator
 from vkops.operators.vision.checks import checked, checked_warp, named
 from vkops.operators.vision.geometry import Fit, Frame, Placement
-from vkops.operators.vision.images import batch_of, one_image
+from vkops.operators.vision.images import one_image
 from vkops.operators.vision.resizing import Resized
 from vkops.operators.vision.taps import Filter, Like
 from vkops.operators.vision.warping import Edges, Warped
-from vkops.vision.running import outside_dynamo, run
+from vkops.operators.vision.yuv import YUV
+from vkops.vision.running import batched, outside_dynamo, run
 from vkops.vision.streaming import streamed
+from vkops.vision.timm_presets import from_timm
+from vkops.vision.transformers_presets import from_transformers
 
-__all__ = ["Placement", "placement", "preprocess", "resize", "stream", "warp"]
+__all__ = [
+    "YUV",
+    "Placement",
+    "from_timm",
+    "from_transformers",
+    "placement",
+    "preprocess",
+    "resize",
+    "stream",
+    "warp",
+]
 
 _RESIZE = ImageOperator("vision.resize", Resized)
 _PREPROCESS = ImageOperator("vision.preprocess", Resized)
@@ -35,8 +49,9 @@ def resize(
 ) -> Any:
     """Resize one image to `size`, which is (height, width), with the bytes that `like` gives.
 
-    `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image or a
-    Tensor of either kind. The result has the same axes. A Pillow image gives an array.
+    `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image, a
+    Tensor of either kind or a `YUV` frame. The result has the same axes, and is an array unless the
+    image is a Tensor.
 
     >>> board = np.array([[0, 255], [255, 0]], "uint8")
     >>> vkops.vision.resize(board, 4, filter="bicubic")[1].tolist()
@@ -53,7 +68,7 @@ def resize(
             like=like,
             dtype="uint8",
             layout="channels_last",
-            image_axes=held.source.ndim,
+            image_axes=3 if held.chroma else held.source.ndim,
         )
     return run(batch, image, out)
 
@@ -67,6 +82,7 @@ def preprocess(
     like: Like = "pillow",
     fit: Fit = "stretch",
     short_side: int | None = None,
+    stride: int | None = None,
     boxes: Any = None,
     flip: bool | Sequence[bool] = False,
     fill: int | Sequence[int] = 114,
@@ -82,30 +98,30 @@ def preprocess(
     `images` is a list of what `resize` takes, one of them, or an N x H x W x C array. In order,
     each is cut to its box (x1, y1, x2, y2), resized by `fit`, flipped, has red and blue swapped, is
     divided by 255, less `mean`, and divided by `std`. uint8 stops before the first division. One
-    image with N boxes gives N crops.
+    image with N boxes gives N crops, and `boxes` may be a list with such an array for each image.
 
     >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]
     >>> vkops.vision.preprocess(photos, 224, fit="crop", short_side=256, mean=0.5, std=0.25).shape
     (2, 3, 224, 224)
     """
+    check = partial(
+        checked,
+        _PREPROCESS,
+        size=size,
+        filter=filter,
+        like=like,
+        fit=fit,
+        short_side=short_side,
+        stride=stride,
+        fill=fill,
+        swap_rb=swap_rb,
+        mean=mean,
+        std=std,
+        dtype=dtype,
+        layout=layout,
+    )
     with named(_PREPROCESS.name):
-        batch = checked(
-            _PREPROCESS,
-            *batch_of(images),
-            size,
-            filter=filter,
-            like=like,
-            fit=fit,
-            short_side=short_side,
-            boxes=boxes,
-            flip=flip,
-            fill=fill,
-            swap_rb=swap_rb,
-            mean=mean,
-            std=std,
-            dtype=dtype,
-            layout=layout,
-        )
+        batch = batched(check, images, out, boxes, flip=flip)
     return run(batch, images, out)
 
 
@@ -137,28 +153,31 @@ def warp(
     >>> vkops.vision.warp(row, [[1, 0, 0.5], [0, 1, 0]], (1, 3), fill=0, dtype="uint8").tolist()
     [[[[5, 15, 25]]]]
     """
+    check = partial(
+        checked_warp,
+        _WARP,
+        size=size,
+        filter=filter,
+        edges=edges,
+        fill=fill,
+        swap_rb=swap_rb,
+        mean=mean,
+        std=std,
+        dtype=dtype,
+        layout=layout,
+    )
     with named(_WARP.name):
-        batch = checked_warp(
-            _WARP,
-            *batch_of(images),
-            matrices,
-            size,
-            filter=filter,
-            edges=edges,
-            boxes=boxes,
-            flip=flip,
-            fill=fill,
-            swap_rb=swap_rb,
-            mean=mean,
-            std=std,
-            dtype=dtype,
-            layout=layout,
-        )
+        batch = batched(check, images, out, boxes, flip=flip, matrices=matrices)
     return run(batch, images, out)
 
 
 def placement(
-    shape: Sequence[int], size: Sizes, *, fit: Fit, short_side: int | None = None
+    shape: Sequence[int],
+    size: Sizes,
+    *,
+    fit: Fit,
+    short_side: int | None = None,
+    stride: int | None = None,
 ) -> Placement:
     """The scale and the offset that `preprocess` gives an image of this shape. It needs no device.
 
@@ -166,10 +185,10 @@ def placement(
     (140, 0)
     """
     with named("vision.placement"):
-        sizes = check.shape_of("shape", shape)
+        sizes = arguments.shape_of("shape", shape)
         if len(sizes) not in (2, 3) or not all(sizes):
             raise ArgumentError(f"shape={sizes}; give an image's (H, W) or (H, W, C)")
-        return Frame.checked(size, fit, short_side).place(*sizes[:2])
+        return Frame.checked(size, fit, short_side, stride).place(*sizes[:2])
 
 
 def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]:
@@ -188,8 +207,6 @@ def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]
         if not isinstance(batches, Iterable):
             kind = type(batches).__name__
             raise ArgumentTypeError(f"batches is a {kind}; give an iterable of batches")
-    return streamed(
-        iter(batches),
-        lambda images: checked(_PREPROCESS, *batch_of(images), size, **options),
-        current_device(),
-    )
+    each = {name: options.pop(name) for name in options.keys() & {"boxes", "flip"}}
+    check = partial(batched, partial(checked, _PREPROCESS, size=size, **options), **each)
+    return streamed(iter(batches), check, current_device())

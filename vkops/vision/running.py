@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from vkops import dtypes
 from vkops.calls import arrays, checks, eager, hosts, routing
 from vkops.calls.device_array import DeviceArray
 from vkops.calls.operator import Operator, Options
@@ -17,15 +18,25 @@ from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, current_device, engine_of
 from vkops.dtypes import Array
 from vkops.engine import pinned
+from vkops.errors import ArgumentError
 from vkops.operators.common import shapes
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.cat import CAT
-from vkops.operators.vision.batches import Batch, Finder
+from vkops.operators.vision.assembly import ImageOperator
+from vkops.operators.vision.batches import Batch
+from vkops.operators.vision.checks import checked
+from vkops.operators.vision.images import Image, batch_of
+from vkops.operators.vision.resizing import Resized
+from vkops.operators.vision.sources import Finder
+from vkops.operators.vision.yuv import YUV
 from vkops.tensors import Tensor
 from vkops.tracing import Tracer
 
 P = ParamSpec("P")
 T = TypeVar("T")
+B = TypeVar("B", bound=Batch)
+_MANY = 1000  # Listing more images than this takes long enough to check their room first.
+_CONVERT = ImageOperator("vision.YUV", Resized)
 
 
 def outside_dynamo(function: Callable[P, T]) -> Callable[P, T]:
@@ -50,8 +61,42 @@ def room_on(device: Device) -> int:
 def in_kind(images: Any, result: Any) -> Any:
     """Torch tensors give a torch tensor."""
     first = images[0] if isinstance(images, (list, tuple)) and images else images
+    first = first.y if isinstance(first, YUV) else first
     is_bridged = arrays.is_torch(first) and isinstance(result, np.ndarray)
     return sys.modules["torch"].from_numpy(result) if is_bridged else result
+
+
+def check_room(batch: Batch, count: int) -> None:
+    """Refuses `count` results like this batch's, if no memory could hold them."""
+    if not isinstance(routing.current(), (Tracer, type(None))):
+        return
+    settings = batch.settings._replace(shape=(count, *batch.settings.shape[1:]))
+    spec, owners = batch.operator.check((), (settings, None)), _on_devices(batch, None)
+    device = (owners[0].device if owners else current_device()) if batch.stays else None
+    checks.check_room(batch.operator.name, spec, device)
+
+
+def batched(
+    check: Callable[..., B], images: Any, out: Any = None, boxes: Any = None, **each: Any
+) -> B:
+    """`check` of all the images and their channels, unless the first shows that they are too many.
+
+    `each` has the other options that may hold a value for each result.
+    """
+    is_list = isinstance(images, (list, tuple))
+    is_batch = is_list or getattr(images, "ndim", 0) == 4
+    has_rows = getattr(boxes, "ndim", 0) == 2
+    count = len(boxes) if has_rows else len(images) if is_batch and boxes is None else 0
+    if count > _MANY and out is None:
+        sample = batch_of(images[:1] if is_batch else images)
+        first = check(*sample, boxes=boxes[:1] if has_rows else None)
+        shapes = {getattr(x, "shape", id(x)) for x in images} if is_list else ()
+        check_room(first, count * (first.settings.shape[0] if len(shapes) < 2 else 1))
+    return check(*batch_of(images), boxes=boxes, **each)
+
+
+def _on_devices(batch: Batch, out: Any) -> list[Any]:
+    return [x for x in (out, *batch.sources) if hasattr(x, "layout")]
 
 
 def run(batch: Batch, images: Any, out: Any) -> Any:
@@ -62,7 +107,7 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
     if interpreter and not isinstance(interpreter, Tracer):  # The reference has no limits.
         result = _compute(batch, math.inf, target, None)
     else:
-        held: list[Any] = [x for x in (target, *batch.sources) if hasattr(x, "layout")]
+        held = _on_devices(batch, target)
         owner = interpreter or (held[0] if held else None)
         with owner.device if owner is not None else current_device() as device:
             target = _destination(batch, device, target, bool(held))
@@ -113,12 +158,19 @@ def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
     """Groups of results go straight into an array, and are joined for a Tensor."""
     settings = batch.settings
     if not settings.shape[0]:
-        empty = np.empty(settings.shape, settings.dtype)
+        empty = np.empty(settings.result_shape, settings.dtype)
         return _call(MOVE, [empty], (settings.layout, settings.to_host), out)
+
+    @functools.lru_cache(1)
+    def pixels(owner: int) -> Any:
+        image = batch.images[owner]
+        if image.chroma:
+            return _in_rgb(image, room)
+        return image.source if image.place is None else image.source[image.place]
 
     def one(group: slice | int, target: Any) -> Any:
         if isinstance(group, int):
-            return _in_parts(batch, group, target)
+            return _in_parts(batch, group, pixels(int(batch.owners[group])), target)
         return _call(batch.operator, *batch.call(group, room, finder), target)
 
     groups = batch.groups(room)
@@ -131,11 +183,25 @@ def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
     return out
 
 
-def _in_parts(batch: Batch, number: int, out: Any) -> Any:
+def _in_rgb(frame: Image, room: float) -> Any:
+    """The splitter takes one array, so a frame too large to take whole is converted first."""
+    height, width, _ = frame.shape
+    rows = dtypes.arange(height)[:, None] * (0, 1, 0, 1) + (0, 0, width, 1)
+    options = {"filter": "nearest", "dtype": "uint8", "layout": "channels_last"}
+    batch = checked(_CONVERT, [frame], 3, (1, width), boxes=rows, **options)
+    if isinstance(batch.groups(room)[0], int):
+        raise ArgumentError(
+            f"vision.YUV: a row of {width} pixels does not fit in {room} bytes of the device;"
+            " raise its binding_bytes and stream_bytes"
+        )
+    result = run(batch, None, None)[:, :, 0]
+    return result.swapaxes(1, 2) if isinstance(result, np.ndarray) else result.permute(0, 2, 1)
+
+
+def _in_parts(batch: Batch, number: int, pixels: Any, out: Any) -> Any:
     """One result, through the engine's splitter. That gives 1 x C x H x W, even for `resize`."""
-    (owner, passes), settings = batch.passes_in_parts(number), batch.settings
-    image, axes = batch.images[owner], settings.image_axes
-    pixels = image.source if image.place is None else image.source[image.place]
+    passes, settings = batch.passes_in_parts(number), batch.settings
+    axes = settings.image_axes
     operands = [pixels if pixels.ndim == 3 else pixels[..., None]]
     options = settings._replace(shape=(1, *settings.shape[1:])), passes
     if not axes:

@@ -12,7 +12,7 @@ import numpy as np
 from vkops.device import Device
 from vkops.diagnostics.bench import peers
 from vkops.dtypes import Array
-from vkops.vision import placement
+from vkops.vision import YUV, placement
 
 Options = dict[str, Any]  # Of `vision.preprocess`.
 
@@ -61,9 +61,16 @@ def _pillow(images: list[Array], options: Options) -> Array:
     )
 
 
-def _opencv(images: list[Array], options: Options) -> Array:
+def _opencv(images: list[Any], options: Options) -> Array:
     import cv2
 
+    def converted(frame: YUV) -> Array:
+        """Its planes lie one after another, as OpenCV wants them, so this copies nothing."""
+        height, width, _ = frame.shape
+        stacked = np.lib.stride_tricks.as_strided(frame.y, (height * 3 // 2, width))
+        return cv2.cvtColor(stacked, cv2.COLOR_YUV2RGB_I420)
+
+    images = [converted(x) if isinstance(x, YUV) else x for x in images]
     method = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[options["filter"]]
     return _each(images, options, lambda x, size: cv2.resize(x, size[::-1], interpolation=method))
 

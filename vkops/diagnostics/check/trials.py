@@ -89,7 +89,10 @@ def _attempt_vision(
 
 
 def _vision(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
-    photos = [rng.integers(0, 256, (*rng.integers(9, 200, 2), 3), np.uint8) for _ in range(5)]
+    photos: list[Any] = [
+        rng.integers(0, 256, (*rng.integers(9, 200, 2), 3), np.uint8) for _ in range(5)
+    ]
+    photos.append(vkops.vision.YUV(photos[0][:9, :9, 0], photos[1][:5, :5, :2], matrix="bt709"))
     for like, layout in ("pillow", "planar"), ("opencv", "packed"):
         options = {"like": like, "layout": layout, "fit": "letterbox", "mean": 0.4, "std": 0.3}
         call = methodcaller("preprocess", photos, (30, 36), **options)

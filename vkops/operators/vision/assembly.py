@@ -16,11 +16,11 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.copying import Copy
 from vkops.compiler.descs import Layout, TensorDesc
-from vkops.compiler.images import Unpack, padded
+from vkops.compiler.images import HEADER_WORDS, Unpack, padded
 from vkops.compiler.stages import Value
 from vkops.dtypes import INT32, UINT8, Array, DType, Shape
+from vkops.operators.vision.geometry import BLANK
 
-HEADER_WORDS = 12  # The means, the deviations and the fill.
 # Adds the stages from one image's H x W x C bytes to a packed result.
 Lowering = Callable[[Builder, Value, TensorDesc], Value]
 
@@ -32,6 +32,17 @@ class Settings(NamedTuple):
     image_axes: int  # 2 or 3 for one image, as H x W or H x W x C. Otherwise 0.
     swaps: bool
     to_host: bool | None = None
+    repeats: int = 1  # Each plane of a planar result is stored so many times, one below another.
+    yuv: int = 0
+
+    @property
+    def result_shape(self) -> Shape:
+        count, channels, height, width = self.shape
+        return count, channels, height * self.repeats, width
+
+    def unpacked(self, builder: Builder, packed: Value, desc: TensorDesc) -> Value:
+        details = self.shape, self.layout == "channels_last", self.swaps, self.repeats
+        return builder.add(Unpack, (packed,), [desc], *details)[0]
 
 
 def words(count: int) -> TensorDesc:
@@ -52,7 +63,7 @@ class Assembled(Spec):
 
     @property
     def results(self) -> tuple[Operand, ...]:
-        shape, dtype, _, image_axes, *_ = self.settings
+        (_, dtype, _, image_axes, *_), shape = self.settings, self.settings.result_shape
         return (Operand((*shape[2:], shape[1])[:image_axes] or shape, dtype),)
 
     @property
@@ -79,21 +90,24 @@ class Assembled(Spec):
             total = sum(padded(source.desc.nbytes) for source in sources)
             (pixels,) = builder.add(Copy, tuple(sources), [words(total // 4)])
         desc = TensorDesc(*self.results[0], "planar" if image_axes else layout, not image_axes)
-        if not desc.is_packed and (shape[3] % 4 == 0 or self.stores_any_width(builder)):
+        is_direct = not desc.is_packed and self.settings.repeats == 1
+        if is_direct and (shape[3] % 4 == 0 or self.stores_any_width(builder)):
             return (self.passes(builder, pixels, table, desc),)
         packed = self.passes(builder, pixels, table, TensorDesc(shape, dtype, "packed", True))
         if desc.is_packed:
             return (builder.convert(packed, desc),)
-        return builder.add(Unpack, (packed,), [desc], *self.batch)
+        return (self.settings.unpacked(builder, packed, desc),)
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         (pixels, table), channels = operands, self.settings.shape[1]
-        mean, deviation = table[:8].view(np.float32).reshape(2, 4)[:, :channels]
+        mean, deviation = table[:HEADER_WORDS].view(np.float32).reshape(2, 4)[:, :channels]
         images = self.images(pixels, table)
         if self.settings.swaps:
             images[..., [0, 2]] = images[..., [2, 0]]
         if self.settings.dtype != UINT8:
-            images = (images.astype(np.float32) / np.float32(255) - mean) / deviation
+            normalised = (images.astype(np.float32) / np.float32(255) - mean) / deviation
+            images = np.where(images == BLANK, 0, normalised)
+        images = np.tile(images, (1, self.settings.repeats, 1, 1))
         images = images if self.settings.image_axes else images.transpose(0, 3, 1, 2)
         return (np.array(images, self.settings.dtype, order="C").reshape(self.results[0].shape),)
 
@@ -106,7 +120,7 @@ class _InParts(Spec):
 
     @property
     def results(self) -> tuple[Operand, ...]:
-        return (Operand(self.settings.shape, self.settings.dtype),)
+        return (Operand(self.settings.result_shape, self.settings.dtype),)
 
     @property
     def batched(self) -> bool:
@@ -117,8 +131,11 @@ class _InParts(Spec):
         return self.settings.to_host
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        desc = TensorDesc(*self.results[0], "packed", True)
+        desc = TensorDesc(self.settings.shape, self.settings.dtype, "packed", True)
         packed = self.passes(builder, builder.relayout(operands[0], "planar"), desc)
+        if self.settings.repeats > 1:
+            planar = TensorDesc(*self.results[0], "planar", True)
+            return (self.settings.unpacked(builder, packed, planar),)
         return (builder.relayout(packed, self.settings.layout),)
 
     def reference(self, *operands: Array) -> NoReturn:

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler.descs import Layout
-from vkops.dtypes import UINT8, Array, DType, arange
+from vkops.dtypes import UINT8, Array, DType
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.sampling.coordinates import Mode
 from vkops.operators.vision import tables, warping
 from vkops.operators.vision.assembly import ImageOperator, Settings
-from vkops.operators.vision.geometry import Frame
-from vkops.operators.vision.images import Image, boxes_of
+from vkops.operators.vision.boxes import Cutouts, cut_out
+from vkops.operators.vision.geometry import Frame, size_of
+from vkops.operators.vision.images import Image
 from vkops.operators.vision.resizing import Resizing
+from vkops.operators.vision.scalings import Pair
 from vkops.operators.vision.tables import Crops
 from vkops.operators.vision.taps import RULES, Rule
 from vkops.operators.vision.warping import Edges, Warping
@@ -63,54 +65,52 @@ def _each(name: str, value: Any, count: int, what: str) -> Array:
     return np.broadcast_to(values, count)
 
 
-def _header(channels: int, dtype: DType, mean: Any, std: Any, fill: Any) -> Array:
+def _header(channels: int, dtype: DType, mean: Any, std: Any) -> Array:
     if dtype == UINT8 and (mean is not None or std is not None):
         raise ArgumentError("mean and std do not apply to dtype='uint8'; leave them out")
-    floats, header = np.array([[0] * 4, [1] * 4], np.float32), np.zeros((3, 4), np.int32)
+    floats = np.array([[0] * 4, [1] * 4], np.float32)
     for row, (name, given) in enumerate((("mean", mean), ("std", std))):
         if given is not None:
             floats[row, :channels] = _each(name, given, channels, "channels")
     if not np.all(floats[1]):
         raise ArgumentError(f"std={std!r} holds 0; give numbers to divide by")
+    return floats.view(np.int32)
+
+
+def _fill(fill: Any, channels: int) -> Array:
     fills = _each("fill", fill, channels, "channels")
     if (fills != np.clip(np.rint(fills), 0, 255)).any():
         raise ArgumentError(f"fill={fill!r}; give whole numbers from 0 to 255")
-    header[:2], header[2, :channels] = floats.view(np.int32), fills
-    return header
+    return np.resize(fills.astype(np.int32), 4)
 
 
-def _cut_out(images: list[Image], boxes: Any) -> tuple[Array, Array, Array]:
-    """Each result's image, and the corner and the size of its box."""
-    sizes = np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
-    owners, corners = arange(len(images)), np.zeros_like(sizes)
-    if boxes is not None:
-        owners, boxes = boxes_of(boxes, sizes)
-        corners, sizes = boxes[:, 1::-1], boxes[:, :1:-1] - boxes[:, 1::-1]
-    return owners, corners, sizes
-
-
-def _crops(images: list[Image], frame: Frame, rule: Rule, boxes: Any, flip: Any) -> Crops:
-    (owners, corners, sizes), placed = _cut_out(images, boxes), []
-    for owner, size in zip(owners.tolist(), sizes.tolist(), strict=True):
+def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, Pair]:
+    """Each result's offset and resized size, and the size that holds them all."""
+    owners, _, sizes, are_empty = cutouts
+    places = {(0, 0): ((-1, -1), (1, 1))}  # Nothing of an empty box is shown.
+    keys = list(zip(*(sizes * ~are_empty[:, None]).T.tolist(), strict=True))
+    for owner, size in zip(owners.tolist(), keys, strict=True):
         try:
-            placed.append(frame.place(*size)[1:])
+            places[size] = places.get(size) or frame.place(*size)[1:]
         except ArgumentError as error:
             raise ArgumentError(f"images[{owner}]: {error}") from None
-    offsets, resized = np.array(placed, np.int64).reshape(-1, 2, 2).swapaxes(0, 1)
+    placed = np.array([*map(places.get, keys)], np.int64).reshape(-1, 2, 2)
+    offsets, resized = placed.swapaxes(0, 1)
     for n in np.flatnonzero((tables.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
         raise ArgumentError(
             f"images[{owners[n]}] shrinks from {sizes[n].tolist()} to {resized[n].tolist()}, past"
             f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
         )
-    return Crops(
-        owners, corners, sizes, resized, offsets, _each("flip", flip, len(owners), "results") != 0
-    )
+    del places[0, 0]
+    extents = {frame.extent(size) for _, size in places.values()} or {frame.size or (1, 1)}
+    height, width = map(max, zip(*extents, strict=True))
+    return offsets, resized, (height, width)
 
 
 def _result(
     count: int,
     channels: int | None,
-    frame: Frame,
+    size: Pair,
     *,
     fill: Any = 114,
     swap_rb: Any = False,
@@ -119,15 +119,38 @@ def _result(
     dtype: Any = "float32",
     layout: Any = None,
     image_axes: int = 0,
-) -> tuple[Array, Settings]:
+) -> tuple[Array, Settings, Array]:
+    """The table's header, the settings and the fill."""
     dtype, layout = (
         _type_of(dtype),
         check.choice("layout", "planar" if layout is None else layout, Layout),
     )
     channels = channels or (len(mean) if check.is_sequence(mean) and 0 < len(mean) <= 4 else 3)
     swaps = check.flag("swap_rb", swap_rb) and channels > 2
-    settings = Settings((count, channels, *frame[:2]), dtype, layout, image_axes, swaps)
-    return _header(channels, dtype, mean, std, fill), settings
+    settings = Settings((count, channels, *size), dtype, layout, image_axes, swaps)
+    return _header(channels, dtype, mean, std), settings, _fill(fill, channels)
+
+
+def framed(
+    operator: ImageOperator,
+    images: list[Image],
+    channels: int | None,
+    frame: Frame,
+    *,
+    filter: Any = "bilinear",
+    like: Any = "pillow",
+    boxes: Any = None,
+    flip: Any = False,
+    **options: Any,
+) -> Resizing:
+    rule, cutouts = rule_of(filter, like), cut_out(images, boxes)
+    (offsets, resized, size), count = _placed(cutouts, frame, rule), len(cutouts.images)
+    flips = _each("flip", flip, count, "results") != 0
+    header, settings, fill = _result(count, channels, size, **options)
+    margin = fill if frame.margin is None else np.resize(frame.margin, 4)
+    fills = np.where(cutouts.are_empty[:, None], fill, margin)
+    crops = Crops(*cutouts[:3], resized, offsets, flips, fills)
+    return Resizing(operator, images, header, settings, crops, rule, like)
 
 
 def checked(
@@ -136,42 +159,35 @@ def checked(
     channels: int | None,
     size: Any,
     *,
-    filter: Any = "bilinear",
-    like: Any = "pillow",
     fit: Any = "stretch",
     short_side: Any = None,
-    boxes: Any = None,
-    flip: Any = False,
+    stride: Any = None,
     **options: Any,
 ) -> Resizing:
-    rule, frame = rule_of(filter, like), Frame.checked(size, fit, short_side)
-    crops = _crops(images, frame, rule, boxes, flip)
-    result = _result(len(crops.images), channels, frame, **options)
-    return Resizing(operator, images, *result, crops, rule, like)
+    frame = Frame.checked(size, fit, short_side, stride)
+    return framed(operator, images, channels, frame, **options)
 
 
 def checked_warp(
     operator: ImageOperator,
     images: list[Image],
     channels: int | None,
-    given: Any,
     size: Any,
     *,
+    matrices: Any = ((1, 0, 0), (0, 1, 0)),
     filter: Any,
     edges: Any,
-    boxes: Any,
-    flip: Any,
+    boxes: Any = None,
+    flip: Any = False,
     **options: Any,
 ) -> Warping:
     modes = check.choice("filter", filter, Mode), check.choice("edges", edges, Edges)
-    frame, matrices = Frame.checked(size, "stretch", None), warping.matrices_of(given)
-    cut = _cut_out(images, boxes)
-    count = len(matrices) if len(cut[0]) == 1 else len(cut[0])
+    size, matrices = size_of("size", size), warping.matrices_of(matrices)
+    cut = cut_out(images, boxes)
+    count = len(matrices) if len(cut.images) == 1 else len(cut.images)
     if len(matrices) not in (1, count):
         raise ArgumentError(f"there are {len(matrices)} matrices for {count} images; give one each")
-    owners, corners, sizes, matrices = (
-        np.resize(x, (count, *x.shape[1:])) for x in (*cut, matrices)
-    )
-    inverses = warping.inverted(matrices, _each("flip", flip, count, "results") != 0, *frame[:2])
-    result = _result(count, channels, frame, **options)
-    return Warping(operator, images, *result, owners, corners, sizes, inverses, *modes)
+    matrices, *columns = (np.resize(x, (count, *x.shape[1:])) for x in (matrices, *cut))
+    inverses = warping.inverted(matrices, _each("flip", flip, count, "results") != 0, *size)
+    header, settings, fill = _result(count, channels, size, **options)
+    return Warping(operator, images, header, settings, Cutouts(*columns), fill, inverses, *modes)

@@ -1,4 +1,4 @@
-"""Accepting images and their boxes. An error names the image's place in the batch."""
+"""Accepting images. An error names the image's place in the batch."""
 
 from __future__ import annotations
 
@@ -10,37 +10,58 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.calls import arrays
-from vkops.calls.device_array import DeviceArray
-from vkops.dtypes import UINT8, Array, Shape
+from vkops.dtypes import UINT8, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.methods import Methods
+from vkops.operators.vision import yuv
 from vkops.operators.vision.geometry import LONGEST_SIDE
 
 
 class Image(NamedTuple):
-    source: Any  # An array or a Tensor.
+    source: Any  # An array or a Tensor: the pixels, or a frame's luma.
     place: int | None = None  # In `source`, if that is a whole batch on a device.
+    chroma: tuple[Any, ...] = ()  # U and V, or one plane of both.
+    coefficients: tuple[int, ...] = (0,) * 6
 
     @property
     def shape(self) -> Shape:
         """Height, width and channels."""
-        return (*self.source.shape[self.place is not None :], 1)[:3]
+        return (*self.source.shape[self.place is not None :], 3 if self.chroma else 1)[:3]
+
+    @property
+    def planes(self) -> tuple[Any, ...]:
+        return self.source, *self.chroma
 
     @property
     def is_resident(self) -> bool:
-        return isinstance(self.source, Methods)
+        return any(isinstance(plane, Methods) for plane in self.planes)
 
 
-def _is_pillow(value: Any) -> bool:
+def is_pillow(value: Any) -> bool:
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(value, module.Image)
 
 
+def _is_frame(value: Any) -> bool:
+    return isinstance(value, yuv.YUV) or yuv.is_av_frame(value)
+
+
+def is_listed(images: Any) -> bool:
+    """Whether these come one by one, and not as one image or one array."""
+    is_text = isinstance(images, (str, bytes, dict))
+    return isinstance(images, Iterable) and not is_text and not arrays.is_array_like(images)
+
+
 def _held(name: str, value: Any) -> Any:
-    if _is_pillow(value):
-        return np.asarray(value if value.mode in ("L", "RGB") else value.convert("RGB"))
-    return value if isinstance(value, Methods) else arrays.as_array(name, value)
+    if not is_pillow(value):
+        return yuv.held(name, value)
+    if value.mode == "F" or value.mode.startswith("I"):
+        raise ArgumentTypeError(
+            f"{name} has mode {value.mode!r}, whose values do not fit in bytes; scale them to"
+            " uint8, or resize numpy.asarray of it with vkops.interpolate"
+        )
+    return np.asarray(value if value.mode in ("L", "RGB") else value.convert("RGB"))
 
 
 def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
@@ -61,14 +82,30 @@ def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
 
 
 def one_image(name: str, value: Any) -> Image:
+    if type(value) is not np.ndarray and _is_frame(value):
+        frame = value if isinstance(value, yuv.YUV) else yuv.from_av(name, value)
+        luma, *chroma = yuv.planes_of(frame)
+        _check(name, luma.shape, luma.dtype)
+        return Image(luma, None, tuple(chroma), yuv.coefficients(frame))
     held = _held(name, value)
     _check(name, held.shape, held.dtype)
     return Image(held)
 
 
+def in_colour(image: Image) -> Image:
+    """A grey image, repeated to three channels."""
+    grey = image.source if image.place is None else image.source[image.place]
+    grey = grey if grey.ndim == 3 else grey[..., None]
+    if image.is_resident:
+        return Image(cat([grey] * 3, 2))
+    return Image(np.broadcast_to(grey, (*grey.shape[:2], 3)))
+
+
 def batch_of(given: Any) -> tuple[list[Image], int | None]:
     """The images, and their number of channels if anything says what that is."""
-    if _is_pillow(given) or arrays.is_array_like(given):
+    if _is_frame(given):
+        return [one_image("images[0]", given)], 3
+    if is_pillow(given) or arrays.is_array_like(given):
         held = _held("images", given)
         if held.ndim != 4:
             return [image := one_image("images[0]", held)], image.shape[2]
@@ -77,61 +114,19 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
         return [
             Image(held, n) if is_resident else Image(held[n]) for n in range(len(held))
         ], held.shape[3]
-    if isinstance(given, (str, bytes, dict)) or not isinstance(given, Iterable):
+    if not is_listed(given):
         raise ArgumentTypeError(
             f"images is a {type(given).__name__}; give a list of images, or an array"
         )
     images = [one_image(f"images[{n}]", value) for n, value in enumerate(given)]
-    channels = max((image.shape[2] for image in images), default=None)
-    for n, image in enumerate(images):
-        if image.shape[2] != channels and (image.shape[2], channels) != (1, 3):
+    counts = [image.shape[2] for image in images]
+    channels = max(counts, default=None)
+    for n, count in enumerate(counts):
+        if count != channels and (count, channels) != (1, 3):
             raise ArgumentError(
-                f"images[{n}] has {image.shape[2]} channels, and another has {channels};"
+                f"images[{n}] has {count} channels, and another has {channels};"
                 " give them all the same number"
             )
-        if image.shape[2] != channels:
-            grey = image.source if image.source.ndim == 3 else image.source[..., None]
-            repeated = (
-                cat([grey] * 3, 2)
-                if image.is_resident
-                else np.broadcast_to(grey, (*grey.shape[:2], 3))
-            )
-            images[n] = Image(repeated)
+        if count != channels:
+            images[n] = in_colour(images[n])
     return images, channels
-
-
-def numbers_of(name: str, given: Any) -> Array:
-    """Boxes and matrices are read on the host."""
-    if isinstance(given, Methods) and not isinstance(given, DeviceArray):
-        raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
-    try:
-        return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)
-    except (TypeError, ValueError):
-        raise ArgumentTypeError(
-            f"{name} is not all numbers in rows of one length; give an array"
-        ) from None
-
-
-def boxes_of(given: Any, shapes: Array) -> tuple[Array, Array]:
-    """Which image each box is in, and the boxes. `shapes` has each image's height and width."""
-    boxes = numbers_of("boxes", given)
-    boxes = boxes.reshape(-1, 4) if boxes.shape in ((4,), (0,)) else boxes
-    if boxes.ndim != 2 or boxes.shape[1] != 4 or len(shapes) not in (1, len(boxes)):
-        raise ArgumentError(
-            f"boxes has shape {boxes.shape} for {len(shapes)} images;"
-            " give (x1, y1, x2, y2) for each image, or any number of them for one image"
-        )
-    owners = dtypes.arange(len(boxes)) * (len(shapes) > 1)
-    low, high = boxes[:, :2], boxes[:, 2:]
-    for faulty, fault, fix in (
-        (boxes != np.floor(boxes), "is not whole pixels", "round it"),
-        (high <= low, "is empty", "give x1 < x2 and y1 < y2"),
-        ((low < 0) | (high > shapes[owners, ::-1]), "is not inside", "clip it"),
-    ):
-        for n in np.flatnonzero(faulty.any(1))[:1]:
-            box, (height, width) = ", ".join(f"{x:g}" for x in boxes[n]), shapes[owners[n]]
-            raise ArgumentError(
-                f"boxes[{n}]=({box}) of images[{owners[n]}],"
-                f" which is {width} wide and {height} high, {fault}; {fix}"
-            )
-    return owners, boxes.astype(np.int64)

@@ -9,11 +9,20 @@ import numpy as np
 
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import TensorDesc
-from vkops.compiler.images import ROW_GROUP, ResizePass, Sizes, padded
+from vkops.compiler.images import (
+    COLOUR,
+    FILL,
+    HEADER_WORDS,
+    RESIZE_QUADS,
+    ROW_GROUP,
+    ResizePass,
+    Sizes,
+    padded,
+)
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
-from vkops.operators.vision import tables
-from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, Lowering, words
+from vkops.operators.vision import tables, yuv
+from vkops.operators.vision.assembly import Assembled, Lowering, words
 from vkops.operators.vision.batches import Batch, Place
 from vkops.operators.vision.large_resize import LargeResize
 from vkops.operators.vision.tables import Crops, TableWriter
@@ -27,17 +36,21 @@ class Resizing(Batch):
     rule: Rule
     like: str
 
+    @property
+    def owners(self) -> Array:
+        return self.crops.images
+
     def _early(self, crops: Crops) -> Array:
         return goes_down_first(self.like, crops.sizes, crops.resized) & (not self.rule.direct_taps)
 
-    def costs(self) -> Array:
+    def costs(self) -> tuple[Array, Array]:
         crops, (_, channels, *size) = self.crops, self.settings.shape
         window, early = np.array(size), self._early(crops).any()
         taps = tables.widths(self.rule, crops.sizes, crops.resized) + 4
         rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
         row = padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
         between = (rows + window[0] * early + 4) * row * (not self.rule.direct_taps)
-        return self.uploaded_and_stored(rows * columns) + between + 4 * (taps @ window)
+        return rows * columns, between + 4 * (taps @ window)
 
     def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
         crops, (_, channels, *size) = self.crops.part(chosen), self.settings.shape
@@ -47,7 +60,7 @@ class Resizing(Batch):
             writer.add_picture(axis, outputs)
             each.append(writer.add_taps(part, axis, outputs))
         spans, found = np.stack(each, 1), writer.descriptors
-        starts, pitches = place(crops.images, spans + crops.corners[..., None])
+        starts, pitches, found[:, COLOUR] = place(spans + crops.corners[..., None])
         rows, columns = (spans[..., 1] - spans[..., 0]).T
         if has_early := bool(early.any()):
             found[:, tables.EARLY_ROWS, :3] = np.stack([starts, pitches, rows], 1)
@@ -59,10 +72,10 @@ class Resizing(Batch):
             starts = np.cumsum(rows * pitches) - rows * pitches
         return writer.finish(self.header, starts, pitches, rows, has_early)
 
-    def passes_in_parts(self, number: int) -> tuple[int, Lowering]:
+    def passes_in_parts(self, number: int) -> Lowering:
         crop = self.crops.part(slice(number, number + 1))
         image = LargeResize(self.rule, crop, bool(self._early(crop)[0]), self.header, self.settings)
-        return int(crop.images[0]), image.lower
+        return image.lower
 
 
 @dataclass(frozen=True)
@@ -77,20 +90,22 @@ class Resized(Assembled):
         sizes, pitch = self.sizes, padded(self.settings.shape[3])
 
         def add(step: str, source: Value, desc: TensorDesc) -> Value:
-            return builder.add(ResizePass, (source, table), [desc], *self.batch, sizes, step)[0]
+            details, frames = (*self.batch, sizes, step), self.settings.yuv * (source is pixels)
+            return builder.add(ResizePass, (source, table), [desc], *details, yuv=frames)[0]
 
         if is_one_dispatch(sizes, self.settings.shape, builder.target):
             return add("resize", pixels, result)
+        rows = pixels
         if sizes.early_pitch:
-            pixels = add("resize_early", pixels, words(sizes.early_bytes // 4))
+            rows = add("resize_early", rows, words(sizes.early_bytes // 4))
         if not sizes.direct_taps:
             between = words(sizes.groups * ROW_GROUP * pitch * (1 + sizes.is_wide))
-            pixels = add("resize_across", pixels, between)
-        return add("resize_down", pixels, result)
+            rows = add("resize_across", rows, between)
+        return add("resize_down", rows, result)
 
     def images(self, pixels: Array, table: Array) -> Array:
         count = self.settings.shape[0]
-        descriptors = table[HEADER_WORDS:][: count * 4 * tables.DESCRIPTOR_QUADS]
+        descriptors = table[HEADER_WORDS:][: count * 4 * RESIZE_QUADS]
         return np.stack([self._image(pixels, table, d) for d in descriptors.reshape(count, -1, 4)])
 
     def _image(self, pixels: Array, table: Array, descriptor: Array) -> Array:
@@ -109,9 +124,10 @@ class Resized(Assembled):
             return (total + (rounds << shift - 1)) >> shift
 
         has_early = bool(self.sizes.early_pitch)
-        start, pitch, rows, _ = descriptor[tables.EARLY_ROWS if has_early else tables.ACROSS_ROWS]
-        places = start + arange(rows)[:, None] * pitch + arange(pitch)
-        values = pixels.take(places, mode="clip").astype(np.int64).reshape(rows, -1, channels)
+        source = descriptor[tables.EARLY_ROWS if has_early else tables.ACROSS_ROWS]
+        firsts, _, taps, _ = descriptor[tables.ACROSS_TAPS]
+        ys, xs = arange(source[2])[:, None], arange(table[firsts : firsts + width].max() + taps)
+        values = yuv.read(pixels, source, descriptor[COLOUR], ys, xs, channels)
         if has_early and descriptor[tables.EARLY_TAPS, 2]:
             values = sums(values, tables.EARLY_TAPS, height).clip(0, 255)
         values = sums(values.swapaxes(0, 1), tables.ACROSS_TAPS, width, not truncates).swapaxes(
@@ -120,6 +136,6 @@ class Resized(Assembled):
         values = values if self.sizes.is_wide or truncates else values.clip(0, 255)
         values = sums(values, tables.DOWN_TAPS, height, dropped=16 * truncates).clip(0, 255)
         left, right, top, bottom = descriptor[tables.PICTURE]
-        image = np.tile(table[8 : 8 + channels], (height, width, 1))
+        image = np.tile(descriptor[FILL, :channels], (height, width, 1))
         image[top:bottom, left:right] = values[top:bottom, left:right]
         return image

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkops.compiler.images import ROW_GROUP, Sizes
+from vkops.compiler.images import FILL, HEADER_WORDS, RESIZE_QUADS, ROW_GROUP, SHARED_QUADS, Sizes
 from vkops.dtypes import Array, arange
 from vkops.operators.vision import taps
-from vkops.operators.vision.assembly import HEADER_WORDS
 from vkops.operators.vision.taps import Axes, Rule
 
-DESCRIPTOR_QUADS = 6
-EARLY_ROWS, EARLY_TAPS, ACROSS_ROWS, ACROSS_TAPS, DOWN_TAPS, PICTURE = range(DESCRIPTOR_QUADS)
+EARLY_ROWS, EARLY_TAPS, ACROSS_ROWS, ACROSS_TAPS, DOWN_TAPS, PICTURE = range(
+    SHARED_QUADS, RESIZE_QUADS
+)
 
 
 class Crops(NamedTuple):
@@ -25,8 +25,9 @@ class Crops(NamedTuple):
     resized: Array
     offsets: Array
     flips: Array
+    fills: Array  # Four bytes, for where the image is not.
 
-    def part(self, chosen: slice) -> Crops:
+    def part(self, chosen: slice | Array) -> Crops:
         return Crops(*(column[chosen] for column in self))
 
 
@@ -48,7 +49,8 @@ class TableWriter:
 
     def __init__(self, rule: Rule, crops: Crops) -> None:
         self._rule, self._crops = rule, crops
-        self.descriptors = np.zeros((len(crops.images), DESCRIPTOR_QUADS, 4), np.int32)
+        self.descriptors = np.zeros((len(crops.images), RESIZE_QUADS, 4), np.int32)
+        self.descriptors[:, FILL] = crops.fills
         self._blocks: list[Array] = []
         self._words = HEADER_WORDS + self.descriptors.size
         self._most_taps = [1, 1]
@@ -67,12 +69,18 @@ class TableWriter:
         bounds[:, 1] = bounds[:, 0] + shown.sum(1)
 
     def add_taps(self, part: int, axis: int, outputs: Array, origin: int | None = None) -> Array:
-        """Returns each result's span of inputs. Taps count from `origin`, or from its start."""
+        """Returns each result's span of inputs. Taps count from `origin`, or from its start.
+
+        Results that are alike along this axis, as frames and patches are, share their taps.
+        """
         rule, crops = self._rule, self._crops
-        sizes, resized = crops.sizes[:, axis, None], crops.resized[:, axis, None]
-        outputs = np.minimum(np.maximum(outputs, 0), resized - 1)
+        shrinks = np.all(crops.sizes >= crops.resized, axis=1)
+        keys = crops.sizes[:, axis], crops.resized[:, axis], shrinks, outputs[:, 0], outputs[:, -1]
+        distinct, same = taps.distinct_rows(*keys)
+        sizes, resized, shrinks = (key[distinct, None] for key in keys[:3])
+        outputs = np.minimum(np.maximum(outputs[distinct], 0), resized - 1)
         counts, spans = widths(rule, sizes, resized)[:, 0], np.empty((len(sizes), 2), np.int64)
-        shrinks = np.all(crops.sizes >= crops.resized, axis=1)[:, None]
+        located = np.empty((len(sizes), 4), np.int32)
         self._most_taps[axis] = int(counts.max())
         quads: Array = -(-counts // 4)
         for alike in set(quads.tolist()):
@@ -85,14 +93,12 @@ class TableWriter:
                 np.minimum(np.maximum(first.max(1) + counts[chosen] - 1, low), last) + 1
             )
             steps = arange(len(chosen)) * outputs.shape[1]
-            located = np.empty((len(chosen), 4), np.int32)
-            located[:, 0] = (
-                self._append(first - (low[:, None] if origin is None else origin)) + steps
-            )
-            located[:, 1] = self._append(weights) + steps * 4 * alike
-            located[:, 2], located[:, 3:] = counts[chosen], shift
-            self.descriptors[chosen, part] = located
-        return spans
+            first -= low[:, None] if origin is None else origin
+            located[chosen, 0] = self._append(first) + steps
+            located[chosen, 1] = self._append(weights) + steps * 4 * alike
+            located[chosen, 2], located[chosen, 3:] = counts[chosen], shift
+        self.descriptors[:, part] = located[same]
+        return spans[same]
 
     def copy_down(self, chosen: Array | slice, height: int, first: int = 0) -> None:
         """For results whose rows the early pass has already resized."""

@@ -6,6 +6,7 @@ Every function takes many axes at once: sizes are (axes, 1), and outputs are (ax
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -40,6 +41,14 @@ class Rule(NamedTuple):
     truncates: bool = False
     direct_taps: int = 0  # If it never has more than two, which take one pass.
     centre: float = 0.5  # The point of an output pixel that its window is around.
+
+
+def distinct_rows(*columns: Array) -> tuple[Array, Array]:
+    """A row of each kind, and for every row which of those it is like."""
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    last = dict(zip(rows, itertools.count()))
+    kinds = dict(zip(last, itertools.count()))
+    return np.array([*last.values()], np.int64), np.array([*map(kinds.get, rows)], np.int64)
 
 
 def _sinc(x: Array) -> Array:
@@ -117,12 +126,14 @@ def _pillow(name: str, axes: Axes, width: int) -> Taps:
 
 def _torch(name: str, axes: Axes, width: int) -> Taps:
     """Weights have 16 bits. The largest of the whole axis decides how many are fraction."""
-    every = np.minimum(arange(int(axes.size_out.max())), axes.size_out - 1)
-    first, weights = _normalised(name, axes._replace(outputs=every), width)
-    largest = weights.max((0, 2))[:, None]
-    bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1, keepdims=True)
-    chosen = np.take_along_axis(weights, axes.outputs[None], 2)
-    return _fixed(axes, np.take_along_axis(first, axes.outputs, 1), chosen, bits)
+    distinct, same = distinct_rows(axes.size_in[:, 0], axes.size_out[:, 0])
+    size_in, size_out = axes.size_in[distinct], axes.size_out[distinct]
+    every = np.minimum(arange(int(size_out.max())), size_out - 1)
+    whole = axes._replace(size_in=size_in, size_out=size_out, outputs=every)
+    first, weights = _normalised(name, whole, width)
+    largest, rows = weights.max((0, 2))[:, None], same[:, None]
+    bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1)
+    return _fixed(axes, first[rows, axes.outputs], weights[:, rows, axes.outputs], bits[rows])
 
 
 def _copies(axes: Axes, sources: Array, width: int) -> Taps:
@@ -135,6 +146,11 @@ def _pillow_nearest(axes: Axes, width: int) -> Taps:
     steps = np.repeat(axes.size_in / axes.size_out, int(axes.outputs.max()) + 1, 1)
     steps[:, 0] *= 0.5
     return _copies(axes, np.take_along_axis(np.cumsum(steps, 1), axes.outputs, 1), width)
+
+
+def _torch_nearest(axes: Axes, width: int) -> Taps:
+    scale = axes.size_in.astype(np.float32) / axes.size_out.astype(np.float32)
+    return _copies(axes, axes.outputs.astype(np.float32) * scale, width)
 
 
 def _opencv_scale(axes: Axes) -> Array:
@@ -208,7 +224,10 @@ _PILLOW = {
 RULES: dict[str, dict[str, Rule]] = {
     "pillow": _PILLOW,
     "pillow12": _PILLOW,
-    "torch": _filtered(_torch, "bilinear", "bicubic", "lanczos"),
+    "torch": {
+        "nearest": Rule(_torch_nearest, np.ones_like, direct_taps=1, centre=0),
+        **_filtered(_torch, "bilinear", "bicubic", "lanczos"),
+    },
     "opencv": {
         "nearest": Rule(_opencv_nearest, np.ones_like, direct_taps=1, centre=0),
         "bilinear": Rule(

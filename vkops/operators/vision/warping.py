@@ -11,14 +11,24 @@ import numpy as np
 
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Box, Region, TensorDesc
-from vkops.compiler.images import ImagePart, ImagePass, WarpPass
+from vkops.compiler.images import (
+    COLOUR,
+    FILL,
+    HEADER_WORDS,
+    SHARED_QUADS,
+    ImagePart,
+    ImagePass,
+    WarpPass,
+)
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
-from vkops.operators.vision.assembly import HEADER_WORDS, Assembled, Lowering, words
+from vkops.operators.vision import yuv
+from vkops.operators.vision.assembly import Assembled, Lowering, words
 from vkops.operators.vision.batches import Batch, Place
-from vkops.operators.vision.images import numbers_of
+from vkops.operators.vision.boxes import Cutouts, numbers_of
+from vkops.operators.vision.sources import Located
 
 Edges = Literal["constant", "border", "reflect"]
 _FARTHEST = 1 << 22
@@ -72,18 +82,21 @@ def _positions(forms: Array) -> Array:
 
 @dataclass
 class Warping(Batch):
-    owners: Array
-    corners: Array
-    sizes: Array
+    cutouts: Cutouts
+    fill: Array
     inverses: Array
     filter: Mode
     edges: Edges
+
+    @property
+    def owners(self) -> Array:
+        return self.cutouts.images
 
     def spans(self, chosen: slice, rows: range, columns: range) -> Array:
         """What this part of each result reads: the start and stop of rows and of columns."""
         ends = [(positions[0], positions[-1]) for positions in (columns, rows)]
         forms = self.inverses[chosen] @ np.array(list(itertools.product(*ends, [1]))).T
-        positions, sizes = _positions(forms)[:, ::-1], self.sizes[chosen]
+        positions, sizes = _positions(forms)[:, ::-1], self.cutouts.sizes[chosen]
         spans = np.stack([positions.min(2), positions.max(2)], 2)
         for at in np.ndindex(sizes.shape) if self.edges == "reflect" else ():
             spans[at] = reflected_span(spans[at][0], spans[at][1], max(2 * sizes[at] - 2, 1))
@@ -93,29 +106,33 @@ class Warping(Batch):
             np.int64
         ) + np.array([0, 1])
 
-    def costs(self) -> Array:
+    def costs(self) -> tuple[Array, int]:
         spans = self.spans(slice(None), *map(range, self.settings.shape[2:]))
-        return self.uploaded_and_stored(np.diff(spans).prod((1, 2)))
+        return np.diff(spans).prod((1, 2)), 0
 
-    def words(self, chosen: slice, corner: tuple[int, int], spans: Array, *rows: Array) -> Array:
-        """The table of the results' part from `corner`, given its spans' starts and pitches."""
+    def words(self, chosen: slice, corner: tuple[int, int], spans: Array, found: Located) -> Array:
+        """The table of the results' part from `corner`, given where its spans are."""
         forms = np.zeros((len(spans), 3, 4), np.int64)
         forms[..., :3] = self.inverses[chosen]
         forms[..., 2] = self.inverses[chosen] @ np.array([corner[1], corner[0], 1])
         held = spans[:, ::-1, 0], np.diff(spans)[:, ::-1, 0]
         halves = np.stack([forms, forms >> 32], 2).reshape(len(spans), -1)
-        descriptors = np.column_stack([*rows, self.sizes[chosen, ::-1], *held, halves])
+        shared = np.empty((len(spans), SHARED_QUADS, 4), np.int64)
+        shared[:, FILL], shared[:, COLOUR] = self.fill, found.colours
+        sizes = self.cutouts.sizes[chosen, ::-1] * ~self.cutouts.are_empty[chosen, None]
+        own = *found[:2], sizes, *held, halves
+        descriptors = np.column_stack([shared.reshape(len(spans), -1), *own])
         return np.append(self.header, descriptors.astype(np.int32))
 
     def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
         spans = self.spans(chosen, *map(range, self.settings.shape[2:]))
-        rows = place(self.owners[chosen], spans + self.corners[chosen, :, None])
-        return self.words(chosen, (0, 0), spans, *rows), (self.filter, self.edges)
+        found = place(spans + self.cutouts.corners[chosen, :, None])
+        return self.words(chosen, (0, 0), spans, found), (self.filter, self.edges)
 
-    def passes_in_parts(self, number: int) -> tuple[int, Lowering]:
+    def passes_in_parts(self, number: int) -> Lowering:
         # Plans are keyed by this, and should not keep the images.
         alone = replace(self, operator=None, images=[])  # type: ignore[arg-type]
-        return int(self.owners[number]), partial(_lower_in_parts, alone, number)
+        return partial(_lower_in_parts, alone, number)
 
 
 def _shader_modes(filter: Mode, edges: Edges) -> tuple[int, int]:
@@ -135,7 +152,10 @@ class _WarpPart(ImagePart):
     kind, plane = "warp", (2, 3)
 
     def _in_image(self, box: Box) -> Array:
-        return self.batch.spans(self.chosen, *box[2:]) + self.batch.corners[self.chosen, :, None]
+        return (
+            self.batch.spans(self.chosen, *box[2:])
+            + self.batch.cutouts.corners[self.chosen, :, None]
+        )
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         return ((*itertools.starmap(range, self._in_image(box)[0].tolist()), box[1]),)
@@ -144,9 +164,9 @@ class _WarpPart(ImagePart):
         batch, box, (rows, columns, channels) = self.batch, result.box, source.box
         spans, pitch = self._in_image(box), len(columns) * len(channels)
         starts = (spans[:, :, 0] - (rows.start, columns.start)) @ (pitch, len(channels))
-        spans -= batch.corners[self.chosen, :, None]
+        spans -= batch.cutouts.corners[self.chosen, :, None]
         table = batch.words(
-            self.chosen, (box[2].start, box[3].start), spans, starts, np.array([pitch])
+            self.chosen, (box[2].start, box[3].start), spans, Located(starts, np.array([pitch]))
         )
         sources, modes = (*self.sources, Value(words(len(table)))), (batch.filter, batch.edges)
         details = result.desc.shape, False, batch.settings.swaps, *_shader_modes(*modes)
@@ -159,8 +179,8 @@ class Warped(Assembled):
     is_exact = False
 
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
-        modes = _shader_modes(*self.modes)
-        return builder.add(WarpPass, (pixels, table), [result], *self.batch, *modes)[0]
+        details = *self.batch, *_shader_modes(*self.modes)
+        return builder.add(WarpPass, (pixels, table), [result], *details, yuv=self.settings.yuv)[0]
 
     def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array, Array]]:
         """Each tap's place, whether that was inside, and its weight."""
@@ -179,21 +199,17 @@ class Warped(Assembled):
         points = np.stack(
             [*np.indices((height, width))[::-1].reshape(2, -1), np.ones(height * width, np.int64)]
         )
-        images, fill = np.zeros((count, height * width, channels)), table[8 : 8 + channels]
-        for image, descriptor in zip(images, table[HEADER_WORDS:].reshape(count, -1), strict=True):
-            start, pitch, *sizes, left, top, columns, rows = descriptor[:8].tolist()
-            low, high = descriptor[8:].reshape(3, 2, 4)[..., :3].astype(np.int64).swapaxes(0, 1)
+        images = np.zeros((count, height * width, channels))
+        for image, quads in zip(images, table[HEADER_WORDS:].reshape(count, -1, 4), strict=True):
+            fill, (source, held, *forms) = quads[FILL, :channels], quads[SHARED_QUADS:]
+            sizes, (left, top, columns, rows) = source[2:].tolist(), held.tolist()
+            low, high = np.array(forms, np.int64).reshape(3, 2, 4)[..., :3].swapaxes(0, 1)
             (positions,) = _positions(((high << 32 | low & 0xFFFFFFFF) @ points)[None])
             for (x, x_in, across), (y, y_in, down) in itertools.product(
                 *map(self._taps, positions, sizes)
             ):
-                at = (
-                    start
-                    + (y - top).clip(0, rows - 1) * pitch
-                    + (x - left).clip(0, columns - 1) * channels
-                )
-                values = np.where(
-                    (x_in & y_in)[:, None], pixels[at[:, None] + arange(channels)], fill
-                )
+                ys, xs = (y - top).clip(0, rows - 1), (x - left).clip(0, columns - 1)
+                values = yuv.read(pixels, source, quads[COLOUR], ys, xs, channels)
+                values = np.where((x_in & y_in & all(sizes))[:, None], values, fill)
                 image += values * (across * down)[:, None]
         return np.rint(images.clip(0, 255)).reshape(count, height, width, channels)

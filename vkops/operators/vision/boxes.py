@@ -1,0 +1,90 @@
+"""Accepting boxes as a detector gives them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls import arrays
+from vkops.calls.device_array import DeviceArray
+from vkops.dtypes import Array
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.tensor.methods import Methods
+from vkops.operators.vision.images import Image
+
+
+class Cutouts(NamedTuple):
+    """Each result's image and its box there, as (y, x). An empty box has a pixel in its place."""
+
+    images: Array
+    corners: Array
+    sizes: Array
+    are_empty: Array
+
+
+def numbers_of(name: str, given: Any) -> Array:
+    """Boxes and matrices are read on the host."""
+    if isinstance(given, Methods) and not isinstance(given, DeviceArray):
+        raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
+    try:
+        return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(
+            f"{name} is not all numbers in rows of one length; give an array"
+        ) from None
+
+
+def _is_nested(boxes: Any) -> bool:
+    """Whether there is an array of boxes for each image, and not one box."""
+    if not isinstance(boxes, (list, tuple)) or not boxes:
+        return getattr(boxes, "ndim", 0) == 3
+    shape = numbers_of("boxes[0]", boxes[0]).shape
+    return len(shape) == 2 or shape == (0,)
+
+
+def _rows(name: str, given: Any) -> Array:
+    boxes = numbers_of(name, given)
+    boxes = boxes.reshape(-1, 4) if boxes.shape in ((4,), (0,)) else boxes
+    if boxes.ndim != 2 or boxes.shape[1] != 4:
+        raise ArgumentError(f"{name} has shape {boxes.shape}; give rows of (x1, y1, x2, y2)")
+    for n in np.flatnonzero(np.isnan(boxes).any(1))[:1]:
+        raise ArgumentError(f"{name}[{n}]={boxes[n].tolist()} holds NaN; give numbers")
+    return boxes
+
+
+def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
+    """Which image each box is in, and the boxes in whole pixels, clipped to it.
+
+    `shapes` has each image's height and width.
+    """
+    if _is_nested(given):
+        lists = [_rows(f"boxes[{n}]", some) for n, some in enumerate(given)]
+        if len(lists) != len(shapes):
+            raise ArgumentError(
+                f"boxes has {len(lists)} arrays for {len(shapes)} images; give one for each image"
+            )
+        owners = np.repeat(dtypes.arange(len(lists)), [len(some) for some in lists])
+        boxes = np.concatenate([np.empty((0, 4)), *lists])
+    else:
+        boxes = _rows("boxes", given)
+        if len(shapes) not in (1, len(boxes)):
+            raise ArgumentError(
+                f"boxes has shape {boxes.shape} for {len(shapes)} images; give one box for each"
+                " image, or a list with an array of boxes for each"
+            )
+        owners = dtypes.arange(len(boxes)) * (len(shapes) > 1)
+    return owners, boxes.clip(0, np.tile(shapes[owners, ::-1], 2)).astype(np.int64)
+
+
+def cut_out(images: list[Image], boxes: Any) -> Cutouts:
+    shapes = np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
+    if boxes is None:
+        count = len(images)
+        return Cutouts(dtypes.arange(count), np.zeros_like(shapes), shapes, np.zeros(count, bool))
+    owners, boxes = _boxes(boxes, shapes)
+    corners, sizes = boxes[:, 1::-1], boxes[:, :1:-1] - boxes[:, 1::-1]
+    are_empty = (sizes <= 0).any(1)
+    sizes[are_empty] = 1
+    return Cutouts(owners, np.minimum(corners, shapes[owners] - 1), sizes, are_empty)

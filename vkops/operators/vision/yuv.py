@@ -1,0 +1,133 @@
+"""4:2:0 frames: accepting them, and the host's half of `shaders/lib/yuv.glsl`."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls import arrays
+from vkops.dtypes import UINT8, Array, Shape
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments as check
+from vkops.operators.tensor.methods import Methods
+
+Matrix = Literal["bt601", "bt709"]
+_BITS = 20
+_LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # Of red and of blue.
+_OPENCV_GAINS = 1220542, 1673527, -852492, -409993, 2116026
+# By FFmpeg's numbers. Like FFmpeg, this takes a frame that names no matrix for BT.601.
+_AV_MATRICES: dict[int, Matrix] = {1: "bt709", 2: "bt601", 5: "bt601", 6: "bt601"}
+_AV_FULL_RANGE = 2
+
+
+def held(name: str, value: Any) -> Any:
+    return value if isinstance(value, Methods) else arrays.as_array(name, value)
+
+
+@dataclass(frozen=True, eq=False)
+class YUV:
+    """A 4:2:0 frame, which is an image wherever `vision` takes one. It holds the planes as given.
+
+    `y` is H x W, and `u` and `v` are H/2 x W/2, rounded up. Without `v`, `u` is NV12's
+    H/2 x W/2 x 2. All are uint8, with any strides.
+
+    >>> frame = vkops.vision.YUV(np.array([[81, 145]], "uint8"), np.array([[[90, 240]]], "uint8"))
+    >>> vkops.vision.resize(frame, (1, 2)).tolist()
+    [[[254, 0, 0], [255, 74, 73]]]
+    """
+
+    y: Any
+    u: Any
+    v: Any = None
+    _: KW_ONLY
+    matrix: Matrix = "bt601"
+    full_range: bool = False
+
+    def __post_init__(self) -> None:
+        check.choice("vision.YUV: matrix", self.matrix, Matrix)
+        check.flag("vision.YUV: full_range", self.full_range)
+        luma, *chroma = planes = planes_of(self)
+        for name, plane in zip("yuv", planes, strict=False):
+            if plane.dtype != UINT8:
+                kind = dtypes.name_of(plane.dtype)
+                raise ArgumentTypeError(f"vision.YUV: {name} has type {kind}; give uint8")
+        if luma.ndim != 2:
+            raise ArgumentError(f"vision.YUV: y has shape {luma.shape}; give (H, W)")
+        wanted = (*((side + 1) // 2 for side in luma.shape), *[2] * (self.v is None))
+        for name, plane in zip("uv", chroma, strict=False):
+            if plane.shape != wanted:
+                raise ArgumentError(
+                    f"vision.YUV: {name} has shape {plane.shape} beside y's {luma.shape};"
+                    f" give {wanted}{', or give v too' * (self.v is None)}"
+                )
+
+    @property
+    def shape(self) -> Shape:
+        """Of the frame in RGB."""
+        return (*self.y.shape, 3)
+
+
+YUV.__module__ = "vkops.vision"  # For pickles.
+
+
+def planes_of(frame: YUV) -> list[Any]:
+    given = (frame.y, frame.u) if frame.v is None else (frame.y, frame.u, frame.v)
+    return [held(f"vision.YUV: {name}", x) for name, x in zip("yuv", given, strict=False)]
+
+
+def is_av_frame(value: Any) -> bool:
+    return hasattr(value, "planes") and hasattr(value, "colorspace")
+
+
+def from_av(name: str, frame: Any) -> YUV:
+    """Views of the decoder's own memory."""
+    kind, space = frame.format.name, int(frame.colorspace)
+    if kind not in ("yuv420p", "yuvj420p", "nv12"):
+        raise ArgumentError(
+            f"{name} is a video frame in {kind}; give one in yuv420p, yuvj420p or nv12,"
+            " or its .to_ndarray(format='rgb24')"
+        )
+    if space not in _AV_MATRICES:
+        raise ArgumentError(
+            f"{name} has colorspace={space}, which is neither BT.601 nor BT.709;"
+            " give its .to_ndarray(format='rgb24')"
+        )
+    planes = []
+    for plane, cell in zip(frame.planes, (1, 1 + (kind == "nv12"), 1), strict=False):
+        shape, pitch = (plane.height, plane.width, cell), plane.line_size
+        first = max(-pitch, 0) * (plane.height - 1)  # Rows may run backwards.
+        pixels: Array = np.ndarray(shape, UINT8, memoryview(plane), first, (pitch, cell, 1))
+        planes.append(pixels if cell == 2 else pixels[..., 0])
+    is_full = kind == "yuvj420p" or int(frame.color_range) == _AV_FULL_RANGE
+    return YUV(*planes, matrix=_AV_MATRICES[space], full_range=is_full)
+
+
+def coefficients(frame: YUV) -> tuple[int, ...]:
+    """Black's level, and the gains: of Y, of V in red, of V and U in green, and of U in blue."""
+    if (frame.matrix, frame.full_range) == ("bt601", False):
+        return 16, *_OPENCV_GAINS
+    (red, blue), is_full = _LUMA_SHARES[frame.matrix], frame.full_range
+    luma, chroma = (1, 1) if is_full else (255 / 219, 255 / 224)
+    v, u, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    gains = luma, v, -v * red / green, -u * blue / green, u
+    return 0 if is_full else 16, *(round(gain * 2**_BITS) for gain in gains)
+
+
+def read(pixels: Array, source: Array, colour: Array, ys: Array, xs: Array, channels: int) -> Array:
+    """The reference's pixels at these positions, from an image's start, pitch and colour quads."""
+    (start, pitch), (u_start, v_start, chroma_pitch, step), rest = source[:2], colour[0], colour[1:]
+    if not step:
+        places = (start + ys * pitch + xs * channels)[..., None] + dtypes.arange(channels)
+        return pixels.take(places, mode="clip").astype(np.int64)
+    top, left, black, luma, red_v, green_v, green_u, blue_u = rest.ravel().tolist()
+    block = (ys + top) // 2 * chroma_pitch + (xs + left) // 2 * step
+    y, u, v = (
+        pixels.take(places, mode="clip").astype(np.int64)
+        for places in (start + ys * pitch + xs, u_start + block, v_start + block)
+    )
+    y, u, v = np.maximum(y - black, 0) * luma + (1 << _BITS - 1), u - 128, v - 128
+    sums = y + red_v * v, y + green_v * v + green_u * u, y + blue_u * u
+    return (np.stack(sums, -1) >> _BITS).clip(0, 255)

@@ -1,0 +1,103 @@
+"""A model's steps from images to its input, as data, and what reads and runs them."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments
+from vkops.operators.vision.assembly import ImageOperator
+from vkops.operators.vision.checks import framed
+from vkops.operators.vision.geometry import Frame
+from vkops.operators.vision.images import Image, in_colour
+from vkops.operators.vision.resizing import Resizing
+
+Config = dict[str, Any]
+Source = Mapping[str, Any] | str | os.PathLike[str]
+Kind = Literal["np", "pt"]
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Means and deviations.
+
+
+class Recipe(NamedTuple):
+    frame: Frame
+    filter: str
+    like: str
+    mean: Any
+    std: Any
+    channels: int = 3
+
+    def check(
+        self, operator: ImageOperator, held: list[Image], channels: int | None, **options: Any
+    ) -> Resizing:
+        if (channels, self.channels) == (1, 3):
+            held = list(map(in_colour, held))
+        elif channels not in (None, self.channels):
+            raise ArgumentError(
+                f"images have {channels} channels, and the model takes {self.channels};"
+                " convert them first"
+            )
+        steps = {"filter": self.filter, "like": self.like, "mean": self.mean, "std": self.std}
+        return framed(operator, held, self.channels, self.frame, fill=0, **steps, **options)
+
+
+class Preset:
+    """It pickles as the public call that made it."""
+
+    def __init__(self, maker: Callable[..., Any], config: Config, like: str) -> None:
+        self._maker, self._config, self._like = maker, config, like
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Config]]:
+        return partial(self._maker, like=self._like), (self._config,)
+
+    def __repr__(self) -> str:
+        return f"vkops.vision.{self._maker.__name__}({self._config}, like={self._like!r})"
+
+
+def path_of(source: Source, name: str) -> Path | None:
+    """A model's folder stands for its file of this name."""
+    if isinstance(source, Mapping):
+        return None
+    if not isinstance(source, (str, os.PathLike)):
+        raise ArgumentTypeError(
+            f"config is a {type(source).__name__}; give a dict, or the path of {name}"
+        )
+    return Path(source, name) if Path(source).is_dir() else Path(source)
+
+
+def load(path: Path) -> Config:
+    try:
+        config = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ArgumentError(
+            f"config={str(path)!r} cannot be read ({error.strerror});"
+            " download the model's file, and give its path"
+        ) from None
+    except ValueError as error:
+        raise ArgumentError(f"config={str(path)!r} is not JSON ({error}); mend it") from None
+    if not isinstance(config, dict):
+        raise ArgumentError(f"config={str(path)!r} holds no settings; give a JSON object")
+    return config
+
+
+def refused(name: str, value: Any, fix: str) -> ArgumentError:
+    return ArgumentError(f"{name}={value!r} is not reproduced; {fix}")
+
+
+def check_kind(kind: Any) -> None:
+    if kind is not None:
+        arguments.choice("return_tensors", kind, Kind)
+
+
+def as_kind(kind: Kind | None, result: Any) -> Any:
+    if kind is None:
+        return result
+    array = np.asarray(result)
+    return array if kind == "np" else importlib.import_module("torch").from_numpy(array)

@@ -1,0 +1,141 @@
+"""transformers' image processors: each class's defaults, and the geometry of its settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from vkops.operators.common import arguments as check
+from vkops.operators.vision import scalings
+from vkops.operators.vision.geometry import BLANK, LONGEST_SIDE, Frame, size_of
+from vkops.operators.vision.patches import Patches
+from vkops.operators.vision.scalings import Pair, Scaling
+from vkops.vision.presets import IMAGENET, Config, refused
+
+Geometry = tuple[Frame, Patches | None]
+_HALVES = (0.5,) * 3, (0.5,) * 3
+_CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+_BILINEAR, _BICUBIC = 2, 3  # Pillow's numbers.
+_WARPS_FROM = 384  # From this size up, ConvNeXt stretches an image and does not crop it.
+_LARGEST_PATCH = 1 << 10
+
+
+def _sides(config: Config, name: str = "size") -> dict[str, int]:
+    """Older files have a number or a pair in place of the dict."""
+    given = config.get(name)
+    if not isinstance(given, Mapping):
+        if check.is_sequence(given) or name != "size" or config.get("default_to_square", True):
+            given = dict(zip(("height", "width"), size_of(name, given), strict=True))
+        else:
+            given = {"shortest_edge": given, "longest_edge": config.get("max_size")}
+    sides = {key: side for key, side in given.items() if side is not None}
+    return {key: check.integer(name, side, 1, LONGEST_SIDE) for key, side in sides.items()}
+
+
+def _rectangle(config: Config, name: str) -> Pair:
+    if (sides := _sides(config, name)).keys() != {"height", "width"}:
+        raise refused(name, config[name], "give a height and a width")
+    return sides["height"], sides["width"]
+
+
+def _scaling(config: Config) -> Scaling:
+    match _sides(config) if config["do_resize"] else None:
+        case None:
+            return scalings.unchanged
+        case {"shortest_edge": shortest, "longest_edge": longest}:
+            return partial(scalings.between_edges, shortest, longest)
+        case {"shortest_edge": shortest}:
+            return partial(scalings.with_short_side, shortest)
+        case {"max_height": height, "max_width": width}:
+            return partial(scalings.within, (height, width))
+    return partial(scalings.stretched, _rectangle(config, "size"))
+
+
+def _cropped(config: Config, alignment: str) -> Geometry:
+    size = _rectangle(config, "crop_size") if config.get("do_center_crop") else None
+    return Frame(_scaling(config), size, alignment), None
+
+
+def _convnext(config: Config, alignment: str) -> Geometry:
+    if not config["do_resize"]:
+        return Frame(scalings.unchanged), None
+    if not (side := _sides(config).get("shortest_edge")):
+        raise refused("size", config["size"], "give a shortest_edge")
+    if side >= _WARPS_FROM:
+        return Frame(partial(scalings.stretched, (side, side))), None
+    share = check.scale("crop_pct", config["crop_pct"])
+    short_side = check.integer("size / crop_pct", int(side / share), 1, LONGEST_SIDE)
+    return Frame(partial(scalings.with_short_side, short_side), (side, side), alignment), None
+
+
+def _padded(config: Config, alignment: str) -> Geometry:
+    size = _rectangle(config, "pad_size") if config["do_pad"] and config["pad_size"] else None
+    return Frame(_scaling(config), size, margin=BLANK), None
+
+
+def _siglip2(config: Config, alignment: str) -> Geometry:
+    side = check.integer("patch_size", config["patch_size"], 1, _LARGEST_PATCH)
+    most = check.integer("max_num_patches", config["max_num_patches"], 1, LONGEST_SIDE)
+    frame = Frame(partial(scalings.in_patches, side, most), margin=BLANK)
+    return frame, Patches(side, padded_to=most, interleaves=True)
+
+
+def _qwen2_vl(config: Config, alignment: str) -> Geometry:
+    names = "patch_size", "merge_size", "temporal_patch_size"
+    patches = Patches(*(check.integer(name, config[name], 1, _LARGEST_PATCH) for name in names))  # type: ignore[arg-type]
+    size = config["size"] if isinstance(config["size"], Mapping) else {}
+    least, most = (
+        check.integer(name, config[name] or size.get(edge) or size.get(name), 1)
+        for name, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
+    )
+    unit = patches.side * patches.merge
+    return Frame(partial(scalings.between_areas, unit, least, most)), patches
+
+
+class Processor(NamedTuple):
+    geometry: Callable[[Config, str], Geometry]  # Given the alignment of a centre crop.
+    resample: int
+    statistics: tuple[Any, Any]
+    settings: Config  # All that its geometry reads, with their defaults.
+
+    @property
+    def defaults(self) -> Config:
+        mean, std = self.statistics
+        return {"resample": self.resample, "image_mean": mean, "image_std": std} | self.settings
+
+
+_SQUARE = {"do_resize": True, "size": 224, "default_to_square": True}
+_OBLONG = _SQUARE | {"default_to_square": False}
+_CROPS = {"do_center_crop": True, "crop_size": 224}
+_MAY_CROP = {"do_center_crop": False, "crop_size": None}
+_RGB = {"do_convert_rgb": True}
+_DETR = {"size": 800, "max_size": 1333, "do_pad": True, "pad_size": None}
+_QWEN2_VL = {
+    "size": {"shortest_edge": 56 * 56, "longest_edge": 28 * 28 * 1280},
+    "min_pixels": None,
+    "max_pixels": None,
+    "patch_size": 14,
+    "merge_size": 2,
+    "temporal_patch_size": 2,
+}
+PROCESSORS = {
+    "ViT": Processor(_cropped, _BILINEAR, _HALVES, _SQUARE | _MAY_CROP),
+    "DeiT": Processor(_cropped, _BICUBIC, _HALVES, _SQUARE | _CROPS | {"size": 256}),
+    "CLIP": Processor(_cropped, _BICUBIC, _CLIP, _OBLONG | _CROPS | _RGB),
+    "Bit": Processor(_cropped, _BICUBIC, _CLIP, _OBLONG | _CROPS | _RGB),
+    "ConvNext": Processor(_convnext, _BICUBIC, _HALVES, _OBLONG | {"size": 384, "crop_pct": 0.875}),
+    "Siglip": Processor(
+        _cropped, _BICUBIC, _HALVES, _OBLONG | _MAY_CROP | _RGB | {"size": (224, 224)}
+    ),
+    "Segformer": Processor(_cropped, _BILINEAR, IMAGENET, _SQUARE | {"size": 512}),
+    "Detr": Processor(_padded, _BILINEAR, IMAGENET, _OBLONG | _DETR),
+    "Siglip2": Processor(_siglip2, _BILINEAR, _HALVES, {"patch_size": 16, "max_num_patches": 256}),
+    "Qwen2VL": Processor(_qwen2_vl, _BICUBIC, _CLIP, _QWEN2_VL | _RGB),
+}
+# For files that name no class, by the `model_type` of the model's own configuration.
+MODEL_TYPES = {name.lower(): name for name in PROCESSORS} | {
+    "dinov2": "Bit",
+    "qwen2_vl": "Qwen2VL",
+    "resnet": "ConvNext",
+}

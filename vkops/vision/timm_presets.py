@@ -1,0 +1,138 @@
+"""timm's evaluation transform, from a model's configuration."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vkops.compiler.descs import Layout
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments
+from vkops.operators.vision import scalings
+from vkops.operators.vision.assembly import ImageOperator
+from vkops.operators.vision.checks import named
+from vkops.operators.vision.geometry import Frame, size_of
+from vkops.operators.vision.resizing import Resized
+from vkops.operators.vision.scalings import Pair, Scaling
+from vkops.operators.vision.taps import RULES, Like
+from vkops.vision.presets import (
+    IMAGENET,
+    Config,
+    Kind,
+    Preset,
+    Recipe,
+    Source,
+    as_kind,
+    check_kind,
+    load,
+    path_of,
+    refused,
+)
+from vkops.vision.running import batched, outside_dynamo, run
+
+_OPERATOR = ImageOperator("vision.from_timm", Resized)
+_DEFAULTS: Config = {
+    "interpolation": "bicubic",
+    "crop_pct": 0.875,
+    "crop_mode": "center",
+    "mean": IMAGENET[0],
+    "std": IMAGENET[1],
+}
+# `create_transform`'s other settings that change an evaluation, and the values that leave it alone.
+_NEUTRAL = {
+    "is_training": False,
+    "crop_border_pixels": 0,
+    "tf_preprocessing": False,
+    "use_prefetcher": False,
+    "normalize": True,
+    "naflex": False,
+    "patchify": False,
+}
+
+
+def _scaling(mode: Any, scaled: Pair) -> Scaling:
+    if mode == "squash":
+        return partial(scalings.stretched, scaled)
+    if mode == "border":
+        return partial(scalings.keeping_ratio, scaled, max)
+    if mode != "center":
+        raise refused("crop_mode", mode, "give center, squash or border")
+    if scaled[0] == scaled[1]:
+        return partial(scalings.with_short_side, scaled[0])
+    return partial(scalings.keeping_ratio, scaled, min)
+
+
+def _recipe(config: Config, like: str) -> Recipe:
+    for name, neutral in _NEUTRAL.items():
+        if config.get(name) not in (None, neutral):
+            raise refused(name, config[name], "use timm's own transform")
+    shape: Any = config.get("input_size")
+    if not arguments.is_sequence(shape) or len(shape) != 3:
+        raise ArgumentError(
+            f"input_size={shape!r}; give (C, H, W), as timm.data.resolve_data_config does"
+        )
+    filter, share, mode, mean, std = (config.get(key) or usual for key, usual in _DEFAULTS.items())
+    if not isinstance(filter, str) or filter not in RULES[like]:
+        raise refused("interpolation", filter, f"like={like!r} has {', '.join(RULES[like])}")
+    share = arguments.scale("crop_pct", share)
+    channels, size = (
+        arguments.integer("input_size", shape[0], 1, 4),
+        size_of("input_size", shape[1:]),
+    )
+    scaled = size_of("input_size / crop_pct", [math.floor(side / share) for side in size])
+    recipe = Recipe(
+        Frame(_scaling(mode, scaled), size, "torchvision", 0), filter, like, mean, std, channels
+    )
+    recipe.check(_OPERATOR, [], None)
+    if mode == "border":
+        margin = tuple(min(max(round(255 * level), 0), 255) for level in np.ravel(mean).tolist())
+        return recipe._replace(frame=recipe.frame._replace(margin=margin))
+    return recipe
+
+
+class TimmPreset(Preset):
+    def __init__(self, config: Config, like: str) -> None:
+        super().__init__(from_timm, config, like)
+        self._recipe = _recipe(config, like)
+
+    @outside_dynamo
+    def __call__(
+        self,
+        images: Any,
+        *,
+        boxes: Any = None,
+        dtype: Any = "float32",
+        layout: Layout | None = None,
+        return_tensors: Kind | None = None,
+        out: Any = None,
+    ) -> Any:
+        """N x C x H x W, from what `preprocess` takes. `return_tensors="pt"` makes it torch's."""
+        with named(_OPERATOR.name):
+            check_kind(return_tensors)
+            check = partial(self._recipe.check, _OPERATOR, dtype=dtype, layout=layout)
+            batch = batched(check, images, out, boxes)
+        return as_kind(return_tensors, run(batch, images, out))
+
+
+def from_timm(config: Source, *, like: Like = "pillow") -> TimmPreset:
+    """A picklable function from images to the batch that timm's evaluation transform gives.
+
+    `config` is the dict of `timm.data.resolve_data_config`, or the path of a model's config.json.
+
+    >>> prepare = vkops.vision.from_timm({"input_size": (3, 224, 224), "crop_pct": 0.95})
+    >>> prepare([np.zeros((480, 640, 3), "uint8")]).shape
+    (1, 3, 224, 224)
+    """
+    with named(_OPERATOR.name):
+        arguments.choice("like", like, Like)
+        path = path_of(config, "config.json")
+        given: Any = load(path) if path else config
+        given = given["pretrained_cfg"] if isinstance(given.get("pretrained_cfg"), dict) else given
+        read = "input_size", *_DEFAULTS, *_NEUTRAL
+        return TimmPreset({key: given[key] for key in read if key in given}, like)
+
+
+from_timm.__module__ = "vkops.vision"  # For pickles.

@@ -1,0 +1,201 @@
+"""What a transformers image processor gives, from its configuration."""
+
+from __future__ import annotations
+
+import copy
+import math
+import re
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vkops.calls import arrays
+from vkops.dtypes import Array, arange
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments
+from vkops.operators.vision.assembly import ImageOperator
+from vkops.operators.vision.checks import named
+from vkops.operators.vision.images import is_listed, is_pillow
+from vkops.operators.vision.resizing import Resized, Resizing
+from vkops.operators.vision.taps import RULES, Like
+from vkops.tensors import Tensor, tensor
+from vkops.vision.presets import (
+    Config,
+    Kind,
+    Preset,
+    Recipe,
+    Source,
+    as_kind,
+    check_kind,
+    load,
+    path_of,
+    refused,
+)
+from vkops.vision.processors import MODEL_TYPES, PROCESSORS
+from vkops.vision.running import batched, check_room, outside_dynamo, run
+
+_OPERATOR = ImageOperator("vision.from_transformers", Resized)
+_CLASS = re.compile(r"(\w+?)(?:ImageProcessor|FeatureExtractor)(Fast|Pil)?")
+_FILTERS = dict(enumerate(("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")))
+_COMMON = {"do_normalize": True, "do_convert_rgb": False}
+# Unless a class's geometry reads one of these, this is the only value that is reproduced.
+_FIXED: Config = {
+    "do_resize": True,
+    "do_rescale": True,
+    "rescale_factor": 1 / 255,
+    "data_format": "channels_first",
+    "pad_and_return_pixel_mask": True,
+}
+# These change no pixel: they are for labels or text, or only count under a switch that is refused.
+_HARMLESS = {
+    *("image_processor_type", "feature_extractor_type", "processor_class", "_processor_class"),
+    *("do_reduce_labels", "reduce_labels", "format", "do_convert_annotations", "image_seq_length"),
+    *("device", "disable_grouping", "return_tensors", "input_data_format", "_valid_processor_keys"),
+    *("crop_size", "pad_size", "default_to_square", "transformers_version"),
+}
+
+
+def _class_name(config: Config, path: Path | None) -> Any:
+    if name := config.get("image_processor_type") or config.get("feature_extractor_type"):
+        return name
+    beside = path and path.with_name("config.json")
+    kind = load(beside).get("model_type") if beside and beside.exists() else None
+    if str(kind) not in MODEL_TYPES:
+        raise ArgumentError(
+            "config names no class; add its image_processor_type, such as 'ViTImageProcessor',"
+            " or keep the model's config.json beside the file"
+        )
+    return f"{MODEL_TYPES[str(kind)]}ImageProcessor"
+
+
+def _check_settings(given: Config, known: Config) -> None:
+    for name in sorted(given.keys() - known.keys() - _HARMLESS):
+        value, fixed = given[name], _FIXED.get(name, False)
+        is_near = isinstance(value, float) and math.isclose(value, fixed, rel_tol=1e-7)
+        if value != fixed and not is_near:
+            raise refused(
+                name, value, "use the processor itself, or drop it if it changes no pixel"
+            )
+
+
+def _filter(resample: Any, like: str) -> str:
+    """With torchvision, 0 is nearest-exact, which `like="torch"` lacks."""
+    known = {n: x for n, x in _FILTERS.items() if x in RULES[like] and (n, like) != (0, "torch")}
+    if (number := arguments.integer("resample", resample, 0)) not in known:
+        listed = ", ".join(f"{n} ({name})" for n, name in known.items())
+        raise refused("resample", resample, f"like={like!r} has {listed}")
+    return known[number]
+
+
+def _on_white(image: Any) -> Any:
+    """As `do_convert_rgb` treats a Pillow image with transparency, or a list of them."""
+    if is_listed(image):
+        return [_on_white(x) if is_pillow(x) else x for x in image]
+    if not is_pillow(image) or not image.has_transparency_data or image.mode.startswith("I"):
+        return image
+    module = sys.modules["PIL.Image"]
+    return module.alpha_composite(module.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _beside(pixels: Any, array: Array) -> Any:
+    """In the same kind of array."""
+    if isinstance(pixels, Tensor):
+        return tensor(array, layout="planar", device=pixels.device)
+    return as_kind("pt" if arrays.is_torch(pixels) else None, array)
+
+
+class TransformersPreset(Preset):
+    def __init__(self, config: Config, like: str) -> None:
+        super().__init__(from_transformers, config, like)
+        match = _CLASS.fullmatch(str(name := config["image_processor_type"]))
+        if not match or match[1] not in PROCESSORS:
+            raise refused("image_processor_type", name, f"the classes are {', '.join(PROCESSORS)}")
+        like = "pillow" if (match[2], like) == ("Pil", "torch") else like
+        known = _COMMON | (processor := PROCESSORS[match[1]]).defaults
+        given = {key: value for key, value in config.items() if value is not None}
+        _check_settings(given, known)
+        settings = known | given
+        filter = _filter(settings["resample"], like)
+        # Both backends round a crop's odd margin down, and differ over an odd padding.
+        frame, self._patches = processor.geometry(settings, "trunc" if like == "torch" else "ceil")
+        mean, std = (
+            settings[f"image_{x}"] if settings["do_normalize"] else None for x in ("mean", "std")
+        )
+        self._recipe = Recipe(frame, filter, like, mean, std)
+        self._pads, self._whitens = settings.get("do_pad"), settings["do_convert_rgb"]
+        self._recipe.check(_OPERATOR, [], None)
+
+    @outside_dynamo
+    def __call__(
+        self, images: Any, *, dtype: Any = "float32", return_tensors: Kind | None = None
+    ) -> dict[str, Any]:
+        """From what `preprocess` takes. `return_tensors="pt"` gives torch tensors."""
+        images = _on_white(images) if self._whitens else images
+        with named(_OPERATOR.name):
+            check_kind(return_tensors)
+            batch, patches = batched(partial(self._checked, dtype=dtype), images), self._patches
+        if patches:
+            check_room(batch, batch.settings.shape[0])
+        pixels = run(patches.cut(batch) if patches else batch, images, None)
+        pixels, others = self._arranged(batch, pixels)
+        found = {"pixel_values": pixels} | {key: _beside(pixels, x) for key, x in others.items()}
+        return {key: as_kind(return_tensors, value) for key, value in found.items()}
+
+    def _checked(self, *images: Any, **options: Any) -> Resizing:
+        batch = self._recipe.check(_OPERATOR, *images, **options)
+        if self._patches:
+            return self._patches.sized(batch)
+        sizes, size = batch.crops.resized, batch.settings.shape[2:]
+        faults = sizes > size if self._pads else (sizes != size) & (not self._recipe.frame.size)
+        for n in np.flatnonzero(faults.any(1))[:1]:
+            fix = "raise pad_size" if self._pads else "give images of one shape, or one at a time"
+            raise ArgumentError(
+                f"images[{n}] is resized to {tuple(sizes[n].tolist())} in a batch of {size}; {fix}"
+            )
+        return batch
+
+    def _arranged(self, batch: Resizing, pixels: Any) -> tuple[Any, dict[str, Array]]:
+        """The pixels in the model's shape, and what says where each image is in them."""
+        count, (_, *shape) = len(batch.images), batch.settings.result_shape
+        if not (patches := self._patches):
+            if not self._pads:
+                return pixels, {}
+            rows, columns = (arange(shape[1 + n]) < batch.crops.resized[:, n, None] for n in (0, 1))
+            return pixels, {"pixel_mask": (rows[..., None] & columns[:, None]).astype(np.int64)}
+        grids = patches.grids(batch)
+        if patches.interleaves:
+            is_array = isinstance(pixels, np.ndarray)
+            pixels = (pixels.transpose if is_array else pixels.permute)(0, 2, 3, 1)
+        if not patches.padded_to:
+            others = {"image_grid_thw": np.insert(grids, 0, 1, 1)}
+            return pixels.reshape(len(pixels), math.prod(shape)), others
+        mask = (arange(patches.padded_to) < grids.prod(1)[:, None]).astype(np.int32)
+        others = {"pixel_attention_mask": mask, "spatial_shapes": grids}
+        return pixels.reshape(count, patches.padded_to, math.prod(shape)), others
+
+
+def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPreset:
+    """A picklable function from images to the dict that a transformers image processor gives.
+
+    `config` is the processor's `to_dict()`, or the path of its preprocessor_config.json. The
+    default classes resize as `like="torch"` does, and those whose names end in Pil as "pillow".
+
+    >>> prepare = vkops.vision.from_transformers({"image_processor_type": "Qwen2VLImageProcessor"})
+    >>> {key: x.shape for key, x in prepare(np.zeros((60, 90, 3), "uint8")).items()}
+    {'pixel_values': (24, 1176), 'image_grid_thw': (1, 3)}
+    """
+    with named(_OPERATOR.name):
+        arguments.choice("like", like, Like)
+        path = path_of(config, "preprocessor_config.json")
+        given: Any = load(path) if path else config
+        given = (
+            given["image_processor"] if isinstance(given.get("image_processor"), dict) else given
+        )
+        settings = copy.deepcopy(dict(given)) | {"image_processor_type": _class_name(given, path)}
+        return TransformersPreset(settings, like)
+
+
+from_transformers.__module__ = "vkops.vision"  # For pickles.
