@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vkops.compiler.copying import Reshape
 from vkops.compiler.descs import Box, Region
 from vkops.compiler.stages import Program, Value
 from vkops.engine import scratch
@@ -31,7 +32,9 @@ class Job:
         def held(values: Sequence[Value]) -> tuple[Value, ...]:
             return tuple(map(holders.get, values, values))
 
-        self.stages = [s for s in stages if held(s.sources) != held(s.results)]
+        self.stages = [
+            s for s in stages if not isinstance(s, Reshape) or held(s.sources) != held(s.results)
+        ]
         pool, count, ends = executor.pool, len(inputs), (*inputs, *outputs)
         values = dict.fromkeys((*ends, *(v for stage in stages for v in stage.results)))
         self._boxes = boxes
