@@ -58,3 +58,17 @@ def test_a_cluster_that_loses_a_worker(rng):
         assert victim not in client.run(os.getpid).values()
     assert found.shape[2] == 105
     np.testing.assert_array_equal(found, vkops.interpolate(stack, **options), strict=True)
+
+
+def test_a_mask_is_never_lost():
+    masked = np.ma.masked_equal(np.array([[[1, -9999], [3, 4]]], "float32"), -9999)
+    declared = da.ma.masked_equal(da.from_array(masked.data), -9999)
+    hidden = da.from_array(masked.data).map_blocks(lambda _: masked, meta=masked.data)
+    for call in (
+        lambda x: vkops.avg_pool2d(x, 2),
+        lambda x: vkops.dask.avg_pool2d(x, 2).compute(scheduler="sync"),
+        vkops.tensor,
+    ):
+        for given in masked, declared, hidden:
+            with pytest.raises(vkops.Error, match="MaskedArray, whose mask would be lost"):
+                call(given)

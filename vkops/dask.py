@@ -24,7 +24,7 @@ from vkops.calls.spec import Operand
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, ceil_div, overlap
 from vkops.dtypes import Array, Shape
-from vkops.engine.sliced import Sliced
+from vkops.engine.sliced import Sliced, refuse_masked, unmasked
 from vkops.errors import ArgumentError, Error
 from vkops.operators import OPERATORS, commands
 from vkops.operators.maximum.fractional import FRACTIONAL
@@ -47,12 +47,12 @@ def _compute(
     box: Box,
     *pieces: Array,
 ) -> list[Array]:
-    inputs, remaining = [], iter(pieces)
+    inputs, remaining = [], (unmasked(f"dask.{name}: a chunk", piece) for piece in pieces)
     for (shape, dtype), (read, parts) in zip(operands, needs, strict=True):
         joined = next(remaining) if len(parts) == 1 else np.empty(tuple(map(len, read)), dtype)
         for part in parts if len(parts) > 1 else ():
             joined[boxes.slices(part, read)] = next(remaining)
-        inputs.append(Sliced(np.asarray(joined), read, shape))
+        inputs.append(Sliced(joined, read, shape))
     results = OPERATORS[name].check(operands, options).results
     outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
     eager.call(OPERATORS[name], tuple(inputs), options, outs)
@@ -94,6 +94,8 @@ def _cut_out(
 def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     if out is not None:
         raise ArgumentError(f"dask.{operator.name}: out has no use here; use dask.array.store")
+    for label, operand in zip(operator.labels, operands, strict=False):
+        refuse_masked(f"dask.{label}", operand)
     inputs = [da.asarray(operand) for operand in operands]
     if any(np.isnan(x.shape).any() for x in inputs):
         raise ArgumentError(f"dask.{operator.name}: a size is unknown; call compute_chunk_sizes()")

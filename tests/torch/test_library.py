@@ -261,3 +261,17 @@ def test_an_exported_pool_and_upsample_take_odd_sizes():
         model, (torch.randn(2, 4, 8, 8),), dynamic_shapes=[{2: auto, 3: auto}]
     )
     torch.testing.assert_close(program.module()(x), expected)
+
+
+def test_convert_looks_at_a_class_attribute_without_using_it():
+    class Head(torch.nn.Module):
+        anchors, grid = torch.empty(0), np.zeros(3)
+
+        @staticmethod
+        def pooled(x):
+            return torch.nn.functional.max_pool2d(x, 2)
+
+        def forward(self, x):
+            return self.pooled(x) + len(self.anchors) + len(self.grid)
+
+    assert vkops.torch.convert(Head()).moved == [("", "max_pool2d")]

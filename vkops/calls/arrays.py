@@ -10,7 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls.spec import Operand
 from vkops.dtypes import Array
-from vkops.engine.sliced import Sliced, is_sliceable
+from vkops.engine.sliced import Sliced, is_sliceable, refuse_masked
 from vkops.engine.splitter import HostArray
 from vkops.errors import ArgumentError, ArgumentTypeError
 
@@ -56,11 +56,8 @@ def as_array(name: str, value: Any) -> Array:
     kind = type(value).__name__
     if not is_array_like(value):
         raise ArgumentTypeError(f"{name} is a {kind}; give an array, as numpy.asarray makes")
+    refuse_masked(name, value)
     if isinstance(value, np.ndarray):
-        if kind == "MaskedArray":
-            raise ArgumentTypeError(
-                f"{name} is a {kind}, whose mask would be lost; give its .filled()"
-            )
         return np.asarray(value)
     if is_sliceable(value):
         return np.asarray(Sliced(value))

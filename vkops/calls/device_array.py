@@ -13,7 +13,7 @@ from vkops.compiler.descs import Layout
 from vkops.device import Device, common_device
 from vkops.dtypes import Array, DType, Shape
 from vkops.engine.gathered import Gathered
-from vkops.engine.sliced import Sliced, is_sliceable
+from vkops.engine.sliced import Sliced, is_sliceable, refuse_masked
 from vkops.engine.storage import Storage
 from vkops.errors import ArgumentError
 
@@ -47,6 +47,7 @@ def accept(name: str, value: Any) -> AnyArray:
         return value
     if not is_sliceable(value):
         return arrays.as_array(name, value)
+    refuse_masked(name, value)
     if np.isnan(value.shape).any():
         raise ArgumentError(f"{name} has shape {value.shape}; call its compute_chunk_sizes() first")
     return Sliced(value)

@@ -12,6 +12,7 @@ import numpy as np
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, TensorDesc, overlap
 from vkops.dtypes import Array, DType, Shape
+from vkops.errors import ArgumentTypeError
 from vkops.support.lru import Lru
 
 _LEAST_READ = 1 << 20  # Smaller chunks are read several at a time.
@@ -22,6 +23,20 @@ def is_sliceable(value: Any) -> bool:
     in_memory = isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__dlpack__")
     has_type = not in_memory and isinstance(getattr(value, "dtype", None), np.dtype)
     return has_type and bool(getattr(value, "shape", None)) and hasattr(value, "__getitem__")
+
+
+def refuse_masked(name: str, array: Any) -> None:
+    """Dask keeps an empty array of its chunks' class."""
+    if isinstance(getattr(array, "_meta", array), np.ma.MaskedArray):
+        fix = "its .filled()" if isinstance(array, np.ndarray) else "dask.array.ma.filled of it"
+        raise ArgumentTypeError(f"{name} is a MaskedArray, whose mask would be lost; give {fix}")
+
+
+def unmasked(name: str, part: Any) -> Array:
+    """For what is only seen once it is read. netCDF4 gives masked arrays with nothing masked."""
+    if type(part) is not np.ndarray and np.ma.is_masked(part):
+        refuse_masked(name, part)
+    return np.asarray(part)
 
 
 def chunks_of(array: Any, writes: bool = False) -> Shape | None:
@@ -50,7 +65,8 @@ class Sliced:
         self._blocks = Lru(nbytes)
 
     def _read(self, box: Box) -> Array:
-        return np.asarray(self.source[boxes.slices(box, self.box)])
+        part = self.source[boxes.slices(box, self.box)]
+        return unmasked("a part of an array", part.compute() if hasattr(part, "dask") else part)
 
     def _block_shape(self, chunks: Shape) -> Shape:
         shape = list(chunks)

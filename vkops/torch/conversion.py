@@ -116,9 +116,14 @@ def _mentions(module: torch.nn.Module) -> set[str]:
             set(_names_in(function.__code__)) - names if inspect.isfunction(function) else ()
         ):
             names.add(name)
-            helper = getattr(type(module), name, None) or function.__globals__.get(name)
-            if inspect.isfunction(helper) and not helper.__module__.startswith("torch."):
-                pending.append(helper)
+            # An attribute may be anything, so it is neither evaluated nor asked for its truth.
+            member = inspect.getattr_static(type(module), name, None)
+            member = member.__func__ if isinstance(member, (staticmethod, classmethod)) else member
+            pending += [
+                helper
+                for helper in (member, function.__globals__.get(name))
+                if inspect.isfunction(helper) and not str(helper.__module__).startswith("torch.")
+            ]
     return names - set(module._modules)
 
 
