@@ -118,7 +118,8 @@ def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]
             case = Case(workload.op, tuple(known[n] for n in backward.operands), case.kwargs, shape)
         yield workload.id, case.function(vkops), list(case.operands)
     for job in jobs.JOBS if dtype in dtypes.AVERAGED else ():
-        yield job.id, partial(job.chain, vkops), [np.empty(shape, dtype) for shape in job.shapes]
+        arrays = [np.empty(shape, dtype) for shape in job.shapes]
+        yield job.id, partial(job.chain, vkops), [*arrays, *job.others()]
 
 
 def _photo_kernels(job: photos.PhotoJob, dtype: DType, layout: Layout) -> list[Kernel]:

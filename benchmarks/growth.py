@@ -44,6 +44,21 @@ def _labels(n: int) -> Call:
     return lambda ops: ops.amax(ops.pad(x, (1, 1, 1, 1), "reflect"), 1), True
 
 
+def _first_time(fn: Callable[[Any, Any], Any], x: Any) -> Call:
+    """Compiled anew on each call, so its planning is timed."""
+
+    def call(ops: Any) -> Any:
+        return vkops.compile(partial(fn, ops))(x) if ops is vkops else fn(ops, x)
+
+    return call, True
+
+
+def _steps(count: int, _: Any, a: Any) -> Any:
+    for _ in range(count):
+        a = a * a + a
+    return a
+
+
 _BOXES: dict[str, Any] = {"output_size": 7, "spatial_scale": 1.0}
 _AUDIO: dict[str, Any] = {"scale_factor": 48000 / 44100, "mode": "linear"}
 # Each takes 1 or 10.
@@ -71,6 +86,13 @@ FAMILIES: dict[str, Callable[[int], Call]] = {
     "affine_grid": lambda n: _case("affine_grid", n, 1, 512, 512),
     "roi_align": lambda n: _case("roi_align", 1, 256 * n, 50, 68, **_BOXES),
     "Tensor operations": lambda n: _labels(10 * n),
+    "topk, 100 of 1.3·10⁶": lambda n: _case("topk", 1, n * 80 * 128 * 128, k=100),
+    "Compiling a graph of 100 steps": lambda n: _first_time(
+        partial(_steps, 100 * n), -_RNG.random((8, 8), np.float32)
+    ),
+    "Compiling a cat of 200": lambda n: _first_time(
+        lambda ops, parts: ops.cat(parts), list(_RNG.random((200 * n, 4, 4), np.float32))
+    ),
     "vision.preprocess": lambda n: _photos("preprocess", 4 * n),
     "vision.warp": lambda n: _photos("warp", 4 * n, [[0.4, 0.2, 0], [-0.2, 0.4, 60]]),
     "Window: max_pool2d, 11 and 101": lambda n: _sliding(

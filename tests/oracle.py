@@ -113,7 +113,7 @@ def answer(case):
 
 def pytorchs_own(case):
     """Given torch.Tensors, the tensor operations are PyTorch's."""
-    return case.function(vkops)(*(torch.tensor(x.copy()) for x in case.operands)).numpy()
+    return tuple(as_arrays(case.function(vkops)(*(torch.tensor(x.copy()) for x in case.operands))))
 
 
 def gradient(case, backward):

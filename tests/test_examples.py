@@ -22,6 +22,7 @@ def blocks(page, language):
     [
         ("sppf", "(1, 1024, 15, 9)"),
         ("peaks", "[66, 89]"),
+        ("decode", "Instance masks: torch.bool of (10, 360, 640)"),
         ("dask_stack", "(1, 1, 105, 250, 330)"),
         ("classify", "grace_hopper.jpg: ImageNet class 834 with vkops, and 834"),
         ("resnet", "Gradients differ"),

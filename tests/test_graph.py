@@ -1,7 +1,9 @@
 """`vkops.compile`."""
 
+import cProfile
 import dataclasses
 import pickle
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -12,6 +14,7 @@ from tests.conftest import layouts_of
 from vkops import reference
 from vkops.calls import graphs
 from vkops.diagnostics.check.compare import mismatch
+from vkops.support import trees
 
 
 def decoder(operators, deep, skip, window=3):
@@ -228,3 +231,38 @@ def test_a_captured_array_is_never_stale_and_its_plan_is_reused(fresh, hold):
                 assert (np.asarray(result) == value).all()
     FRAMES.clear()
     assert device.counters()["dispatches"] > 0
+
+
+@pytest.mark.parametrize("wrap", [float, np.float32, lambda x: [x], lambda x: {"by": (x,)}])
+def test_the_two_zeros_are_two_arguments(wrap):
+    def scaled(x, factor):
+        return x * trees.split(factor, np.isscalar)[0][0]
+
+    compiled, x = vkops.compile(scaled), np.ones((2, 2), "float32")
+    assert [np.signbit(compiled(x, wrap(zero))).all() for zero in (0.0, -0.0)] == [False, True]
+
+
+def python_calls(action):
+    profile = cProfile.Profile()
+    profile.runcall(action)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+def deep(a, steps):
+    for _ in range(steps):
+        a = a * a + a
+    return a
+
+
+def joined(x, count):
+    parts = [x * 2 for _ in range(count)]
+    return vkops.cat([*parts, *[x] * count, *parts])
+
+
+@pytest.mark.parametrize("fn", [deep, joined])
+def test_planning_is_linear(fn):
+    x = np.full((4, 4), -0.25, "float32")
+    np.testing.assert_array_equal(vkops.compile(deep)(x, 30), deep(x, 30))
+    few, many = (python_calls(partial(vkops.explain, fn, x, n)) for n in (30, 300))
+    assert many < 12 * few
+    assert len(vkops.explain(deep, x, 6)) < 400

@@ -22,7 +22,7 @@ def from_pytorch() -> Iterator[answers.Answer]:
             yield answers.Answer(backward, oracle.gradient(case, backward))
     for record in TENSOR_RECORDS:
         case = record.case(planes=(1, 2))
-        yield answers.Answer(case, (oracle.pytorchs_own(case),))
+        yield answers.Answer(case, oracle.pytorchs_own(case))
 
 
 def resized() -> dict[str, np.ndarray]:

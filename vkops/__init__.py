@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from vkops import grad, meta, reference, vision
+from vkops import grad, graph as _graph, meta, reference, vision
 from vkops.calls import routing as _routing
 from vkops.device import Device, current_device, devices, synchronize
 from vkops.errors import (
@@ -46,9 +46,10 @@ from vkops.operators.sampling.affine_grid import affine_grid
 from vkops.operators.sampling.grid_sample import grid_sample
 from vkops.operators.sampling.roi_align import roi_align
 from vkops.operators.tensor.cat import cat
-from vkops.operators.tensor.elementwise import clamp, where
+from vkops.operators.tensor.elementwise import clamp, sigmoid, where
 from vkops.operators.tensor.reductions import amax, argmax
 from vkops.operators.tensor.shuffle import pixel_shuffle, pixel_unshuffle
+from vkops.operators.tensor.topk import topk
 from vkops.operators.tensor.views import pad
 from vkops.operators.unpool.functions import max_unpool1d, max_unpool2d, max_unpool3d
 from vkops.tensors import Tensor, pinned, tensor
@@ -106,8 +107,10 @@ __all__ = [
     "pixel_unshuffle",
     "reference",
     "roi_align",
+    "sigmoid",
     "synchronize",
     "tensor",
+    "topk",
     "upsample_bicubic2d",
     "upsample_bilinear2d",
     "upsample_linear1d",
@@ -126,7 +129,14 @@ def _to_torch(*call: Any) -> Any:
     return calls.call(*call)
 
 
+def _compiled_on_torch(*call: Any) -> Any:
+    from vkops.torch import compiled
+
+    return compiled.call(*call)
+
+
 _routing.bridge_to_torch(_to_torch)
+_graph.bridge_to_torch(_compiled_on_torch)
 
 if TYPE_CHECKING:
     from vkops import dask as dask, torch as torch

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import numbers
 import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -21,12 +22,11 @@ from vkops.compiler.target import Target
 from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
-from vkops.operators.tensor.methods import Methods
 from vkops.schedules import table
 from vkops.support import trees
 from vkops.support.lru import Lru
 from vkops.tensors import Tensor
-from vkops.tracing import Traced, Tracer
+from vkops.tracing import Traced, Tracer, is_array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,23 +45,34 @@ _NOT_ARRAYS = {
 }
 
 
+_on_torch: Callable[[Compiled, tuple[Any, ...], dict[str, Any]], Any]
+
+
+def bridge_to_torch(call: Callable[[Compiled, tuple[Any, ...], dict[str, Any]], Any]) -> None:
+    """The package sets this when it is imported, since the bridge lies above this module."""
+    global _on_torch
+    _on_torch = call
+
+
 class _Trace(NamedTuple):
     executable: Executable
     skeleton: Any  # Of the results.
     captured: list[AnyArray]
 
 
-def _key_of(value: Any, depth: int = 3) -> Any:
+def key_of(value: Any, depth: int = 3) -> Any:
     """Changes when an argument does, or one of its attributes, as far as `depth` objects down."""
     if isinstance(value, (tuple, list, dict)):
         items = value.items() if isinstance(value, dict) else value
-        return type(value), *(_key_of(item, depth) for item in items)
-    if _is_array(value):
+        return type(value), *(key_of(item, depth) for item in items)
+    if is_array(value):
         return id(value), getattr(value, "shape", None)
     opaque = isinstance(value, (type, types.ModuleType, types.FunctionType, Device, Compiled))
     if depth and not opaque and (state := trees.attributes(value)):
-        return type(value), _key_of(state, depth - 1)
-    return (type(value), value) if isinstance(value, Hashable) else eager.fingerprint(value)
+        return type(value), key_of(state, depth - 1)
+    if isinstance(value, (numbers.Number, frozenset)) or not isinstance(value, Hashable):
+        return eager.fingerprint(value)  # Equality would take -0.0 for 0.0.
+    return type(value), value
 
 
 def _outer_arrays(fn: Any) -> Hashable:
@@ -76,19 +87,12 @@ def _outer_arrays(fn: Any) -> Hashable:
             pass
     if _NOT_ARRAYS.issuperset(map(type, values)):
         return ()
-    return tuple([_key_of(x) for x in values if type(x) not in _NOT_ARRAYS and _is_array(x)])
+    return tuple([key_of(x) for x in values if type(x) not in _NOT_ARRAYS and is_array(x)])
 
 
 def _hides_arrays(value: Any) -> bool:
     held = trees.attributes(value) if not trees.is_record(value) else {}
     return bool(held) and bool(trees.split(dict(held), lambda leaf: isinstance(leaf, Traced))[0])
-
-
-def _is_array(leaf: Any) -> bool:
-    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
-    return isinstance(leaf, Methods) or (
-        arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
-    )
 
 
 def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
@@ -97,13 +101,13 @@ def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Ha
     key: list[Any] = [*kwargs]
     for value in (*args, *kwargs.values()):
         if (kind := type(value)) in _SCALARS:
-            key.append((kind, value))
+            key.append(value.hex() if kind is float else (kind, value))
         elif kind is Tensor or (kind is np.ndarray and value.ndim >= 2):
             leaves.append(value)
             key.append(None)
         else:
-            leaves, skeleton = trees.split((args, kwargs), _is_array)
-            return leaves, _key_of(skeleton)
+            leaves, skeleton = trees.split((args, kwargs), is_array)
+            return leaves, key_of(skeleton)
     return leaves, tuple(key)
 
 
@@ -119,7 +123,7 @@ def _accepted(leaves: list[Any]) -> tuple[list[AnyArray], list[Any], list[Hashab
 class Compiled:
     def __init__(self, fn: Callable[..., Any]) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn = fn
+        self.fn = fn
         self._traces: WeakKeyDictionary[Device, Lru[Any]] = WeakKeyDictionary()
 
     def __get__(self, instance: object, _: type | None = None) -> Any:
@@ -128,7 +132,7 @@ class Compiled:
     @functools.cached_property
     def _findable(self) -> Callable[..., Any]:
         """A copy of the function that pickle can find, since this object has taken its name."""
-        fn = cast("types.FunctionType", self._fn)
+        fn = cast("types.FunctionType", self.fn)
         copy = types.FunctionType(
             fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__
         )
@@ -138,22 +142,28 @@ class Compiled:
 
     def __reduce__(self) -> tuple[type[Compiled], tuple[Callable[..., Any]]]:
         named: Any = sys.modules.get(self.__module__)
-        for part in getattr(self._fn, "__qualname__", "").split("."):
+        for part in getattr(self.fn, "__qualname__", "").split("."):
             named = getattr(named, part, None)
-        return Compiled, (self._findable if named is self else self._fn,)
+        return Compiled, (self._findable if named is self else self.fn,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if routing.current() or _has_torch(args):  # Autograd has to see each call.
-            return self._fn(*args, **kwargs)
+        if routing.current():
+            return self.fn(*args, **kwargs)
+        if _has_torch(args):
+            return _on_torch(self, args, kwargs)
         leaves, others = _split(args, kwargs)
         if _has_torch(leaves):
-            return self._fn(*args, **kwargs)
+            return _on_torch(self, args, kwargs)
+        return self.run((args, kwargs), leaves, others, Tracer)
+
+    def run(self, given: Any, leaves: list[Any], others: Hashable, kind: type[Tracer]) -> Any:
+        """Given the arguments, the arrays among them, and a key for the rest."""
         inputs, storages, signatures, device = _accepted(leaves)
-        key = (others, _outer_arrays(self._fn), *signatures)
+        key = (others, _outer_arrays(self.fn), *signatures)
         with engine_of(device).locked():
             cache = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
             if not (trace := cache.get(key)):
-                trace = self._trace(device, (args, kwargs), inputs, cache)
+                trace = self._trace(kind(device), given, inputs, cache)
                 # Only running the function again can tell which arrays it would find next time.
                 if not trace.captured:
                     cache.put(key, trace, trace.executable.plan.weight)
@@ -162,14 +172,9 @@ class Compiled:
             results = trace.executable.run(device, inputs, storages, (), Tensor, True)
         return trees.join(trace.skeleton, results)
 
-    def _trace(self, device: Device, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
-        _, skeleton = trees.split(given, _is_array)
-        tracer = Tracer(device)
-        args, kwargs = trees.join(skeleton, list(map(tracer.argument, inputs)))
-        with device:
-            results, skeleton = trees.split(
-                routing.under(tracer, self._fn, *args, **kwargs), _is_array
-            )
+    def _trace(self, tracer: Tracer, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
+        with (device := tracer.device):
+            results, skeleton = trees.split(tracer.run(self.fn, given, inputs), is_array)
         for hider in trees.split(skeleton, _hides_arrays)[0]:
             raise ArgumentTypeError(
                 f"a {type(hider).__name__} cannot carry arrays out from inside vkops.compile;"
@@ -199,7 +204,7 @@ def compile(fn: Function) -> Function:
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
     inputs, *_, device = _accepted(_split(args, kwargs)[0])
     with engine_of(device).locked():
-        trace = Compiled(fn)._trace(device, (args, kwargs), inputs, Lru(0))
+        trace = Compiled(fn)._trace(Tracer(device), (args, kwargs), inputs, Lru(0))
     return trace.executable.plan, target_of(device)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 from vkops.calls import arrays, eager, hosts, routing
@@ -16,6 +16,7 @@ from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.methods import Methods
+from vkops.support import trees
 
 
 class _NoValues(ArgumentTypeError, AttributeError):
@@ -57,7 +58,14 @@ class Traced(Methods):
             " use vkops' operators there, and move NumPy and tests of values out of the function"
         )
 
-    __getattr__ = __array__ = __bool__ = __abs__ = __pow__ = _refuse
+    __getattr__ = __array__ = __bool__ = __pow__ = _refuse
+
+
+def is_array(leaf: Any) -> bool:
+    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
+    return isinstance(leaf, Methods) or (
+        arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
+    )
 
 
 def as_tensor(traced: Traced, layout: Layout | None, device: Device | None) -> Any:
@@ -88,7 +96,12 @@ class Tracer:
             return self._stand_in(self.graph.input(storage_of(held).desc, False))
         return self._stand_in(self.graph.input(hosts.upload_desc("compile: an array", held), True))
 
-    def _operand(self, name: str, value: Any) -> Traced:
+    def run(self, fn: Callable[..., Any], given: Any, inputs: Sequence[AnyArray]) -> Any:
+        """`inputs` are the arrays among the `given` arguments and keywords."""
+        args, kwargs = trees.join(trees.split(given, is_array)[1], [*map(self.argument, inputs)])
+        return routing.under(self, fn, *args, **kwargs)
+
+    def operand(self, name: str, value: Any) -> Traced:
         if isinstance(value, Traced):
             if value._tracer is not self:
                 raise ArgumentError(
@@ -109,7 +122,7 @@ class Tracer:
             raise ArgumentError(
                 f"{operator.name}: out has no use inside vkops.compile; return the result"
             )
-        inputs = list(map(self._operand, operator.labels, operands))
+        inputs = list(map(self.operand, operator.labels, operands))
         spec = operator.check([Operand(x.shape, x.dtype) for x in inputs], options)
         self.log.append((operator, tuple(x._number for x in inputs), eager.fingerprint(options)))
         symbols = self.graph.apply(operator, spec, [x._symbol for x in inputs])
@@ -117,6 +130,6 @@ class Tracer:
         return results[0] if len(results) == 1 else results
 
     def returned(self, results: Sequence[Any]) -> list[Symbol]:
-        stand_ins = [self._operand("compile: a result", result) for result in results]
+        stand_ins = [self.operand("compile: a result", result) for result in results]
         self.log.append(tuple(x._number for x in stand_ins))
         return [x._symbol for x in stand_ins]

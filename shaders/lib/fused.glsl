@@ -42,14 +42,16 @@ Word {{ program | lower }}(Word value, Word inputs[{{ inputs | length }}], Posit
 {% for n in range(steps) %}
 {% set STEP = program ~ "_" ~ n %}
     if ({{ STEP }} > 0) {
-        const int DOES = {{ STEP }} & 15, TYPE = {{ STEP }} >> 4 & 31, TO = {{ STEP }} >> 9 & 31;
-        Word a = r[{{ STEP }} >> 14 & 31], b = r[{{ STEP }} >> 19 & 31];
-        if (DOES == POWER) a = power(a, b, r[{{ STEP }} >> 24 & 31]);
-        else if (DOES == WHERE) a = choose(same(a.low, Bits(0)), r[{{ STEP }} >> 24 & 31], b);
+        const int DOES = {{ STEP }} & 31, TYPE = {{ STEP }} >> 5 & 31, TO = {{ STEP }} >> 10 & 31;
+        Word a = r[{{ STEP }} >> 15 & 31], b = r[{{ STEP }} >> 20 & 31];
+        if (DOES == POWER) a = power(a, b, r[{{ STEP }} >> 25 & 31]);
+        else if (DOES == WHERE) a = choose(same(a.low, Bits(0)), r[{{ STEP }} >> 25 & 31], b);
         else if (DOES > WHERE) a = comparison(DOES, TYPE, a, b);
+        else if (DOES == SIGMOID) a = sigmoid(TYPE, a);
+        else if (DOES >= ABS && DOES < CAST) a = bitwise(DOES, TYPE, a, b);
         else if (DOES < CAST && is_real(TYPE)) a = real_arithmetic(DOES, TYPE, a, b);
         else if (DOES < CAST) a = integer_arithmetic(DOES, TYPE, a, b);
-        else if (({{ STEP }} >> 29) > 0) a = cast_wide(TYPE, TO, a);
+        else if (({{ STEP }} >> 30) > 0) a = cast_wide(TYPE, TO, a);
         else a = cast_narrow(TYPE, TO, a);
         r[{{ 14 + n }}] = a;
     }

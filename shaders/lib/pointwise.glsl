@@ -112,6 +112,24 @@ Word real_arithmetic(int operation, int type, Word a, Word b) {
     return rounded(type, floatBitsToUint(result));
 }
 
+Word bitwise(int operation, int type, Word a, Word b) {
+    if (operation == AND) return Word(a.low & b.low, a.high & b.high);
+    if (operation == OR) return Word(a.low | b.low, a.high | b.high);
+    if (operation == XOR) return Word(a.low ^ b.low, a.high ^ b.high);
+    if (is_real(type)) return word(a.low & 0x7fffffffu >> unused_bits(type));
+    if (format_of(type) != SIGNED) return a;
+    return choose(above(Int(0), Int(extended(type, a).high)), wrapped(type, negate(a)), a);
+}
+
+// Of the negative magnitude, so that nothing overflows. Below -104 it is 0 in float32.
+Word sigmoid(int type, Word a) {
+    Bits bits = floatBitsToUint(real_of(type, a));
+    precise Real small = exp(-uintBitsToFloat(min(bits & 0x7fffffff, floatBitsToUint(104.0))));
+    precise Real total = 1 + small;
+    Real result = divide(mix(Real(1), small, above(bits, Bits(0x7fffffff))), total);
+    return choose(is_nan(type, a), a, rounded(type, floatBitsToUint(result)));
+}
+
 // Of float32's magnitude, times `of_negative` below 0. `pow` is undefined at 0 and infinity, and
 // inexact even for the commonest exponents.
 Word power(Word base, Word exponents, Word of_negative) {

@@ -15,7 +15,9 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 from torchvision import tv_tensors
 from torchvision.transforms import v2
+from ultralytics import YOLO
 
+import vkops
 from tests.models import cases
 from tests.processes import succeed
 from tests.vision import models
@@ -115,6 +117,14 @@ def test_torchvisions_masks_and_padded_crops():
         steps = v2.Compose([v2.Resize(60), v2.CenterCrop((71, 74)), v2.PILToTensor()])
         found = vision.preprocess(image, (71, 74), fit="crop", short_side=60, dtype="uint8")
         assert_close(found[0], steps(Image.fromarray(image)))
+
+
+def test_a_converted_yolo():
+    model, x = YOLO("yolo11n.yaml").model.eval(), torch.rand(1, 3, 64, 64)
+    with torch.no_grad():
+        wanted = model(x)[0]
+        assert vkops.torch.convert(model).moved
+        torch.testing.assert_close(model(x)[0], wanted)
 
 
 def test_letterboxes():

@@ -13,7 +13,7 @@ from tests import oracle
 from tests.conftest import DRIVERS, in_turn, layouts_of, shared_device
 from tests.records import TENSOR_RECORDS
 from vkops.diagnostics.check.cases import Case
-from vkops.diagnostics.check.compare import mismatch
+from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.diagnostics.check.generate import random_case, values
 
 each_record = pytest.mark.parametrize(
@@ -32,16 +32,26 @@ def pytorchs(case):
         x if (n, case.operator) == (0, "where") else x.astype("int64")
         for n, x in enumerate(case.operands)
     ]
-    return oracle.pytorchs_own(dataclasses.replace(case, operands=wide)).astype(case.expected.dtype)
+    found = oracle.pytorchs_own(dataclasses.replace(case, operands=wide))
+    return tuple(
+        x.astype(like.dtype) for x, like in zip(found, as_arrays(case.expected), strict=True)
+    )
+
+
+def agrees(case, results):
+    return mismatch(results, case.expected, exact=case.is_exact) is None
 
 
 def check(case, layouts):
-    np.testing.assert_array_equal(case.expected, pytorchs(case), strict=True)
-    assert case.function(vkops.meta)(*case.operands) == case.expected.shape
+    for ours, theirs in zip(as_arrays(case.expected), as_arrays(pytorchs(case)), strict=True):
+        if case.is_exact:
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert case.is_exact or agrees(case, theirs)
+        assert case.function(vkops.meta)(*case.operands) == ours.shape
     for layout in layouts:
         result = oracle.run(case, layout)
-        assert mismatch(result, case.expected, exact=True) is None, (str(case), layout)
-        if layout and result.ndim == case.operands[0].ndim:
+        assert agrees(case, result), (str(case), layout)
+        if layout and case.operator != "topk" and result.ndim == case.operands[0].ndim:
             assert result.layout == layout
 
 
@@ -58,7 +68,7 @@ def test_random_calls(name, rng):
     with shared_device(DRIVERS[-1], "vulkan") as device:
         for layout in [None, *layouts_of(device)] * 3:
             case = random_case(rng, name)
-            assert mismatch(oracle.run(case, layout), case.expected, exact=True) is None, str(case)
+            assert agrees(case, oracle.run(case, layout)), str(case)
 
 
 @each_record
@@ -66,10 +76,11 @@ def test_split_compiled_and_into_out(record):
     case = record.case(planes=(2, 5), sizes=(63, 70))
     with shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 16, stream_bytes=1 << 18):
         for layout, wrap in ((None, vkops.compile), ("packed", lambda f: f)):
-            assert mismatch(oracle.run(case, layout, wrap), case.expected, exact=True) is None
-        out = np.empty_like(case.expected)
-        assert case.function(vkops)(*case.operands, out=out) is out
-    np.testing.assert_array_equal(out, case.expected)
+            assert agrees(case, oracle.run(case, layout, wrap))
+        out = tuple(map(np.empty_like, as_arrays(case.expected)))
+        found = case.function(vkops)(*case.operands, out=out if len(out) > 1 else out[0])
+    assert [*map(id, as_arrays(found))] == [*map(id, out)]
+    assert agrees(case, out)
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])

@@ -214,3 +214,47 @@ REFUSED = {
 def test_bad_input_names_the_fix(quick_device, message):
     with pytest.raises(vkops.Error, match=message):
         REFUSED[message](vkops.tensor(X))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64"])
+def test_bitwise_operators(device, rng, dtype):
+    x, y = (values(rng, (3, 8), np.dtype(dtype)) for _ in range(2))
+
+    def chain(x, y):
+        return (x & y) ^ ~x | (True & y)
+
+    same(vkops.compile(chain)(vkops.tensor(x), y), chain(x, y))
+    same(y ^ vkops.tensor(x), x ^ y)
+    with pytest.raises(vkops.Error, match="type is float32; give masks or integers"):
+        vkops.tensor(x) & 0.5
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "int64", "uint8"])
+def test_abs(device, rng, dtype):
+    x = awkward(dtype, rng)
+    same(abs(vkops.tensor(x)), abs(x))
+
+
+def test_sigmoid_keeps_its_tails(device):
+    x = np.float32([-np.inf, -1e30, -80, -17.5, -1e-3, -0.0, 1e-20, 3, 17.5, 90, np.inf, np.nan])
+    np.testing.assert_allclose(vkops.sigmoid(x), torch.tensor(x).double().sigmoid(), rtol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scalar", "result"),
+    [
+        ("uint8", np.int32(2), "int32"),
+        ("uint8", np.int8(-2), "int16"),
+        ("int32", np.uint8(2), "int32"),
+        ("float16", np.float32(1000), "float32"),
+        ("float16", np.float64(1000), "float32"),
+        ("uint8", np.float16(2), "float16"),
+    ],
+)
+def test_numpys_scalars_have_their_own_types(quick_device, dtype, scalar, result):
+    x = np.full((2, 2), 200, dtype)
+    t, wide = vkops.tensor(x), x.astype(result)
+    for found in t * scalar, scalar * t, vkops.compile(operator.mul)(t, scalar):
+        same(found, wide * wide.dtype.type(scalar))
+    same(vkops.where(t > 0, t, scalar), wide)
+    same(vkops.clamp(t, scalar), wide.clip(wide.dtype.type(scalar)))

@@ -17,6 +17,7 @@ class Builder:
     def __init__(self, target: Target) -> None:
         self.target, self.limits = target, target.limits
         self._stages: list[Stage] = []
+        self._makers: dict[Value, Stage] = {}
 
     def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Program:
         return Program(tuple(self._stages), tuple(inputs), tuple(outputs)).pruned()
@@ -34,11 +35,12 @@ class Builder:
     def append(self, stage: Stage) -> Values:
         if stage.results[0].desc.nbytes:
             self._stages.append(stage)
+            self._makers |= dict.fromkeys(stage.results, stage)
         return stage.results
 
     def origin(self, value: Value) -> Stage | None:
         """The stage that computes a value, in whatever layout."""
-        stage = next((stage for stage in self._stages if value in stage.results), None)
+        stage = self._makers.get(value)
         return self.origin(stage.sources[0]) if isinstance(stage, Convert) else stage
 
     def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:

@@ -157,11 +157,11 @@ class Encoder:
                 case Number():
                     registers[term] = self._number(term)
                 case Apply(operation, dtype, arguments):
-                    code = manifest.operation_id(operation) | type_id(arguments[0].dtype) << 4
+                    code = manifest.operation_id(operation) | type_id(arguments[0].dtype) << 5
                     operands = sum(registers[x] << 5 * n for n, x in enumerate(arguments))
                     registers[term] = _FIRST_STEP + len(steps)
                     steps.append(
-                        code | type_id(dtype) << 9 | operands << 14 | _is_wide_cast(term) << 29
+                        code | type_id(dtype) << 10 | operands << 15 | _is_wide_cast(term) << 30
                     )
         steps += [0] * (manifest.program_steps(name) - len(steps))
         self.constants |= {f"{name}_{n}": step for n, step in enumerate(steps)}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -119,11 +120,19 @@ class Previous:
     dtype: DType
 
 
-@dataclass(frozen=True)
+_STEPS: WeakValueDictionary[object, Apply] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
 class Apply:
+    """Equal steps are one object, so hashing and comparing never walk what they are made of."""
+
     operation: str  # One of shaders/lib/pointwise.glsl.
     dtype: DType
     arguments: tuple[Expression, ...]
+
+    def __new__(cls, operation: str, dtype: DType, arguments: tuple[Expression, ...]) -> Apply:
+        return _STEPS.setdefault((operation, dtype, arguments), super().__new__(cls))
 
 
 Leaf: TypeAlias = Read | Inside | Number | Previous
@@ -134,16 +143,19 @@ def cast(term: Expression, dtype: DType) -> Expression:
     return term if term.dtype == dtype else Apply("CAST", dtype, (term,))
 
 
-def _walk(term: Expression) -> Iterator[Expression]:
-    if isinstance(term, Apply):
-        for argument in term.arguments:
-            yield from _walk(argument)
-    yield term
-
-
 def terms(*expressions: Expression | None) -> list[Expression]:
     """Each distinct part, after those that it is made of."""
-    return list(dict.fromkeys(term for whole in expressions if whole for term in _walk(whole)))
+    found: dict[Expression, None] = {}
+    for whole in filter(None, expressions):
+        _visit(whole, found)
+    return list(found)
+
+
+def _visit(term: Expression, found: dict[Expression, None]) -> None:
+    if term not in found:
+        for argument in term.arguments if isinstance(term, Apply) else ():
+            _visit(argument, found)
+        found[term] = None
 
 
 def reads(*expressions: Expression | None) -> list[Read]:
@@ -151,9 +163,14 @@ def reads(*expressions: Expression | None) -> list[Read]:
 
 
 def rewritten(term: Expression, change: Callable[[Leaf], Expression]) -> Expression:
-    if not isinstance(term, Apply):
-        return change(term)
-    return replace(term, arguments=tuple(rewritten(part, change) for part in term.arguments))
+    new: dict[Expression, Expression] = {}
+    for part in terms(term):
+        new[part] = (
+            Apply(part.operation, part.dtype, tuple(new[x] for x in part.arguments))
+            if isinstance(part, Apply)
+            else change(part)
+        )
+    return new[term]
 
 
 def replaced(term: Expression, old: Leaf, new: Expression) -> Expression:

@@ -33,6 +33,7 @@ class Reduction(NamedTuple):
 
     kind: Literal["amax", "argmax"]
     last: Expression  # Of what it gives.
+    segment: int = SEGMENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,8 @@ class Fused(Stage):
 
     @property
     def segment(self) -> int:
-        return min(SEGMENT, self.channels + -self.channels % (4 if self.frame.is_packed else 1))
+        most = self.reduction.segment if self.reduction else SEGMENT
+        return min(most, self.channels + -self.channels % (4 if self.frame.is_packed else 1))
 
     @property
     def reduction_taps(self) -> int:

@@ -5,7 +5,8 @@ Each step still rounds to its own type, so a fused program gives the bits of the
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,11 +30,13 @@ from vkops.compiler.expressions import (
     terms,
     viewed,
 )
-from vkops.compiler.fused import SEGMENT, Fused
+from vkops.compiler.fused import Fused
 from vkops.compiler.stages import AxesStage, Program, Stage, Value
 from vkops.compiler.target import Target
 from vkops.dtypes import UINT8, Array, Shape
 from vkops.runtime.protocol import Limits
+
+_BROADCAST = 16  # A value that is read so many times over is stored.
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,12 @@ class _Stages:
     """A program while it is being rewritten."""
 
     def __init__(self, program: Program) -> None:
-        self._inputs = program.inputs
-        self.outputs, self.stages = program.outputs, list(program.stages)
+        self._inputs = {*program.inputs}
+        self.outputs, self.stages = {*program.outputs}, list(program.stages)
         self._survey()
 
     def _survey(self) -> None:
-        self.stages = list(Program(tuple(self.stages), (), self.outputs).pruned().stages)
+        self.stages = list(Program(tuple(self.stages), (), (*self.outputs,)).pruned().stages)
         writers = Counter(value for stage in self.stages for value in stage.results)
         self._makers = {s.results[0]: s for s in self.stages if writers[s.results[0]] == 1}
         self._readers = Counter(value for stage in self.stages for value in set(stage.sources))
@@ -104,30 +107,42 @@ class _Stages:
 
     def place_in_joins(self) -> None:
         """Where a value is copied into a join, its other readers take it from there instead."""
-        joins = [s for s in self.stages if isinstance(s, Fused) and _copies_into_join(s)]
-        for part in reversed(joins):
-            value, placed = part.sources[0], Read(part.results[0], part.target)
-            if part not in self.stages:  # It has been given another source.
-                continue
-            if value in self._inputs:  # Copied first, it does not wait for the join's readers.
-                first = next(s for s in self.stages if s.results == part.results)
-                self._move(part, self.stages.index(first))
-            elif maker := self.maker(value):
-                others = [s for s in self.stages if value in s.sources and s is not part]
-                moved: dict[Stage, Stage] = {
-                    other: changed
-                    for other in others
-                    if isinstance(other, Fused)
-                    and (changed := _substituted(other, value, placed)).fits
-                }
-                if len(moved) == len(others):
-                    self._move(part, self.stages.index(maker) + 1)
-                    self.stages = [moved.get(stage, stage) for stage in self.stages]
-                    self._survey()
+        # Places sort as tuples, so a stage moves without a search.
+        places: dict[Stage, tuple[int, ...]] = {s: (n, 0) for n, s in enumerate(self.stages)}
+        firsts = {s.results[0]: places[s] for s in reversed(self.stages)}
+        readers: defaultdict[Value, dict[Stage, None]] = defaultdict(dict)
+        for stage in self.stages:
+            for value in stage.sources:
+                readers[value][stage] = None
 
-    def _move(self, stage: Stage, earlier: int) -> None:
-        self.stages.remove(stage)
-        self.stages.insert(earlier, stage)
+        def swap(old: Stage, new: Stage) -> None:
+            places[new] = places.pop(old)
+            for value in new.sources:
+                readers[value][new] = None
+            if new.results[0] in self._makers:
+                self._makers[new.results[0]] = new
+
+        for part in reversed(self.stages):
+            if not (isinstance(part, Fused) and _copies_into_join(part) and part in places):
+                continue
+            value, join = part.sources[0], part.results[0]
+            if value in self._inputs:  # Copied first, it does not wait for the join's readers.
+                places[part] = firsts[join] = (*firsts[join][:-1], firsts[join][-1] - 1)
+            elif value in readers and (maker := self.maker(value)):
+                others = [s for s in readers.pop(value) if s in places and s is not part]
+                moved = [_reading(other, value, Read(join, part.target)) for other in others]
+                if all(moved):
+                    places[part] = (*places[maker], 0)
+                    firsts[join] = min(firsts[join], places[part])
+                    for old, new in zip(others, filter(None, moved), strict=True):
+                        swap(old, new)
+        self.stages = sorted(places, key=places.__getitem__)
+        self._survey()
+
+
+def _reading(stage: Stage, value: Value, new: Read) -> Fused | None:
+    changed = _substituted(stage, value, new) if isinstance(stage, Fused) else None
+    return changed if changed and changed.fits else None
 
 
 def _copies_into_join(stage: Fused) -> bool:
@@ -153,6 +168,10 @@ def _inline(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     """A pointwise stage is computed where it is read."""
     maker = stages.maker(read.value)
     if not maker or maker.core or not maker.fills_result:
+        return None
+    # What is broadcast would be computed many times, and its sources would crowd out others.
+    size = math.prod(stage.frame.shape)
+    if len(maker.sources) > 1 and math.prod(maker.frame.shape) * _BROADCAST <= size:
         return None
     return _substituted(stage, read.value, maker.after)
 
@@ -187,7 +206,7 @@ def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     if stage.reduction:
         if (
             read.map[frame.channel_axis].axis != stage.frame.channel_axis
-            or stage.channels > SEGMENT
+            or stage.channels > stage.reduction.segment
         ):
             return None
         frame = frame._replace(layout="planar" if frame.layout == "planar" else "packed")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 
 from vkops import dtypes
@@ -13,6 +14,7 @@ from vkops.compiler.expressions import (
     Number,
     Read,
     identity_map,
+    terms,
 )
 from vkops.compiler.fused import Fused
 from vkops.compiler.stages import Program, Stage, Value
@@ -37,7 +39,28 @@ class _Listing:
         shape, dtype, layout, _ = value.desc
         return f"{self.name(value)}: {dtypes.name_of(dtype)}{list(shape)} {layout}"
 
-    def expression(self, term: Expression, previous: str = "") -> str:
+    def expression(self, whole: Expression, previous: str = "") -> str:
+        """A step that is used again is named where it first stands."""
+        steps = [term for term in terms(whole) if isinstance(term, Apply)]
+        uses = Counter(argument for step in steps for argument in step.arguments)
+        names: dict[Expression, str] = {}
+
+        def text(term: Expression) -> str:
+            if not isinstance(term, Apply):
+                return self.leaf(term, previous)
+            if term in names:
+                return names[term]
+            function = term.operation.lower()
+            function = dtypes.name_of(term.dtype) if function == "cast" else function
+            call = f"{function}({', '.join(map(text, term.arguments))})"
+            if uses[term] < 2:
+                return call
+            names[term] = f"t{len(names)}"
+            return f"{names[term]} := {call}"
+
+        return text(whole)
+
+    def leaf(self, term: Expression, previous: str) -> str:
         match term:
             case Read(value, index_map) if index_map == identity_map(len(index_map)):
                 return self.name(value)
@@ -47,9 +70,6 @@ class _Listing:
                 return "inside"
             case Number(bits, dtype):
                 return str(dtypes.from_bits(bits, dtype))
-            case Apply(operation, dtype, arguments):
-                function = dtypes.name_of(dtype) if operation == "CAST" else operation.lower()
-                return f"{function}({', '.join(self.expression(x, previous) for x in arguments)})"
         return previous
 
     def computed(self, stage: Stage) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +104,11 @@ def _unpacking(x: Array, layout: Layout) -> Trial:
     return Trial(lambda held: held.to(layout), (x[:, :3],), ("packed",), lambda: x[:, :3], True)
 
 
+def _lookup(x: Array, layout: Layout) -> Trial:
+    table, indices = x[0, :, 0, :3], values(np.random.default_rng(0), x.shape, UINT8) % len(x[0])
+    return Trial(getitem, (table, indices), ("planar", layout), lambda: table[indices], True)
+
+
 def images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: Any) -> Probe:
     """Photographs of the array's sizes, which come out in its type."""
 
@@ -162,6 +168,8 @@ PROBES: dict[str, list[Probe]] = {
     "convert": [Probe(_relayout), Probe(_unpacking)],
     "reduce": [_method(lambda x: vkops.argmax(x, 1), lambda x: x.argmax(1))],
     "map": [_method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2])],
+    "lookup": [Probe(_lookup, repeats=False)],
+    "rank": [forward("topk", k=3)],
     "shuffle": [forward("pixel_unshuffle", downscale_factor=2)],
     "mode": [forward("mode_pool2d", (UINT8,), kernel_size=2)],
     "invert_indices": _UNPOOL,

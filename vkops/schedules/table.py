@@ -24,6 +24,7 @@ from vkops.schedules.gather import GATHER, STAGED_GATHER
 from vkops.schedules.grid_sample import AFFINE_GRID, GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES
 from vkops.schedules.images import WARP
 from vkops.schedules.launch import Launch, launch
+from vkops.schedules.lookup import LOOKUP
 from vkops.schedules.map import MAP, MAP_CLUSTER
 from vkops.schedules.max_backward import MAX_BACKWARD, STAGED_MAX_BACKWARD
 from vkops.schedules.max_backward_tile import MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD_TILE
@@ -33,6 +34,7 @@ from vkops.schedules.pool_cascade import POOL_CASCADE
 from vkops.schedules.pool_cluster import POOL_CLUSTER, STAGED_POOL_CLUSTER
 from vkops.schedules.pool_runs import POOL_RUNS
 from vkops.schedules.pool_tile import POOL_TILE, STAGED_POOL_TILE
+from vkops.schedules.rank import RANK
 from vkops.schedules.repeat import REPEAT
 from vkops.schedules.resize import RESIZE
 from vkops.schedules.resize_passes import RESIZE_ACROSS, RESIZE_DOWN, RESIZE_EARLY
@@ -78,7 +80,7 @@ ROWS = {
 _SOLE: Schedules = [
     *(MAP, COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
-    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP),
+    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK),
 ]
 ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}
 

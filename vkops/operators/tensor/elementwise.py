@@ -1,4 +1,4 @@
-"""Casts, arithmetic, comparisons, `where` and `clamp`."""
+"""Casts, arithmetic, comparisons, `where`, `clamp` and `sigmoid`."""
 
 from __future__ import annotations
 
@@ -27,11 +27,18 @@ from vkops.operators.tensor.mapped import (
     pytorchs,
 )
 
-Argument: TypeAlias = Read | bool | int | float | None
+Argument: TypeAlias = Read | np.generic | bool | int | float | None
 
 
 def is_number(value: Any) -> bool:
     return isinstance(value, (numbers.Real, np.bool_))
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        return np.asarray(value).item()
+    with np.errstate(over="ignore"):
+        return np.float32(value) if value.dtype.kind == "f" and value.itemsize > 4 else value
 
 
 def _is_float(dtype: DType) -> bool:
@@ -49,8 +56,9 @@ def promoted(first: DType, second: DType) -> DType:
 
 
 def _common_type(arguments: Sequence[Argument]) -> DType:
-    """A Python number keeps the arrays' type, unless it is of a higher kind."""
-    found = functools.reduce(promoted, (x.dtype for x in arguments if isinstance(x, Read)), BOOL)
+    """A Python number keeps the others' type, unless it is of a higher kind. NumPy's is typed."""
+    types = (x.dtype for x in arguments if isinstance(x, (Read, np.generic)))
+    found = functools.reduce(promoted, types, BOOL)
     kinds = set(map(type, arguments))
     if float in kinds and not _is_float(found):
         return FLOAT32
@@ -76,9 +84,7 @@ class _Elementwise(TensorOperator):
             raise ArgumentTypeError(
                 f"{self.name}: {self.operands[0]}={arguments[0]!r}; give an array"
             )
-        listed = tuple(
-            x if x is None else np.asarray(x).item() if is_number(x) else ... for x in arguments
-        )
+        listed = tuple(x if x is None else _plain(x) if is_number(x) else ... for x in arguments)
         return self(arrays, (listed,), out)
 
     def describe(self, *given: Any) -> Spec:
@@ -107,13 +113,30 @@ class _Elementwise(TensorOperator):
 
 def _arithmetic(operation: str, *arguments: Argument) -> Expression:
     dtype = _common_type(arguments)
-    if operation == "DIVIDE" and not _is_float(dtype):
+    if operation in ("DIVIDE", "SIGMOID") and not _is_float(dtype):
         dtype = FLOAT32
     if dtype == BOOL and operation in ("SUBTRACT", "NEGATE"):
         raise ArgumentTypeError(
             "a mask has no negative; use `mask == False`, or cast it with .astype"
         )
     return Apply(operation, dtype, _as(dtype, *arguments))
+
+
+def _bitwise(operation: str, *arguments: Argument) -> Expression:
+    if _is_float(dtype := _common_type(arguments)):
+        raise ArgumentTypeError(
+            f"the operands' common type is {dtypes.name_of(dtype)};"
+            " give masks or integers, and put comparisons in brackets"
+        )
+    return Apply(operation, dtype, _as(dtype, *arguments))
+
+
+def _inverted(input: Read) -> Expression:
+    return _bitwise("XOR", input, True if input.dtype == BOOL else _all_ones(input.dtype))
+
+
+def _all_ones(dtype: DType) -> int:
+    return int(np.iinfo(dtype).max) if dtype.kind == "u" else -1
 
 
 def _comparison(operation: str, *arguments: Argument) -> Expression:
@@ -180,10 +203,21 @@ class _Clamp(_Elementwise):
         return [Sample(2, (*COMPARED, INT64), {"min": 0, "max": 1})]
 
 
+class _Sigmoid(_Elementwise):
+    def samples(self) -> list[Sample]:
+        return [Sample(2, dtypes.AVERAGED, {})]
+
+
 ARITHMETIC = {
     name: _Elementwise(name.lower(), functools.partial(_arithmetic, name))
-    for name in ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "NEGATE")
+    for name in ("ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "NEGATE", "ABS")
 }
+BITWISE = {
+    name: _Elementwise(name.lower(), functools.partial(_bitwise, name))
+    for name in ("AND", "OR", "XOR")
+}
+INVERT = _Elementwise("invert", _inverted)
+SIGMOID = _Sigmoid("sigmoid", functools.partial(_arithmetic, "SIGMOID"), "input")
 COMPARISONS = {
     name: _Elementwise(name.lower(), functools.partial(_comparison, name))
     for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL")
@@ -232,3 +266,17 @@ def clamp(
     if is_for_pytorch(input):
         return pytorchs("clamp", out, input, min, max)
     return CLAMP.on(input, min, max, out=out)
+
+
+@SIGMOID.public
+def sigmoid(input: T | HostArray, *, out: T | None = None) -> T:
+    """1 / (1 + exp(-input)).
+
+    `input` has any type. The result has its shape, and is float32 unless it is a narrower float.
+
+    >>> vkops.sigmoid(np.array([-np.inf, 0, 200], "float32")).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    if is_for_pytorch(input):
+        return pytorchs("sigmoid", out, input)
+    return SIGMOID.on(input, out=out)

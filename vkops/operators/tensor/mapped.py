@@ -28,6 +28,11 @@ from vkops.operators.common import numerics
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
     "NEGATE": np.negative,
+    "ABS": np.abs,
+    "SIGMOID": lambda x: np.exp(-np.logaddexp(0, -x.astype(np.float64))),
+    "AND": np.bitwise_and,
+    "OR": np.bitwise_or,
+    "XOR": np.bitwise_xor,
     "WHERE": np.where,
     **{
         name: getattr(np, name.lower())
@@ -72,6 +77,15 @@ def check_operand(name: str, operand: Operand) -> None:
 def check_rank(name: str, shape: Shape) -> None:
     if len(shape) > 5:
         raise ArgumentError(f"{name} has shape {shape}, past the limit of 5 axes; use fewer")
+
+
+def check_binding(builder: Builder, name: str, nbytes: int) -> None:
+    """Of what a kernel may read anywhere, and so cannot take in parts."""
+    if nbytes > (most := builder.limits.binding_bytes):
+        raise ArgumentError(
+            f"{name} takes {nbytes} bytes, past this device's binding_bytes={most};"
+            " give it in parts, or in a narrower type"
+        )
 
 
 def planar(shape: Shape, dtype: DType) -> TensorDesc:
@@ -147,7 +161,10 @@ class Mapped(Spec):
     placeholders: tuple[Value, ...]  # One of float32 may stand for an operand of float64.
     expression: Expression
     shape: Shape
-    is_exact = True
+
+    @property
+    def is_exact(self) -> bool:
+        return getattr(self.expression, "operation", None) != "SIGMOID"
 
     @property
     def results(self) -> tuple[Operand, ...]:

@@ -9,20 +9,31 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.errors import ArgumentTypeError
-from vkops.operators.tensor.elementwise import ARITHMETIC, CAST, COMPARISONS, is_number
+from vkops.operators.tensor.elementwise import (
+    ARITHMETIC,
+    BITWISE,
+    CAST,
+    COMPARISONS,
+    INVERT,
+    is_number,
+)
+from vkops.operators.tensor.lookup import LOOKUP
 from vkops.operators.tensor.reshape import RESHAPE
 from vkops.operators.tensor.views import INDEX, PERMUTE, basic_key
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_OPERATORS = ARITHMETIC | COMPARISONS
+_OPERATORS = ARITHMETIC | BITWISE | COMPARISONS
 # What NumPy calls for `array + tensor`, and the Tensor's method that answers it.
 _REFLECTED: dict[Any, str] = {
     np.add: "__radd__",
     np.subtract: "__rsub__",
     np.multiply: "__rmul__",
     np.divide: "__rtruediv__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
     np.equal: "__eq__",
     np.not_equal: "__ne__",
     np.less: "__gt__",
@@ -66,7 +77,9 @@ class Methods:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Self:
-        """NumPy's basic indexing. The result is a copy."""
+        """NumPy's basic indexing, or the rows that an array of integers names, as a copy."""
+        if arrays.is_array_like(key) and (isinstance(key, Methods) or np.ndim(key)):
+            return LOOKUP((self, key), ())
         return INDEX((self,), (basic_key(key),))
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -88,6 +101,23 @@ class Methods:
 
     def __neg__(self) -> Self:
         return ARITHMETIC["NEGATE"].on(self)
+
+    def __abs__(self) -> Self:
+        return ARITHMETIC["ABS"].on(self)
+
+    def __invert__(self) -> Self:
+        return INVERT.on(self)
+
+    def __and__(self, other: Any) -> Self:
+        return _binary("AND", self, other)
+
+    def __or__(self, other: Any) -> Self:
+        return _binary("OR", self, other)
+
+    def __xor__(self, other: Any) -> Self:
+        return _binary("XOR", self, other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __add__(self, other: Any) -> Self:
         return _binary("ADD", self, other)

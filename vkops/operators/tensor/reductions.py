@@ -40,12 +40,12 @@ from vkops.operators.tensor.mapped import (
 Kind = Literal["amax", "argmax"]
 
 
-def _narrowed(dtype: DType) -> DType:
+def narrowed(dtype: DType) -> DType:
     return FLOAT32 if dtype == FLOAT64 else dtype
 
 
-def _by_segments(
-    builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True
+def by_segments(
+    builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True, size: int = SEGMENT
 ) -> Value:
     """One pass, in a frame that has `dim` in the place of the channels."""
     source, order = value.desc, [axis for axis in range(len(value.desc.shape)) if axis != dim]
@@ -56,11 +56,11 @@ def _by_segments(
     order.insert(frame.channel_axis, dim)
     frame = frame._replace(shape=tuple(source.shape[axis] for axis in order))
     positions = tuple(AxisMap(order.index(axis)) for axis in range(len(order)))
-    after = cast(Read(value, positions), _narrowed(source.dtype))
+    after = cast(Read(value, positions), narrowed(source.dtype))
     dtype = INT64 if kind == "argmax" else after.dtype
     shape = (
         *source.shape[:dim],
-        *[ceil_div(source.shape[dim], SEGMENT)] * keepdim,
+        *[ceil_div(source.shape[dim], size)] * keepdim,
         *source.shape[dim + 1 :],
     )
     desc = (
@@ -68,22 +68,22 @@ def _by_segments(
     )
     target = positions if keepdim else positions[:dim] + positions[dim + 1 :]
     stage = Fused.of(
-        (Value(desc),), frame, after, target, reduction=Reduction(kind, Previous(dtype))
+        (Value(desc),), frame, after, target, reduction=Reduction(kind, Previous(dtype), size)
     )
     return add_fused(builder, stage)
 
 
 def _amax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
     while value.desc.shape[dim] > SEGMENT:
-        value = _by_segments(builder, "amax", value, dim)
-    return _by_segments(builder, "amax", value, dim, keepdim)
+        value = by_segments(builder, "amax", value, dim)
+    return by_segments(builder, "amax", value, dim, keepdim)
 
 
 def _argmax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
     """Along a long axis, the least of the indices of those segments that hold the maximum."""
     if value.desc.shape[dim] <= SEGMENT:
-        return _by_segments(builder, "argmax", value, dim, keepdim)
-    maxima, indices = (_by_segments(builder, kind, value, dim) for kind in ("amax", "argmax"))
+        return by_segments(builder, "argmax", value, dim, keepdim)
+    maxima, indices = (by_segments(builder, kind, value, dim) for kind in ("amax", "argmax"))
     spread = tuple(
         AxisMap(None) if axis.axis == dim else axis for axis in identity_map(len(value.desc.shape))
     )
@@ -108,7 +108,7 @@ class _Reduced(Spec):
     @property
     def results(self) -> tuple[Operand, ...]:
         shape, dim = self.input.shape, self.dim
-        dtype = INT64 if self.kind == "argmax" else _narrowed(self.input.dtype)
+        dtype = INT64 if self.kind == "argmax" else narrowed(self.input.dtype)
         return (Operand((*shape[:dim], *[1] * self.keepdim, *shape[dim + 1 :]), dtype),)
 
     @property
@@ -122,7 +122,7 @@ class _Reduced(Spec):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         values, ((shape, dtype),) = (
-            numerics.decode(operands[0], _narrowed(self.input.dtype)),
+            numerics.decode(operands[0], narrowed(self.input.dtype)),
             self.results,
         )
         if self.kind == "argmax":

@@ -25,7 +25,7 @@ def _long_axes(shape: Shape) -> dict[int, int]:
 @dataclass(frozen=True)
 class _Reshaped(Spec):
     result: Operand
-    is_exact, batched = True, False
+    is_exact = True
 
     @property
     def results(self) -> tuple[Operand, ...]:

@@ -1,0 +1,160 @@
+"""`vkops.compile` on torch tensors."""
+
+import operator
+
+import numpy as np
+import pytest
+import torch
+import torch.fx.experimental.proxy_tensor
+import torch.nn.functional as F
+
+import vkops
+from tests.conftest import DRIVERS, shared_device
+
+X = torch.randn(2, 5, 8, 12, generator=torch.Generator().manual_seed(0))
+WEIGHT = torch.nn.Parameter(torch.full((5, 1, 1), 2.0))
+
+
+@pytest.fixture(autouse=True)
+def device():
+    with shared_device(DRIVERS[-1], "vulkan") as device:
+        yield device
+
+
+def counted(device, call, *arguments):
+    before = device.counters()["dispatches"]
+    return call(*arguments), device.counters()["dispatches"] - before
+
+
+def assert_same(found, wanted):
+    assert type(found) is type(wanted)
+    torch.testing.assert_close(found, wanted, rtol=0, atol=0, equal_nan=True)
+
+
+def labels(logits):
+    scores = vkops.interpolate(logits, (16, 24), mode="bilinear")
+    return vkops.argmax(scores, 1).astype("uint8")
+
+
+def test_it_fuses_and_is_traced_once(device):
+    runs, wanted = [], F.interpolate(X, (16, 24), mode="bilinear").argmax(1).byte()
+    compiled = vkops.compile(lambda x: runs.append(0) or {"labels": labels(x)})
+    for _ in range(2):
+        found, dispatches = counted(device, compiled, X)
+        assert_same(found["labels"], wanted)
+        assert (dispatches, len(runs)) == (1, 1)
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode():
+            found, dispatches = counted(device, compiled, torch.nn.Parameter(X))
+        assert_same(found["labels"], wanted)
+        assert dispatches == 1
+
+
+def test_with_a_gradient_astype_works_too():
+    def both(x):
+        return labels(x), vkops.avg_pool2d(x, 2).astype("float16"), (x * 999).astype(np.int8)
+
+    x, compiled = X.clone().requires_grad_(), vkops.compile(both)
+    found = compiled(x)
+    for result, wanted in zip(found, compiled(X), strict=True):
+        assert_same(result.detach(), wanted)
+    found[1].sum().backward()
+    assert_same(x.grad, torch.full_like(X, 0.25))
+    assert_same(torch.func.grad(lambda x: compiled(x)[1].sum())(X), x.grad)
+    assert_same(torch.vmap(compiled)(X[None])[0][0], found[0])
+
+
+def test_a_captured_parameter_keeps_its_gradient_and_its_new_values(device):
+    compiled = vkops.compile(lambda x: vkops.max_pool2d(WEIGHT * x, 2))
+    assert torch.autograd.grad(compiled(X).sum(), WEIGHT)[0].all()
+    with torch.no_grad():
+        for value in 3, 2:
+            WEIGHT.fill_(value)
+            assert_same(compiled(X), F.max_pool2d(X * value, 2))
+
+
+def in_place(x):
+    x = vkops.max_pool2d(x, 2)
+    x += 1
+    return x
+
+
+def swallows(x):
+    try:
+        return x.relu()
+    except Exception:
+        return x
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: vkops.max_pool2d(x.relu(), 2).flatten(1),
+        lambda x: torch.cat([x, vkops.avg_pool2d(x, 1)]).to(x.dtype),
+        lambda x: x * 2 if isinstance(x, torch.Tensor) and x.dtype == torch.float32 else x,
+        lambda x: x[x.size(0) - 1, : x.dim()] + torch.ones(x.shape[-1], device=x.device),
+        lambda x: x * 2 if x.max() > 0 else x,
+        lambda x: (x * 99).byte(),
+        lambda x: x.numpy() + 1,
+        lambda x: x[x > 0],
+        lambda x: torch.add(x, x, alpha=2),
+        lambda x: torch.ones(3),
+        in_place,
+        swallows,
+    ],
+)
+def test_torchs_own_methods_keep_working(fn):
+    compiled = vkops.compile(fn)
+    for x in X, -X:
+        assert_same(compiled(x), fn(x))
+
+
+def test_what_a_function_keeps_or_writes_has_values():
+    kept, features, x = [], {"x": X}, X.clone()
+    vkops.compile(lambda x: kept.append(x + 1) or x * 2)(X)
+    vkops.compile(lambda found: found.update(y=found["x"] + 1))(features)
+    vkops.compile(lambda x: x.add_(1))(x)
+    for found in kept[-1], features["y"], x:
+        assert_same(found, X + 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.uint8])
+def test_arithmetic_follows_pytorchs_rules(dtype):
+    x = (X * 20).abs().to(dtype)
+    others = 0.1, 3, np.float32(0.3), np.int32(2), x.int() + 1, torch.tensor(0.7, dtype=torch.float)
+    for other in others:
+        for step in operator.add, operator.mul, operator.truediv, operator.lt:
+            assert_same(vkops.compile(step)(x, other), step(x, other))
+    for step in (lambda x: 0.3 - x), (lambda x: 3 / x), (lambda x: x - 0.3), (lambda x: x >= 0.1):
+        assert_same(vkops.compile(step)(x), step(x))
+
+
+def test_the_steps_that_finish_a_job(device):
+    def finish(x, palette, array):
+        best = vkops.argmax(abs(-x).permute(0, 2, 3, 1), 3)
+        mask = ~((best > 1) & (best != 3)) ^ (best == 0) | (best > 3)
+        return palette[best], array[best], *vkops.topk(vkops.where(mask, best, 0).reshape(2, -1), 9)
+
+    palette = torch.arange(15).reshape(5, 3)
+    found, dispatches = counted(device, vkops.compile(finish), X, palette, palette.numpy())
+    assert dispatches > 0
+    for result, wanted in zip(found, finish(X, palette, palette.numpy()), strict=True):
+        assert_same(result, wanted)
+
+
+def test_errors_are_the_functions_own():
+    with pytest.raises(vkops.Error, match="kernel_size"):
+        vkops.compile(lambda x: vkops.max_pool2d(x, 0))(X)
+    with pytest.raises(RuntimeError, match="must match the size"):
+        vkops.compile(lambda x: x + x[..., 1:])(X)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_pytorchs_tracers_see_each_call():
+    compiled = vkops.compile(lambda x: vkops.max_pool2d(x * 2, 2))
+    for traced in (
+        torch.compile(lambda x: compiled(x), fullgraph=True, backend="aot_eager"),
+        torch.jit.trace(lambda x: compiled(x), X),
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x: compiled(x))(X),
+    ):
+        assert_same(traced(-X), F.max_pool2d(-X * 2, 2))

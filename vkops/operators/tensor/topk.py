@@ -1,0 +1,120 @@
+"""`topk`, as a tournament.
+
+The best k elements lie in the k groups with the best maxima. So maxima of groups are taken until
+few are left, which is linear in the input. On the way back, each level ranks only k groups.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkops.calls.operator import Sample
+from vkops.calls.spec import Operand, Spec
+from vkops.compiler.builder import Builder, Values
+from vkops.compiler.expressions import Read, cast
+from vkops.compiler.selection import Ranking
+from vkops.compiler.stages import Value
+from vkops.dtypes import COMPARED, INT64, Array, Shape
+from vkops.errors import ArgumentError
+from vkops.operators.common import arguments as check, draws, numerics
+from vkops.operators.common.types import HostArray, T
+from vkops.operators.tensor.mapped import (
+    TensorOperator,
+    add_pointwise,
+    check_binding,
+    check_operand,
+    is_for_pytorch,
+    planar,
+)
+from vkops.operators.tensor.reductions import by_segments, narrowed
+
+MOST = 1024
+_FEW = 64  # So many are ranked at once, whatever k is.
+
+
+@dataclass(frozen=True)
+class _Best(Spec):
+    input: Operand
+    k: int
+    dim: int
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        shape = (*self.input.shape[: self.dim], self.k, *self.input.shape[self.dim + 1 :])
+        return Operand(shape, narrowed(self.input.dtype)), Operand(shape, INT64)
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        (value,), dim, descs = operands, self.dim, [planar(*result) for result in self.results]
+        if value.desc.dtype != (dtype := descs[0].dtype):
+            value = add_pointwise(
+                builder, cast(Read.whole(value), dtype), planar(value.desc.shape, dtype)
+            )
+        check_binding(builder, f"dim={dim}", value.desc.shape[dim] * dtype.itemsize)
+        # Ranking takes the square of the number of candidates.
+        group = 8 if self.k <= 256 else 4 if self.k <= 512 else 2
+        levels = [builder.relayout(value, "planar")]
+        while levels[-1].desc.shape[dim] > max(self.k * group, _FEW):
+            levels.append(by_segments(builder, "amax", levels[-1], dim, size=group))
+        best: Values = ()
+        for level in reversed(levels):
+            best = builder.add(Ranking, (level, *best[1:]), descs, dim, group)
+        return best
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        dtype, dim = self.results[0].dtype, self.dim
+        held = operands[0].astype(dtype)
+        # A stable sort of the reverse, reversed, puts NaNs and the first of equals first.
+        order = np.argsort(np.flip(numerics.decode(held, dtype), dim), dim, kind="stable")
+        indices = held.shape[dim] - 1 - np.flip(order, dim).take(range(self.k), dim).astype(INT64)
+        return np.take_along_axis(held, indices, dim), indices
+
+
+class _TopK(TensorOperator):
+    result_count = 2
+
+    def describe(self, input: Operand, k: int, dim: int) -> Spec:
+        check_operand("input", input)
+        axis = check.axis("dim", dim, input.shape)
+        if (k := check.integer("k", k, 0, MOST)) > input.shape[axis]:
+            raise ArgumentError(
+                f"k={k} for dim={dim} of the shape {input.shape}; give at most {input.shape[axis]}"
+            )
+        return _Best(input, k, axis)
+
+    def samples(self) -> list[Sample]:
+        types = (*COMPARED, INT64)
+        return [Sample(2, types, {"k": 3}), Sample(2, types, {"k": 2, "dim": 1})]
+
+    def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+        return {"k": draws.pick(rng, (1, 2, 5)), "dim": draws.pick(rng, (-1, -1, 0, 1, 2))}
+
+
+TOPK = _TopK("topk")
+
+
+def _pytorchs(input: Any, k: int, dim: int, out: Any) -> Any:
+    """`torch.topk` leaves the order of equal values open."""
+    k = TOPK.check([Operand(tuple(input.shape), INT64)], (k, dim)).results[0].shape[dim]
+    found = tuple(x.narrow(dim, 0, k) for x in input.sort(dim=dim, descending=True, stable=True))
+    return found if out is None else tuple(x.copy_(y) for x, y in zip(out, found, strict=True))
+
+
+@TOPK.public
+def topk(
+    input: T | HostArray, k: int, dim: int = -1, *, out: tuple[T, T] | None = None
+) -> tuple[T, T]:
+    """The `k` largest values along an axis, largest first, and their indices.
+
+    `input` has any type, and `k` is up to 1,024. The first of equal values wins, and NaN is the
+    largest. The indices are int64.
+
+    >>> [x.tolist() for x in vkops.topk(np.array([1, 7, 3, 7], "uint8"), 3)]
+    [[7, 7, 3], [1, 3, 2]]
+    """
+    if is_for_pytorch(input):
+        return _pytorchs(input, k, dim, out)
+    return TOPK((input,), (k, dim), out)
