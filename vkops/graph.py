@@ -22,11 +22,12 @@ from vkops.compiler.target import Target
 from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
+from vkops.operators.tensor.methods import Methods
 from vkops.schedules import table
 from vkops.support import trees
 from vkops.support.lru import Lru
 from vkops.tensors import Tensor
-from vkops.tracing import Traced, Tracer, is_array
+from vkops.tracing import Traced, Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -75,7 +76,7 @@ def key_of(value: Any, depth: int = 3) -> Any:
     return type(value), value
 
 
-def _outer_arrays(fn: Any) -> Hashable:
+def outer_arrays(fn: Any) -> Hashable:
     """Changes when a name that the function takes from outside is bound to another array."""
     if not isinstance(fn, types.FunctionType):
         return ()
@@ -93,6 +94,13 @@ def _outer_arrays(fn: Any) -> Hashable:
 def _hides_arrays(value: Any) -> bool:
     held = trees.attributes(value) if not trees.is_record(value) else {}
     return bool(held) and bool(trees.split(dict(held), lambda leaf: isinstance(leaf, Traced))[0])
+
+
+def is_array(leaf: Any) -> bool:
+    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
+    return isinstance(leaf, Methods) or (
+        arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
+    )
 
 
 def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
@@ -154,16 +162,12 @@ class Compiled:
         leaves, others = _split(args, kwargs)
         if _has_torch(leaves):
             return _on_torch(self, args, kwargs)
-        return self.run((args, kwargs), leaves, others, Tracer)
-
-    def run(self, given: Any, leaves: list[Any], others: Hashable, kind: type[Tracer]) -> Any:
-        """Given the arguments, the arrays among them, and a key for the rest."""
         inputs, storages, signatures, device = _accepted(leaves)
-        key = (others, _outer_arrays(self.fn), *signatures)
+        key = (others, outer_arrays(self.fn), *signatures)
         with engine_of(device).locked():
-            cache = self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
+            cache = self.cache_on(device)
             if not (trace := cache.get(key)):
-                trace = self._trace(kind(device), given, inputs, cache)
+                trace = self._trace(device, (args, kwargs), inputs, cache)
                 # Only running the function again can tell which arrays it would find next time.
                 if not trace.captured:
                     cache.put(key, trace, trace.executable.plan.weight)
@@ -172,21 +176,24 @@ class Compiled:
             results = trace.executable.run(device, inputs, storages, (), Tensor, True)
         return trees.join(trace.skeleton, results)
 
-    def _trace(self, tracer: Tracer, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
-        with (device := tracer.device):
-            results, skeleton = trees.split(tracer.run(self.fn, given, inputs), is_array)
+    def cache_on(self, device: Device) -> Lru[Any]:
+        """Of its traces and its plans. The caller holds the engine's lock."""
+        return self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
+
+    def _trace(self, device: Device, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
+        _, skeleton = trees.split(given, is_array)
+        tracer = Tracer(device)
+        args, kwargs = trees.join(skeleton, list(map(tracer.argument, inputs)))
+        with device:
+            results, skeleton = trees.split(
+                routing.under(tracer, self.fn, *args, **kwargs), is_array
+            )
         for hider in trees.split(skeleton, _hides_arrays)[0]:
             raise ArgumentTypeError(
                 f"a {type(hider).__name__} cannot carry arrays out from inside vkops.compile;"
                 " return them in a tuple, list, dict or dataclass"
             )
-        symbols, key = tracer.returned(results), tuple(tracer.log)
-        if not (executable := cache.get(key)):
-            executable = tracer.graph.finish(symbols)
-            engine_of(device).guarded(lambda executor: executor.reserve_tables())
-            if tracer.captured:
-                cache.put(key, executable, executable.plan.weight)
-        return _Trace(executable, skeleton, tracer.captured)
+        return _Trace(tracer.planned(results, cache), skeleton, tracer.captured)
 
 
 def compile(fn: Function) -> Function:
@@ -204,7 +211,7 @@ def compile(fn: Function) -> Function:
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
     inputs, *_, device = _accepted(_split(args, kwargs)[0])
     with engine_of(device).locked():
-        trace = Compiled(fn)._trace(Tracer(device), (args, kwargs), inputs, Lru(0))
+        trace = Compiled(fn)._trace(device, (args, kwargs), inputs, Lru(0))
     return trace.executable.plan, target_of(device)
 
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 from vkops.calls import arrays, eager, hosts, routing
 from vkops.calls.device_array import AnyArray, DeviceArray, accept, signature_of, storage_of
-from vkops.calls.graphs import Graph, Symbol
+from vkops.calls.graphs import Executable, Graph, Symbol
 from vkops.calls.operator import Operator, Options
 from vkops.calls.spec import Operand
 from vkops.compiler.descs import Layout
-from vkops.device import Device, common_device
+from vkops.device import Device, common_device, engine_of
 from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.methods import Methods
-from vkops.support import trees
+from vkops.support.lru import Lru
 
 
 class _NoValues(ArgumentTypeError, AttributeError):
@@ -55,17 +55,11 @@ class Traced(Methods):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise _NoValues(
             "an array has no values inside vkops.compile, only a shape and a type;"
-            " use vkops' operators there, and move NumPy and tests of values out of the function"
+            " use vkops' operators there, and move NumPy and tests of values out of the function."
+            " To index a table by it, make the table a Tensor with vkops.tensor"
         )
 
     __getattr__ = __array__ = __bool__ = __pow__ = _refuse
-
-
-def is_array(leaf: Any) -> bool:
-    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
-    return isinstance(leaf, Methods) or (
-        arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
-    )
 
 
 def as_tensor(traced: Traced, layout: Layout | None, device: Device | None) -> Any:
@@ -95,11 +89,6 @@ class Tracer:
             common_device("compile", self.device, held.device)
             return self._stand_in(self.graph.input(storage_of(held).desc, False))
         return self._stand_in(self.graph.input(hosts.upload_desc("compile: an array", held), True))
-
-    def run(self, fn: Callable[..., Any], given: Any, inputs: Sequence[AnyArray]) -> Any:
-        """`inputs` are the arrays among the `given` arguments and keywords."""
-        args, kwargs = trees.join(trees.split(given, is_array)[1], [*map(self.argument, inputs)])
-        return routing.under(self, fn, *args, **kwargs)
 
     def operand(self, name: str, value: Any) -> Traced:
         if isinstance(value, Traced):
@@ -133,3 +122,13 @@ class Tracer:
         stand_ins = [self.operand("compile: a result", result) for result in results]
         self.log.append(tuple(x._number for x in stand_ins))
         return [x._symbol for x in stand_ins]
+
+    def planned(self, results: Sequence[Any], cache: Lru[Any], recurs: bool = False) -> Executable:
+        """A trace that `recurs`, or has captured arrays, finds its plan in the cache next time."""
+        symbols, key = self.returned(results), tuple(self.log)
+        if not (executable := cache.get(key)):
+            executable = self.graph.finish(symbols)
+            engine_of(self.device).guarded(lambda executor: executor.reserve_tables())
+            if recurs or self.captured:
+                cache.put(key, executable, executable.plan.weight)
+        return executable

@@ -16,14 +16,14 @@ WEIGHT = torch.nn.Parameter(torch.full((5, 1, 1), 2.0))
 
 
 @pytest.fixture(autouse=True)
-def device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
+def quick_device():
+    with shared_device(DRIVERS[-1], "vulkan") as quick_device:
+        yield quick_device
 
 
-def counted(device, call, *arguments):
-    before = device.counters()["dispatches"]
-    return call(*arguments), device.counters()["dispatches"] - before
+def counted(quick_device, call, *arguments):
+    before = quick_device.counters()["dispatches"]
+    return call(*arguments), quick_device.counters()["dispatches"] - before
 
 
 def assert_same(found, wanted):
@@ -36,16 +36,16 @@ def labels(logits):
     return vkops.argmax(scores, 1).astype("uint8")
 
 
-def test_it_fuses_and_is_traced_once(device):
+def test_it_fuses_and_is_traced_once(quick_device):
     runs, wanted = [], F.interpolate(X, (16, 24), mode="bilinear").argmax(1).byte()
     compiled = vkops.compile(lambda x: runs.append(0) or {"labels": labels(x)})
     for _ in range(2):
-        found, dispatches = counted(device, compiled, X)
+        found, dispatches = counted(quick_device, compiled, X)
         assert_same(found["labels"], wanted)
         assert (dispatches, len(runs)) == (1, 1)
     for mode in torch.no_grad, torch.inference_mode:
         with mode():
-            found, dispatches = counted(device, compiled, torch.nn.Parameter(X))
+            found, dispatches = counted(quick_device, compiled, torch.nn.Parameter(X))
         assert_same(found["labels"], wanted)
         assert dispatches == 1
 
@@ -64,7 +64,7 @@ def test_with_a_gradient_astype_works_too():
     assert_same(torch.vmap(compiled)(X[None])[0][0], found[0])
 
 
-def test_a_captured_parameter_keeps_its_gradient_and_its_new_values(device):
+def test_a_captured_parameter_keeps_its_gradient_and_its_new_values(quick_device):
     compiled = vkops.compile(lambda x: vkops.max_pool2d(WEIGHT * x, 2))
     assert torch.autograd.grad(compiled(X).sum(), WEIGHT)[0].all()
     with torch.no_grad():
@@ -99,6 +99,10 @@ def swallows(x):
         lambda x: x[x > 0],
         lambda x: torch.add(x, x, alpha=2),
         lambda x: torch.ones(3),
+        lambda x: (x > 0).astype("uint8") > 256 if hasattr(x, "astype") else (x > 0).byte() > 256,
+        lambda x: (x + 1).where(x > 0, x * 2),
+        lambda x: torch.tensor(x.tolist()) + np.asarray(x * 2),
+        lambda x: F.conv2d(x + 1, X[:1]),
         in_place,
         swallows,
     ],
@@ -115,7 +119,47 @@ def test_what_a_function_keeps_or_writes_has_values():
     vkops.compile(lambda found: found.update(y=found["x"] + 1))(features)
     vkops.compile(lambda x: x.add_(1))(x)
     for found in kept[-1], features["y"], x:
-        assert_same(found, X + 1)
+        assert torch.equal(found, X + 1)
+
+
+def test_a_function_runs_once_for_each_call():
+    factors, x = [1, 2], X.clone()
+    assert_same(vkops.compile(lambda x: (x * factors.pop()).relu())(X), (X * 2).relu())
+    assert_same(vkops.compile(lambda x: x.add_(1).astype("float16"))(x), (X + 1).half())
+    assert factors == [1]
+    assert not hasattr(x, "astype")
+
+
+def test_what_it_reads_from_pytorch_is_read_each_time(quick_device):
+    scale = torch.tensor(1.0)
+    compiled = vkops.compile(lambda x: labels(x * scale.item()))
+    for value in 1, -1:
+        scale.fill_(value)
+        found, dispatches = counted(quick_device, compiled, X)
+        assert_same(found, vkops.compile(labels)(X * value))
+        assert dispatches <= 2
+
+
+def test_views_of_an_argument_stay_views():
+    def through_a_view(x):
+        x[0].permute(2, 0, 1).mul_(2)
+        return x[1]
+
+    x = torch.ones(2, 2, 3, 4)
+    vkops.compile(through_a_view)(x).add_(2)
+    vkops.compile(lambda x: x[:, 0])(x).neg_()
+    assert x[..., 0, 0].tolist() == [[-2, 2], [-3, 3]]
+
+
+def test_astype_on_any_tensor():
+    class Mine(torch.Tensor):
+        pass
+
+    compiled = vkops.compile(
+        lambda x: vkops.max_pool2d(x, 1).astype("int8") + WEIGHT.astype("int8")
+    )
+    for x in X, X.as_subclass(Mine):
+        assert torch.equal(compiled(x), X.char() + 2)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.uint8])
@@ -129,14 +173,14 @@ def test_arithmetic_follows_pytorchs_rules(dtype):
         assert_same(vkops.compile(step)(x), step(x))
 
 
-def test_the_steps_that_finish_a_job(device):
+def test_the_steps_that_finish_a_job(quick_device):
     def finish(x, palette, array):
         best = vkops.argmax(abs(-x).permute(0, 2, 3, 1), 3)
         mask = ~((best > 1) & (best != 3)) ^ (best == 0) | (best > 3)
         return palette[best], array[best], *vkops.topk(vkops.where(mask, best, 0).reshape(2, -1), 9)
 
     palette = torch.arange(15).reshape(5, 3)
-    found, dispatches = counted(device, vkops.compile(finish), X, palette, palette.numpy())
+    found, dispatches = counted(quick_device, vkops.compile(finish), X, palette, palette.numpy())
     assert dispatches > 0
     for result, wanted in zip(found, finish(X, palette, palette.numpy()), strict=True):
         assert_same(result, wanted)

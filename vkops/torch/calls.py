@@ -13,6 +13,7 @@ from vkops.torch import derivatives, jit
 from vkops.torch.arguments import normal
 from vkops.torch.library import BY_OPERATOR
 from vkops.torch.tensors import operand_of
+from vkops.torch.tracing import StandIn
 
 
 def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> None:
@@ -24,6 +25,8 @@ def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> N
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    if stand_ins := [x for x in operands if isinstance(x, StandIn)]:
+        return stand_ins[0].tracer.operate(operator, operands, options, out)
     tracing = not torch.compiler.is_compiling() and torch._C._is_tracing()
     if not torch.compiler.is_compiling() and not tracing:
         # Checked first, since the op's schema would refuse a bad argument in PyTorch's words.

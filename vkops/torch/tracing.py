@@ -1,184 +1,187 @@
-"""Traces a compiled function on stand-ins that are torch tensors, with PyTorch's rules.
+"""Traces a compiled function on stand-ins that are torch tensors.
 
-Whatever a graph could not do exactly as PyTorch does ends the trace, and the function then runs
-call by call.
+At the first call that a graph cannot make, the graph so far is run and the stand-ins get their
+values. The function then goes on call by call, so it never runs twice.
 """
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 
 from vkops.calls import arrays, routing
 from vkops.calls.device_array import AnyArray, DeviceArray
+from vkops.calls.graphs import Executable
 from vkops.calls.operator import Operator, Options
-from vkops.device import Device
-from vkops.dtypes import FLOAT32, FLOAT64, INT32, INT64
-from vkops.operators.tensor.elementwise import promoted
-from vkops.operators.tensor.lookup import LOOKUP
-from vkops.operators.tensor.mapped import TensorOperator
-from vkops.operators.tensor.methods import Methods
+from vkops.device import Device, engine_of
+from vkops.errors import ArgumentError
 from vkops.support import trees
-from vkops.torch.derivatives import is_differentiated
-from vkops.torch.tensors import TO_TORCH
-from vkops.tracing import Traced, Tracer, is_array
-
-_METADATA = {"shape", "size", "ndim", "dim", "numel", "len", "dtype", "device", "requires_grad"}
-_ROUNDED_ONCE = {"mul", "rmul", "div"}
-_ARITHMETIC = {"add", "radd", "sub", "rsub", "mul", "rmul", "neg", "abs"}
-_LOGIC = {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "rand", "ror", "rxor", "invert"}
-# A Tensor's methods, by PyTorch's names less their underscores.
-_METHODS = {name: f"__{name}__" for name in (*_ARITHMETIC, *_LOGIC, "getitem")}
-_METHODS |= {"div": "__truediv__", "permute": "permute", "reshape": "reshape"}
+from vkops.support.lru import Lru
+from vkops.torch import fusable
+from vkops.torch.tensors import TO_TORCH, from_array
+from vkops.tracing import Traced, Tracer
 
 
-class Declined(BaseException):
-    """No `except Exception` in the traced function can catch this."""
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
 
 
-@dataclass
-class TorchResult:
-    array: Any
+def run(executable: Executable, device: Device, inputs: Sequence[AnyArray]) -> list[torch.Tensor]:
+    with engine_of(device).locked():
+        return [*map(from_array, executable.run(device, inputs, inputs, (), DeviceArray, True))]
 
 
-def is_leaf(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) or is_array(value)
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether an array of its values is all that it is."""
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and (tensor.device.type, tensor.layout, tensor.is_nested) == ("cpu", torch.strided, False)
-        and tensor.dtype in TO_TORCH.values()
-        and tensor.ndim <= 5
-        and not is_differentiated((tensor,))
-    )
-
-
-class _StandIn(torch.Tensor):
+class StandIn(torch.Tensor):
+    tracer: TorchTracer
     traced: Traced
+    value: torch.Tensor | None = None
+    viewing: tuple[Any, Any] | None = None  # The call that made it, if it shares another's memory.
 
     def astype(self, dtype: Any) -> Any:
-        return self.traced.astype(dtype)
+        found = self.tracer.attempt(Traced.astype, (self, dtype), {})
+        return self.real_one().astype(dtype) if found is None else found  # type: ignore[attr-defined]
+
+    def real_one(self) -> torch.Tensor:
+        self.tracer.give_values()
+        if self.value is None:
+            assert self.viewing
+            self.value = self.viewing[0](*with_values(self.viewing[1]))
+        return self.value
+
+    @property
+    def is_of_argument(self) -> bool:
+        """Whether it is an argument or a view of one, while the trace lasts."""
+        return self.viewing[1][0].is_of_argument if self.viewing else self.value is not None
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> NoReturn:
-        raise Declined
+    def __torch_dispatch__(cls, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        return func(*with_values(args), **with_values(kwargs or {}))
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        name = func.__self__.__name__ if name == "__get__" else name
-        name = name[2:-2] if name.startswith("__") else name
-        if name in _METADATA:
+        kwargs, name = kwargs or {}, fusable.name_of(func)
+        stand_ins = trees.split((args, kwargs), _is_stand_in)[0]
+        tracer = stand_ins[0].tracer if stand_ins else None
+        if tracer and tracer.is_tracing and name in fusable.METADATA:
             with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **kwargs or {})
-        tracer = routing.current()
-        if kwargs or not isinstance(tracer, TorchTracer) or name not in {*_METHODS, "rdiv"}:
-            raise Declined
-        return tracer.method(name, *args)
+                return func(*args, **kwargs)
+        own = tracer and args and fusable.equivalent(func, args[0])
+        if tracer and own and (found := tracer.attempt(own, args, kwargs)) is not None:
+            if (
+                name in fusable.VIEWS
+                and _is_stand_in(args[0])
+                and not any(map(is_tensor, args[1:]))
+            ):
+                found.viewing = func, args
+            return found
+        if not stand_ins:  # `__torch_dispatch__` will find them.
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **kwargs)
+        return func(*with_values(args), **with_values(kwargs))
+
+
+def _is_stand_in(value: Any) -> bool:
+    return isinstance(value, StandIn)
+
+
+def with_values(tree: Any) -> Any:
+    stand_ins, skeleton = trees.split(tree, _is_stand_in)
+    return trees.join(skeleton, [x.real_one() for x in stand_ins]) if stand_ins else tree
+
+
+class Outsiders(TorchFunctionMode):
+    """Notes any call on other tensors than stand-ins, which may give another result next time."""
+
+    were_used = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.were_used |= StandIn not in types
+        return func(*args, **kwargs or {})
 
 
 class TorchTracer(Tracer):
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, cache: Lru[Any]) -> None:
         super().__init__(device)
-        self._are_torch: set[Traced] = set()
-        self._alive: weakref.WeakValueDictionary[int, _StandIn] = weakref.WeakValueDictionary()
+        self.is_tracing, self._cache = True, cache
+        self._arguments: list[AnyArray] = []
+        self.alive: weakref.WeakValueDictionary[int, StandIn] = weakref.WeakValueDictionary()
 
-    def _wrapped(self, traced: Traced) -> _StandIn:
-        self._are_torch.add(traced)
-        made = torch.Tensor._make_wrapper_subclass(
-            _StandIn, traced.shape, dtype=TO_TORCH[traced.dtype]
-        )
-        made.traced, self._alive[id(made)] = traced, made
+    def stand_in_for(self, tensor: torch.Tensor) -> StandIn:
+        self._arguments.append(arrays.as_array("compile: an argument", tensor))
+        made = self._wrapped(self.argument(self._arguments[-1]))
+        made.value = tensor
+        return made
+
+    def _wrapped(self, traced: Traced) -> StandIn:
+        with torch._C.DisableTorchFunction():
+            made = torch.Tensor._make_wrapper_subclass(
+                StandIn, traced.shape, dtype=TO_TORCH[traced.dtype]
+            )
+        made.tracer, made.traced, self.alive[id(made)] = self, traced, made
         return made
 
     def _unwrapped(self, value: Any) -> Any:
-        if isinstance(value, _StandIn):
+        if isinstance(value, StandIn) and value.tracer is self:
             return value.traced
-        if isinstance(value, DeviceArray) or (arrays.is_torch(value) and not is_plain(value)):
-            raise Declined
-        if arrays.is_torch(value):
-            self._are_torch.add(value := self.operand("compile: a tensor", value))
-        return _as_python(value)
-
-    def method(self, name: str, *given: Any) -> Any:
-        first, *rest = map(self._unwrapped, given)
-        if name == "rdiv":  # PyTorch multiplies by the reciprocal.
-            return (1 / first) * rest[0]
-        if name in _ROUNDED_ONCE and _is_half(first) and isinstance(rest[0], (int, float)):
-            # PyTorch does not round the number to the tensor's type first.
-            return self.method(name, first.astype(FLOAT32), *rest).astype(first.dtype)
-        return getattr(Methods, _METHODS[name])(first, *rest)
+        if is_tensor(value) and fusable.is_plain(value):  # A copy, since it may be written later.
+            return self.operand("compile: a tensor", arrays.as_array("a tensor", value).copy())
+        if is_tensor(value):
+            raise ArgumentError
+        return fusable.as_python(value)
 
     def __call__(
         self, operator: Operator, operands: tuple[Any, ...], options: Options, out: Any
     ) -> Any:
-        given = tuple(map(self._unwrapped, operands))
-        inputs = tuple(map(self.operand, operator.labels, given))
-        is_torch = inputs[0] in self._are_torch
-        if any(x.dtype == FLOAT64 for x in inputs) or not _agrees(operator, inputs, is_torch):
-            raise Declined
-        if isinstance(operator, TensorOperator):
-            options = tuple(tuple(map(_as_python, x)) if type(x) is tuple else x for x in options)
-        results = super().__call__(operator, inputs, options, out)
-        if not is_torch:
-            return results
-        return (
-            tuple(map(self._wrapped, results)) if type(results) is tuple else self._wrapped(results)
-        )
+        if not fusable.agrees(operator, operands):
+            raise ArgumentError
+        return super().__call__(operator, operands, options, out)
 
-    def run(self, fn: Callable[..., Any], given: Any, inputs: Sequence[AnyArray]) -> Any:
-        try:
-            results = self._results(fn, given, inputs)
-        except Exception:  # If it is the function's own, it comes again.
-            raise Declined from None
-        if self._alive:  # The function kept one, which it expects to have values.
-            raise Declined
-        return results
+    def attempt(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """The stand-ins for a call's results, or None if the graph cannot make it."""
+        with suppress(ArgumentError, TypeError, RuntimeError):
+            if self.is_tracing:
+                leaves, skeleton = trees.split(
+                    (args, kwargs), lambda x: is_tensor(x) or np.isscalar(x)
+                )
+                args, kwargs = trees.join(skeleton, [*map(self._unwrapped, leaves)])
+                found = routing.under(self, function, *args, **kwargs)
+                if found is not NotImplemented:
+                    return (
+                        (*map(self._wrapped, found),)
+                        if type(found) is tuple
+                        else self._wrapped(found)
+                    )
+        return None
 
-    def _results(self, fn: Callable[..., Any], given: Any, inputs: Sequence[AnyArray]) -> Any:
-        leaves, skeleton = trees.split(given, is_leaf)
-        stand_ins = [
-            self._wrapped(traced) if arrays.is_torch(leaf) else traced
-            for leaf, traced in zip(leaves, map(self.argument, inputs), strict=True)
-        ]
-        args, kwargs = trees.join(skeleton, stand_ins)
-        results, shape = trees.split(routing.under(self, fn, *args, **kwargs), arrays.is_array_like)
-        after = trees.split((args, kwargs), is_leaf)[0]
-        if [*map(id, after)] != [*map(id, stand_ins)]:  # It wrote to a list or a dict of theirs.
-            raise Declined
-        if not all(isinstance(result, (_StandIn, Traced)) for result in results):
-            raise Declined
-        marked = [TorchResult(x.traced) if isinstance(x, _StandIn) else x for x in results]
-        return trees.join(shape, marked)
+    def operate(
+        self, operator: Operator, operands: tuple[Any, ...], options: Options, out: Any
+    ) -> Any:
+        """A pooling, a resizing or a sampling."""
+        found = None if out is not None else self.attempt(operator, (operands, options), {})
+        return operator(*with_values((operands, options, out))) if found is None else found
 
+    def finish(
+        self, results: Sequence[Traced], recurs: bool
+    ) -> tuple[Executable, list[torch.Tensor]]:
+        """Ends the trace. The stand-ins that are alive get their values, beside these results."""
+        self.is_tracing, kept = False, self._without_values()
+        with engine_of(self.device).locked():
+            executable = self.planned([*results, *(x.traced for x in kept)], self._cache, recurs)
+        values = run(executable, self.device, [*self._arguments, *self.captured])
+        for stand_in, value in zip(kept, values[len(results) :], strict=True):
+            stand_in.value = value
+        return executable, values[: len(results)]
 
-def _as_python(value: Any) -> Any:
-    """To PyTorch, NumPy's scalars are Python's numbers."""
-    return value.item() if isinstance(value, np.generic) else value
+    def _without_values(self) -> list[StandIn]:
+        return [x for x in self.alive.values() if x.value is None and not x.viewing]
 
-
-def _is_half(value: Any) -> bool:
-    return isinstance(value, Traced) and TO_TORCH[value.dtype] in (torch.half, torch.bfloat16)
-
-
-def _agrees(operator: Operator, inputs: Sequence[Traced], is_torch: bool) -> bool:
-    """Whether vkops' rule for these operands is that of their own library."""
-    if operator is LOOKUP:  # To PyTorch, bytes are a mask.
-        return not is_torch or inputs[1].dtype in (INT32, INT64)
-    if not isinstance(operator, TensorOperator):
-        return True
-    types = {x.dtype for x in inputs}
-    if len(types) == 1 or not is_torch:
-        return is_torch
-    theirs = functools.reduce(torch.promote_types, map(TO_TORCH.__getitem__, types))
-    # A tensor with no axes gives way to the others' type.
-    return all(x.shape for x in inputs) and theirs == TO_TORCH[functools.reduce(promoted, types)]
+    def give_values(self) -> None:
+        if self.is_tracing and self._without_values():
+            self.finish([], True)
+        self.is_tracing = False

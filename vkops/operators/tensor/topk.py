@@ -6,6 +6,7 @@ few are left, which is linear in the input. On the way back, each level ranks on
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,11 +97,13 @@ class _TopK(TensorOperator):
 TOPK = _TopK("topk")
 
 
-def _pytorchs(input: Any, k: int, dim: int, out: Any) -> Any:
-    """`torch.topk` leaves the order of equal values open."""
+def stable_topk(input: Any, k: int, dim: int) -> Any:
+    """On a torch tensor. `torch.topk` leaves the order of equal values open."""
+    overrides = sys.modules["torch"].overrides
+    if overrides.has_torch_function_unary(input):
+        return overrides.handle_torch_function(stable_topk, (input,), input, k, dim)
     k = TOPK.check([Operand(tuple(input.shape), INT64)], (k, dim)).results[0].shape[dim]
-    found = tuple(x.narrow(dim, 0, k) for x in input.sort(dim=dim, descending=True, stable=True))
-    return found if out is None else tuple(x.copy_(y) for x, y in zip(out, found, strict=True))
+    return tuple(x.narrow(dim, 0, k) for x in input.sort(dim=dim, descending=True, stable=True))
 
 
 @TOPK.public
@@ -116,5 +119,6 @@ def topk(
     [[7, 7, 3], [1, 3, 2]]
     """
     if is_for_pytorch(input):
-        return _pytorchs(input, k, dim, out)
+        found = stable_topk(input, k, dim)
+        return tuple(map(sys.modules["torch"].Tensor.copy_, out, found)) if out else found
     return TOPK((input,), (k, dim), out)
