@@ -114,6 +114,12 @@ def test_files(quick_device, tmp_path, encoding):
         assert_same(vision.from_transformers(str(path))(images), wanted)
 
 
+def test_arrays_as_settings_and_an_empty_batch(quick_device):
+    prepare = vision.from_timm({"input_size": np.array([3, 8, 8]), "mean": np.zeros(3)})
+    assert not prepare(np.zeros((9, 9), "uint8")).any()
+    assert of_class("ViT")([])["pixel_values"].shape == (0, 3, 224, 224)
+
+
 def test_a_preset_pickles_by_its_public_name():
     stored = pickle.dumps(vision.from_timm({"input_size": (1, 8, 8), "mean": 0.5, "std": 1}), 0)
     assert b"cvkops.vision\nfrom_timm" in stored

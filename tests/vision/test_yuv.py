@@ -94,11 +94,14 @@ def test_every_kind_of_plane(quick_device, rng):
     )
     compiled, wanted = vkops.compile(call), call(rgb)
 
+    paddings = iter([0, 3, 3, 0, 0, 8])
+
     def pinned(plane):
-        (copy := vkops.pinned(plane.shape, "uint8"))[...] = plane
+        pitch = plane.shape[1] + next(paddings)
+        (copy := vkops.pinned((len(plane), pitch), "uint8")[:, : plane.shape[1]])[...] = plane
         return copy
 
-    for hold in (np.asarray, vkops.tensor, torch.tensor, pinned):
+    for hold in (np.asarray, vkops.tensor, torch.tensor, pinned, pinned):
         held = YUV(*map(hold, planes))
         for found in call(held), compiled(held), call(pickle.loads(pickle.dumps(held))):
             assert type(found) is type(held.y)

@@ -74,7 +74,9 @@ def _recipe(config: Config, like: str) -> Recipe:
         raise ArgumentError(
             f"input_size={shape!r}; give (C, H, W), as timm.data.resolve_data_config does"
         )
-    filter, share, mode, mean, std = (config.get(key) or usual for key, usual in _DEFAULTS.items())
+    filter, share, mode, mean, std = (
+        usual if config.get(key) is None else config[key] for key, usual in _DEFAULTS.items()
+    )
     if not isinstance(filter, str) or filter not in RULES[like]:
         raise refused("interpolation", filter, f"like={like!r} has {', '.join(RULES[like])}")
     share = arguments.scale("crop_pct", share)

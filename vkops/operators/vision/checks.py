@@ -102,7 +102,9 @@ def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, P
             f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
         )
     del places[0, 0]
-    extents = {frame.extent(size) for _, size in places.values()} or {frame.size or (1, 1)}
+    extents = {frame.extent(size) for _, size in places.values()} or {
+        frame.size or frame.scaling(1, 1)
+    }
     height, width = map(max, zip(*extents, strict=True))
     return offsets, resized, (height, width)
 

@@ -56,8 +56,14 @@ def locate(
         planes = [
             x for pair in zip(used, pieces[begins].tolist(), strict=True) for x in _cut(*pair)
         ]
-        held = _joined(planes) if is_resident else _gathered(planes, in_place)
+        held = _joined(planes) if is_resident else _gathered(planes, _finder(in_place, used))
     return held.operands, _located(used, held, np.cumsum(begins) - 1, (spans - pieces)[..., 0])
+
+
+def _finder(in_place: Finder | None, images: list[Image]) -> Finder | None:
+    """The table has one pitch for U and V."""
+    pitches = ({plane.strides[0] for plane in image.chroma} for image in images)
+    return in_place if in_place and all(len(some) < 2 for some in pitches) else None
 
 
 def _nbytes(planes: list[Any]) -> int:
