@@ -20,6 +20,7 @@ GROUPS = POOLING, RESAMPLING, PHOTOS, LAYOUTS = (
 )
 _ELEMENTS = 1 << 20
 _F = probes.FLOATS
+_EDGES: dict[str, Any] = {"mode": "nearest", "grid_mode": True}
 _MAX_3_2: dict[str, Any] = {"kernel_size": 3, "stride": 2, "padding": 1}
 
 
@@ -68,6 +69,12 @@ _CALLS: dict[str, dict[str, tuple[Shape, Probe]]] = {
         "bicubic, small": ((384, 14, 14), forward("interpolate", _F, size=19, mode="bicubic")),
         "antialias 1/4": ((4, 720, 1280), _antialiased((180, 320), "bicubic")),
         "antialias, odd": ((3, 375, 501), _antialiased((224, 299), "bilinear")),
+        "spline, a scan": ((40, 128, 128), probes.splines("zoom", (1, 3, 0.7, 0.7), **_EDGES)),
+        "spline, odd": ((67, 75, 101), probes.splines("zoom", (1, 0.8, 1.2, 1.2), **_EDGES)),
+        "linear, a scan": (
+            (40, 128, 128),
+            probes.splines("zoom", (1, 3, 0.7, 0.7), order=1, **_EDGES),
+        ),
     },
     PHOTOS: {
         "1080p halved, pillow": ((3, 1080, 1920), _photo((540, 960), "pillow", "bicubic")),

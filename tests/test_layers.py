@@ -11,7 +11,7 @@ LAYERS = [
     {"diagnostics", "torch", "dask"},
     {"__init__"},
     {"grad", "graph", "meta", "reference"},
-    {"vision"},
+    {"ndimage", "vision"},
     {"tensors"},
     {"tracing"},
     {"operators"},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from vkops import grad, graph as _graph, meta, reference, vision
+from vkops import grad, graph as _graph, meta, ndimage, reference, vision
 from vkops.calls import routing as _routing
 from vkops.device import Device, current_device, devices, synchronize
 from vkops.errors import (
@@ -101,6 +101,7 @@ __all__ = [
     "mode_pool1d",
     "mode_pool2d",
     "mode_pool3d",
+    "ndimage",
     "pad",
     "pinned",
     "pixel_shuffle",

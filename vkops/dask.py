@@ -22,12 +22,13 @@ from vkops.calls.namespaces import twins
 from vkops.calls.operator import Operator, Options
 from vkops.calls.spec import Operand
 from vkops.compiler import boxes
-from vkops.compiler.descs import Box, ceil_div, overlap
+from vkops.compiler.descs import Box, overlap
 from vkops.dtypes import Array, Shape
 from vkops.engine.sliced import Sliced, refuse_masked, unmasked
 from vkops.errors import ArgumentError, Error
-from vkops.operators import OPERATORS, commands
+from vkops.operators import commands
 from vkops.operators.maximum.fractional import FRACTIONAL
+from vkops.operators.ndimage.zoom import ZOOM
 
 try:
     import dask.array as da
@@ -53,9 +54,9 @@ def _compute(
         for part in parts if len(parts) > 1 else ():
             joined[boxes.slices(part, read)] = next(remaining)
         inputs.append(Sliced(joined, read, shape))
-    results = OPERATORS[name].check(operands, options).results
+    results = _WINDOWED[name].check(operands, options).results
     outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
-    eager.call(OPERATORS[name], tuple(inputs), options, outs)
+    eager.call(_WINDOWED[name], tuple(inputs), options, outs)
     return [out.source for out in outs]
 
 
@@ -64,13 +65,9 @@ def _edges(chunks: Sequence[int]) -> list[int]:
 
 
 def _result_chunks(chunks: Sequence[int], size: int) -> Shape:
-    """In step with the input's, and no longer than twice its longest."""
-    edges = sorted({edge * size // sum(chunks) for edge in _edges(chunks)})
-    found: list[int] = []
-    for length in np.diff(edges).tolist():
-        count = ceil_div(length, 2 * max(chunks))
-        found += [(length + k) // count for k in range(count)]
-    return tuple(found)
+    """Regular, as Zarr's are. They are in step with the input's, up to twice its longest."""
+    length = min(max(round(max(chunks) * size / sum(chunks)), 1), 2 * max(chunks), size)
+    return tuple(min(length, size - start) for start in range(0, size, length))
 
 
 def _cut_out(
@@ -115,7 +112,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
         reads = spec.reads(box)
         shares = list(map(partial(_cut_out, graph=graph), inputs, edges, reads))
         needs = [(read, list(some.values())) for read, some in zip(reads, shares, strict=False)]
-        task = partial(_compute, operator.name, options, described, needs, box)
+        task = partial(_compute, operator.name.rpartition(".")[2], options, described, needs, box)
         graph[(name, *index)] = task, *itertools.chain(*shares)
         for n in range(len(spec.results)):
             graph[(f"result{n}-{name}", *index)] = getitem, (name, *index), n
@@ -132,6 +129,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
 
 
 _WINDOWED = commands() | {operator.name: operator for operator in FRACTIONAL.values()}
+_WINDOWED["zoom"] = ZOOM
 _find, __dir__ = twins(_WINDOWED, _lazy, __name__, takes_out=False)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from vkops import dtypes, vision as _vision
+from vkops import dtypes, ndimage as _ndimage, vision as _vision
 from vkops.calls import routing
 from vkops.calls.namespaces import twins
 from vkops.operators import OPERATORS
@@ -32,17 +32,22 @@ def _blank(images: Any) -> Any:
     return list(map(_blank, images))
 
 
-def _of_images(function: Callable[..., Any], images: Any, *args: Any, **kwargs: Any) -> Any:
+def _of_blank(function: Callable[..., Any], images: Any, *args: Any, **kwargs: Any) -> Any:
     return routing.under(shapes.call, function, _blank(images), *args, **kwargs)
 
 
 vision = SimpleNamespace(
     **{
-        name: partial(_of_images, getattr(_vision, name))
+        name: partial(_of_blank, getattr(_vision, name))
         for name in ("resize", "preprocess", "warp")
     }
 )
-_find, __dir__ = twins(OPERATORS, shapes.call, __name__, takes_out=False, extras=("vision",))
+ndimage = SimpleNamespace(
+    **{name: partial(_of_blank, getattr(_ndimage, name)) for name in _ndimage.__all__}
+)
+_find, __dir__ = twins(
+    OPERATORS, shapes.call, __name__, takes_out=False, extras=("ndimage", "vision")
+)
 
 
 def __getattr__(name: str) -> Callable[..., dtypes.Shape]:

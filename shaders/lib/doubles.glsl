@@ -46,6 +46,30 @@ Word make_double(Bits sign, Word size, Int exponent, bool to_odd) {
     return choose(above(Int(0), top), Word(Bits(0), sign), Word(bits.low, bits.high | sign));
 }
 
+// The 53 bits, at the top. A subnormal counts as 0.
+Word digits_of(Word a) {
+    Word digits = shift_up(Word(a.low, a.high & 0xfffff | 0x100000), Bits(11));
+    return choose(same(a.high & 0x7ff00000, Bits(0)), Word(Bits(0), Bits(0)), digits);
+}
+
+// Its lowest bit says whether any were lost.
+Word shift_down_sticky(Word a, Bits by) {
+    Word kept = shift_down(a, min(by, 63u)), back = shift_up(kept, min(by, 63u));
+    return Word(kept.low | any_bit(back.low ^ a.low | back.high ^ a.high), kept.high);
+}
+
+// Of finite numbers, rounded as IEEE 754 does.
+Word add_doubles(Word a, Word b) {
+    Bits first = a.high & 0x7fffffff, second = b.high & 0x7fffffff;
+    Mask swaps = mix(above(second, first), above(b.low, a.low), same(first, second));
+    Word large = choose(swaps, b, a), small = choose(swaps, a, b);
+    Bits exponent = max(first, second) >> 20;
+    Word term = shift_down_sticky(digits_of(small), exponent - (min(first, second) >> 20) + 2);
+    term = choose(same((a.high ^ b.high) >> 31, Bits(0)), term, negate(term));
+    Word total = add(shift_down(digits_of(large), Bits(2)), term);
+    return make_double(large.high & 0x80000000, total, Int(exponent) - (1023 + 61), false);
+}
+
 Word widen(Bits single) {
     Bits exponent = single >> 23 & 0xff, fraction = single & 0x7fffff, sign = single & 0x80000000;
     Word size = Word(fraction | any_bit(exponent) << 23, Bits(0));

@@ -96,7 +96,8 @@ def check_indices(operator: str, plane: int, indices: AnyArray) -> None:
 
 def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:
     try:
-        check(arrays.as_array(operator, operand))
+        for part in operand.parts() if isinstance(operand, Sliced) else [operand]:
+            check(arrays.as_array(operator, part))
     except ArgumentError as error:
         raise ArgumentError(f"{operator}: {error}") from None
 

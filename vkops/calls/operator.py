@@ -105,8 +105,11 @@ class Operator(ABC):
         published.__module__, _, name = f"vkops.{self.name}".rpartition(".")
         published.__name__ = published.__qualname__ = name
         self.function = published
-        (OPERATORS if name == self.name else BACKWARDS)[name] = self
+        self.register(name)
         return cast("Function", published)
+
+    def register(self, name: str) -> None:
+        (OPERATORS if name == self.name else BACKWARDS)[name] = self
 
     def internal(self) -> Operator:
         """Registers an operator that only others' derivatives call. It states its own `options`."""

@@ -55,7 +55,7 @@ class Spec(ABC):
 
     @property
     def value_checks(self) -> dict[int, Callable[[Array], None]]:
-        """For each small operand whose values may be invalid, a function that checks them."""
+        """For each operand whose values may be invalid, a function that checks any part of it."""
         return {}
 
     @property

@@ -83,6 +83,10 @@ class Fused(Stage):
         return self.core.kind if self.core else "reduce" if self.reduction else "map"
 
     @property
+    def has_halo(self) -> bool:
+        return bool(self.core and self.core.has_halo)
+
+    @property
     def inputs(self) -> list[Read]:
         return reads(self.before) + reads(self.after)
 

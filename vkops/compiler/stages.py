@@ -63,6 +63,11 @@ class Stage(ABC):
         """If so, it is best cut as its first source's stage is."""
         return False
 
+    @property
+    def has_halo(self) -> bool:
+        """Whether a thin box of it reads far more than its share, so that cubes are better."""
+        return False
+
     def covering(self, box: Box) -> Box:
         """The least box around this one that it can compute."""
         return box

@@ -88,6 +88,10 @@ class Filtering(AxesStage):
         is_plain = all(axis.interpolates or axis.is_identity for axis in self.axes)
         return "interpolation" if is_plain else "filter"
 
+    @property
+    def has_halo(self) -> bool:
+        return any(axis.width > SMALL_SIDE for axis in self.axes[:-1])
+
     def table_bytes(self, box: Box) -> int:
         return tables.size(self.axes, box, weighted=True)
 

@@ -125,6 +125,16 @@ def images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: 
     return Probe(make, (FLOAT32,) if name == "warp" else TYPES)
 
 
+def splines(name: str, *arguments: Any, **options: Any) -> Probe:
+    def make(x: Array, layout: Layout) -> Trial:
+        def call(given: Any, namespace: Any = vkops) -> Any:
+            return getattr(namespace.ndimage, name)(given, *arguments, **options)
+
+        return Trial(call, (x,), (layout,), partial(call, x, reference), options.get("order") == 0)
+
+    return Probe(make)
+
+
 def _gathering(x: Array, layout: Layout) -> Trial:
     """Images that are tensors of their own are first copied into one."""
     pair = x[0, 0, :, :, None], x[0, 1, 1:, :, None]
@@ -144,6 +154,7 @@ _PHOTOS = [
     for like, filter in (("pillow", "bicubic"), ("opencv", "bilinear"))
 ]
 _TURN = np.array([[0.9, 0.1, 1], [-0.1, 0.9, 2]])
+_TILT = np.eye(4) + np.pad([[0, 0.1, 0], [-0.1, 0, 0.3], [0, -0.3, 0]], (1, 0))
 _UNPOOL = [forward("max_unpool2d", kernel_size=2)]
 _SAMPLING_GRADIENT = [backward("grid_sample", mode="bilinear")]
 
@@ -169,6 +180,7 @@ PROBES: dict[str, list[Probe]] = {
     "reduce": [_method(lambda x: vkops.argmax(x, 1), lambda x: x.argmax(1))],
     "map": [_method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2])],
     "lookup": [Probe(_lookup, repeats=False)],
+    "affine": [splines("affine_transform", _TILT, order=order) for order in (0, 3)],
     "rank": [forward("topk", k=3)],
     "shuffle": [forward("pixel_unshuffle", downscale_factor=2)],
     "mode": [forward("mode_pool2d", (UINT8,), kernel_size=2)],

@@ -14,6 +14,7 @@ from vkops.engine.sliced import Sliced, chunks_of
 Values = tuple[Value, ...]  # One input, or all the results of one stage.
 # Short tables are often the same for every part of a long axis, and are then kept once.
 _TABLE_BYTES = 2 << 20
+_DETOUR = 1.1  # A stage's own cut gives way to one that saves this much of the work.
 
 
 class Cutter:
@@ -22,6 +23,7 @@ class Cutter:
     ) -> None:
         self._makers, self._part_bytes = makers, part_bytes
         self._table_bytes = min(part_bytes, _TABLE_BYTES)
+        self._has_halos = any(stage.has_halo for stage in makers.values())
         self._chunked = next(
             (x for x in operands if isinstance(x, Sliced) and chunks_of(x.source)), None
         )
@@ -44,9 +46,39 @@ class Cutter:
         axis = stage.cut_axis(box, large) if stage else None
         if RESULTS in large and (axis is None or len(box[axis]) <= values[0].desc.grain(axis)):
             axis = boxes.slowest_axis(values[0].desc, box)
+        if axis is not None and self._has_halos and TABLE not in large:
+            return self._cheapest(values[0], box, axis)
         chunks = self._chunks(values[0].desc) if axis is not None else None
         chunkiest = boxes.chunkiest_axis(box, chunks) if chunks else None
         return axis if chunkiest is None else chunkiest
+
+    def _cheapest(self, value: Value, box: Box, usual: int) -> int:
+        """The cut after which the least is computed twice, in this stage and all before it."""
+
+        def cost(axis: int) -> float:
+            parts, middle = box[axis], len(box[axis]) // 2
+            halves = (
+                (*box[:axis], half, *box[axis + 1 :]) for half in (parts[:middle], parts[middle:])
+            )
+            return sum(self._work(value, half) for half in halves) / (
+                _DETOUR if axis == usual else 1
+            )
+
+        stage = self._makers.get(value)
+        if not stage or cost(usual) <= self._work(value, box):
+            return usual
+        axes = [a for a, part in enumerate(box) if len(part) >= 8 * value.desc.grain(a)]
+        return min((usual, *axes), key=cost)
+
+    def _work(self, value: Value, box: Box) -> int:
+        """The elements that go into a box, counting one box of each value."""
+        needed, total = {value: box}, 0
+        for made, stage in reversed([*self._makers.items()]):
+            if (part := needed.pop(made, None)) is not None and all(part):
+                part = stage.covering(part)
+                total += math.prod(map(len, part))
+                needed |= zip(stage.sources, stage.reads(part), strict=True)
+        return total + sum(math.prod(map(len, part)) for part in needed.values())
 
     def tiles(self, values: Values, box: Box) -> Iterator[Box]:
         def cut(part: Box) -> int | None:

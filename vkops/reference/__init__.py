@@ -8,9 +8,9 @@ from typing import Any
 
 from vkops.calls.namespaces import twins
 from vkops.operators import OPERATORS
-from vkops.reference import grad as grad, interpreter, vision as vision
+from vkops.reference import grad as grad, interpreter, ndimage as ndimage, vision as vision
 
-_find, __dir__ = twins(OPERATORS, interpreter.call, __name__, extras=("grad", "vision"))
+_find, __dir__ = twins(OPERATORS, interpreter.call, __name__, extras=("grad", "ndimage", "vision"))
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

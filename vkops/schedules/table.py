@@ -13,6 +13,7 @@ from vkops.compiler.images import ImagePart
 from vkops.compiler.stages import TABLE, Program, Stage
 from vkops.compiler.target import Target
 from vkops.schedules import twins
+from vkops.schedules.affine import AFFINE
 from vkops.schedules.convert import CONVERT
 from vkops.schedules.copy import COPY, FILL
 from vkops.schedules.filter import FILTER, STAGED_FILTER
@@ -80,7 +81,7 @@ ROWS = {
 _SOLE: Schedules = [
     *(MAP, COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
-    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK),
+    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, AFFINE),
 ]
 ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}
 

@@ -32,6 +32,7 @@ from vkops.operators.resampling.checks import (
 )
 
 _NAMES = ("size", "scale_factor")
+_BARE = ". If it is a bare array, add N and C with x[None, None], or use vkops.ndimage.zoom"
 
 
 def _modes(rank: int) -> list[str]:
@@ -45,7 +46,7 @@ def _check_mode(mode: str, rank: int, align_corners: bool | None, antialias: boo
     if chosen and chosen.rank != rank:
         raise ArgumentError(
             f"mode={mode!r} needs {chosen.rank} spatial axes and the input has {rank};"
-            f" give one of {', '.join(_modes(rank))}"
+            f" give one of {', '.join(_modes(rank))}{_BARE * (rank < chosen.rank)}"
         )
     if not chosen and align_corners is not None:
         raise ArgumentError(f"align_corners={align_corners} does not apply to {mode}; leave it out")
@@ -71,7 +72,7 @@ class _Interpolate(Linear):
         if rank not in (1, 2, 3):
             raise ArgumentError(
                 f"input has shape {input.shape};"
-                " reshape it to (N, C, W), (N, C, H, W) or (N, C, D, H, W)"
+                " reshape it to (N, C, W), (N, C, H, W) or (N, C, D, H, W)" + _BARE * (rank < 1)
             )
         antialias = check.flag("antialias", antialias)
         aligned = check.flag("align_corners", align_corners)

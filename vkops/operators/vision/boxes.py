@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls import arrays
-from vkops.calls.device_array import DeviceArray
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError, ArgumentTypeError
-from vkops.operators.tensor.methods import Methods
+from vkops.errors import ArgumentError
+from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.vision.images import Image
 
 
@@ -22,18 +20,6 @@ class Cutouts(NamedTuple):
     corners: Array
     sizes: Array
     are_empty: Array
-
-
-def numbers_of(name: str, given: Any) -> Array:
-    """Boxes and matrices are read on the host."""
-    if isinstance(given, Methods) and not isinstance(given, DeviceArray):
-        raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
-    try:
-        return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)
-    except (TypeError, ValueError):
-        raise ArgumentTypeError(
-            f"{name} is not all numbers in rows of one length; give an array"
-        ) from None
 
 
 def _is_nested(boxes: Any) -> bool:

@@ -23,11 +23,12 @@ from vkops.compiler.images import (
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
+from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
 from vkops.operators.vision import yuv
 from vkops.operators.vision.assembly import Assembled, Lowering, words
 from vkops.operators.vision.batches import Batch, Place
-from vkops.operators.vision.boxes import Cutouts, numbers_of
+from vkops.operators.vision.boxes import Cutouts
 from vkops.operators.vision.sources import Located
 
 Edges = Literal["constant", "border", "reflect"]

@@ -1,0 +1,1 @@
+"""Resampling of bare arrays, with the answers of `scipy.ndimage`."""

@@ -1,0 +1,201 @@
+"""What `zoom` and `affine_transform` share: their checks, and the steps around the resampling."""
+
+from __future__ import annotations
+
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from vkops import dtypes
+from vkops.calls import arrays
+from vkops.calls.operator import Operator
+from vkops.calls.spec import Composite, Operand, Spec
+from vkops.compiler.axes import Axis
+from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
+from vkops.compiler.splines import Extension, Spline
+from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
+from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.operators.common import arguments as check
+from vkops.operators.tensor.elementwise import CAST
+from vkops.operators.tensor.mapped import Mapped, check_operand, number, placeholder
+from vkops.operators.tensor.views import PAD
+
+Mode = Literal["constant", "grid-constant", "nearest", "mirror", "reflect"]
+_EXTENSIONS: dict[str, Extension] = {"constant": "mirror", "grid-constant": "nearest"}
+_LARGEST_BLENDED = 1 << 18  # Up to this, sums in float32 are right to a half.
+
+
+class Method(NamedTuple):
+    order: int
+    mode: Mode
+    cval: float
+    prefilters: bool
+
+    @classmethod
+    def checked(cls, order: Any, mode: Any, cval: Any, prefilter: Any) -> Method:
+        if check.integer("order", order, 0) not in (0, 1, 3):
+            raise ArgumentError(f"order={order} is not supported; give 0, 1 or 3")
+        mode = check.choice("mode", "reflect" if mode == "grid-mirror" else mode, Mode)
+        cval = cval if isinstance(cval, int) else check.number("cval", cval)
+        return cls(int(order), mode, cval, check.flag("prefilter", prefilter) and order == 3)
+
+    @property
+    def extension(self) -> Extension:
+        """For grid-constant, that of an array with a cell of `cval` around it."""
+        return _EXTENSIONS.get(self.mode, self.mode)  # type: ignore[arg-type]
+
+    @property
+    def blurs(self) -> bool:
+        """Whether it changes even an axis that keeps its positions."""
+        return self.order == 3 and not self.prefilters
+
+    def prefilter(self, size: int, margin: int) -> Axis:
+        """To the spline's coefficients, with `margin` more at each end."""
+        return Spline(size, size + 2 * margin, -margin, 1, 0, 0, True, self.extension)
+
+    def fill(self, dtype: DType) -> Any:
+        if dtype.kind not in "iu":
+            return bool(self.cval) if dtype == BOOL else self.cval
+        limits, cval = np.iinfo(dtype), self.cval if self.cval == self.cval else 0
+        cval = min(max(cval, limits.min), limits.max)
+        return cval if isinstance(cval, int) else int(cval + math.copysign(0.5, cval))
+
+    def padding(self, operand: Operand, widths: list[tuple[int, int]]) -> Spec:
+        """`widths` are for the last axes."""
+        flat = [width for pair in reversed(widths) for width in pair]
+        return PAD.describe(operand, flat, "constant", self.fill(operand.dtype))
+
+
+def result_type(input: Operand, output: Any, order: int) -> DType:
+    check_operand("input", input)
+    if not input.shape or 0 in input.shape:
+        raise ArgumentError(f"input has shape {input.shape}; give one with axes, and none empty")
+    own = FLOAT32 if input.dtype == FLOAT64 and order else input.dtype
+    try:
+        dtype = own if output is None else CAST.describe(input, output).results[0].dtype
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(str(error).replace("dtype=", "output=")) from None
+    if dtype == BOOL and order:
+        raise ArgumentTypeError(
+            f"order={order} cannot give bool; give order=0, or output='float32'"
+        )
+    return dtype
+
+
+def destination(name: str, output: Any, out: Any) -> tuple[Any, Any]:
+    """The result's type or None, and `out`. SciPy's `output` is either a type or an array."""
+    if not arrays.is_array_like(output):
+        is_typed = output is None and isinstance(getattr(out, "dtype", None), np.dtype)
+        return dtypes.native(out.dtype) if is_typed else output, out
+    if out is not None:
+        raise ArgumentError(f"{name}: output and out are both arrays; give one")
+    return destination(name, None, output)
+
+
+def _converted(term: Expression, dtype: DType) -> Expression:
+    """SciPy rounds halves away from zero."""
+    if dtype.kind not in "iu" or term.dtype.kind in "iub":
+        return cast(term, dtype)
+    term = cast(term, FLOAT32)
+    zero, down, up = (number("", x, FLOAT32) for x in (0, -0.5, 0.5))
+    half = Apply("WHERE", FLOAT32, (Apply("LESS", BOOL, (term, zero)), down, up))
+    return cast(Apply("ADD", FLOAT32, (term, half)), dtype)
+
+
+def _check_size(values: Array) -> None:
+    if (largest := max(int(values.max()), -int(values.min()))) > _LARGEST_BLENDED:
+        raise ArgumentError(
+            f"input holds an integer of size {largest}, past the limit of 2**18 for blending;"
+            " cast it to float32, or for labels give order=0"
+        )
+
+
+@dataclass(frozen=True)
+class Resampling(Composite):
+    """The axes that change become the last ones of N x C planes, and go back afterwards."""
+
+    input: Operand
+    result: Operand  # It may lack some first axes of the input, which then have a size of 1.
+    changed: tuple[int, ...]
+    method: Method
+
+    @abstractmethod
+    def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
+        """The steps from N x C planes to planes of `sizes`."""
+
+    def check_limits(self) -> None:
+        super().check_limits()
+        if len(self.changed) > 3:
+            raise ArgumentError(
+                f"the axes {self.changed} all change, past the limit of three; do it in two calls"
+            )
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (self.result,)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.method.order == 0
+
+    @property
+    def batched(self) -> bool:
+        return len(self.input.shape) > 2
+
+    def narrows(self, dtype: DType) -> bool:
+        return dtype == FLOAT64 and not self.is_exact
+
+    @property
+    def value_checks(self) -> dict[int, Callable[[Array], None]]:
+        is_wide = self.input.dtype.kind in "iu" and self.input.dtype.itemsize > 2
+        return {0: _check_size} if is_wide and not self.is_exact else {}
+
+    @functools.cached_property
+    def places(self) -> list[Any]:
+        """Which of the input's axes each of the planes' is. None is a new one."""
+        order, rank = list(range(len(self.input.shape))), len(self.input.shape)
+        if self.changed and self.changed[0] < rank - 3:
+            order.sort(key=self.changed.__contains__)
+        spatial = rank - min(map(order.index, self.changed), default=rank - 1)
+        return [None] * (2 + spatial - rank) + order
+
+    @functools.cached_property
+    def steps(self) -> list[Spec]:
+        (shape, dtype), places, rank = self.input, self.places, len(self.input.shape)
+        given = (1,) * (rank - len(self.result.shape)) + self.result.shape
+        arranged, sizes = (tuple(1 if a is None else x[a] for a in places) for x in (shape, given))
+        # Filters read narrow types as they are, unless `cval` has to stand among them.
+        is_read = dtype in dtypes.FILTERED and self.method.mode != "grid-constant"
+        working = self.result.dtype if self.is_exact else dtype if is_read else FLOAT32
+        source = placeholder(Operand(shape, FLOAT32 if self.narrows(dtype) else dtype))
+        read = Read(source, tuple(AxisMap(places.index(axis)) for axis in range(rank)))
+        steps: list[Spec] = [Mapped((source,), _converted(read, working), arranged)]
+        steps += self.resampling(steps[0].results[0], sizes[2:]) if self.changed else ()
+        source, missing = placeholder(steps[-1].results[0]), rank - len(self.result.shape)
+        axes = (AxisMap(None if a is None or a < missing else a - missing) for a in places)
+        read = Read(source, tuple(axes))
+        return [*steps, Mapped((source,), _converted(read, self.result.dtype), self.result.shape)]
+
+    def expand(self, apply: Callable[..., Any], *operands: Any) -> Any:
+        return functools.reduce(lambda values, step: apply(step, *values), self.steps, operands)
+
+
+class NdimageOperator(Operator):
+    is_bridged = False
+
+    def register(self, name: str) -> None:
+        """They are in `vkops.ndimage` alone."""
+
+
+def call(operator: Operator, input: Any, options: tuple[Any, ...], out: Any) -> Any:
+    """As for SciPy, a list or a torch tensor is an array."""
+    if isinstance(input, (list, tuple)):
+        input = np.asarray(input)
+    elif arrays.is_torch(input):
+        input = arrays.as_array(operator.labels[0], input)
+    return operator((input,), options, out)
