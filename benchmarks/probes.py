@@ -179,7 +179,7 @@ def pyramid(which: str) -> Ratios:
     coarsen = partial(da.coarsen, np.mean, axes=dict.fromkeys(range(3), 2))
     chunked = da.from_array(x, (128, 256, 256), name=False)
     calls: dict[str, Callable[[], Any]] = {
-        "vkops": lambda: levels(lambda v: halved(v, 3, False), x),
+        "vkops": lambda: levels(lambda v: halved(v, (2, 2, 2), False), x),
         "dask.array.coarsen": lambda: da.compute(*levels(lambda v: rounded(coarsen(v)), chunked)),
         "scikit-image": lambda: levels(lambda v: rounded(downscale_local_mean(v, 2)), x),
     }

@@ -70,10 +70,16 @@ Word weighted_sum(int plane) {
     return Word(floatBitsToUint(total), 0);
 }
 
+// In the order of the labels, as an unsigned number.
+uvec2 key_of(Word a) {
+    uvec2 key = SRC_BYTES == 8 ? uvec2(a.low, a.high) : uvec2(0, a.low << (32 - SRC_BYTES * 8 & 31));
+    if (SRC_FORMAT <= BFLOAT && key.y >> 31 > 0) return ~key;
+    return key ^ uvec2(0, SRC_FORMAT <= SIGNED ? 0x80000000 : 0);
+}
+
 bool is_less(Word a, Word b) {
-    const uint SIGN = SRC_FORMAT == SIGNED ? 1u << (SRC_BYTES * 8 - 1 & 31) : 0u;
-    if (SRC_BYTES < 8) return (a.low ^ SIGN) < (b.low ^ SIGN);
-    return a.high == b.high ? a.low < b.low : (a.high ^ SIGN) < (b.high ^ SIGN);
+    uvec2 x = key_of(a), y = key_of(b);
+    return x.y == y.y ? x.x < y.x : x.y < y.y;
 }
 
 // Weights that differ only by their rounding are a tie, which the smaller label wins.

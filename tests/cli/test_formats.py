@@ -163,9 +163,9 @@ def test_a_stack_is_a_volume(compression, rng):
         == run(SAME, "y.zarr", "-o", "y.npy")
         == 0
     )
-    for found in (zarr.open("y.zarr")[...], np.load("y.npy")):
+    for found in (zarr.open("y.zarr/0")[...], np.load("y.npy")):
         np.testing.assert_array_equal(
-            found, x.reshape(3, 6, 2, 5, 2, 6, 2).max((4, 6)), strict=True
+            found.swapaxes(1, 2), x.reshape(3, 6, 2, 5, 2, 6, 2).max((4, 6)), strict=True
         )
 
 

@@ -243,3 +243,44 @@ def test_an_npz_is_told_what_to_do(capsys):
     np.savez("x.npz", np.ones((2, 2)))
     assert run("interpolate --size 4 x.npz -o out") == 1
     assert "unzip it" in capsys.readouterr().err
+
+
+def test_a_tree_of_folders_and_what_is_skipped(tmp_path, capsys):
+    (tmp_path / "in/a/b").mkdir(parents=True)
+    (tmp_path / "in/a/up").symlink_to(tmp_path / "in")
+    for name in "x.png", "a/x.png", "a/b/y.jpg":
+        Image.new("L", (8, 8)).save(f"in/{name}")
+    for name in "notes.txt", "a/scan.dcm":
+        (tmp_path / "in" / name).touch()
+    assert run("resize --size 4 in -o flat") == 0
+    said = capsys.readouterr().err
+    assert "skipped 1 file of no known kind" in said
+    assert "skipped 1 folder, for lack of --recursive" in said
+    for _ in range(2):
+        assert run("resize --size 4 --recursive in -o in/out --overwrite") == 0
+    written = {
+        str(path.relative_to(tmp_path / "in/out")) for path in tmp_path.glob("in/out/**/*.*")
+    }
+    assert written == {"x.png", "a/x.png", "a/b/y.jpg"}
+    assert "skipped 2 files" in capsys.readouterr().err
+
+
+def test_a_picture_is_cast_on_request():
+    Image.fromarray(np.int32([[2**30, 0], [0, 0]])).save("x.tif")
+    assert run("avg_pool2d --kernel-size 2 x.tif -o y.tif") == 1
+    assert run("avg_pool2d --kernel-size 2 --float32 x.tif -o y.tif") == 0
+    np.testing.assert_array_equal(Image.open("y.tif"), np.float32([[2**28]]))
+    assert Image.open("y.tif").mode == "F"
+
+
+def test_a_png_or_a_jpeg_needs_only_pillow(tmp_path):
+    (tmp_path / "in").mkdir()
+    for mode, suffix in ("RGB", "jpg"), ("RGBA", "png"), ("I;16", "png"), ("P", "png"):
+        Image.new(mode, (8, 8)).save(f"in/{mode}.{suffix}")
+    code = """
+        import sys
+        sys.modules |= dict.fromkeys(["imagecodecs", "netpbmfile", "tifffile"])
+        from vkops.cli import main
+        assert main("run interpolate --size 2 in -o out".split()) == 0
+    """
+    assert "Wrote 4 of 4" in script(code, cwd=tmp_path).stderr

@@ -165,9 +165,9 @@ def test_the_work_grows_no_faster_than_the_volume():
     assert work[1] < 15 * work[0]
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32"])
 def test_labels_take_the_most_weight_and_the_smallest_on_a_tie(driver_device, dtype, rng):
-    names = np.array([3, 7, 200] if dtype == "uint8" else [-(2**62), 5, 2**40], dtype)
+    names = np.array([3, 7, 200] if dtype == "uint8" else [-(2**62), -5, 2**40], dtype)
     x, zoom = rng.integers(0, 3, (8, 9, 12)), (0.5, 5 / 3, 1.5)
     options = {"order": 1, "mode": "nearest", "grid_mode": True}
     weights = np.array([scipy.ndimage.zoom(1.0 * (x == n), zoom, **options) for n in range(3)])

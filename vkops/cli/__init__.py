@@ -1,12 +1,16 @@
-"""The `vkops` command. It exits with 1 on a failure, 2 on bad usage and 130 on Ctrl-C."""
+"""The `vkops` command. It exits with 1 on a failure, 2 on bad usage, and 128 + N on signal N."""
 
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from vkops.cli import bench, check, flags, formats, info, pyramid, report, run, tune
+from vkops.cli import bench, check, flags, formats, info, pyramid, report, resample, run, tune
 from vkops.errors import Error
 from vkops.version import __version__
 
@@ -18,7 +22,34 @@ _COMMANDS = {
     "report": report,
     "run": run,
     "pyramid": pyramid,
+    "resample": resample,
 }
+
+
+class _Stopped(KeyboardInterrupt):
+    pass
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, unless they are ignored, as under nohup."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [n for n in numbers if is_main and signal.getsignal(n) == signal.SIG_DFL]
+
+    def handle(handler: Any) -> None:
+        for number in taken:
+            signal.signal(number, handler)
+
+    def stop(number: int, _: object) -> None:
+        handle(signal.SIG_IGN)  # A second one must not cut the cleaning short.
+        raise _Stopped(number)
+
+    handle(stop)
+    try:
+        yield
+    finally:
+        handle(signal.SIG_DFL)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,16 +64,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     options, unknown = (
         parser.parse_known_args(words) if doubtful else (parser.parse_args(words), [])
     )
-    if doubtful and (unknown or len(options.paths) > 1):
+    if doubtful and (unknown or len(getattr(options, "paths", ())) > 1):
         parser.error(
             f"{doubtful[0]} is ambiguous: it could be a size, and it names a file;"
             f" write ./{doubtful[0]} for the file, or join sizes with commas"
         )
     try:
-        with formats.needing_extras():
+        with _stopping_cleanly(), formats.needing_extras():
             return int(options.execute(options))
     except (Error, OSError) as error:
         print(f"vkops: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)

@@ -17,6 +17,17 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     )
 
 
+def _erase() -> None:
+    if sys.stderr.isatty():
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def say(message: str) -> None:
+    """In place of any progress bar, and in one write, since threads may call it."""
+    _erase()
+    sys.stderr.write(f"vkops: {message}\n")
+
+
 class Progress:
     """On standard error. A terminal gets one line that changes, and a log gets one a tenth."""
 
@@ -28,20 +39,16 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._erase()
-
-    def _erase(self) -> None:
-        if self._is_terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        _erase()
 
     def show(self, done: float, label: str) -> None:
         share = min(done / self._total, 1)
         line = f"[{'#' * int(share * _BAR):{_BAR}}] {share:4.0%} {label[:44]}"
-        self._erase()
+        _erase()
         if self._is_terminal or int(share * 10) > self._tenth:
             print(line, end="" if self._is_terminal else "\n", file=sys.stderr, flush=True)
         self._tenth = int(share * 10)
 
     def say(self, message: str) -> None:
-        self._erase()
+        _erase()
         print(message, file=sys.stderr)

@@ -80,6 +80,7 @@ def join_numbers(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     lists = {
         flag_of(o.name) for operator in commands().values() for o in operator.options if o.is_list
     }
+    lists.add("--spacing")
     words, doubtful = list[str](), list[str]()
     for word in argv:
         is_value = len(words) > 1 and words[-2] in lists and _NUMBER.fullmatch(word)

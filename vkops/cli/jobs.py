@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +10,36 @@ from typing import Any
 
 from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
-from vkops.cli import flags, formats
+from vkops.cli import display, flags, formats
 from vkops.dtypes import FLOAT32, UINT8
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError, ArgumentTypeError, Error
 from vkops.support import files
 
 _ROOMY = 1000
+
+
+class WriteError(Error):
+    pass
+
+
+def fault_in(source: Path, error: Exception) -> str:
+    """Decoders raise all sorts on a damaged file."""
+    if isinstance(error, WriteError):
+        return str(error)
+    return f"{source}: {getattr(error, 'strerror', None) or error}"
+
+
+def name_leftovers(targets: Iterable[Path]) -> None:
+    for folder in dict.fromkeys(target.parent for target in targets):
+        for path in files.leftovers(folder):
+            display.say(
+                f"{path} is from a run that was killed, or is still going; remove it if none is"
+            )
+
+
+def name_dropped(source: Path, dropped: Sequence[str]) -> None:
+    if dropped:
+        display.say(f"{source}: dropped {'; '.join(dropped)}")
 
 
 @dataclass(frozen=True)
@@ -30,10 +54,13 @@ class Writer:
 
     @contextmanager
     def writing(self, target: Path) -> Iterator[Path]:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with files.replacing(target) as partial:
-            yield partial
-            self.check_free(target)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with files.replacing(target) as partial:
+                yield partial
+                self.check_free(target)
+        except OSError as error:
+            raise WriteError(f"cannot write {target}: {error.strerror or error}") from error
 
 
 @dataclass(frozen=True)

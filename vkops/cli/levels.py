@@ -5,46 +5,55 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkops.cli import formats
-from vkops.cli.formats.volume import SPACE, Arranged, Spacing
+from vkops.cli.formats.volume import Arranged, Spacing, reading
 from vkops.compiler.descs import Box, ceil_div
-from vkops.dtypes import Array, Shape
+from vkops.dtypes import Array, DType, Shape
 from vkops.operators import OPERATORS
 
 _CHUNK = {1: (1 << 20,), 2: (1024, 1024), 3: (64, 128, 128)}
 _BLOCK_BYTES = 64 << 20
+_TWICE = 2 - 1e-6  # Sides are stored with rounding.
 
 
-def halved(block: Array, rank: int, has_labels: bool) -> Array:
-    """An odd axis rounds up, so no edge is lost."""
+def halved(block: Array, factors: Shape, has_labels: bool) -> Array:
+    """By 1 or 2 along each of its last axes. An odd axis rounds up, so no edge is lost."""
+    rank, sizes = len(factors), block.shape[-len(factors) :]
     pool = OPERATORS[f"{'mode' if has_labels else 'avg'}_pool{rank}d"].function
-    sizes = block.shape[-rank:]
-    half = pool(block.reshape(-1, 1, *sizes), [min(n, 2) for n in sizes], ceil_mode=True)
+    half = pool(block.reshape(-1, 1, *sizes), [*map(min, sizes, factors)], ceil_mode=True)
     return half.reshape(*block.shape[:-rank], *half.shape[-rank:])
 
 
-def shapes(shape: Shape, rank: int) -> Iterator[Shape]:
-    """Down to a single voxel."""
-    yield shape
-    while max(shape[-rank:]) > 1:
-        shape = (*shape[:-rank], *(ceil_div(n, 2) for n in shape[-rank:]))
-        yield shape
+def halvings(sizes: Shape, steps: Sequence[float] | None) -> Iterator[Shape]:
+    """Each level's factors, down to a single voxel.
+
+    Given the voxel's sides, only those under twice the finest are halved.
+    """
+    sides = list(steps or [0.0] * len(sizes))
+    while max(sizes) > 1:
+        finest = min(side for side, size in zip(sides, sizes, strict=True) if size > 1)
+        halves = (not steps or side < _TWICE * finest for side in sides)
+        yield (
+            factors := tuple(1 + (half and n > 1) for half, n in zip(halves, sizes, strict=True))
+        )
+        sizes, sides = tuple(map(ceil_div, sizes, factors)), [*map(operator.mul, sides, factors)]
 
 
-def spacing_at(level: int, full: dict[str, Spacing], sizes: dict[str, int]) -> dict[str, Spacing]:
+def shrunk(shape: Shape, factors: Shape) -> Shape:
+    return (*shape[: -len(factors)], *map(ceil_div, shape[-len(factors) :], factors))
+
+
+def coarser(spacing: dict[str, Spacing], axes: str, factors: Shape) -> dict[str, Spacing]:
     """A voxel lies at the centre of those that it came from."""
-    found = dict(full)
-    for axis in sizes.keys() & set(SPACE):
-        step, unit, origin = full.get(axis, Spacing())
-        factor = 1 << min(level, (sizes[axis] - 1).bit_length())
-        found[axis] = Spacing(step * factor, unit, origin + step * (factor - 1) / 2)
-    return found
+    pairs = zip(axes, factors, strict=True)
+    return spacing | {a: spacing.get(a, Spacing()).resized(n, (n - 1) / 2) for a, n in pairs}
 
 
 def _along(size: int, stored: int, wanted: int) -> tuple[int, int]:
@@ -84,12 +93,9 @@ class Pyramid(NamedTuple):
     axes: str  # The input's.
     order: str  # The pyramid's.
     folder: Path
-    levels: int
+    factors: tuple[Shape, ...]  # From each level to the next.
     has_labels: bool
-
-    @property
-    def rank(self) -> int:
-        return len(set(self.order) & set(SPACE))
+    dtype: DType
 
     def make(self, level: int, box: Box) -> None:
         """Halves a block of a level into the next. The input's is also copied to level 0."""
@@ -97,11 +103,9 @@ class Pyramid(NamedTuple):
         block = (levels[level] if level else input)[tuple(slice(r.start, r.stop) for r in box)]
         if level == 0:
             levels[0][tuple(slice(r.start, r.stop) for r in box)] = block
-        if level + 1 < self.levels:
-            half = halved(np.ascontiguousarray(block), self.rank, self.has_labels)
-            starts = [
-                r.start // (1 + (axis in SPACE)) for axis, r in zip(self.order, box, strict=True)
-            ]
+        if level < len(self.factors):
+            half = halved(np.ascontiguousarray(block), self.factors[level], self.has_labels)
+            starts = shrunk(tuple(r.start for r in box), self.factors[level])
             levels[level + 1][tuple(map(slice, starts, np.add(starts, half.shape).tolist()))] = half
 
 
@@ -109,5 +113,8 @@ class Pyramid(NamedTuple):
 def _opened(pyramid: Pyramid) -> list[Any]:
     import zarr
 
-    input = Arranged(formats.read_volume(pyramid.source).array, pyramid.axes, pyramid.order)
-    return [input, *(zarr.open(pyramid.folder / str(n), mode="r+") for n in range(pyramid.levels))]
+    with reading():
+        stored = formats.read_volume(pyramid.source).array
+    levels = (pyramid.folder / str(n) for n in range(1 + len(pyramid.factors)))
+    input = Arranged(stored, pyramid.axes, pyramid.order, dtype=pyramid.dtype)
+    return [input, *(zarr.open(level, mode="r+") for level in levels)]

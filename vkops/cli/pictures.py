@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from vkops.calls.spec import Operand
 from vkops.cli import formats
-from vkops.cli.formats import images, tiff
+from vkops.cli.formats import images
 from vkops.cli.formats.picture import Picture
-from vkops.cli.jobs import FileJob
+from vkops.cli.jobs import FileJob, name_dropped
 from vkops.cli.resize import PictureResize
 from vkops.dtypes import FLOAT32, UINT8, Array, Shape
 from vkops.errors import ArgumentError
@@ -59,6 +61,9 @@ class _FromFloat32(_InFloat32):
 
 def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
     """The result, and whether it blends values."""
+    if job.float32:
+        picture = picture.in_colours()
+        picture = replace(picture, pixels=picture.pixels.astype(FLOAT32), maximum=None)
     shape = (1, 1, *picture.pixels.shape[:2])
     spec = job.describe(Operand(shape, FLOAT32 if job.takes(Operand(shape, FLOAT32)) else UINT8))
     picture = picture if spec.is_exact else picture.in_colours()
@@ -73,7 +78,8 @@ def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
             and max(int(pixels.max()), -int(pixels.min())) > _EXACT_IN_FLOAT32
         ):
             raise ArgumentError(
-                f"float32 cannot hold all its {pixels.dtype} values; use mode_pool2d or nearest"
+                f"float32 cannot hold all its {pixels.dtype} values; use mode_pool2d or nearest,"
+                " or for measurements give --float32"
             )
         job.apply(_InFloat32(pixels, weighs), out=_FromFloat32(result.pixels, weighs))
     return result, not spec.is_exact
@@ -95,6 +101,10 @@ def _resize(job: PictureResize, picture: Picture) -> Picture:
     return replace(picture, pixels=np.asarray(resized.convert(straight.mode)))
 
 
+def _tiff() -> Any:
+    return importlib.import_module("vkops.cli.formats.tiff")  # Only a TIFF needs its library.
+
+
 def _check(job: FileJob) -> None:
     if job.rank not in (2, None):
         raise ArgumentError(
@@ -111,8 +121,8 @@ def process(job: FileJob | PictureResize, source: Path, target: Path) -> None:
         raise ArgumentError(f"{target.name} is for a volume; write an image, such as a .tif")
     job.check_free(target)
     is_tiff = formats.is_tiff(source)
-    with _PIXELS_AT_ONCE.taking((tiff if is_tiff else images).pixel_count(source)):
-        picture = tiff.read_picture(source) if is_tiff else images.read(source)
+    with _PIXELS_AT_ONCE.taking((_tiff() if is_tiff else images).pixel_count(source)):
+        picture = _tiff().read_picture(source) if is_tiff else images.read(source)
         picture, blends = (
             _operate(job, picture)
             if isinstance(job, FileJob)
@@ -122,6 +132,7 @@ def process(job: FileJob | PictureResize, source: Path, target: Path) -> None:
             picture = replace(picture, pixels=picture.pixels.clip(0, picture.maximum))
         with job.writing(target) as partial:
             if suffix in formats.TIFFS or (is_tiff and suffix not in formats.IMAGES):
-                tiff.write_picture(picture, partial)
+                _tiff().write_picture(picture, partial)
             else:
                 images.write(picture, partial, suffix, is_lossless=not blends)
+    name_dropped(source, picture.dropped)

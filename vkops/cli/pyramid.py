@@ -1,7 +1,7 @@
 """Write a multiscale OME-Zarr from a TIFF, a Zarr or a .npy file.
 
-Each level halves every axis in space. The axes and the voxel's size come from the file where it
-has them.
+Each level halves every axis in space, or with --isotropic the finer ones. The axes and the voxel's
+size come from the file where it has them.
 
 examples:
   vkops pyramid scan.ome.tif -o scan.zarr
@@ -17,19 +17,20 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vkops import dtypes
 from vkops.cli import display, flags, formats, levels
-from vkops.cli.formats.volume import SPACE, Arranged, Volume, named_axes
-from vkops.cli.jobs import Writer
+from vkops.cli.formats import units
+from vkops.cli.formats.volume import SPACE, Arranged, Volume, scan_axes
+from vkops.cli.jobs import Writer, fault_in, name_dropped, name_leftovers
 from vkops.cli.levels import Pyramid
-from vkops.dtypes import Shape
+from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, Error
 
 _SMALLEST_SIDE = 256  # By default, levels go on until no side is longer.
-_FEW_CHANNELS = 4
 _THREADS = 3  # One can decode and one encode while the third has the device.
 
 
@@ -44,6 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="with the full size; default: down to 256 a side",
     )
     add("--labels", action="store_true", help="take the commonest value, and not the mean")
+    add("--isotropic", action="store_true", help="halve only the axes under twice the finest")
+    add("--float32", action="store_true", help="cast the values to it first")
     add("--axes", type=str.upper, help="the input's, such as ZYX or TCZYX")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that sees the same files")
     add("--overwrite", action="store_true", help="replace a Zarr that exists")
@@ -51,13 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _axes(volume: Volume, given: str | None) -> str:
-    shape = volume.array.shape
-    is_plain = len(shape) == 2 or (len(shape) == 3 and shape[-1] > _FEW_CHANNELS)
-    if not (axes := given or volume.axes or SPACE[-len(shape) :] * is_plain):
-        raise ArgumentError(
-            f"the axes of its shape {shape} are ambiguous; name them, as --axes CZYX does"
-        )
-    axes = named_axes(axes, shape).replace("S", "C")
+    axes, shape = scan_axes(volume, given).replace("S", "C"), volume.array.shape
     if axes.count("C") > 1 or len(set(axes) & set(SPACE)) < 2 or 0 in shape:
         raise ArgumentError(
             f"its axes are {axes} of {shape}; OME-Zarr needs two or three in space, and one C"
@@ -65,25 +62,41 @@ def _axes(volume: Volume, given: str | None) -> str:
     return axes
 
 
-def _check_type(volume: Volume, has_labels: bool) -> None:
+def _type(volume: Volume, has_labels: bool, casts: bool) -> DType:
     dtype = dtypes.native(volume.array.dtype)
-    if has_labels and dtype not in dtypes.LABELS:
-        raise ArgumentError(f"it holds {dtype}, and labels are integers; leave out --labels")
+    if has_labels and (casts or dtype not in dtypes.LABELS):
+        fix = "--float32" if casts else "--labels"
+        raise ArgumentError(f"it holds {dtype}, and labels are integers; leave out {fix}")
     is_indexed = volume.tiff.get("photometric") == 3
-    if not has_labels and (is_indexed or dtype not in (*dtypes.FILTERED, dtypes.FLOAT64)):
+    is_averaged = casts or dtype in (*dtypes.FILTERED, dtypes.FLOAT64)
+    if not has_labels and (is_indexed or not is_averaged):
         raise ArgumentError(
             f"it holds {'a palette' if is_indexed else dtype}, whose means would lose values;"
-            " if these are labels, give --labels"
+            f" if these are labels, give --labels{', and otherwise --float32' * (not is_indexed)}"
         )
+    return dtypes.FLOAT32 if casts else dtype
 
 
-def _shapes(shape: Shape, rank: int, count: int | None) -> list[Shape]:
-    found = list(levels.shapes(shape, rank))
-    if count and count > len(found):
+def _sides(volume: Volume, axes: str) -> list[float]:
+    """The voxel's, in one unit."""
+    known = [volume.spacing[axis] for axis in axes if axis in volume.spacing]
+    sides = [abs(step) * (units.ratio(unit, known[0].unit) or 0) for step, unit, _ in known]
+    if len(sides) < len(axes) or not all(sides):
         raise ArgumentError(
-            f"--levels {count} would go past a single voxel; give up to {len(found)}"
+            f"it does not give its voxels' size along each of {axes} in known units;"
+            " leave out --isotropic"
         )
-    return found[: count or 1 + sum(max(level[-rank:]) > _SMALLEST_SIDE for level in found)]
+    return sides
+
+
+def _factors(sizes: Shape, sides: list[float] | None, count: int | None) -> tuple[Shape, ...]:
+    found = tuple(levels.halvings(sizes, sides))
+    if count and count > 1 + len(found):
+        raise ArgumentError(
+            f"--levels {count} would go past a single voxel; give up to {1 + len(found)}"
+        )
+    shapes = itertools.accumulate(found, levels.shrunk, initial=sizes)
+    return found[: count - 1 if count else sum(max(shape) > _SMALLEST_SIDE for shape in shapes)]
 
 
 @contextmanager
@@ -128,31 +141,39 @@ def _write(options: argparse.Namespace) -> list[Shape]:
     volume, writer = formats.read_volume(options.input), Writer(options.overwrite)
     axes, output = _axes(volume, options.axes), options.output.resolve()
     order = "".join(axis for axis in ome_zarr.ORDER if axis in axes)
-    input, rank = Arranged(volume.array, axes, order), len(set(order) & set(SPACE))
-    _check_type(volume, options.labels)
+    spatial = "".join(axis for axis in order if axis in SPACE)
+    has_labels, rank = options.labels or volume.labels is not None, len(spatial)
+    volume = replace(volume, labels=volume.labels or {}) if has_labels else volume
+    input = Arranged(volume.array, axes, order, dtype=_type(volume, has_labels, options.float32))
     if options.input.resolve().is_relative_to(output):
         raise ArgumentError("--output would replace the input; give another")
     writer.check_free(output)
-    shapes = _shapes(input.shape, rank, options.levels)
+    name_leftovers([output])
+    sides = _sides(volume, spatial) if options.isotropic else None
+    factors = _factors(input.shape[-rank:], sides, options.levels)
     chunk, block = levels.tiling(input.shape, input.chunks, rank, input.dtype.itemsize)
     doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
+    shapes, spacings = [input.shape], [volume.spacing]
+    for step in factors:
+        shapes.append(levels.shrunk(shapes[-1], step))
+        spacings.append(levels.coarser(spacings[-1], spatial, step))
     work = [
         list(levels.blocks(shape, doubled if n else block))
         for n, shape in enumerate(shapes[:-1] or shapes)
     ]
-    sizes = dict(zip(order, input.shape, strict=True))
+    stored = [
+        ome_zarr.Level(shape, spacing, tuple(map(min, chunk, shape)))
+        for shape, spacing in zip(shapes, spacings, strict=True)
+    ]
     with writer.writing(output) as folder:
-        spacings = [levels.spacing_at(n, volume.spacing, sizes) for n in range(len(shapes))]
-        ome_zarr.describe(folder, order, spacings, "mode" if options.labels else "mean")
-        for number, shape in enumerate(shapes):
-            ome_zarr.create_array(
-                folder / str(number), shape, input.dtype, order, tuple(map(min, chunk, shape))
-            )
-        _fill(
-            Pyramid(options.input.resolve(), axes, order, folder, len(shapes), options.labels),
-            work,
-            options,
+        ome_zarr.create_image(
+            folder, volume, order, stored, input.dtype, "mode" if has_labels else "mean"
         )
+        source = options.input.resolve()
+        _fill(Pyramid(source, axes, order, folder, factors, has_labels, input.dtype), work, options)
+        for stray in folder.rglob("*.partial"):  # Zarr's, from a worker that was killed.
+            stray.unlink()
+    name_dropped(options.input, [*volume.dropped, *ome_zarr.lost(volume)])
     return shapes
 
 
@@ -160,7 +181,7 @@ def execute(options: argparse.Namespace) -> int:
     try:
         with formats.needing_extras():
             shapes = _write(options)
-    except Exception as error:  # Decoders raise all sorts on a damaged file.
-        raise Error(f"{options.input}: {getattr(error, 'strerror', None) or error}") from error
+    except Exception as error:
+        raise Error(fault_in(options.input, error)) from error
     print(f"Wrote {options.output}, with levels of {', '.join(map(str, shapes))}", file=sys.stderr)
     return 0

@@ -24,7 +24,7 @@ from typing import Any
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.cli import display, flags, formats, resize, volumes
-from vkops.cli.jobs import FileJob
+from vkops.cli.jobs import FileJob, fault_in, name_leftovers
 from vkops.device import Device
 from vkops.errors import ArgumentError
 from vkops.operators import commands
@@ -48,6 +48,7 @@ def _add_command(parsers: Any, name: str, doc: str) -> argparse.ArgumentParser:
     command.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder")
     command.add_argument("-o", "--output", required=True, help="a folder, or a file for one input")
     command.add_argument("--overwrite", action="store_true", help="replace files that exist")
+    command.add_argument("-r", "--recursive", action="store_true", help="keep a folder's tree")
     flags.add_device(command)
     return command
 
@@ -61,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command = _add_command(parsers, name, _help(operator))
         command.set_defaults(job=partial(_job, operator))
         command.add_argument("--axes", type=str.upper, help="of a volume, such as ZYX, HWC or NCHW")
-        command.add_argument("--float32", action="store_true", help="cast a volume to it first")
+        command.add_argument("--float32", action="store_true", help="cast the values to it first")
         flags.add_options(command, operator)
 
 
@@ -72,25 +73,47 @@ def _job(operator: Operator, options: argparse.Namespace) -> FileJob:
     return job
 
 
-def _sources(paths: list[Path]) -> Iterator[Path]:
-    for path in paths:
-        if not path.is_dir() or formats.is_zarr(path):
-            yield path
+def _entries(folder: Path, recurses: bool, output: Path) -> Iterator[tuple[Path, bool]]:
+    """Each with whether it is to be read. Hidden ones, indices and the output are no entries."""
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or entry.name.endswith(volumes.INDICES):
             continue
-        for entry in sorted(path.iterdir()):
-            aside = entry.name.startswith(".") or entry.name.endswith(volumes.INDICES)
-            is_known = (
-                formats.is_zarr(entry) if entry.is_dir() else entry.suffix.lower() in _SUFFIXES
-            )
-            if is_known and not aside:
-                yield entry
+        if not entry.is_dir() or formats.is_zarr(entry):
+            yield entry, entry.is_dir() or entry.suffix.lower() in _SUFFIXES
+        elif entry.resolve() != output:
+            # A link may lead back up the tree.
+            descends = recurses and not folder.resolve().is_relative_to(entry.resolve())
+            yield from _entries(entry, recurses, output) if descends else [(entry, False)]
 
 
-def _targets(sources: list[Path], output: str) -> list[Path]:
+def _sources(options: argparse.Namespace) -> dict[Path, Path]:
+    """Each with its place in an output folder."""
+    found, skipped = {}, []
+    for path in options.paths:
+        if not path.is_dir() or formats.is_zarr(path):
+            found[path] = Path(path.name)
+            continue
+        for entry, is_read in _entries(path, options.recursive, Path(options.output).resolve()):
+            if is_read:
+                found[entry] = entry.relative_to(path)
+            else:
+                skipped.append(entry)
+    folders = [entry for entry in skipped if entry.is_dir()]
+    for entries, what in (
+        ([entry for entry in skipped if not entry.is_dir()], "file{} of no known kind"),
+        (folders, "folder{}" + ", for lack of --recursive" * (not options.recursive)),
+    ):
+        if entries:
+            kind = what.format("s" * (len(entries) > 1))
+            display.say(f"skipped {len(entries)} {kind}, such as {entries[0]}")
+    return found
+
+
+def _targets(sources: dict[Path, Path], output: str) -> list[Path]:
     path = Path(output)
     is_folder = path.suffix.lower() != ".zarr" and (path.is_dir() or output.endswith(("/", "\\")))
     if is_folder or path.suffix.lower() not in _SUFFIXES:
-        return [path / source.name for source in sources]
+        return [path / place for place in sources.values()]
     if len(sources) > 1:
         raise ArgumentError(
             f"--output {output} is one file, for {len(sources)} inputs; give a folder"
@@ -119,14 +142,14 @@ def _process(
                 volumes.process(job, source, target)
             else:
                 raise ArgumentError("resize takes images; use `vkops run interpolate` on a volume")
-    except Exception as error:  # Decoders raise all sorts on a damaged file.
-        return f"{source}: {getattr(error, 'strerror', None) or error}"
+    except Exception as error:
+        return fault_in(source, error)
     return None
 
 
 def execute(options: argparse.Namespace) -> int:
     job = options.job(options)
-    sources = list(dict.fromkeys(_sources(options.paths)))
+    sources = _sources(options)
     if not sources:
         raise ArgumentError(f"found no image or volume in {', '.join(map(str, options.paths))}")
     pairs: dict[Path, Path] = {}
@@ -135,6 +158,7 @@ def execute(options: argparse.Namespace) -> int:
             raise ArgumentError(
                 f"{pairs[target]} and {source} would both be {target}; run them apart"
             )
+    name_leftovers(pairs)
     device, failures = flags.open_device(options, stream_bytes=_STREAM_BYTES), 0
     pool = ThreadPoolExecutor(_WORKERS)
     try:
@@ -154,7 +178,7 @@ def execute(options: argparse.Namespace) -> int:
                 )
                 if fault:
                     failures += 1
-                    progress.say(f"vkops: {fault}")
+                    display.say(fault)
     finally:
         pool.shutdown(cancel_futures=True)
     print(f"Wrote {len(pairs) - failures} of {len(pairs)} files", file=sys.stderr)

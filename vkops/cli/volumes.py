@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from vkops.calls import arrays
-from vkops.calls.spec import Operand
 from vkops.cli import formats
-from vkops.cli.formats.volume import SPACE, Arranged, Spacing, Volume, create_npy, named_axes
-from vkops.cli.jobs import FileJob
-from vkops.dtypes import FLOAT32, Shape
+from vkops.cli.formats.volume import (
+    FEW_CHANNELS,
+    SPACE,
+    Arranged,
+    Spacing,
+    Volume,
+    named_axes,
+)
+from vkops.cli.jobs import FileJob, name_dropped
+from vkops.dtypes import FLOAT32
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 INDICES = ".indices.npy"  # Max pooling's indices lie beside its values, and unpooling looks there.
-_FEW_CHANNELS = 4
 
 
 def _axes(job: FileJob, volume: Volume) -> str:
@@ -33,7 +38,7 @@ def _axes(job: FileJob, volume: Volume) -> str:
         return axes
     rank = job.rank or {1: 1, 2: 2, 4: 2, 5: 3}.get(len(shape))
     if len(shape) == rank or (
-        rank and len(shape) == rank + 2 and not shape[-1] <= _FEW_CHANNELS < shape[1]
+        rank and len(shape) == rank + 2 and not shape[-1] <= FEW_CHANNELS < shape[1]
     ):
         return "TC"[: len(shape) - rank] + SPACE[-rank:]
     space = "DHW"[-(rank or 2) :]
@@ -49,25 +54,8 @@ def _spacing(volume: Volume, spec: Any, spatial: str) -> dict[str, Spacing]:
     found = dict(volume.spacing)
     for name, axis in zip(spatial, getattr(spec, "pool", spec).axes, strict=True):
         if name in found:
-            (step, unit, origin), (scale, first) = found[name], axis.placement
-            found[name] = Spacing(step * scale, unit, origin + step * first)
+            found[name] = found[name].resized(*axis.placement)
     return found
-
-
-def _create(path: Path, suffix: str, shape: Shape, result: Operand, like: Volume) -> Any:
-    axes = like.axes or ""
-    if suffix == ".npy":
-        return create_npy(path, shape, result.dtype)
-    if suffix in formats.TIFFS:
-        from vkops.cli.formats import tiff
-
-        return tiff.create_volume(path, shape, result.dtype, like)
-    from vkops.cli.formats import ome_zarr
-
-    if not like.spacing or axes != "".join(axis for axis in ome_zarr.ORDER if axis in axes):
-        return ome_zarr.create_array(path, shape, result.dtype, axes)
-    ome_zarr.describe(path, axes, [like.spacing], "resampled")
-    return ome_zarr.create_array(path / "0", shape, result.dtype, axes)
 
 
 def process(job: FileJob, source: Path, target: Path) -> None:
@@ -94,6 +82,8 @@ def process(job: FileJob, source: Path, target: Path) -> None:
         raise ArgumentTypeError(f"{fix}; for measurements, give --float32") from None
     if stored[0].tiff.get("colormap") is not None and not spec.is_exact:
         raise ArgumentError("it holds a palette's labels; use mode_pool or nearest on them")
+    if stored[0].labels is not None and not spec.is_exact:
+        raise ArgumentError("it is an image of labels; use mode_pool or nearest on them")
     like = replace(stored[0], axes=axes, spacing=_spacing(stored[0], spec, spatial))
     shape = tuple((sizes | dict(zip(order, spec.results[0].shape, strict=True)))[a] for a in axes)
     targets = [target, target.with_suffix(INDICES)][: len(spec.results)]
@@ -101,11 +91,16 @@ def process(job: FileJob, source: Path, target: Path) -> None:
         job.check_free(path)
     with ExitStack() as stack:
         outs = [
-            _create(
-                stack.enter_context(job.writing(path)), path.suffix.lower(), shape, result, like
+            formats.create_volume(
+                stack.enter_context(job.writing(path)),
+                path.suffix.lower(),
+                shape,
+                result.dtype,
+                like,
             )
             for path, result in zip(targets, spec.results, strict=True)
         ]
         for place in itertools.product(*(range(sizes[axis]) for axis in looped)):
             fixed = dict(zip(looped, place, strict=True))
-            job.apply(*operands(fixed), out=[Arranged(out, axes, order, fixed) for out in outs])
+            job.apply(*operands(fixed), out=[Arranged(*out[:2], order, fixed) for out in outs])
+    name_dropped(source, [*like.dropped, *outs[0][2]])

@@ -15,20 +15,34 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
+def scratch(beside: Path) -> Iterator[Path]:
+    """A hidden place for a file or a folder, which is removed afterwards."""
+    path = beside.with_name(f".vkops-{os.urandom(8).hex()}.partial")
+    try:
+        yield path
+    finally:
+        _remove(path)
+
+
+def leftovers(folder: Path) -> list[Path]:
+    """The scratch places of processes that were killed, or are still running."""
+    return sorted((*folder.glob(".vkops-*.partial"), *folder.glob(".vkops-*.old")))
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A place for a file or a folder, which takes that of `path` if the block ends well."""
-    partial = path.with_name(f".vkops-{os.urandom(8).hex()}.partial")
-    old = partial.with_suffix(".old")
-    try:
-        yield partial
-        if partial.is_dir() and path.exists():  # A folder cannot replace anything in one step.
-            path.rename(old)
-        partial.replace(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        _remove(partial)
-        _remove(old)
+    with scratch(path) as partial:
+        old = partial.with_suffix(".old")
+        try:
+            yield partial
+            if partial.is_dir() and path.exists():  # A folder cannot replace anything in one step.
+                path.rename(old)
+            partial.replace(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+            _remove(old)
 
 
 class CacheFile:

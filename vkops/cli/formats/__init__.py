@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from vkops.cli.formats.volume import Volume, read_npy
+from vkops.cli.formats.volume import Spacing, Volume, create_npy, read_npy
+from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, Error
 
 TIFFS = (".tif", ".tiff", ".btf")
@@ -33,12 +35,18 @@ def needing_extras() -> Iterator[None]:
         yield
     except ImportError as error:
         package = (error.name or "").partition(".")[0]
-        extra = {"zarr": "volumes", "distributed": "dask"}.get(package, "image")
+        extra = {"zarr": "volumes", "nibabel": "volumes", "distributed": "dask"}.get(
+            package, "image"
+        )
         raise Error(f"this needs {package}; run `pip install 'vkops[{extra}]'`") from error
 
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def is_tiff(path: Path) -> bool:
@@ -53,10 +61,10 @@ def is_volume(path: Path, target: Path | None = None) -> bool:
         return True
     if not is_tiff(path):
         return False
-    from vkops.cli.formats import tiff
+    from vkops.cli.formats import tiff_volumes
 
     may_keep = target is not None and target.suffix.lower() in VOLUMES
-    return tiff.is_stack(path) or (may_keep and tiff.is_measured(path))
+    return tiff_volumes.is_stack(path) or (may_keep and tiff_volumes.is_measured(path))
 
 
 def read_volume(path: Path) -> Volume:
@@ -70,6 +78,34 @@ def read_volume(path: Path) -> Volume:
         raise ArgumentError("it is an archive of arrays; unzip it, and give the .npy files in it")
     if path.is_dir() or not is_tiff(path):
         raise ArgumentError("it is no volume; give a TIFF, a Zarr or a .npy file")
-    from vkops.cli.formats import tiff
+    from vkops.cli.formats import tiff_volumes
 
-    return tiff.read_volume(path)
+    return tiff_volumes.read(path)
+
+
+def create_volume(
+    path: Path, suffix: str, shape: Shape, dtype: DType, like: Volume
+) -> tuple[Any, str, list[str]]:
+    """The array, its axes, and what the format cannot say. `shape` is on the axes of `like`."""
+    axes = like.axes or ""
+    if suffix in TIFFS:
+        from vkops.cli.formats import tiff_volumes
+
+        return tiff_volumes.create(path, shape, dtype, like), axes, tiff_volumes.lost(like)
+    said = {
+        "its voxels' size": any(spacing != Spacing() for spacing in like.spacing.values()),
+        "its channels' names": like.channels,
+        "its description as labels": like.labels,
+        "its palette": like.tiff.get("colormap") is not None,
+    }
+    lost = [what for what, is_said in said.items() if is_said]
+    if suffix == ".npy":
+        return create_npy(path, shape, dtype), axes, lost
+    from vkops.cli.formats import ome_zarr
+
+    is_described = like.spacing or like.channels or like.labels is not None
+    if not (is_described and (order := ome_zarr.order_of(axes))):
+        return ome_zarr.create_array(path, shape, dtype, [*axes.lower()]), axes, lost
+    level = ome_zarr.Level(tuple(shape[axes.index(axis)] for axis in order), like.spacing)
+    (array,) = ome_zarr.create_image(path, like, order, [level], dtype, "resampled")
+    return array, order, ome_zarr.lost(like)

@@ -1,11 +1,12 @@
 """Image files other than TIFF.
 
 Pillow names the format and reads its metadata. It would cut deep pixels to 8 bits and rescale
-Netpbm's, so those formats have decoders of their own.
+Netpbm's, so those have decoders of their own, which are imported when they are first needed.
 """
 
 from __future__ import annotations
 
+import importlib
 import io
 import struct
 import zlib
@@ -14,8 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
-import netpbmfile
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
@@ -24,11 +23,7 @@ from vkops.cli.formats.picture import Colour, Picture
 from vkops.dtypes import BOOL, Array
 from vkops.errors import ArgumentError
 
-_DECODERS = {
-    "PNG": imagecodecs.png_decode,
-    "AVIF": imagecodecs.avif_decode,
-    "JPEG2000": imagecodecs.jpeg2k_decode,
-}
+_DECODERS = {"PNG": "png_decode", "AVIF": "avif_decode", "JPEG2000": "jpeg2k_decode"}
 _COLOURS: dict[str, Colour] = {"P": "palette", "CMYK": "cmyk"}
 _KEPT_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"tEXt", b"zTXt", b"iTXt")
 _TAG = ExifTags.Base
@@ -36,6 +31,10 @@ _STALE_TAGS = (_TAG.Orientation, _TAG.XResolution, _TAG.YResolution, _TAG.Resolu
 _QUALITY, _BAND_ROWS, _PNG_HEADER = 95, 256, 33
 
 Image.MAX_IMAGE_PIXELS = None  # These are the user's own files, and large ones are the point.
+
+
+def _codecs() -> Any:
+    return importlib.import_module("imagecodecs")
 
 
 def pixel_count(path: Path) -> int:
@@ -69,19 +68,29 @@ def _decode(path: Path, image: Any) -> tuple[Array, dict[str, Any]]:
     """The pixels, and what their decoder says of them."""
     key = image.info.get("transparency")
     if image.format == "PPM" and image.mode not in ("1", "F"):
+        import netpbmfile
+
         with netpbmfile.NetpbmFile(path) as file:
             return file.asarray(), {"maximum": file.maxval}
     if image.format == "SGI" and path.read_bytes()[3] > 1:
         raise ArgumentError("no library here reads SGI's 16 bits whole; convert it to TIFF")
     has_labels = image.mode in ("P", "1") or (key is not None and image.tile[0].args == image.mode)
-    if image.format not in _DECODERS or has_labels:
+    # Of a PNG, Pillow keeps all but 16-bit colour, and a key of another depth than its own.
+    is_whole = (
+        image.format == "PNG"
+        and key is None
+        and (image.mode == "I;16" or ";16" not in image.tile[0].args)
+    )
+    if image.format not in _DECODERS or has_labels or is_whole:
         table = image.getpalette() if image.mode == "P" else None
         palette = table and np.array(table, np.uint8).reshape(-1, 3)
         return _by_pillow(image), {"palette": palette, "key": key}
     data = path.read_bytes()
     # The first channel's depth, which the decoder does not report.
     bits = data[data.index(b"pixi") + 9] if image.format == "AVIF" else 0
-    return _DECODERS[image.format](data), {"maximum": 2**bits - 1 if bits > 8 else None}
+    return getattr(_codecs(), _DECODERS[image.format])(data), {
+        "maximum": 2**bits - 1 if bits > 8 else None
+    }
 
 
 def read(path: Path) -> Picture:
@@ -120,8 +129,8 @@ def _write_png(picture: Picture, pixels: Array, path: Path) -> None:
     chunks = [*picture.chunks]
     chunks += [(b"iCCP", b"ICC\0\0" + zlib.compress(picture.profile))] if picture.profile else []
     chunks += [(b"eXIf", _exif(picture.exif)[6:])] if picture.exif else []
-    if picture.palette is None and picture.key is None and pixels.dtype != BOOL:
-        data = imagecodecs.png_encode(pixels)
+    if pixels.itemsize > 1 and pixels.ndim > 2:
+        data = _codecs().png_encode(pixels)
     else:
         _as_pillow(picture, pixels).save(saved := io.BytesIO(), "PNG", transparency=picture.key)
         data = saved.getvalue()
@@ -178,14 +187,16 @@ def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
     if kind == "PNG":
         _write_png(picture, pixels, path)
     elif kind == "PPM" and dtype != BOOL:
+        import netpbmfile
+
         most = picture.maximum or np.iinfo(dtype).max
         netpbmfile.imwrite(path, pixels, magicnumber="P5" if bands == 1 else "P6", maxval=most)
     elif kind == "JPEG2000":
         container = "j2k" if suffix in (".j2k", ".j2c") else "jp2"
-        path.write_bytes(imagecodecs.jpeg2k_encode(pixels, 0, codecformat=container))
+        path.write_bytes(_codecs().jpeg2k_encode(pixels, 0, codecformat=container))
     elif kind == "AVIF" and (is_lossless or dtype != np.uint8):
         level, bits = 100 if is_lossless else _QUALITY, (picture.maximum or 255).bit_length()
-        path.write_bytes(imagecodecs.avif_encode(pixels, level, bitspersample=max(bits, 8)))
+        path.write_bytes(_codecs().avif_encode(pixels, level, bitspersample=max(bits, 8)))
     else:
         details = {"icc_profile": picture.profile, "exif": _exif(picture.exif)}
         details |= {"transparency": picture.key} if picture.key is not None else {}

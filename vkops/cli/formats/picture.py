@@ -24,6 +24,7 @@ class Picture:
     exif: dict[int, Any] = field(default_factory=dict)
     chunks: list[tuple[bytes, bytes]] = field(default_factory=list)  # PNG's, on colour and text.
     is_compressed: bool = True
+    dropped: tuple[str, ...] = ()  # What the file says that no picture can.
 
     def upright(self, orientation: Any) -> Picture:
         """Given EXIF's number."""

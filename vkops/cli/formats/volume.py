@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +15,10 @@ import numpy as np
 from vkops import dtypes
 from vkops.dtypes import Array, DType, Shape
 from vkops.engine.sliced import chunks_of
-from vkops.errors import ArgumentError
+from vkops.errors import ArgumentError, Error
 
 SPACE = "ZYX"
+FEW_CHANNELS = 4
 _FROM_TORCH = str.maketrans("NDHW", "TZYX")
 
 
@@ -23,6 +27,10 @@ class Spacing(NamedTuple):
     unit: str | None = None  # As OME-Zarr spells it.
     origin: float = 0.0
 
+    def resized(self, scale: float, first: float) -> Spacing:
+        """Given the new step and the first cell's centre, in cells."""
+        return Spacing(self.step * scale, self.unit, self.origin + self.step * first)
+
 
 @dataclass(frozen=True)
 class Volume:
@@ -30,6 +38,24 @@ class Volume:
     axes: str | None = None  # Of T, C, Z, Y, X, and S for the bands of a pixel.
     spacing: dict[str, Spacing] = field(default_factory=dict)
     tiff: dict[str, Any] = field(default_factory=dict)  # What a TIFF of it should say.
+    channels: tuple[str | None, ...] = ()  # Their names, if any has one.
+    labels: dict[str, Any] | None = None  # If it holds labels, OME-Zarr's `image-label`.
+    ome: dict[str, Any] = field(
+        default_factory=dict
+    )  # OME-Zarr's `omero`, and its `axes` by letter.
+    dropped: tuple[str, ...] = ()  # What the file says that no output can.
+
+
+class ReadError(Error):
+    """So that it is not taken for a failure to write, with which it may be interleaved."""
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ReadError(error.strerror or str(error)) from error
 
 
 def named_axes(given: str, shape: Shape) -> str:
@@ -41,6 +67,17 @@ def named_axes(given: str, shape: Shape) -> str:
             f"--axes {given} does not fit the shape {shape}; give one of TCZYX or NCDHW for each"
         )
     return axes
+
+
+def scan_axes(volume: Volume, given: str | None) -> str:
+    """Without names, two axes are YX and three are ZYX."""
+    shape = volume.array.shape
+    is_plain = len(shape) == 2 or (len(shape) == 3 and shape[-1] > FEW_CHANNELS)
+    if not (axes := given or volume.axes or SPACE[-len(shape) :] * is_plain):
+        raise ArgumentError(
+            f"the axes of its shape {shape} are ambiguous; name them, as --axes CZYX does"
+        )
+    return named_axes(axes, shape)
 
 
 @dataclass(frozen=True)
@@ -61,6 +98,14 @@ class MappedFile:
 
     def __setitem__(self, key: Any, values: Array) -> None:
         self._open("r+")[key] = values
+
+    def checked(self) -> MappedFile:
+        lacking = (
+            self.offset + math.prod(self.shape) * self.dtype.itemsize - self.path.stat().st_size
+        )
+        if lacking > 0:
+            raise ArgumentError(f"it is cut short by {lacking} bytes; copy it again")
+        return self
 
     def reserve(self) -> MappedFile:
         if hasattr(os, "posix_fallocate"):  # A full disk is then an error now, not a crash later.
@@ -117,7 +162,8 @@ class Arranged:
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         own, places = self._place(key)
         shape = [len(range(size)[part]) for size, part in zip(self.shape, key, strict=True)]
-        found = np.asarray(self._array[own]).transpose(np.argsort(places)).reshape(shape)
+        with reading():
+            found = np.asarray(self._array[own]).transpose(np.argsort(places)).reshape(shape)
         return found.astype(self.dtype, copy=False)
 
     def __setitem__(self, key: tuple[slice, ...], values: Array) -> None:

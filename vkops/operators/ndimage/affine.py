@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from vkops import dtypes
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.splines import REACH, Affine, AffineSampling, Sampler, basis, folded
 from vkops.compiler.stages import Value
 from vkops.dtypes import FLOAT32, Array, Shape, arange
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, numerics
 from vkops.operators.common.filtering import WeightedSum
 from vkops.operators.common.host_numbers import numbers_of
@@ -164,8 +163,7 @@ class _ZoomLabels(NdimageOperator):
     """Edges align, and each cell gets the label with the most linear weight."""
 
     def describe(self, input: Operand, zoom: Any) -> Spec:
-        if result_type(input, None, 0) not in dtypes.LABELS:
-            raise ArgumentTypeError(f"input has type {input.dtype}; give labels that are integers")
+        result_type(input, None, 0)
         shape = zoomed_shape(input.shape, zoom)
         scales, halves = np.divide(input.shape, np.maximum(shape, 1)), np.full(len(shape), 0.5)
         changed, affine = (

@@ -1,0 +1,202 @@
+"""Whatever a file says of its values, geometry or channels is kept, or named as dropped."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+
+from tests.cli.test_pyramid import pyramid
+from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
+from vkops import cli
+from vkops.cli import formats
+
+SAME, HALVE = "interpolate --scale-factor 1", "avg_pool2d --kernel-size 2"
+X = np.random.default_rng(0).integers(0, 200, (6, 16, 20), "uint16")
+
+
+def read(name):
+    return formats.read_volume(Path(name))
+
+
+def refused(name, message, capsys):
+    before = sorted(Path().iterdir())
+    assert run(SAME, name, "-o", "y.tif") == cli.main(["pyramid", name, "-o", "y.zarr"]) == 1
+    assert capsys.readouterr().err.count(message) == 2
+    assert sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    "options", [{"imagej": True}, {"ome": True}, {"metadata": None}, {}], ids=str
+)
+def test_a_stack_that_is_cut_short(options, compression, capsys):
+    tifffile.imwrite("x.tif", X, compression=compression, **options)
+    with tifffile.TiffFile("x.tif") as file:
+        ends = [page.dataoffsets[0] + page.databytecounts[0] for page in file.pages]
+    whole = Path("x.tif").read_bytes()
+    for end in ends[3], ends[3] + 40, ends[5] - 9:
+        Path("x.tif").write_bytes(whole[:end])
+        refused("x.tif", "cut short", capsys)
+
+
+def ome_xml(names, pixels=""):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="{name}">urn:uuid:{z}</UUID></TiffData>'
+        for z, name in enumerate(names)
+    )
+    return (
+        '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"'
+        ' UUID="urn:uuid:{}"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT"'
+        f' Type="uint16" SizeX="20" SizeY="16" SizeZ="{len(names)}" SizeC="1" SizeT="1" {pixels}>'
+        f'<Channel ID="Channel:0:0"/>{planes}</Pixels></Image></OME>'
+    )
+
+
+def test_a_set_of_files_that_lacks_one(capsys):
+    names = [f"z{z}.ome.tif" for z in range(3)]
+    for z, name in enumerate(names):
+        tifffile.imwrite(name, X[z], description=ome_xml(names).format(z), metadata=None)
+    np.testing.assert_array_equal(pyramid(names[0])[0][0], X[:3])
+    Path(names[1]).unlink()
+    refused(names[0], "z1.ome.tif are missing", capsys)
+
+
+def test_binary_only_with_and_without_its_companion(capsys):
+    names = ["a.ome.tif", "b.ome.tif"]
+    for z, name in enumerate(names):
+        head = ome_xml(names).format(z).partition("<Image")[0]
+        pointer = '<BinaryOnly MetadataFile="x.companion.ome" UUID="urn:uuid:9"/></OME>'
+        tifffile.imwrite(name, X[z], description=head + pointer, metadata=None)
+    assert run(SAME, names[0], "-o", "alone.tif") == 0
+    assert "dropped its OME metadata" in capsys.readouterr().err
+    np.testing.assert_array_equal(tifffile.imread("alone.tif"), X[0])
+    Path("x.companion.ome").write_text(ome_xml(names, 'PhysicalSizeZ="2"').format(9))
+    assert run(SAME, names[0], "-o", "whole.tif") == 0
+    np.testing.assert_array_equal(tifffile.imread("whole.tif"), X[:2])
+    assert read("whole.tif").spacing["Z"].step == 2
+
+
+@pytest.mark.parametrize("planes", [0, slice(None)])
+def test_imagejs_calibration(planes, capsys):
+    signed = X[planes].astype("int16") - 1000
+    stored = (signed.astype("int32") + 32768).astype("uint16")
+    tifffile.imwrite("x.tif", stored, imagej=True, metadata={"cf": 0, "c0": -32768.0, "c1": 1.0})
+    assert run(SAME, "x.tif", "-o", "y.tif") == 0
+    np.testing.assert_array_equal(tifffile.imread("y.tif"), signed, strict=True)
+    tifffile.imwrite("x.tif", stored, imagej=True, metadata={"cf": 0, "c0": 3, "c1": 0.5})
+    assert run(SAME, "x.tif", "-o", "z.tif") == 0
+    assert "dropped ImageJ's calibration" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["y.tif", "y.zarr"])
+def test_a_hyperstacks_step_of_one_and_its_origin(target):
+    metadata = {"axes": "ZCYX", "unit": "micron", "xorigin": 10, "zorigin": -2}
+    tifffile.imwrite(
+        "x.tif", X.reshape(2, 3, 16, 20), imagej=True, resolution=(2, 2), metadata=metadata
+    )
+    assert run("avg_pool3d --kernel-size 2 x.tif -o", target) == 0
+    spacing = read(target).spacing
+    assert [spacing[a] for a in "ZX"] == [(2, "micrometer", 2.5), (1, "micrometer", -4.75)]
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float16", "int64"])
+def test_channels_names_go_everywhere(dtype, capsys):
+    names = ("DAPI", "<GFP & µ>", "488")
+    metadata = {"axes": "ZCYX", "Channel": {"Name": names}, "PhysicalSizeX": 0.5}
+    tifffile.imwrite("x.ome.tif", X.reshape(2, 3, 16, 20), metadata=metadata)
+    pyramid("x.ome.tif")
+    array = zarr.open("out.zarr/0")
+    zarr.create_array("out.zarr/0", data=array[...].astype(dtype), overwrite=True)
+    assert run(SAME, "out.zarr", "-o", "y.tif") == run(SAME, "y.tif", "-o", "y.zarr") == 0
+    for volume in map(read, ["out.zarr", "y.tif", "y.zarr"]):
+        assert (volume.channels, volume.spacing["X"].step, volume.array.dtype) == (
+            names,
+            0.5,
+            dtype,
+        )
+    assert run(SAME, "y.zarr", "-o", "y.npy") == 0
+    assert "dropped its voxels' size; its channels' names" in capsys.readouterr().err
+
+
+def ome_zarr(axes, types, version="0.5", **more):
+    moves = [{"type": "scale", "scale": [3, 0.7, 0.7]}]
+    image = {
+        "axes": [{"name": name, "type": kind} for name, kind in zip(axes, types, strict=True)],
+        "datasets": [{"path": "0", "coordinateTransformations": moves}],
+    }
+    ome = {"version": version, "multiscales": [image], **more}
+    group = zarr.create_group("x.zarr", attributes={"ome": ome})
+    group.create_array("0", data=X, dimension_names=axes)
+    return group
+
+
+@pytest.mark.parametrize(
+    ("axes", "first", "planes", "step"),
+    [(["channel", "y", "x"], "channel", 6, 3), (["depth", "row", "col"], "space", 3, 6)],
+)
+def test_axes_are_read_by_their_type(axes, first, planes, step):
+    ome_zarr(axes, [first, "space", "space"])
+    found, image = pyramid("x.zarr --levels 2")
+    assert (found[1].shape, [axis.name for axis in image.axes]) == ((planes, 8, 10), axes)
+    assert image.datasets[1].coordinateTransformations[0].scale == [step, 1.4, 1.4]
+
+
+def test_isotropic_halves_the_fine_axes_first(capsys):
+    ome_zarr("zyx", ["space"] * 3)
+    found, image = pyramid("x.zarr --isotropic --levels 4 --float32")
+    assert [level.shape for level in found] == [(6, 16, 20), (6, 8, 10), (6, 4, 5), (3, 2, 3)]
+    np.testing.assert_array_equal(
+        found[1], X.reshape(6, 8, 2, 10, 2).mean((2, 4), "f"), strict=True
+    )
+    scale, translation = image.datasets[3].coordinateTransformations
+    np.testing.assert_allclose(
+        [scale.scale, translation.translation], [[6, 5.6, 5.6], [1.5, 2.45, 2.45]]
+    )
+    np.save("x.npy", X)
+    assert cli.main(["pyramid", "x.npy", "--isotropic", "-o", "y.zarr"]) == 1
+    assert "leave out --isotropic" in capsys.readouterr().err
+
+
+def test_an_image_of_labels(capsys):
+    colours = {"colors": [{"label-value": 1, "rgba": [255, 0, 0, 255]}]}
+    ome_zarr("zyx", ["space"] * 3, **{"image-label": colours}).create_group("labels")
+    np.save("x.npy", X)
+    wanted = pyramid("x.npy --labels --levels 2")[0][1]
+    assert read("out.zarr").labels == {}
+    np.testing.assert_array_equal(pyramid("x.zarr --levels 2")[0][1], wanted)
+    assert read("out.zarr").labels == colours
+    assert "dropped its labels group" in capsys.readouterr().err
+    assert run(HALVE, "x.zarr", "-o", "y.zarr") == 1
+    assert "image of labels" in capsys.readouterr().err
+
+
+def test_a_version_that_is_not_known(capsys):
+    ome_zarr("zyx", ["space"] * 3, "0.6")
+    refused("x.zarr", "OME-Zarr 0.6", capsys)
+
+
+@pytest.mark.parametrize("planes", [0, slice(None)])
+def test_a_grey_ramp_is_no_palette(planes):
+    x, ramp = X[planes].astype("uint8"), np.outer([257] * 3, range(256)).astype("uint16")
+    tifffile.imwrite("x.tif", x, colormap=ramp, metadata=None)
+    assert run(HALVE, "x.tif", "-o", "y.tif") == 0
+    means = x.reshape(*x.shape[:-2], 8, 2, 10, 2).mean((-3, -1))
+    np.testing.assert_allclose(tifffile.imread("y.tif"), means, atol=0.5)
+    pyramid("x.tif")
+
+
+def test_a_slide(rng, capsys):
+    x, head = rng.integers(0, 256, (64, 96, 3), "uint8"), "Aperio Image Library v11\n"
+    with tifffile.TiffWriter("x.svs") as file:
+        file.write(x, tile=(32, 32), description=head + "96x64|MPP = 0.25", metadata=None)
+        file.write(x[::4, ::4], description=head + "96x64 -> 24x16", metadata=None)
+    found, image = pyramid("x.svs")
+    np.testing.assert_array_equal(found[0], x.transpose(2, 0, 1))
+    assert image.datasets[0].coordinateTransformations[0].scale == [1, 0.25, 0.25]
+    assert run(SAME, "x.svs", "-o", "y.png") == run(HALVE, "x.svs", "-o", "y.tif") == 0
+    assert read("y.tif").spacing["X"].step == 0.5
+    assert run("resize --size 8 x.svs -o z.png") == 0
+    assert capsys.readouterr().err.count("the slide's thumbnail") == 4

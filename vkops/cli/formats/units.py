@@ -1,0 +1,30 @@
+"""Units of length and time. They go by OME-Zarr's names."""
+
+from __future__ import annotations
+
+# Each with OME-TIFF's symbol, and its size in metres or seconds.
+_UNITS = {
+    "angstrom": ("Å", 1e-10),
+    "picometer": ("pm", 1e-12),
+    "nanometer": ("nm", 1e-9),
+    "micrometer": ("µm", 1e-6),
+    "millimeter": ("mm", 1e-3),
+    "centimeter": ("cm", 1e-2),
+    "meter": ("m", 1.0),
+    "microsecond": ("µs", 1e-6),
+    "millisecond": ("ms", 1e-3),
+    "second": ("s", 1.0),
+    "minute": ("min", 60.0),
+    "hour": ("h", 3600.0),
+}
+SYMBOLS = {name: symbol for name, (symbol, _) in _UNITS.items()}
+NAMES = {symbol: name for name, symbol in SYMBOLS.items()} | {name: name for name in _UNITS}
+NAMES |= {"sec": "second", "msec": "millisecond", "hr": "hour"}
+NAMES |= dict.fromkeys(("um", "μm", "micron", "microns", "\\u00B5m"), "micrometer")
+
+
+def ratio(unit: str | None, other: str | None) -> float | None:
+    """How many of the other are in one, if that is known."""
+    if unit == other:
+        return 1
+    return _UNITS[unit][1] / _UNITS[other][1] if unit in _UNITS and other in _UNITS else None
