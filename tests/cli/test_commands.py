@@ -84,7 +84,8 @@ def test_bench_runs_every_workload(capsys):
     assert all("torch-cpu" in row["array_ms"] for row in results["jobs"])
     assert [row["id"] for row in results["photos"]] == [job.id for job in photos.JOBS]
     for row in results["photos"]:
-        assert {"vkops", "pillow", "opencv", "torch-cpu"} <= set(row["array_ms"])
+        peers = {"vkops-rgb"} if "yuv" in row["id"] else {"pillow", "torch-cpu"}
+        assert {"vkops", "opencv", *peers} <= set(row["array_ms"])
 
 
 def test_bench_on_each_runtime(runtime, capsys):

@@ -1,11 +1,14 @@
-"""`vkops run` on an image."""
+"""`vkops run` on images."""
 
 from __future__ import annotations
 
 import importlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,14 +17,35 @@ from vkops.calls.spec import Operand
 from vkops.cli import formats
 from vkops.cli.formats import images
 from vkops.cli.formats.picture import Picture
-from vkops.cli.jobs import FileJob, name_dropped
+from vkops.cli.jobs import FileJob, Writer, fault_in, name_dropped
 from vkops.cli.resize import PictureResize
 from vkops.dtypes import FLOAT32, UINT8, Array, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import ArgumentError, Error
 from vkops.support.budget import Budget
 
 _PIXELS_AT_ONCE = Budget(32 << 20)  # A larger image has the memory to itself.
+_BATCH_PIXELS = 8 << 20
 _EXACT_IN_FLOAT32 = 1 << 24
+T = TypeVar("T")
+U = TypeVar("U")
+Results = dict[Path, tuple[Picture, bool]]  # Each with whether it blends values.
+
+
+class _Each:
+    """Takes a step for each file. One that fails is left out, and the rest go on."""
+
+    def __init__(self) -> None:
+        self.faults: dict[Path, str] = {}
+
+    def __call__(self, items: dict[Path, T], step: Callable[[Path, T], U]) -> dict[Path, U]:
+        results = {}
+        for source, item in items.items():
+            try:
+                with formats.needing_extras():
+                    results[source] = step(source, item)
+            except Exception as error:
+                self.faults[source] = fault_in(source, error)
+        return results
 
 
 class _InFloat32:
@@ -85,20 +109,46 @@ def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
     return result, not spec.is_exact
 
 
-def _resize(job: PictureResize, picture: Picture) -> Picture:
-    picture = picture.in_colours() if job.blends else picture
-    pixels, has_alpha = picture.pixels, bool(picture.alpha)
+def _weighs(job: PictureResize, picture: Picture) -> bool:
+    return picture.alpha == "straight" and job.weights_by_alpha and picture.pixels.shape[2] % 2 == 0
+
+
+def _as_bytes(job: PictureResize, picture: Picture) -> Array:
+    pixels = picture.pixels
     if pixels.dtype not in (UINT8, bool) or pixels.shape[2] > 4:
         raise ArgumentError(
             f"it holds {pixels.dtype}, not bytes in up to 4 bands; use `vkops run interpolate`"
         )
-    if not (picture.alpha == "straight" and job.weights_by_alpha and pixels.shape[2] % 2 == 0):
-        return replace(picture, pixels=job.apply(pixels.view(UINT8), has_alpha).view(pixels.dtype))
+    if not _weighs(job, picture):
+        return pixels.view(UINT8)
     straight = Image.fromarray(pixels)
-    weighted = straight.convert(straight.mode.replace("A", "a"))
-    result = job.apply(np.asarray(weighted), has_alpha)
-    resized = Image.frombytes(weighted.mode, result.shape[1::-1], result.tobytes())
-    return replace(picture, pixels=np.asarray(resized.convert(straight.mode)))
+    return np.asarray(straight.convert(straight.mode.replace("A", "a")))
+
+
+def _from_bytes(job: PictureResize, picture: Picture, result: Array) -> Picture:
+    if not _weighs(job, picture):
+        return replace(picture, pixels=result.view(picture.pixels.dtype))
+    mode = "RGBA" if result.shape[2] == 4 else "LA"
+    weighted = Image.frombytes(mode.replace("A", "a"), result.shape[1::-1], result.tobytes())
+    return replace(picture, pixels=np.asarray(weighted.convert(mode)))
+
+
+def _resize(job: PictureResize, pictures: dict[Path, Picture], each: _Each) -> Results:
+    """Those that are alike go to the device as one batch."""
+    pictures = each(pictures, lambda _, x: x.in_colours() if job.blends else x)
+    batches: defaultdict[Hashable, dict[Path, Array]] = defaultdict(dict)
+    for source, pixels in each(pictures, lambda _, x: _as_bytes(job, x)).items():
+        batches[pixels.shape[2], bool(pictures[source].alpha), job.size_for(pixels)][source] = (
+            pixels
+        )
+    results: dict[Path, Array] = {}
+    for batch in batches.values():
+        apply = partial(job.apply, has_alpha=bool(pictures[next(iter(batch))].alpha))
+        try:
+            results |= zip(batch, apply([*batch.values()]), strict=True)
+        except Error:  # Only those at fault fail.
+            results |= each(batch, lambda _, pixels: apply([pixels])[0])  # noqa: B023
+    return each(results, lambda source, x: (_from_bytes(job, pictures[source], x), job.blends))
 
 
 def _tiff() -> Any:
@@ -114,25 +164,56 @@ def _check(job: FileJob) -> None:
         raise ArgumentError("an image has no indices; work on .npy files")
 
 
-def process(job: FileJob | PictureResize, source: Path, target: Path) -> None:
+def _reader(source: Path) -> Any:
+    return _tiff() if formats.is_tiff(source) else images
+
+
+def _checked_size(job: FileJob | PictureResize, source: Path, target: Path) -> int:
     if isinstance(job, FileJob):
         _check(job)
-    if (suffix := target.suffix.lower()) in (".npy", ".zarr"):
+    if target.suffix.lower() in (".npy", ".zarr"):
         raise ArgumentError(f"{target.name} is for a volume; write an image, such as a .tif")
     job.check_free(target)
-    is_tiff = formats.is_tiff(source)
-    with _PIXELS_AT_ONCE.taking((_tiff() if is_tiff else images).pixel_count(source)):
-        picture = _tiff().read_picture(source) if is_tiff else images.read(source)
-        picture, blends = (
-            _operate(job, picture)
-            if isinstance(job, FileJob)
-            else (_resize(job, picture), job.blends)
-        )
-        if picture.maximum:  # A cubic filter overshoots.
-            picture = replace(picture, pixels=picture.pixels.clip(0, picture.maximum))
-        with job.writing(target) as partial:
-            if suffix in formats.TIFFS or (is_tiff and suffix not in formats.IMAGES):
-                _tiff().write_picture(picture, partial)
-            else:
-                images.write(picture, partial, suffix, is_lossless=not blends)
+    return int(_reader(source).pixel_count(source))
+
+
+def _write(job: Writer, source: Path, target: Path, picture: Picture, blends: bool) -> None:
+    if picture.maximum:  # A cubic filter overshoots.
+        picture = replace(picture, pixels=picture.pixels.clip(0, picture.maximum))
+    with job.writing(target) as path:
+        suffix = target.suffix.lower()
+        if suffix in formats.TIFFS or (suffix not in formats.IMAGES and formats.is_tiff(source)):
+            _tiff().write(picture, path)
+        else:
+            images.write(picture, path, suffix, is_lossless=not blends)
     name_dropped(source, picture.dropped)
+
+
+def _in_batches(sizes: dict[Path, int], most: int) -> Iterator[dict[Path, int]]:
+    batch: dict[Path, int] = {}
+    for source, size in sizes.items():
+        if batch and sum(batch.values()) + size > most:
+            yield batch
+            batch = {}
+        batch[source] = size
+    yield batch
+
+
+def _process(job: FileJob | PictureResize, targets: dict[Path, Path], each: _Each) -> None:
+    pictures = each(targets, lambda source, _: _reader(source).read(source))
+    if isinstance(job, FileJob):
+        results = each(pictures, lambda _, picture: _operate(job, picture))
+    else:
+        results = _resize(job, pictures, each)
+    del pictures
+    each(results, lambda source, result: _write(job, source, targets[source], *result))
+
+
+def process(job: FileJob | PictureResize, targets: dict[Path, Path]) -> dict[Path, str]:
+    """Given each source's target. Returns what went wrong, for those where anything did."""
+    each = _Each()
+    sizes = each(targets, partial(_checked_size, job))
+    for batch in _in_batches(sizes, 0 if isinstance(job, FileJob) else _BATCH_PIXELS):
+        with _PIXELS_AT_ONCE.taking(sum(batch.values())):
+            _process(job, {source: targets[source] for source in batch}, each)
+    return each.faults

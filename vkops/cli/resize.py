@@ -67,17 +67,20 @@ class PictureResize(Writer):
     def weights_by_alpha(self) -> bool:
         return self.like.startswith("pillow") and self.filter != "nearest"
 
-    def apply(self, pixels: Array, has_alpha: bool) -> Array:
-        height, width, channels = pixels.shape
+    def size_for(self, pixels: Array) -> Any:
+        return self.size or with_short_side(self.short_side or 1, *pixels.shape[:2])
+
+    def apply(self, images: list[Array], has_alpha: bool) -> Array:
+        """To N x H x W x C. They all have the same channels, and the same `size_for`."""
         batch = vision.preprocess(
-            pixels,
-            self.size or with_short_side(self.short_side or 1, height, width),
+            images,
+            self.size_for(images[0]),
             filter=self.filter,
             like=self.like,
             fit=self.fit,
             short_side=self.short_side,
-            fill=[_GREY] * (channels - has_alpha) + [_OPAQUE] * has_alpha,
+            fill=[_GREY] * (images[0].shape[2] - has_alpha) + [_OPAQUE] * has_alpha,
             dtype="uint8",
             layout="channels_last",
         )
-        return np.moveaxis(batch[0], 0, 2)
+        return np.moveaxis(batch, 1, 3)

@@ -15,7 +15,7 @@ import argparse
 import inspect
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,11 +26,12 @@ from vkops.calls.options import REQUIRED
 from vkops.cli import display, flags, formats, resize, volumes
 from vkops.cli.jobs import FileJob, fault_in, name_leftovers
 from vkops.device import Device
-from vkops.errors import ArgumentError
+from vkops.errors import ArgumentError, Error
 from vkops.operators import commands
 
 _SUFFIXES = {*formats.IMAGES, *formats.VOLUMES}
 _STREAM_BYTES = 64 << 20
+_BATCH = 16  # The pictures that a worker resizes at once.
 _WORKERS = 3  # One can decode and one encode while the third has the device.
 
 
@@ -121,30 +122,37 @@ def _targets(sources: dict[Path, Path], output: str) -> list[Path]:
     return [path]
 
 
-def _is_volume(path: Path) -> bool:
+def _is_volume(job: FileJob | resize.PictureResize, source: Path, target: Path) -> bool:
     """A file that cannot be read says why when it is processed."""
     with suppress(Exception):
-        return formats.is_volume(path)
+        return formats.is_volume(source, target if isinstance(job, FileJob) else None)
     return False
 
 
-def _process(
+def _volume(
     job: FileJob | resize.PictureResize, device: Device, source: Path, target: Path
 ) -> str | None:
     """What went wrong, if anything did."""
     try:
+        if not isinstance(job, FileJob):
+            raise ArgumentError("resize takes images; use `vkops run interpolate` on a volume")
         with device, formats.needing_extras():
-            if not formats.is_volume(source, target if isinstance(job, FileJob) else None):
-                from vkops.cli import pictures  # Late, because its libraries are optional.
-
-                pictures.process(job, source, target)
-            elif isinstance(job, FileJob):
-                volumes.process(job, source, target)
-            else:
-                raise ArgumentError("resize takes images; use `vkops run interpolate` on a volume")
+            volumes.process(job, source, target)
     except Exception as error:
         return fault_in(source, error)
     return None
+
+
+def _pictures(
+    job: FileJob | resize.PictureResize, device: Device, targets: dict[Path, Path]
+) -> dict[Path, str]:
+    try:
+        with formats.needing_extras():
+            from vkops.cli import pictures  # Late, because its libraries are optional.
+    except Error as error:
+        return {source: fault_in(source, error) for source in targets}
+    with device:
+        return pictures.process(job, targets)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -163,18 +171,18 @@ def execute(options: argparse.Namespace) -> int:
     pool = ThreadPoolExecutor(_WORKERS)
     try:
         # A volume can take long, so it stays on the thread that Ctrl-C reaches.
-        started = {
-            t: pool.submit(_process, job, device, s, t)
-            for t, s in pairs.items()
-            if not _is_volume(s)
-        }
+        flat = [(s, t) for t, s in pairs.items() if not _is_volume(job, s, t)]
+        started: dict[Path, Future[dict[Path, str]]] = {}
+        count = 1 if isinstance(job, FileJob) else min(_BATCH, len(flat) // _WORKERS + 1)
+        for batch in (dict(flat[at : at + count]) for at in range(0, len(flat), count)):
+            started |= dict.fromkeys(batch, pool.submit(_pictures, job, device, batch))
         with display.Progress(len(pairs)) as progress:
             for done, (target, source) in enumerate(pairs.items()):
                 progress.show(done, source.name)
                 fault = (
-                    started[target].result()
-                    if target in started
-                    else _process(job, device, source, target)
+                    started[source].result().get(source)
+                    if source in started
+                    else _volume(job, device, source, target)
                 )
                 if fault:
                     failures += 1

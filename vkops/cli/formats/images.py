@@ -29,6 +29,7 @@ _KEPT_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"tEXt", b"zTXt", b"iTXt")
 _TAG = ExifTags.Base
 _STALE_TAGS = (_TAG.Orientation, _TAG.XResolution, _TAG.YResolution, _TAG.ResolutionUnit)
 _QUALITY, _BAND_ROWS, _PNG_HEADER = 95, 256, 33
+_SMALL = 4 << 20  # Pixels.
 
 Image.MAX_IMAGE_PIXELS = None  # These are the user's own files, and large ones are the point.
 
@@ -44,6 +45,8 @@ def pixel_count(path: Path) -> int:
 
 def _by_pillow(image: Image.Image) -> Array:
     """In bands, since Pillow makes two copies on the way to an array."""
+    if image.width * image.height <= _SMALL and image.mode != "1":
+        return np.asarray(image)
     first = np.asarray(image.crop((0, 0, image.width, 1)))
     pixels = np.empty((image.height, *first.shape[1:]), dtypes.native(first.dtype))
     for top in range(0, image.height, _BAND_ROWS):
@@ -165,7 +168,8 @@ def _holds(kind: str, picture: Picture) -> bool:
 
 
 def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
-    kind = Image.registered_extensions().get(suffix, "PNG")
+    # Pillow imports all its formats to list them, and has the common ones already.
+    kind = Image.EXTENSION.get(suffix) or Image.registered_extensions().get(suffix, "PNG")
     has_table, key = picture.palette is not None, picture.key
     keeps_key = kind == "PNG" or key is None or (kind == "GIF" and isinstance(key, int))
     is_indexed = has_table and kind not in ("PNG", "GIF", "BMP")

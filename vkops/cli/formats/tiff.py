@@ -44,7 +44,7 @@ def tags_of(page: Any) -> dict[int, Any]:
     return tags | ({_EXIF: camera} if camera else {})
 
 
-def read_picture(path: Path) -> Picture:
+def read(path: Path) -> Picture:
     with opened(path) as file:
         page = series_of(file).keyframe
         pixels, bits, colour = np.atleast_3d(page.asarray()), page.bitspersample, colour_of(page)
@@ -91,7 +91,7 @@ def tag_options(exif: dict[int, Any]) -> dict[str, Any]:
     return {"extratags": [(*tag, True) for tag in extra], **text}
 
 
-def write_picture(picture: Picture, path: Path) -> None:
+def write(picture: Picture, path: Path) -> None:
     picture = picture if picture.key is None else picture.in_colours()
     pixels, palette = picture.pixels, picture.palette
     bands, bits = pixels.shape[2], (picture.maximum or 0).bit_length()
