@@ -22,8 +22,8 @@ from vkops.diagnostics.check.generate import random_case
 from vkops.operators import BACKWARDS, OPERATORS
 
 COLUMNS = ("forward", "backward", "recorded", "wrong")
-METHODS, VISION = "methods", "vision"  # A Tensor's methods, and all of `vkops.vision`.
-ROWS = (*OPERATORS, METHODS, VISION)
+METHODS, VISION, NDIMAGE = "methods", "vision", "ndimage"  # A Tensor's, and two namespaces.
+ROWS = (*OPERATORS, METHODS, VISION, NDIMAGE)
 _LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.
 
 
@@ -72,7 +72,8 @@ def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -
     )
 
 
-def _attempt_vision(
+def _attempt_in(
+    namespace: str,
     device: Device,
     column: str,
     call: Callable[[Any], Any],
@@ -82,10 +83,10 @@ def _attempt_vision(
 ) -> Outcome:
     try:
         with device:
-            fault = mismatch(call(vkops.vision), expected, exact=exact)
+            fault = mismatch(call(getattr(vkops, namespace)), expected, exact=exact)
     except vkops.Error as error:
         fault = f"{type(error).__name__}: {error}"
-    return Outcome(VISION, column, fault and f"vision.{label}: {fault}")
+    return Outcome(namespace, column, fault and f"{namespace}.{label}: {fault}")
 
 
 def _vision(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
@@ -96,13 +97,29 @@ def _vision(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
     for like, layout in ("pillow", "planar"), ("opencv", "packed"):
         options = {"like": like, "layout": layout, "fit": "letterbox", "mean": 0.4, "std": 0.3}
         call = methodcaller("preprocess", photos, (30, 36), **options)
-        yield _attempt_vision(device, "forward", call, call(vkops.reference.vision), str(options))
+        yield _attempt_in(
+            VISION, device, "forward", call, call(vkops.reference.vision), str(options)
+        )
     matrix = np.eye(3) + rng.normal(0, [[0.2, 0.2, 5], [0.2, 0.2, 5], [1e-3, 1e-3, 0]])
     call = methodcaller("warp", photos, matrix, (30, 36), edges="reflect", dtype="uint8")
-    yield _attempt_vision(device, "forward", call, call(vkops.reference.vision), "warp", False)
+    yield _attempt_in(VISION, device, "forward", call, call(vkops.reference.vision), "warp", False)
     for image, named, expected in answers.load_resized():
         call = methodcaller("resize", image, expected.shape[:2], **named)
-        yield _attempt_vision(device, "recorded", call, expected, f"resize({named})")
+        yield _attempt_in(VISION, device, "recorded", call, expected, f"resize({named})")
+
+
+def _ndimage(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
+    scan, matrix = rng.standard_normal((12, 30, 31), np.float32), rng.integers(-9, 9, (3, 3)) / 10
+    for name, arguments, options in (
+        ("zoom", [(2, 0.7, 1.1)], {"mode": "nearest", "grid_mode": True}),
+        ("affine_transform", [matrix, 9.5], {"mode": "mirror"}),
+        ("affine_transform", [matrix, 9.5], {"order": 0}),
+    ):
+        call, is_exact = methodcaller(name, scan, *arguments, **options), "order" in options
+        expected = call(vkops.reference.ndimage)
+        yield _attempt_in(
+            NDIMAGE, device, "forward", call, expected, f"{name}({options})", is_exact
+        )
 
 
 def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
@@ -113,6 +130,7 @@ def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome
             yield _attempt(device, random_case(rng, operator, backward), next(layouts))
     yield _attempt_methods(device, rng, "packed")
     yield from _vision(device, rng)
+    yield from _ndimage(device, rng)
     for case, results in answers.load():
         repeats = OPERATORS[case.operator].is_bridged and OPERATORS[case.operator].folds_batch
         copies = -(-_LARGE // case.operands[0].size) if repeats else 1

@@ -16,8 +16,10 @@ from vkops.calls import arrays
 from vkops.calls.operator import Operator
 from vkops.calls.spec import Composite, Operand, Spec
 from vkops.compiler.axes import Axis
+from vkops.compiler.builder import Builder, Values
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
 from vkops.compiler.splines import Extension, Spline
+from vkops.compiler.stages import Value
 from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
@@ -180,6 +182,9 @@ class Resampling(Composite):
         axes = (AxisMap(None if a is None or a < missing else a - missing) for a in places)
         read = Read(source, tuple(axes))
         return [*steps, Mapped((source,), _converted(read, self.result.dtype), self.result.shape)]
+
+    def lower(self, builder: Builder, *operands: Value) -> Values:
+        return super().lower(builder, builder.relayout(operands[0], "planar"))
 
     def expand(self, apply: Callable[..., Any], *operands: Any) -> Any:
         return functools.reduce(lambda values, step: apply(step, *values), self.steps, operands)
