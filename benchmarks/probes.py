@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import vkops
+from benchmarks import whole_jobs
 from vkops.calls.device_array import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
@@ -206,8 +207,10 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "near_shapes": near_shapes,
     "backward": backward,
     "pyramid": pyramid,
+    "spline": whole_jobs.spline,
+    "folder": whole_jobs.folder,
 }
-SLOW = ("pyramid",)  # These are left out on SwiftShader.
+SLOW = ("pyramid", "spline", "folder")  # These are left out on SwiftShader.
 
 if __name__ == "__main__":
     print(json.dumps(PROBES[sys.argv[1]](sys.argv[2])))

@@ -163,6 +163,12 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         yield _at_most("The same with `texel_reads` off", probes["kompute_same_shaders"], 1.25)
         yield from _job_verdicts({job["id"]: job for job in device["vulkan"]["jobs"]})
         yield from _at_least("A pyramid of 1 GiB, over each peer", probes["pyramid"], 2, 2)
+        spline = probes["spline"]
+        yield from _at_least(
+            "A CT's cubic spline, over SciPy", {"zoom": spline["over SciPy"]}, 5, 5
+        )
+        yield _at_most("Ten times that scan", {"": spline["at 10x"]}, 11)
+        yield _at_most("120 JPEGs: `run resize`'s time over a Pillow loop's", probes["folder"], 1)
         if "Mesa 22" in name:
             family = speedups(
                 [row for row in rows if row not in core], "array_ms", ("torchvulkan",)

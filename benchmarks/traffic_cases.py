@@ -12,9 +12,10 @@ from vkops.diagnostics import probes
 from vkops.diagnostics.probes import Probe, Trial, backward, forward
 from vkops.dtypes import FLOAT32, UINT8, DType, Shape
 
-GROUPS = POOLING, RESAMPLING, PHOTOS, LAYOUTS = (
+GROUPS = POOLING, RESAMPLING, SPLINES, PHOTOS, LAYOUTS = (
     "pooling and nearest",
     "other resampling",
+    "splines",
     "photographs",
     "layouts",
 )
@@ -69,6 +70,8 @@ _CALLS: dict[str, dict[str, tuple[Shape, Probe]]] = {
         "bicubic, small": ((384, 14, 14), forward("interpolate", _F, size=19, mode="bicubic")),
         "antialias 1/4": ((4, 720, 1280), _antialiased((180, 320), "bicubic")),
         "antialias, odd": ((3, 375, 501), _antialiased((224, 299), "bilinear")),
+    },
+    SPLINES: {
         "spline, a scan": ((40, 128, 128), probes.splines("zoom", (1, 3, 0.7, 0.7), **_EDGES)),
         "spline, odd": ((67, 75, 101), probes.splines("zoom", (1, 0.8, 1.2, 1.2), **_EDGES)),
         "linear, a scan": (
@@ -91,12 +94,13 @@ _CALLS: dict[str, dict[str, tuple[Shape, Probe]]] = {
 
 
 def every_case() -> Iterator[tuple[str, str, Callable[[], Trial]]]:
-    """Planar in each type, and channels-last."""
+    """Planar in each type, and channels-last, which means nothing for a bare array."""
     for group, calls in _CALLS.items():
         for name, (shape, probe) in calls.items():
             batch = -(-_ELEMENTS // math.prod(shape))
             ways: list[tuple[Layout, DType]] = [("planar", dtype) for dtype in probe.dtypes]
-            ways.append(("channels_last", FLOAT32))
+            if group != SPLINES:
+                ways.append(("channels_last", FLOAT32))
             ways = [("planar", FLOAT32), ("channels_last", UINT8)] if group == PHOTOS else ways
             for layout, dtype in ways:
                 make = partial(probe.trial, (batch, *shape), dtype, layout)
