@@ -22,7 +22,7 @@ import vkops.cli
 import vkops.torch
 
 FOLDER = Path(__file__).parent
-_PARTS = "grad meta reference reference.grad torch vision reference.vision dask"
+_PARTS = "grad meta reference reference.grad torch vision reference.vision dask ndimage"
 NAMESPACES = ["vkops", *(f"vkops.{name}" for name in _PARTS.split())]
 VOLUME = np.arange(5 * 6 * 7, dtype="uint16").reshape(5, 6, 7)
 X = np.random.default_rng(0).standard_normal((2, 4, 10, 12)).astype("float32")
