@@ -176,6 +176,14 @@ def test_a_plain_stack_of_colour_pages(rng):
     np.testing.assert_array_equal(tifffile.imread(copied("x.tif")), pages, strict=True)
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "RGB", "RGBA", "I;16"])
+def test_a_png_that_is_read_in_bands(mode, rng, monkeypatch):
+    monkeypatch.setattr("vkops.cli.formats.images._SMALL", 0)
+    image = Image.frombytes(mode, (7, 300), rng.bytes(7 * 300 * 4))
+    image.save("x.png")
+    np.testing.assert_array_equal(Image.open(copied("x.png")), np.asarray(image), strict=True)
+
+
 def test_large_pictures_take_under_three_times_the_pixels_of_one(tmp_path):
     pixels = np.full((6000, 8000, 4), 200, "uint8")
     pixels[..., 3] = np.arange(8000) % 256

@@ -47,8 +47,11 @@ def _by_pillow(image: Image.Image) -> Array:
     """In bands, since Pillow makes two copies on the way to an array."""
     if image.width * image.height <= _SMALL and image.mode != "1":
         return np.asarray(image)
-    first = np.asarray(image.crop((0, 0, image.width, 1)))
-    pixels = np.empty((image.height, *first.shape[1:]), dtypes.native(first.dtype))
+    row = np.asarray(Image.new(image.mode, (image.width, 1)))
+    pixels = np.empty((image.height, *row.shape[1:]), dtypes.native(row.dtype))
+    if image.format == "PNG" and image.mode in ("L", "RGBA"):
+        # Pillow lays these out as NumPy does, so it can decode into the array and hold no copy.
+        image.im = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
     for top in range(0, image.height, _BAND_ROWS):
         band = image.crop((0, top, image.width, min(top + _BAND_ROWS, image.height)))
         pixels[top : top + _BAND_ROWS] = np.asarray(band) != 0 if image.mode == "1" else band
