@@ -48,7 +48,3 @@ class Progress:
         if self._is_terminal or int(share * 10) > self._tenth:
             print(line, end="" if self._is_terminal else "\n", file=sys.stderr, flush=True)
         self._tenth = int(share * 10)
-
-    def say(self, message: str) -> None:
-        _erase()
-        print(message, file=sys.stderr)

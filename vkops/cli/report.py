@@ -62,7 +62,7 @@ def execute(options: argparse.Namespace) -> int:
             spare += PARTS[name].limit(settings) - part["seconds"]
             if part["status"] != "ok":
                 last_words = part["output"].rpartition("\n")[2]
-                progress.say(f"vkops: {name}: {part['status']}. {last_words}")
+                display.say(f"{name}: {part['status']}. {last_words}")
     _write(report, options.folder)
     print(f"Wrote report.md and report.json in {options.folder}")
     return any(part["status"] != "ok" for part in parts.values())
