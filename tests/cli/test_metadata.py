@@ -11,6 +11,7 @@ from tests.cli.test_pyramid import pyramid
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
 from vkops import cli
 from vkops.cli import formats
+from vkops.errors import ArgumentError
 
 SAME, HALVE = "interpolate --scale-factor 1", "avg_pool2d --kernel-size 2"
 X = np.random.default_rng(0).integers(0, 200, (6, 16, 20), "uint16")
@@ -39,6 +40,19 @@ def test_a_stack_that_is_cut_short(options, compression, capsys):
     for end in ends[3], ends[3] + 40, ends[5] - 9:
         Path("x.tif").write_bytes(whole[:end])
         refused("x.tif", "cut short", capsys)
+
+
+@pytest.mark.parametrize("options", [{"ome": True}, {"bigtiff": True, "metadata": None}], ids=str)
+def test_a_cut_among_the_directories_or_in_the_description(options):
+    """Both come after the pixels."""
+    tifffile.imwrite("x.tif", X, **options)
+    with tifffile.TiffFile("x.tif") as file:
+        ends = [*range(file.pages[2].offset, file.pages[3].offset + 9, 3)]
+    whole = Path("x.tif").read_bytes()
+    for end in *ends, *([len(whole) - 9] if "ome" in options else []):
+        Path("x.tif").write_bytes(whole[:end])
+        with pytest.raises(ArgumentError, match="cut short"):
+            read("x.tif")
 
 
 def ome_xml(names, pixels=""):

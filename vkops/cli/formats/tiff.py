@@ -12,14 +12,14 @@ from tifffile import EXTRASAMPLE
 
 from vkops.cli.formats import tiff_metadata as metadata
 from vkops.cli.formats.picture import Picture
-from vkops.cli.formats.tiff_file import opened, series_of
+from vkops.cli.formats.tiff_file import DESCRIPTION, opened, series_of
 from vkops.cli.formats.tiff_metadata import COLOURS, colour_of
 
 _ALPHAS: dict[int, Any] = {
     EXTRASAMPLE.ASSOCALPHA: "premultiplied",
     EXTRASAMPLE.UNASSALPHA: "straight",
 }
-_DESCRIPTION, _SOFTWARE, _EXIF = 270, 305, 34665
+_SOFTWARE, _EXIF = 305, 34665
 
 
 def pixel_count(path: Path) -> int:
@@ -35,7 +35,7 @@ def tags_of(page: Any) -> dict[int, Any]:
     if (
         page.is_shaped or page.is_imagej or page.is_ome or page.is_svs
     ):  # The description gives the old size.
-        tags.pop(_DESCRIPTION, None)
+        tags.pop(DESCRIPTION, None)
     settings = page.tags.valueof(_EXIF, {}).items()
     known = {tifffile.TIFF.EXIF_TAGS.get(name, None): value for name, value in settings}
     camera = {
@@ -77,7 +77,7 @@ def tag_options(exif: dict[int, Any]) -> dict[str, Any]:
     """The camera's settings join the main directory, as in TIFF/EP."""
     extra: list[tuple[Any, ...]] = []
     for code, value in (exif.get(_EXIF, {}) | exif).items():
-        if isinstance(value, str) and code not in (_DESCRIPTION, _SOFTWARE):
+        if isinstance(value, str) and code not in (DESCRIPTION, _SOFTWARE):
             extra.append((code, "s", 0, value.encode()))
         elif code in exif.get(_EXIF, ()) and isinstance(value, int) and 0 <= value < 1 << 16:
             extra.append((code, "H", 1, value))
@@ -85,7 +85,7 @@ def tag_options(exif: dict[int, Any]) -> dict[str, Any]:
             extra.append((code, "d", 1, float(value)))
     text = {
         name: str(exif[code]).encode()
-        for name, code in (("description", _DESCRIPTION), ("software", _SOFTWARE))
+        for name, code in (("description", DESCRIPTION), ("software", _SOFTWARE))
         if code in exif
     }
     return {"extratags": [(*tag, True) for tag in extra], **text}

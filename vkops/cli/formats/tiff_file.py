@@ -12,6 +12,7 @@ import tifffile
 
 from vkops.errors import ArgumentError
 
+DESCRIPTION = 270  # The tag.
 _ASIDES = {"Thumbnail", "Label", "Macro"}  # Of a slide, by tifffile's names.
 
 
@@ -21,23 +22,25 @@ def ome_root(file: Any) -> Any:
 
 def options_for(path: Path) -> dict[str, Any]:
     """tifffile's own."""
-    with tifffile.TiffFile(path) as file:
-        try:
-            _check_directories(file)
-        except (tifffile.TiffFileError, struct.error) as error:
-            raise _cut_short(f"its last page is damaged ({error})") from None
-        if (pointer := ome_root(file).find("{*}BinaryOnly")) is not None:
-            companion = path.with_name(Path(pointer.get("MetadataFile", "")).name or path.name)
-            if companion == path or not companion.is_file():
-                return {"is_ome": False}
-            is_xml = companion.suffix in (".ome", ".xml")
-            return {
-                "omexml": companion.read_text("utf-8-sig")
-                if is_xml
-                else tifffile.tiffcomment(companion)
-            }
-        # It takes each page of a stack that it wrote page by page for an image apart.
-        return {"is_shaped": False} if file.is_shaped and len(file.series) > 1 else {}
+    try:
+        with tifffile.TiffFile(path) as file:
+            _check_whole(file)
+            if (pointer := ome_root(file).find("{*}BinaryOnly")) is not None:
+                return _options_for_binary(path, Path(pointer.get("MetadataFile", "")).name)
+            # It takes each page of a stack that it wrote page by page for an image apart.
+            return {"is_shaped": False} if file.is_shaped and len(file.series) > 1 else {}
+    except (tifffile.TiffFileError, struct.error) as error:
+        raise _cut_short(f"a page is damaged ({error})") from None
+
+
+def _options_for_binary(path: Path, metadata_name: str) -> dict[str, Any]:
+    """Its OME metadata is in an XML file, or in another TIFF."""
+    companion = path.parent / metadata_name
+    if companion == path or not companion.is_file():
+        return {"is_ome": False}
+    if companion.suffix in (".ome", ".xml"):
+        return {"omexml": companion.read_text("utf-8-sig")}
+    return {"omexml": tifffile.tiffcomment(companion)}
 
 
 def opened(path: Path) -> tifffile.TiffFile:
@@ -48,20 +51,47 @@ def _cut_short(how: str) -> ArgumentError:
     return ArgumentError(f"it is cut short: {how}; copy it again")
 
 
-def _check_directories(file: Any) -> None:
-    """tifffile would only log that their chain is broken."""
-    file.filehandle.seek(file.pages.next_page_offset)
-    pointer = file.filehandle.read(file.tiff.offsetsize)
-    if len(pointer) == file.tiff.offsetsize and not file.is_ndpi:
-        (following,) = struct.unpack(file.tiff.offsetformat, pointer)
-        if following >= file.filehandle.size:
-            raise _cut_short(f"what follows page {len(file.pages)} is missing")
+def _read_number(file: Any, offset: int, form: str) -> int:
+    file.filehandle.seek(offset)
+    return struct.unpack(form, file.filehandle.read(struct.calcsize(form)))[0]
+
+
+def _check_chain(file: Any) -> None:
+    """Each directory ends with the next one's offset. tifffile would only log a break."""
+    layout, offset, seen = file.tiff, file.pages.first.offset, set[int]()
+    try:
+        while offset and offset not in seen:
+            entries = _read_number(file, offset, layout.tagnoformat)
+            seen.add(offset)
+            end = offset + layout.tagnosize + entries * layout.tagsize
+            offset = _read_number(file, end, layout.offsetformat)
+    except struct.error:
+        raise _cut_short(f"what follows page {len(seen)} is missing") from None
+
+
+def _check_whole(file: Any) -> None:
+    if not file.pages:
+        raise _cut_short("it has no page")
+    # These two overflow their 32-bit offsets, which tifffile makes up for.
+    if not (file.is_ndpi or (file.is_scanimage and not file.is_bigtiff)):
+        _check_chain(file)
+    _check_description(file)
     last = file.pages[-1]
-    if (
-        max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=False)), default=0)
-        > file.filehandle.size
-    ):
+    pieces = zip(last.dataoffsets, last.databytecounts, strict=False)
+    if any(start + length > file.filehandle.size for start, length in pieces):
         raise _cut_short(f"the pixels of page {len(file.pages)} are missing")
+
+
+def _check_description(file: Any) -> None:
+    """OME's comes last in the file. Without it, tifffile would see a plain stack."""
+    layout, page = file.tiff, file.pages.first
+    if DESCRIPTION in page.tags:
+        return
+    count = _read_number(file, page.offset, layout.tagnoformat)
+    for n in range(count):
+        entry = page.offset + layout.tagnosize + n * layout.tagsize
+        if _read_number(file, entry, f"{layout.byteorder}H") == DESCRIPTION:
+            raise _cut_short("its description is missing")
 
 
 def _check_planes(file: Any, series: Any) -> None:
