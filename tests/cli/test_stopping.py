@@ -1,12 +1,15 @@
 """Commands that are stopped, or cannot write."""
 
+import asyncio
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
+from PIL import Image
 
 from tests.cli.test_pyramid import pyramid
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
@@ -62,3 +65,52 @@ def test_a_failure_names_the_file_at_fault(command, monkeypatch, capsys):
             patch.setattr(owner, method, fail)
             assert cli.main(command.split() if isinstance(command, str) else command) == 1
         assert says in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_signal", [True, False])
+def test_chunks_that_zarr_is_still_writing_leave_nothing(is_signal, monkeypatch):
+    async def slowly(store, key, *rest, real=zarr.storage.LocalStore.set):
+        if key == "c/0/0/0":
+            if not is_signal:
+                raise OSError(28, "No space left on device")
+            os.kill(os.getpid(), signal.SIGINT)
+        if key.startswith("c/"):
+            await asyncio.sleep(0.05)
+        await real(store, key, *rest)
+
+    def in_chunks(*given, real=zarr.create_array, **named):
+        return real(*given, **named | {"chunks": (2, 4, 4)})
+
+    monkeypatch.setattr(zarr.storage.LocalStore, "set", slowly)
+    monkeypatch.setattr(zarr, "create_array", in_chunks)
+    assert run("max_pool3d --kernel-size 2 x.npy -o y.zarr") == (130 if is_signal else 1)
+    time.sleep(0.15)
+    assert os.listdir() == ["x.npy"]
+
+
+def test_an_encoders_refusal_names_the_output(capsys):
+    Image.new("L", (16384, 1)).save("x.png")
+    assert run("interpolate --scale-factor 1 x.png -o y.webp") == 1
+    assert "vkops: cannot write y.webp: " in capsys.readouterr().err
+
+
+def test_a_damaged_chunk_names_the_input(capsys):
+    zarr.create_array("x.zarr", data=np.load("x.npy"))
+    Path("x.zarr/c/0/0/0").write_bytes(b"damaged")
+    assert run("max_pool3d --kernel-size 2 x.zarr -o y.npy") == 1
+    assert "vkops: x.zarr: " in capsys.readouterr().err
+
+
+def test_a_bad_scheduler_is_not_a_failure_to_write(capsys):
+    assert cli.main([*PYRAMID, "--scheduler", "no-such-protocol://x"]) == 1
+    assert "cannot reach --scheduler no-such-protocol://x" in capsys.readouterr().err
+
+
+def test_overwriting_a_link_or_the_inputs_own_group(capsys):
+    zarr.create_group("x.zarr").create_array("a", data=np.load("x.npy"))
+    Path("link.zarr").symlink_to("x.zarr")
+    assert run("max_pool3d --kernel-size 2 --overwrite x.npy -o link.zarr") == 0
+    assert sorted(os.listdir()) == ["link.zarr", "x.npy", "x.zarr"]
+    assert run("max_pool3d --kernel-size 2 --overwrite x.zarr/a -o x.zarr") == 1
+    assert "would replace the input" in capsys.readouterr().err
+    assert zarr.open("x.zarr/a").shape == (8, 8, 8)

@@ -11,6 +11,7 @@ from typing import Any
 from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
 from vkops.cli import display, flags, formats
+from vkops.cli.formats.volume import cause_of
 from vkops.dtypes import FLOAT32, UINT8
 from vkops.errors import ArgumentError, ArgumentTypeError, Error
 from vkops.support import files
@@ -23,10 +24,7 @@ class WriteError(Error):
 
 
 def fault_in(source: Path, error: Exception) -> str:
-    """Decoders raise all sorts on a damaged file."""
-    if isinstance(error, WriteError):
-        return str(error)
-    return f"{source}: {getattr(error, 'strerror', None) or error}"
+    return str(error) if isinstance(error, WriteError) else f"{source}: {cause_of(error)}"
 
 
 def name_leftovers(targets: Iterable[Path]) -> None:
@@ -42,6 +40,12 @@ def name_dropped(source: Path, dropped: Sequence[str]) -> None:
         display.say(f"{source}: dropped {'; '.join(dropped)}")
 
 
+def check_outside(source: Path, target: Path) -> None:
+    """Replacing a Zarr removes all that is in it."""
+    if target.resolve() in source.resolve().parents:
+        raise ArgumentError(f"--output {target} would replace the input; give another")
+
+
 @dataclass(frozen=True)
 class Writer:
     overwrite: bool
@@ -54,13 +58,20 @@ class Writer:
 
     @contextmanager
     def writing(self, target: Path) -> Iterator[Path]:
+        """What is read in the block is read under `reading`, so other failures are the output's."""
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with files.replacing(target) as partial:
-                yield partial
+                try:
+                    yield partial
+                except BaseException:
+                    formats.wait_for_writes(partial)
+                    raise
                 self.check_free(target)
-        except OSError as error:
-            raise WriteError(f"cannot write {target}: {error.strerror or error}") from error
+        except (Error, ImportError):
+            raise
+        except Exception as error:
+            raise WriteError(f"cannot write {target}: {cause_of(error)}") from error
 
 
 @dataclass(frozen=True)

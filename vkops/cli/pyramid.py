@@ -105,7 +105,13 @@ def _workers(options: argparse.Namespace) -> Iterator[tuple[Callable[..., Any], 
     if options.scheduler:
         from distributed import Client
 
-        with Client(options.scheduler) as client:
+        try:
+            client = Client(options.scheduler)
+        except (OSError, ValueError) as error:
+            raise ArgumentError(
+                f"cannot reach --scheduler {options.scheduler}: {error}; check its address"
+            ) from error
+        with client:
             yield client.submit, 4 * max(sum(client.nthreads().values()), 1)
         return
     device = flags.open_device(options)

@@ -20,7 +20,7 @@ from typing import Any
 from vkops import dtypes, ndimage
 from vkops.cli import flags, formats
 from vkops.cli.formats.volume import SPACE, Arranged, Volume, reading, scan_axes
-from vkops.cli.jobs import Writer, fault_in, name_dropped, name_leftovers
+from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_leftovers
 from vkops.dtypes import FLOAT32, FLOAT64, DType, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.operators.ndimage.affine import ZOOM_LABELS
@@ -138,6 +138,7 @@ def _write(options: argparse.Namespace) -> _Resampling:
     if formats.is_nifti(source) and options.axes:
         raise ArgumentError("NIfTI names its own axes; leave out --axes")
     source.stat()
+    check_outside(source, target)
     writer.check_free(target)
     name_leftovers([target])
     with writer.writing(target) as partial:

@@ -18,7 +18,7 @@ from vkops.cli.formats.volume import (
     Volume,
     named_axes,
 )
-from vkops.cli.jobs import FileJob, name_dropped
+from vkops.cli.jobs import FileJob, check_outside, name_dropped
 from vkops.dtypes import FLOAT32
 from vkops.errors import ArgumentError, ArgumentTypeError
 
@@ -87,6 +87,7 @@ def process(job: FileJob, source: Path, target: Path) -> None:
     like = replace(stored[0], axes=axes, spacing=_spacing(stored[0], spec, spatial))
     shape = tuple((sizes | dict(zip(order, spec.results[0].shape, strict=True)))[a] for a in axes)
     targets = [target, target.with_suffix(INDICES)][: len(spec.results)]
+    check_outside(source, target)
     for path in targets:
         job.check_free(path)
     with ExitStack() as stack:

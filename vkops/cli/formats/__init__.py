@@ -109,3 +109,11 @@ def create_volume(
     level = ome_zarr.Level(tuple(shape[axes.index(axis)] for axis in order), like.spacing)
     (array,) = ome_zarr.create_image(path, like, order, [level], dtype, "resampled")
     return array, order, ome_zarr.lost(like)
+
+
+def wait_for_writes(path: Path) -> None:
+    """Those that would make a Zarr's folder again, once it had been removed."""
+    if path.is_dir():
+        from vkops.cli.formats import ome_zarr
+
+        ome_zarr.wait_for_writes()

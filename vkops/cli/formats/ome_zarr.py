@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
+from zarr.core.sync import sync
 
 from vkops.cli.formats.volume import SPACE, Spacing, Volume
 from vkops.dtypes import DType, Shape
@@ -169,3 +171,13 @@ def create_image(
         create_array(path / str(number), level.shape, dtype, names, level.chunks)
         for number, level in enumerate(levels)
     ]
+
+
+def wait_for_writes() -> None:
+    """After a failure or a signal, Zarr's own thread goes on with the call's other chunks."""
+
+    async def wait() -> None:
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(others)
+
+    sync(wait())

@@ -50,12 +50,20 @@ class ReadError(Error):
     """So that it is not taken for a failure to write, with which it may be interleaved."""
 
 
+def cause_of(error: Exception) -> str:
+    """Without the path, which may be a hidden one."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 @contextmanager
 def reading() -> Iterator[None]:
+    """Decoders raise all sorts on a damaged file."""
     try:
         yield
-    except OSError as error:
-        raise ReadError(error.strerror or str(error)) from error
+    except (Error, ImportError):
+        raise
+    except Exception as error:
+        raise ReadError(cause_of(error)) from error
 
 
 def named_axes(given: str, shape: Shape) -> str:
