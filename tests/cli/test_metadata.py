@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from PIL import Image
 
 from tests.cli.test_pyramid import pyramid
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
@@ -214,3 +215,137 @@ def test_a_slide(rng, capsys):
     assert read("y.tif").spacing["X"].step == 0.5
     assert run("resize --size 8 x.svs -o z.png") == 0
     assert capsys.readouterr().err.count("the slide's thumbnail") == 4
+
+
+def imagej(lines, **options):
+    """As ImageJ itself saves a stack."""
+    description = "\n".join(["ImageJ=1.54f", "images=6", *lines.split(), ""])
+    options |= {"byteorder": ">", "resolution": (2, 2), "resolutionunit": "none"}
+    tifffile.imwrite("x.tif", X, description=description, metadata=None, **options)
+
+
+@pytest.mark.parametrize(
+    ("lines", "unit", "depth"),
+    [
+        ("slices=6 unit=inch", "inch", 1),
+        ("slices=6 unit=\\u00C5", "angstrom", 1),
+        ("slices=6 unit=parsec spacing=3", "parsec", 3),
+        ("unit=\\u00B5m", "micrometer", 1),
+        ("slices=6 spacing=3", None, 3),
+    ],
+)
+def test_imagejs_units(lines, unit, depth):
+    imagej(lines)
+    assert run(SAME, "x.tif", "-o", "y.zarr") == 0
+    assert [read("y.zarr").spacing[a][:2] for a in "ZX"] == [(depth, unit), (0.5, unit)]
+
+
+def test_imagejs_other_keys_are_named():
+    imagej("slices=6 cf=0 c0=-32768.0 c1=1.0 vunit=HU min=0 max=9 inverty=true")
+    assert read("x.tif").dropped == (
+        "ImageJ's display range",
+        "ImageJ's upward Y axis",
+        "ImageJ's unit of values, HU",
+    )
+
+
+def ome(**more):
+    return {"ome": True, "metadata": {"axes": "ZYX", "PhysicalSizeZ": 2} | more}
+
+
+def planes_at(places, unit="µm"):
+    return ome(Plane={"PositionZ": places, "PositionZUnit": [unit] * 6})
+
+
+@pytest.mark.parametrize(
+    ("options", "what"),
+    [
+        (planes_at([5, 7, 9.01, 11, 13, 15]), None),
+        (planes_at([15, 13, 11, 9, 7, 5]), "its planes' own positions"),
+        (planes_at([5, 7, 9, 11, 13, 15], "reference frame"), "its planes' own positions"),
+        (ome(Plane={"DeltaT": [0, 1, 2, 3, 4, 9]}), "its planes' times"),
+        (ome(Channel={"Color": 255, "Fluor": "GFP"}), "its channels' Color, Fluor"),
+        (ome(axes="CYX"), "its step along Z, which is not among its axes"),
+        ({"metadata": {"spacing": 3, "unit": "um"}}, "its description's spacing, unit"),
+        ({"extratags": [(34735, "H", 4, (1, 1, 0, 0))]}, "its GeoTIFF metadata"),
+        ({"extratags": [(274, "H", 1, 4)]}, "its orientation tag"),
+        ({"photometric": "miniswhite"}, "that 0 is white"),
+    ],
+)
+def test_what_else_a_tiff_says_is_named(options, what, capsys):
+    tifffile.imwrite("x.tif", X, **options)
+    assert run(SAME, "x.tif", "-o", "y.zarr") == 0
+    assert capsys.readouterr().err.partition("dropped ")[2].partition("\n")[0] == (what or "")
+
+
+def test_lifetimes_are_not_averaged_as_depth(capsys):
+    tifffile.imwrite("x.tif", X, ome=True, metadata={"axes": "HYX"})
+    assert pyramid("x.tif --levels 2")[0][1].shape == (6, 8, 10)
+    assert "dropped that an axis is of lifetimes" in capsys.readouterr().err
+
+
+def test_there_is_a_name_for_each_channel_or_none(capsys):
+    metadata = {"axes": "ZYXS", "Channel": {"Name": ["bright"]}}
+    tifffile.imwrite("x.tif", X.reshape(2, 16, 20, 3), ome=True, metadata=metadata)
+    pyramid("x.tif")
+    assert read("out.zarr").channels == ("bright",) * 3
+    metadata = {"axes": "CYX", "Channel": {"Name": [*"abcdef"]}}
+    tifffile.imwrite("x.tif", X, ome=True, metadata=metadata)
+    pyramid("x.tif --axes ZYX")
+    assert read("out.zarr").channels == ()
+    assert "dropped its description of 6 channels" in capsys.readouterr().err
+
+
+def test_what_else_a_zarr_says_is_named(capsys):
+    group = ome_zarr("zyx", ["space"] * 3, **{"image-label": {"version": "0.5"}})
+    group.attrs["offset"] = group["0"].attrs["resolution"] = [1, 2, 3]
+    group.create_group("tables")
+    assert run(SAME, "x.zarr", "-o", "y.tif") == run(SAME, "x.zarr/0", "-o", "y.npy") == 0
+    said = capsys.readouterr().err
+    assert "dropped its tables group; its attributes offset;" in said
+    assert "; its description as labels" in said
+    assert "dropped its attributes resolution; what the image x.zarr says" in said
+
+
+def test_the_plane_that_viewers_open_still_exists():
+    ome_zarr("zyx", ["space"] * 3, omero={"channels": [], "rdefs": {"defaultZ": 3}})
+    assert run("avg_pool3d --kernel-size 2 x.zarr -o y.zarr") == 0
+    assert read("y.zarr").omero["rdefs"] == {"defaultZ": 1}
+
+
+def test_a_flat_image_with_an_unmeasured_z():
+    group = ome_zarr("zyx", ["space"] * 3)
+    group.create_array("0", data=X[:1], overwrite=True)
+    for axis in (described := group.attrs["ome"])["multiscales"][0]["axes"][1:]:
+        axis["unit"] = "micrometer"
+    group.attrs["ome"] = described
+    assert pyramid("x.zarr --isotropic --levels 2")[0][1].shape == (1, 8, 10)
+    assert cli.main(["resample", "x.zarr", "--spacing", "1.4", "--order", "0", "-o", "y.zarr"]) == 0
+    np.testing.assert_array_equal(read("y.zarr").array, X[:1, 1::2, 1::2])
+
+
+@pytest.mark.filterwarnings("error:.*float64")
+def test_float64_is_narrowed_aloud(capsys):
+    np.save("x.npy", x := X[0] / 3)
+    tifffile.imwrite("x.tif", x)
+    assert run(HALVE, "x.npy", "x.tif", "-o", "out") == 0
+    full, half = pyramid("x.npy --levels 2")[0]
+    np.testing.assert_array_equal(full, x)
+    for found in half, np.load("out/x.npy"), tifffile.imread("out/x.tif"):
+        np.testing.assert_allclose(found, x.reshape(8, 2, 10, 2).mean((1, 3)), 1e-6)
+    assert capsys.readouterr().err.count("dropped its digits past float32's") == 3
+
+
+def test_what_a_picture_loses_is_named(capsys):
+    Image.new("L", (4, 4)).save("x.tif", icc_profile=b"icc", resolution=9, resolution_unit=3)
+    assert run(SAME, "x.tif", "-o", "y.bmp") == 0
+    assert "dropped its pixels' size; its ICC profile" in capsys.readouterr().err
+    assert run(SAME, "--float32", "x.tif", "-o", "y.png") == 1
+    assert "float32; write a .tif" in capsys.readouterr().err
+
+
+def test_volumes_that_no_operator_takes(capsys):
+    np.save("x.npy", X * 1j)
+    refused("x.npy", "it holds complex128; save its parts", capsys)
+    Path("x.nii.gz").touch()
+    refused("x.nii.gz", "use `vkops resample`", capsys)

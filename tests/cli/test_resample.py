@@ -66,6 +66,27 @@ def test_scaling_type_and_extensions_are_kept(kind, rng, capsys):
     assert "dropped its slices' times" in capsys.readouterr().err
 
 
+def test_a_single_slice_keeps_its_depth_and_its_repetition_time(rng):
+    """Its integers are wide, and small enough to blend."""
+    x = rng.integers(-(2**17), 2**17, (8, 6), "int32")
+    image = nibabel.Nifti1Image(x, OBLIQUE)
+    image.set_qform(OBLIQUE, 1)
+    image.header["pixdim"][4] = 2.5
+    image.to_filename("x.nii")
+    assert resample("x.nii -o y.nii --spacing 1.4") == 0
+    found = nibabel.load("y.nii")
+    np.testing.assert_allclose(found.header["pixdim"][1:5], (1.4, 1.4, 3, 2.5), 1e-6)
+    np.testing.assert_allclose(found.get_qform(), found.get_sform(), atol=1e-5)
+    np.testing.assert_allclose(found.dataobj, scipys(x, (4, 3)), atol=1)
+    assert found.get_data_dtype() == x.dtype
+
+
+def test_a_mask_needs_a_flag(capsys):
+    zarr.create_array("x.zarr", data=np.ones((4, 4), bool))
+    assert resample("x.zarr -o y.zarr --spacing 2") == 1
+    assert "holds bool, which cannot be blended; give --float32 or" in capsys.readouterr().err
+
+
 def test_labels_even_as_floats(rng):
     labels = rng.choice([0.0, 5, 700], (6, 6, 4))
     nibabel.Nifti1Image(labels, np.eye(4)).to_filename("x.nii")

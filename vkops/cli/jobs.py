@@ -12,7 +12,7 @@ from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
 from vkops.cli import display, flags, formats
 from vkops.cli.formats.volume import cause_of
-from vkops.dtypes import FLOAT32, UINT8
+from vkops.dtypes import FLOAT32, UINT8, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError, Error
 from vkops.support import files
 
@@ -91,12 +91,17 @@ class FileJob(Writer):
         with flags.naming(option.name for option in self.operator.options):
             return self.operator.check(operands, self.operator.in_order(self.options))
 
-    def takes(self, operand: Operand) -> bool:
+    def takes(self, *operands: Operand) -> bool:
         try:
-            self.describe(operand)
+            self.describe(*operands)
         except ArgumentTypeError:
             return False
         return True
+
+    def describe_shape(self, shape: Shape) -> Spec:
+        """In a type that the operator takes."""
+        real = Operand(shape, FLOAT32)
+        return self.describe(real if self.takes(real) else Operand(shape, UINT8))
 
     def check(self) -> None:
         """Refuse at once what is wrong for any input: it draws the same complaint at two sizes."""
@@ -106,9 +111,7 @@ class FileJob(Writer):
         for side in (_ROOMY, _ROOMY + 1):
             shape = (1, 1, *[side] * (self.rank or 2))
             try:
-                self.describe(
-                    Operand(shape, FLOAT32 if self.takes(Operand(shape, FLOAT32)) else UINT8)
-                )
+                self.describe_shape(shape)
                 return
             except ArgumentError as error:
                 complaints.add(str(error))

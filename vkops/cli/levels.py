@@ -15,7 +15,7 @@ import numpy as np
 from vkops.cli import formats
 from vkops.cli.formats.volume import Arranged, Spacing, reading
 from vkops.compiler.descs import Box, ceil_div
-from vkops.dtypes import Array, DType, Shape
+from vkops.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 from vkops.operators import OPERATORS
 
 _CHUNK = {1: (1 << 20,), 2: (1024, 1024), 3: (64, 128, 128)}
@@ -36,14 +36,14 @@ def halvings(sizes: Shape, steps: Sequence[float] | None) -> Iterator[Shape]:
 
     Given the voxel's sides, only those under twice the finest are halved.
     """
-    sides = list(steps or [0.0] * len(sizes))
+    sides = list(steps or [1.0] * len(sizes))
     while max(sizes) > 1:
         finest = min(side for side, size in zip(sides, sizes, strict=True) if size > 1)
-        halves = (not steps or side < _TWICE * finest for side in sides)
-        yield (
-            factors := tuple(1 + (half and n > 1) for half, n in zip(halves, sizes, strict=True))
-        )
-        sizes, sides = tuple(map(ceil_div, sizes, factors)), [*map(operator.mul, sides, factors)]
+        limit = _TWICE * finest if steps else math.inf
+        pairs = zip(sides, sizes, strict=True)
+        factors = tuple(2 if size > 1 and side < limit else 1 for side, size in pairs)
+        yield factors
+        sizes, sides = shrunk(sizes, factors), list(map(operator.mul, sides, factors))
 
 
 def shrunk(shape: Shape, factors: Shape) -> Shape:
@@ -100,13 +100,16 @@ class Pyramid(NamedTuple):
     def make(self, level: int, box: Box) -> None:
         """Halves a block of a level into the next. The input's is also copied to level 0."""
         input, *levels = _opened(self)
-        block = (levels[level] if level else input)[tuple(slice(r.start, r.stop) for r in box)]
+        key = tuple(slice(r.start, r.stop) for r in box)
+        block = (levels[level] if level else input)[key]
         if level == 0:
-            levels[0][tuple(slice(r.start, r.stop) for r in box)] = block
+            levels[0][key] = block
         if level < len(self.factors):
-            half = halved(np.ascontiguousarray(block), self.factors[level], self.has_labels)
+            block = np.ascontiguousarray(block, FLOAT32 if self.dtype == FLOAT64 else self.dtype)
+            half = halved(block, self.factors[level], self.has_labels)
             starts = shrunk(tuple(r.start for r in box), self.factors[level])
-            levels[level + 1][tuple(map(slice, starts, np.add(starts, half.shape).tolist()))] = half
+            key = tuple(slice(at, at + n) for at, n in zip(starts, half.shape, strict=True))
+            levels[level + 1][key] = half
 
 
 @functools.lru_cache(1)

@@ -17,9 +17,10 @@ from vkops.calls.spec import Operand
 from vkops.cli import formats
 from vkops.cli.formats import images
 from vkops.cli.formats.picture import Picture
+from vkops.cli.formats.volume import NARROWED
 from vkops.cli.jobs import FileJob, Writer, fault_in, name_dropped
 from vkops.cli.resize import PictureResize
-from vkops.dtypes import FLOAT32, UINT8, Array, Shape
+from vkops.dtypes import FLOAT32, FLOAT64, UINT8, Array, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.support.budget import Budget
 
@@ -83,13 +84,21 @@ class _FromFloat32(_InFloat32):
         self._planes[key] = values
 
 
+def _check_size(pixels: Array) -> None:
+    if pixels.dtype.kind in "iu" and max(int(pixels.max()), -int(pixels.min())) > _EXACT_IN_FLOAT32:
+        raise ArgumentError(
+            f"float32 cannot hold all its {pixels.dtype} values; use mode_pool2d or nearest,"
+            " or for measurements give --float32"
+        )
+
+
 def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
     """The result, and whether it blends values."""
     if job.float32:
         picture = picture.in_colours()
         picture = replace(picture, pixels=picture.pixels.astype(FLOAT32), maximum=None)
     shape = (1, 1, *picture.pixels.shape[:2])
-    spec = job.describe(Operand(shape, FLOAT32 if job.takes(Operand(shape, FLOAT32)) else UINT8))
+    spec = job.describe_shape(shape)
     picture = picture if spec.is_exact else picture.in_colours()
     pixels, size = picture.pixels, spec.results[0].shape[2:]
     result = replace(picture, pixels=np.empty((*size, pixels.shape[2]), pixels.dtype))
@@ -97,15 +106,10 @@ def _operate(job: FileJob, picture: Picture) -> tuple[Picture, bool]:
     if job.takes(own) and not (weighs or job.describe(own).narrows(own.dtype)):
         job.apply(pixels.transpose(2, 0, 1)[None], out=result.pixels.transpose(2, 0, 1)[None])
     else:
-        if (
-            pixels.dtype.kind in "iu"
-            and max(int(pixels.max()), -int(pixels.min())) > _EXACT_IN_FLOAT32
-        ):
-            raise ArgumentError(
-                f"float32 cannot hold all its {pixels.dtype} values; use mode_pool2d or nearest,"
-                " or for measurements give --float32"
-            )
+        _check_size(pixels)
         job.apply(_InFloat32(pixels, weighs), out=_FromFloat32(result.pixels, weighs))
+        if pixels.dtype == FLOAT64:
+            result = replace(result, dropped=(*result.dropped, NARROWED))
     return result, not spec.is_exact
 
 
@@ -180,13 +184,14 @@ def _checked_size(job: FileJob | PictureResize, source: Path, target: Path) -> i
 def _write(job: Writer, source: Path, target: Path, picture: Picture, blends: bool) -> None:
     if picture.maximum:  # A cubic filter overshoots.
         picture = replace(picture, pixels=picture.pixels.clip(0, picture.maximum))
+    suffix, lost = target.suffix.lower(), []
+    is_tiff = suffix in formats.TIFFS or (suffix not in formats.IMAGES and formats.is_tiff(source))
     with job.writing(target) as path:
-        suffix = target.suffix.lower()
-        if suffix in formats.TIFFS or (suffix not in formats.IMAGES and formats.is_tiff(source)):
+        if is_tiff:
             _tiff().write(picture, path)
         else:
-            images.write(picture, path, suffix, is_lossless=not blends)
-    name_dropped(source, picture.dropped)
+            lost = images.write(picture, path, suffix, is_lossless=not blends)
+    name_dropped(source, [*picture.dropped, *lost])
 
 
 def _in_batches(sizes: dict[Path, int], most: int) -> Iterator[dict[Path, int]]:

@@ -12,11 +12,12 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import math
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,10 @@ from typing import Any
 from vkops import dtypes
 from vkops.cli import display, flags, formats, levels
 from vkops.cli.formats import units
-from vkops.cli.formats.volume import SPACE, Arranged, Volume, scan_axes
+from vkops.cli.formats.volume import NARROWED, SPACE, Arranged, Spacing, Volume, present, scan_axes
 from vkops.cli.jobs import Writer, fault_in, name_dropped, name_leftovers
 from vkops.cli.levels import Pyramid
+from vkops.compiler.descs import Box
 from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, Error
 
@@ -62,28 +64,37 @@ def _axes(volume: Volume, given: str | None) -> str:
     return axes
 
 
-def _type(volume: Volume, has_labels: bool, casts: bool) -> DType:
+def _type(volume: Volume, options: argparse.Namespace) -> DType:
     dtype = dtypes.native(volume.array.dtype)
-    if has_labels and (casts or dtype not in dtypes.LABELS):
-        fix = "--float32" if casts else "--labels"
-        raise ArgumentError(f"it holds {dtype}, and labels are integers; leave out {fix}")
-    is_indexed = volume.tiff.get("photometric") == 3
-    is_averaged = casts or dtype in (*dtypes.FILTERED, dtypes.FLOAT64)
-    if not has_labels and (is_indexed or not is_averaged):
+    if volume.labels is not None:
+        if options.float32:
+            raise ArgumentError("it holds labels, which are integers; leave out --float32")
+        if dtype not in dtypes.LABELS:
+            fix = "leave out --labels" if options.labels else "save them as such"
+            raise ArgumentError(f"it holds {dtype}, and labels are integers; {fix}")
+        return dtype
+    if volume.has_palette:
+        raise ArgumentError("it holds a palette, whose means would lose values; give --labels")
+    if options.float32:
+        return dtypes.FLOAT32
+    if dtype not in (*dtypes.FILTERED, dtypes.FLOAT64):
         raise ArgumentError(
-            f"it holds {'a palette' if is_indexed else dtype}, whose means would lose values;"
-            f" if these are labels, give --labels{', and otherwise --float32' * (not is_indexed)}"
+            f"it holds {dtype}, whose means would lose values;"
+            " if these are labels, give --labels, and otherwise --float32"
         )
-    return dtypes.FLOAT32 if casts else dtype
+    return dtype
 
 
-def _sides(volume: Volume, axes: str) -> list[float]:
+def _sides(volume: Volume, spatial: str) -> list[float]:
     """The voxel's, in one unit."""
-    known = [volume.spacing[axis] for axis in axes if axis in volume.spacing]
-    sides = [abs(step) * (units.ratio(unit, known[0].unit) or 0) for step, unit, _ in known]
-    if len(sides) < len(axes) or not all(sides):
+    unit, sides = volume.spacing.get(spatial[-1], Spacing()).unit, []
+    for axis in spatial:
+        step, own, _ = volume.spacing.get(axis, Spacing(0))
+        ratio = units.ratio(own, unit) or 0
+        sides.append(math.inf if volume.is_filler(axis) else abs(step) * ratio)
+    if not all(sides):
         raise ArgumentError(
-            f"it does not give its voxels' size along each of {axes} in known units;"
+            f"it does not give its voxels' size along each of {spatial} in known units;"
             " leave out --isotropic"
         )
     return sides
@@ -95,8 +106,10 @@ def _factors(sizes: Shape, sides: list[float] | None, count: int | None) -> tupl
         raise ArgumentError(
             f"--levels {count} would go past a single voxel; give up to {1 + len(found)}"
         )
+    if count:
+        return found[: count - 1]
     shapes = itertools.accumulate(found, levels.shrunk, initial=sizes)
-    return found[: count - 1 if count else sum(max(shape) > _SMALLEST_SIDE for shape in shapes)]
+    return found[: sum(max(shape) > _SMALLEST_SIDE for shape in shapes)]
 
 
 @contextmanager
@@ -124,62 +137,76 @@ def _workers(options: argparse.Namespace) -> Iterator[tuple[Callable[..., Any], 
         yield lambda *call: pool.submit(on_device, *call), _THREADS
 
 
-def _fill(pyramid: Pyramid, work: list[list[Any]], options: argparse.Namespace) -> None:
+def _in_turn(calls: Iterable[Any], most: int) -> Generator[None, None, None]:
+    """Takes futures so that up to `most` are going, and yields as each is done."""
+    going: deque[Any] = deque()
+    try:
+        for future in calls:
+            going.append(future)
+            if len(going) == most:
+                yield going[0].result()
+                going.popleft()
+        for future in going:
+            yield future.result()
+    finally:  # Nothing may write to the folder once it has been removed.
+        for future in going:
+            future.exception()
+
+
+def _fill(pyramid: Pyramid, work: list[list[Box]], options: argparse.Namespace) -> None:
     done = itertools.count()
     with _workers(options) as (submit, most), display.Progress(sum(map(len, work))) as progress:
         for level, boxes in enumerate(work):
-            started: deque[Any] = deque()
-            try:
-                for box in (*boxes, None):
-                    while len(started) >= (most if box else 1):
-                        started[0].result()
-                        started.popleft()
-                        progress.show(next(done), f"level {level}")
-                    started += [submit(pyramid.make, level, box)] if box else []
-            finally:  # Nothing may write to the folder once it has been removed.
-                for future in started:
-                    future.exception()
+            calls = (submit(pyramid.make, level, box) for box in boxes)
+            with closing(_in_turn(calls, most)) as finished:
+                for _ in finished:
+                    progress.show(next(done), f"level {level}")
+
+
+def _read(options: argparse.Namespace) -> Volume:
+    volume = formats.read_volume(options.input)
+    if options.labels:
+        volume = replace(volume, labels=volume.labels or {})
+    return volume.with_axes(_axes(volume, options.axes))
 
 
 def _write(options: argparse.Namespace) -> list[Shape]:
     from vkops.cli.formats import ome_zarr
 
-    volume, writer = formats.read_volume(options.input), Writer(options.overwrite)
-    axes, output = _axes(volume, options.axes), options.output.resolve()
-    order = "".join(axis for axis in ome_zarr.ORDER if axis in axes)
-    spatial = "".join(axis for axis in order if axis in SPACE)
-    has_labels, rank = options.labels or volume.labels is not None, len(spatial)
-    volume = replace(volume, labels=volume.labels or {}) if has_labels else volume
-    input = Arranged(volume.array, axes, order, dtype=_type(volume, has_labels, options.float32))
-    if options.input.resolve().is_relative_to(output):
+    volume, writer = _read(options), Writer(options.overwrite)
+    source, output = options.input.resolve(), options.output.resolve()
+    axes, has_labels, dtype = volume.axes or "", volume.labels is not None, _type(volume, options)
+    if source.is_relative_to(output):
         raise ArgumentError("--output would replace the input; give another")
     writer.check_free(output)
     name_leftovers([output])
+
+    order = "".join(axis for axis in ome_zarr.ORDER if axis in axes)
+    spatial = "".join(axis for axis in order if axis in SPACE)
+    input, rank = Arranged(volume.array, axes, order), len(spatial)
     sides = _sides(volume, spatial) if options.isotropic else None
     factors = _factors(input.shape[-rank:], sides, options.levels)
-    chunk, block = levels.tiling(input.shape, input.chunks, rank, input.dtype.itemsize)
-    doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
     shapes, spacings = [input.shape], [volume.spacing]
     for step in factors:
         shapes.append(levels.shrunk(shapes[-1], step))
         spacings.append(levels.coarser(spacings[-1], spatial, step))
-    work = [
-        list(levels.blocks(shape, doubled if n else block))
-        for n, shape in enumerate(shapes[:-1] or shapes)
-    ]
+
+    chunk, block = levels.tiling(input.shape, input.chunks, rank, dtype.itemsize)
+    doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
+    work = [list(levels.blocks(shapes[0], block))]
+    work += [list(levels.blocks(shape, doubled)) for shape in shapes[1:-1]]
     stored = [
         ome_zarr.Level(shape, spacing, tuple(map(min, chunk, shape)))
         for shape, spacing in zip(shapes, spacings, strict=True)
     ]
     with writer.writing(output) as folder:
-        ome_zarr.create_image(
-            folder, volume, order, stored, input.dtype, "mode" if has_labels else "mean"
-        )
-        source = options.input.resolve()
-        _fill(Pyramid(source, axes, order, folder, factors, has_labels, input.dtype), work, options)
+        kind = "mode" if has_labels else "mean"
+        ome_zarr.create_image(folder, volume, order, stored, dtype, kind)
+        _fill(Pyramid(source, axes, order, folder, factors, has_labels, dtype), work, options)
         for stray in folder.rglob("*.partial"):  # Zarr's, from a worker that was killed.
             stray.unlink()
-    name_dropped(options.input, [*volume.dropped, *ome_zarr.lost(volume)])
+    narrowed = present({f"{NARROWED} in the smaller levels": factors and dtype == dtypes.FLOAT64})
+    name_dropped(options.input, [*volume.dropped, *ome_zarr.lost(volume, order), *narrowed])
     return shapes
 
 

@@ -19,13 +19,23 @@ from typing import Any
 
 from vkops import dtypes, ndimage
 from vkops.cli import flags, formats
-from vkops.cli.formats.volume import SPACE, Arranged, Volume, reading, scan_axes
+from vkops.cli.formats.volume import (
+    NARROWED,
+    SPACE,
+    Arranged,
+    Spacing,
+    Volume,
+    present,
+    reading,
+    scan_axes,
+)
 from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_leftovers
-from vkops.dtypes import FLOAT32, FLOAT64, DType, Shape
+from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.operators.ndimage.affine import ZOOM_LABELS
 
 _STREAM_BYTES = 192 << 20
+_LARGEST_BLENDED = 1 << 18  # As in `ndimage`. Past it, sums in float32 are off by more than one.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,65 +51,93 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_device(parser)
 
 
+class _WideIntegers:
+    """Integers of over 16 bits, as the float32 in which they are blended."""
+
+    dtype = FLOAT32
+
+    def __init__(self, stored: Arranged) -> None:
+        self._stored, self.shape, self.chunks = stored, stored.shape, stored.chunks
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        values = self._stored[key]
+        largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+        if largest > _LARGEST_BLENDED:
+            raise ArgumentError(
+                f"it holds an integer of size {largest}, past the limit of {_LARGEST_BLENDED}"
+                " for blending; give --float32 or --labels"
+            )
+        return values.astype(FLOAT32)
+
+
+def _new_steps(volume: Volume, listed: str, given: Any) -> dict[str, float]:
+    """From `--spacing`, which has one size or one for each of the `listed` axes."""
+    if unknown := [axis for axis in listed if not volume.spacing.get(axis, Spacing(0)).step]:
+        raise ArgumentError(
+            f"it does not give its voxels' size along {', '.join(unknown)};"
+            " resize it by a factor, with `vkops run interpolate`"
+        )
+    if not isinstance(given, tuple):
+        listed = "".join(axis for axis in listed if not volume.is_filler(axis))
+        units = [volume.spacing[axis].unit for axis in listed]
+        if len(set(units)) > 1:
+            raise ArgumentError(f"its axes are in {units}; give --spacing a size for each")
+        given = (given,) * len(listed)
+    if len(given) != len(listed) or not all(step and 0 < step < math.inf for step in given):
+        raise ArgumentError(
+            f"--spacing {' '.join(map(str, given))} does not fit the axes {listed};"
+            " give one size above 0, or one for each"
+        )
+    return dict(zip(listed, given, strict=True))
+
+
 class _Resampling:
     """`listed` has the axes in space, in the order of `--spacing`."""
 
     def __init__(self, volume: Volume, listed: str, options: argparse.Namespace) -> None:
         self._volume, self._options, self._axes = volume, options, volume.axes or ""
-        is_marked = volume.labels is not None or volume.tiff.get("colormap") is not None
-        self.has_labels = options.labels or is_marked
-        if self.has_labels and (options.order == 3 or options.float32):
+        self._has_labels = options.labels or volume.labels is not None or volume.has_palette
+        self._blends = not self._has_labels and options.order != 0
+        self.dtype: DType = FLOAT32 if options.float32 else dtypes.native(volume.array.dtype)
+        if self._has_labels and (options.order == 3 or options.float32):
             flag = "--float32" if options.float32 else "--order 3"
             raise ArgumentError(f"it holds labels, which {flag} would spoil; leave that out")
+        if self._blends and self.dtype == BOOL:
+            raise ArgumentError(
+                "it holds bool, which cannot be blended; give --float32 or --labels"
+            )
+        self._narrows = self._blends and self.dtype == FLOAT64
+        self.dropped = [*volume.dropped, *present({NARROWED: self._narrows})]
         sizes = dict(zip(self._axes, volume.array.shape, strict=True))
-        steps = {axis: abs(volume.spacing[axis].step) for axis in listed if axis in volume.spacing}
-        wanted = zip(listed, self._spacing(listed, steps), strict=True)
-        self._sizes = sizes | {a: max(round(sizes[a] * steps[a] / new), 1) for a, new in wanted}
-        self.scales = {axis: sizes[axis] / self._sizes[axis] for axis in listed}
-        self.shape: Shape = tuple(self._sizes.values())
-        self.dtype: DType = FLOAT32 if options.float32 else dtypes.native(volume.array.dtype)
-        self._narrows = self.dtype == FLOAT64 and not self.has_labels and options.order != 0
-        self.dropped = [*volume.dropped, *["its digits past float32's"] * self._narrows]
-
-    def _spacing(self, listed: str, steps: dict[str, float]) -> tuple[float, ...]:
-        if unknown := [axis for axis in listed if not steps.get(axis)]:
-            raise ArgumentError(
-                f"it does not give its voxels' size along {', '.join(unknown)};"
-                " resize it by a factor, with `vkops run interpolate`"
-            )
-        given, units = self._options.spacing, [self._volume.spacing[axis].unit for axis in listed]
-        if not isinstance(given, tuple) and len(set(units)) > 1:
-            raise ArgumentError(f"its axes are in {units}; give --spacing a size for each")
-        sizes = given if isinstance(given, tuple) else (given,) * len(listed)
-        if len(sizes) != len(listed) or not all(size and 0 < size < math.inf for size in sizes):
-            raise ArgumentError(
-                f"--spacing {' '.join(map(str, sizes))} does not fit the axes {listed};"
-                " give one size above 0, or one for each"
-            )
-        return sizes
+        self.scales: dict[str, float] = {}  # A new voxel's side, in old ones.
+        for axis, step in _new_steps(volume, listed, options.spacing).items():
+            size = max(round(sizes[axis] * abs(volume.spacing[axis].step) / step), 1)
+            self.scales[axis], sizes[axis] = sizes[axis] / size, size
+        self.shape: Shape = tuple(sizes.values())
 
     def result(self) -> Volume:
         volume, spacing = self._volume, dict(self._volume.spacing)
         for axis, scale in self.scales.items():
             spacing[axis] = spacing[axis].resized(scale, (scale - 1) / 2)
-        labels = (volume.labels or {}) if self.has_labels else None
-        return replace(volume, spacing=spacing, labels=labels)
+        if self._has_labels and self._options.output.suffix.lower() == ".zarr":
+            volume = replace(volume, labels=volume.labels or {})
+        return replace(volume, spacing=spacing)
+
+    def _source(self, order: str) -> Any:
+        dtype = FLOAT32 if self._narrows else self.dtype
+        source = Arranged(self._volume.array, self._axes, order, dtype=dtype)
+        is_wide = dtype.kind in "iu" and dtype.itemsize > 2
+        return _WideIntegers(source) if is_wide and self._blends else source
 
     def run(self, target: Any, target_axes: str) -> None:
-        order = "".join(sorted(self._axes, key=SPACE.__contains__))
-        source = Arranged(
-            self._volume.array, self._axes, order, dtype=FLOAT32 if self._narrows else self.dtype
-        )
-        zoom, out = (
-            [1 / self.scales.get(axis, 1) for axis in order],
-            Arranged(target, target_axes, order),
-        )
-        degree = self._options.order
+        order = "".join(sorted(self._axes, key=SPACE.__contains__))  # Those in space come last.
+        source, out = self._source(order), Arranged(target, target_axes, order)
+        zoom = [1 / self.scales.get(axis, 1) for axis in order]
+        degree = 3 if self._options.order is None else self._options.order
         with flags.open_device(self._options, stream_bytes=_STREAM_BYTES):
-            if self.has_labels and degree != 0:
+            if self._has_labels and degree:
                 ZOOM_LABELS((source,), (zoom,), out)
             else:
-                degree = 3 if degree is None else degree
                 ndimage.zoom(source, zoom, out, degree, "nearest", grid_mode=True)
 
 
@@ -119,22 +157,25 @@ def _other(options: argparse.Namespace, partial: Path) -> _Resampling:
     with reading():
         volume = formats.read_volume(options.input)
     axes, suffix = scan_axes(volume, options.axes), options.output.suffix.lower()
-    job = _Resampling(replace(volume, axes=axes), "".join(a for a in axes if a in SPACE), options)
-    array, order, lost = formats.create_volume(partial, suffix, job.shape, job.dtype, job.result())
-    job.run(array, order)
-    job.dropped += lost
+    job = _Resampling(volume.with_axes(axes), "".join(a for a in axes if a in SPACE), options)
+    new = formats.create_volume(partial, suffix, job.shape, job.dtype, job.result())
+    job.run(new.array, new.axes)
+    job.dropped += new.lost
     return job
 
 
 def _write(options: argparse.Namespace) -> _Resampling:
     source, target, writer = options.input, options.output, Writer(options.overwrite)
-    if formats.is_nifti(source) != formats.is_nifti(target):
+    if formats.is_nifti(source) and not formats.is_nifti(target):
         raise ArgumentError(
             f"{target.name} would lose the scan's place and its orientation;"
-            " write NIfTI from NIfTI, and a .tif or a .zarr from the others"
+            " write NIfTI from NIfTI, as a .nii or a .nii.gz"
         )
-    if not formats.is_nifti(target) and target.suffix.lower() not in formats.VOLUMES:
-        raise ArgumentError(f"{target.name} cannot hold a volume; write a .tif or a .zarr")
+    if not formats.is_nifti(source) and target.suffix.lower() not in formats.VOLUMES:
+        raise ArgumentError(
+            f"{target.name} cannot be written from it; write a .tif or a .zarr,"
+            " or give a .nii or a .nii.gz to write NIfTI"
+        )
     if formats.is_nifti(source) and options.axes:
         raise ArgumentError("NIfTI names its own axes; leave out --axes")
     source.stat()
@@ -150,9 +191,7 @@ def execute(options: argparse.Namespace) -> int:
         with formats.needing_extras():
             job = _write(options)
     except Exception as error:
-        fault = fault_in(options.input, error).replace("ndimage.zoom: ", "")
-        advice = "cast it to float32, or for labels give order=0"
-        raise Error(fault.replace(advice, "give --float32 or --labels")) from error
+        raise Error(fault_in(options.input, error)) from error
     name_dropped(options.input, job.dropped)
     shape = job.shape[:: -1 if formats.is_nifti(options.output) else 1]
     print(f"Wrote {options.output}, of shape {shape}", file=sys.stderr)

@@ -9,44 +9,54 @@ from pathlib import Path
 from typing import Any
 
 from vkops.calls import arrays
+from vkops.calls.spec import Operand, Spec
 from vkops.cli import formats
 from vkops.cli.formats.volume import (
     FEW_CHANNELS,
+    NARROWED,
     SPACE,
     Arranged,
     Spacing,
     Volume,
     named_axes,
+    present,
 )
 from vkops.cli.jobs import FileJob, check_outside, name_dropped
-from vkops.dtypes import FLOAT32
+from vkops.dtypes import FLOAT32, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 INDICES = ".indices.npy"  # Max pooling's indices lie beside its values, and unpooling looks there.
 
 
-def _axes(job: FileJob, volume: Volume) -> str:
-    shape = volume.array.shape
-    if job.axes or volume.axes:
-        axes = named_axes(job.axes or volume.axes or "", shape)
-        spatial = len(set(axes) & set(SPACE))
-        if job.rank not in (None, spatial) and (job.axes or spatial < (job.rank or 0)):
-            raise ArgumentError(
-                f"the axes {job.axes or axes} must have {job.rank} in space for this call;"
-                " with --axes, name an axis N or C to leave it as it is"
-            )
-        return axes
+def _guessed_axes(job: FileJob, shape: Shape) -> str:
+    """They are all in space, or in PyTorch's order with both N and C."""
     rank = job.rank or {1: 1, 2: 2, 4: 2, 5: 3}.get(len(shape))
-    if len(shape) == rank or (
-        rank and len(shape) == rank + 2 and not shape[-1] <= FEW_CHANNELS < shape[1]
-    ):
-        return "TC"[: len(shape) - rank] + SPACE[-rank:]
+    if len(shape) == rank:
+        return SPACE[-rank:]
+    if rank and len(shape) == rank + 2:
+        looks_channels_last = shape[-1] <= FEW_CHANNELS < shape[1]
+        if not looks_channels_last:
+            return "TC" + SPACE[-rank:]
     space = "DHW"[-(rank or 2) :]
     batch = "N" * (len(shape) > len(space) + 1)
     raise ArgumentError(
         f"the axes of its shape {shape} are ambiguous;"
         f" name them with --axes, such as {batch}C{space} or {batch}{space}C"
     )
+
+
+def _axes(job: FileJob, volume: Volume) -> str:
+    if not (given := job.axes or volume.axes):
+        return _guessed_axes(job, volume.array.shape)
+    axes = named_axes(given, volume.array.shape)
+    spatial = len(set(axes) & set(SPACE))
+    # A file's own axes may have more: a 2-D operator then takes its planes one by one.
+    if job.rank and (spatial < job.rank or (job.axes and spatial > job.rank)):
+        raise ArgumentError(
+            f"the axes {given} must have {job.rank} in space for this call;"
+            " with --axes, name an axis N or C to leave it as it is"
+        )
+    return axes
 
 
 def _spacing(volume: Volume, spec: Any, spatial: str) -> dict[str, Spacing]:
@@ -58,50 +68,54 @@ def _spacing(volume: Volume, spec: Any, spatial: str) -> dict[str, Spacing]:
     return found
 
 
+def _described(job: FileJob, volume: Volume, values: Operand, *indices: Operand) -> Spec:
+    if not job.takes(values, *indices) and job.takes(Operand(values.shape, FLOAT32), *indices):
+        raise ArgumentTypeError(
+            f"it holds {values.dtype}, which {job.operator.name} does not take;"
+            " for labels use mode_pool or nearest, and for measurements give --float32"
+        )
+    spec = job.describe(values, *indices)
+    if volume.has_palette and not spec.is_exact:
+        raise ArgumentError("it holds a palette's labels; use mode_pool or nearest on them")
+    if volume.labels is not None and not spec.is_exact:
+        raise ArgumentError("it is an image of labels; use mode_pool or nearest on them")
+    return spec
+
+
 def process(job: FileJob, source: Path, target: Path) -> None:
-    paths = [source, source.with_suffix(INDICES)][: len(job.operator.operands)]
-    stored = list(map(formats.read_volume, paths))
+    volume = formats.read_volume(source)
+    reads_indices = len(job.operator.operands) > 1
+    indices = [formats.read_volume(source.with_suffix(INDICES)).array] if reads_indices else []
     if target.suffix.lower() not in formats.VOLUMES:
         raise ArgumentError(f"{target.name} cannot hold a volume; write a .tif, a .zarr or a .npy")
-    axes = _axes(job, stored[0])
-    sizes = dict(zip(axes, stored[0].array.shape, strict=True))
+    axes = _axes(job, volume)
+    sizes = dict(zip(axes, volume.array.shape, strict=True))
     spatial = "".join(axis for axis in SPACE if axis in axes)[-(job.rank or 3) :]
+    # Two of the other axes are the operator's N and C, with ? for one that is lacking.
     others = "??" + "".join(axis for axis in axes if axis not in spatial)
     order, looped = others[-2:] + spatial, others[2:-2]
 
-    def operands(fixed: dict[str, int]) -> list[Any]:
-        types = FLOAT32 if job.float32 else None, None
-        return [
-            Arranged(v.array, axes, order, fixed, t) for v, t in zip(stored, types, strict=False)
-        ]
+    def operands(fixed: dict[str, int], casts: bool) -> list[Arranged]:
+        values = Arranged(volume.array, axes, order, fixed, FLOAT32 if casts else None)
+        return [values, *(Arranged(array, axes, order, fixed) for array in indices)]
 
-    try:
-        spec = job.describe(*map(arrays.operand_of, operands({})))
-    except ArgumentTypeError as error:
-        fix = str(error).replace("; cast it with .astype(numpy.float32), or .to(torch.float32)", "")
-        raise ArgumentTypeError(f"{fix}; for measurements, give --float32") from None
-    if stored[0].tiff.get("colormap") is not None and not spec.is_exact:
-        raise ArgumentError("it holds a palette's labels; use mode_pool or nearest on them")
-    if stored[0].labels is not None and not spec.is_exact:
-        raise ArgumentError("it is an image of labels; use mode_pool or nearest on them")
-    like = replace(stored[0], axes=axes, spacing=_spacing(stored[0], spec, spatial))
-    shape = tuple((sizes | dict(zip(order, spec.results[0].shape, strict=True)))[a] for a in axes)
+    described = [arrays.operand_of(operand) for operand in operands({}, job.float32)]
+    spec = _described(job, volume, *described)
+    narrows = spec.narrows(described[0].dtype)
+    like = replace(volume.with_axes(axes), spacing=_spacing(volume, spec, spatial))
+    new_sizes = sizes | dict(zip(order, spec.results[0].shape, strict=True))
+    shape = tuple(new_sizes[axis] for axis in axes)
     targets = [target, target.with_suffix(INDICES)][: len(spec.results)]
     check_outside(source, target)
     for path in targets:
         job.check_free(path)
     with ExitStack() as stack:
-        outs = [
-            formats.create_volume(
-                stack.enter_context(job.writing(path)),
-                path.suffix.lower(),
-                shape,
-                result.dtype,
-                like,
-            )
-            for path, result in zip(targets, spec.results, strict=True)
-        ]
+        made = []
+        for path, (_, dtype) in zip(targets, spec.results, strict=True):
+            partial = stack.enter_context(job.writing(path))
+            made.append(formats.create_volume(partial, path.suffix.lower(), shape, dtype, like))
         for place in itertools.product(*(range(sizes[axis]) for axis in looped)):
             fixed = dict(zip(looped, place, strict=True))
-            job.apply(*operands(fixed), out=[Arranged(*out[:2], order, fixed) for out in outs])
-    name_dropped(source, [*like.dropped, *outs[0][2]])
+            outs = [Arranged(new.array, new.axes, order, fixed) for new in made]
+            job.apply(*operands(fixed, job.float32 or narrows), out=outs)
+    name_dropped(source, [*like.dropped, *made[0].lost, *present({NARROWED: narrows})])

@@ -5,28 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from vkops.cli.formats.volume import Spacing, Volume, create_npy, read_npy
+from vkops.cli.formats.volume import NewVolume, Spacing, Volume, create_npy, present, read_npy
 from vkops.dtypes import DType, Shape
 from vkops.errors import ArgumentError, Error
 
 TIFFS = (".tif", ".tiff", ".btf")
-IMAGES: tuple[str, ...] = (
-    *TIFFS,
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".j2k",
-    ".jfif",
-    ".jp2",
-    ".jpeg",
-    ".jpg",
-    ".pbm",
-    ".pgm",
-)
-IMAGES += (".png", ".pnm", ".ppm", ".sgi", ".webp")
+_JPEGS = (".j2k", ".jfif", ".jp2", ".jpeg", ".jpg")
+_NETPBMS = (".pbm", ".pgm", ".pnm", ".ppm")
+IMAGES = (*TIFFS, *_JPEGS, *_NETPBMS, ".avif", ".bmp", ".gif", ".png", ".sgi", ".webp")
 VOLUMES = (*TIFFS, ".npy", ".zarr")
+_EXTRAS = {"zarr": "volumes", "nibabel": "volumes", "distributed": "dask"}
 
 
 @contextmanager
@@ -35,9 +24,7 @@ def needing_extras() -> Iterator[None]:
         yield
     except ImportError as error:
         package = (error.name or "").partition(".")[0]
-        extra = {"zarr": "volumes", "nibabel": "volumes", "distributed": "dask"}.get(
-            package, "image"
-        )
+        extra = _EXTRAS.get(package, "image")
         raise Error(f"this needs {package}; run `pip install 'vkops[{extra}]'`") from error
 
 
@@ -57,7 +44,7 @@ def is_tiff(path: Path) -> bool:
 
 def is_volume(path: Path, target: Path | None = None) -> bool:
     """A measured plane is one too, if it goes to a `target` that can keep its pixels' size."""
-    if path.is_dir() or path.suffix.lower() in (".npy", ".npz"):
+    if path.is_dir() or path.suffix.lower() in (".npy", ".npz") or is_nifti(path):
         return True
     if not is_tiff(path):
         return False
@@ -76,6 +63,8 @@ def read_volume(path: Path) -> Volume:
         return read_npy(path)
     if path.suffix.lower() == ".npz":
         raise ArgumentError("it is an archive of arrays; unzip it, and give the .npy files in it")
+    if is_nifti(path):
+        raise ArgumentError("it is NIfTI, whose orientation would be lost; use `vkops resample`")
     if path.is_dir() or not is_tiff(path):
         raise ArgumentError("it is no volume; give a TIFF, a Zarr or a .npy file")
     from vkops.cli.formats import tiff_volumes
@@ -83,32 +72,35 @@ def read_volume(path: Path) -> Volume:
     return tiff_volumes.read(path)
 
 
-def create_volume(
-    path: Path, suffix: str, shape: Shape, dtype: DType, like: Volume
-) -> tuple[Any, str, list[str]]:
-    """The array, its axes, and what the format cannot say. `shape` is on the axes of `like`."""
+def _lost_in_bare_array(like: Volume) -> list[str]:
+    said = {
+        "its voxels' size": any(spacing != Spacing() for spacing in like.spacing.values()),
+        "its channels' names": like.channels,
+        "its channels' display settings": like.omero,
+        "its description as labels": like.labels is not None,
+    }
+    return [*present(said), *like.only_in_tiff]
+
+
+def create_volume(path: Path, suffix: str, shape: Shape, dtype: DType, like: Volume) -> NewVolume:
+    """`shape` is on the axes of `like`."""
     axes = like.axes or ""
     if suffix in TIFFS:
         from vkops.cli.formats import tiff_volumes
 
-        return tiff_volumes.create(path, shape, dtype, like), axes, tiff_volumes.lost(like)
-    said = {
-        "its voxels' size": any(spacing != Spacing() for spacing in like.spacing.values()),
-        "its channels' names": like.channels,
-        "its description as labels": like.labels,
-        "its palette": like.tiff.get("colormap") is not None,
-    }
-    lost = [what for what, is_said in said.items() if is_said]
+        array = tiff_volumes.create(path, shape, dtype, like)
+        return NewVolume(array, axes, tiff_volumes.lost(like))
     if suffix == ".npy":
-        return create_npy(path, shape, dtype), axes, lost
+        return NewVolume(create_npy(path, shape, dtype), axes, _lost_in_bare_array(like))
     from vkops.cli.formats import ome_zarr
 
-    is_described = like.spacing or like.channels or like.labels is not None
-    if not (is_described and (order := ome_zarr.order_of(axes))):
-        return ome_zarr.create_array(path, shape, dtype, [*axes.lower()]), axes, lost
+    order = ome_zarr.order_of(axes)
+    if not order or not (like.spacing or like.channels or like.labels is not None):
+        array = ome_zarr.create_array(path, shape, dtype, [*axes.lower()])
+        return NewVolume(array, axes, _lost_in_bare_array(like))
     level = ome_zarr.Level(tuple(shape[axes.index(axis)] for axis in order), like.spacing)
-    (array,) = ome_zarr.create_image(path, like, order, [level], dtype, "resampled")
-    return array, order, ome_zarr.lost(like)
+    (image,) = ome_zarr.create_image(path, like, order, [level], dtype, "resampled")
+    return NewVolume(image, order, ome_zarr.lost(like, order))
 
 
 def wait_for_writes(path: Path) -> None:

@@ -20,6 +20,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from vkops import dtypes
 from vkops.cli.formats.picture import Colour, Picture
+from vkops.cli.formats.volume import present
 from vkops.dtypes import BOOL, Array
 from vkops.errors import ArgumentError
 
@@ -94,9 +95,8 @@ def _decode(path: Path, image: Any) -> tuple[Array, dict[str, Any]]:
     data = path.read_bytes()
     # The first channel's depth, which the decoder does not report.
     bits = data[data.index(b"pixi") + 9] if image.format == "AVIF" else 0
-    return getattr(_codecs(), _DECODERS[image.format])(data), {
-        "maximum": 2**bits - 1 if bits > 8 else None
-    }
+    decode = getattr(_codecs(), _DECODERS[image.format])
+    return decode(data), {"maximum": 2**bits - 1 if bits > 8 else None}
 
 
 def read(path: Path) -> Picture:
@@ -170,7 +170,8 @@ def _holds(kind: str, picture: Picture) -> bool:
     return has_room and bands == {"grey": 1, "inverted": 1, "rgb": 3}.get(picture.colour)
 
 
-def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
+def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> list[str]:
+    """Returns what the format cannot say of the values."""
     # Pillow imports all its formats to list them, and has the common ones already.
     kind = Image.EXTENSION.get(suffix) or Image.registered_extensions().get(suffix, "PNG")
     has_table, key = picture.palette is not None, picture.key
@@ -183,14 +184,14 @@ def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
     ):
         picture = picture.in_colours()
     bands, dtype = picture.pixels.shape[2], picture.pixels.dtype
-    refusal = ArgumentError(
-        f"{kind} cannot hold its {bands} bands of {dtype}; write a .png or a .tif"
-    )
+    fix = "a .png or a .tif" if _holds("PNG", picture) else "a .tif"
+    refusal = ArgumentError(f"{kind} cannot hold its {bands} bands of {dtype}; write {fix}")
     if not _holds(kind, picture):
         raise refusal
     if picture.colour == "inverted":
         picture = replace(picture, pixels=~picture.pixels)
     pixels = np.ascontiguousarray(picture.pixels[..., 0] if bands == 1 else picture.pixels)
+    keeps_profile = kind in ("PNG", "JPEG", "WEBP", "AVIF")
     if kind == "PNG":
         _write_png(picture, pixels, path)
     elif kind == "PPM" and dtype != BOOL:
@@ -204,6 +205,7 @@ def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
     elif kind == "AVIF" and (is_lossless or dtype != np.uint8):
         level, bits = 100 if is_lossless else _QUALITY, (picture.maximum or 255).bit_length()
         path.write_bytes(_codecs().avif_encode(pixels, level, bitspersample=max(bits, 8)))
+        keeps_profile = False
     else:
         details = {"icc_profile": picture.profile, "exif": _exif(picture.exif)}
         details |= {"transparency": picture.key} if picture.key is not None else {}
@@ -213,3 +215,4 @@ def write(picture: Picture, path: Path, suffix: str, is_lossless: bool) -> None:
             _as_pillow(picture, pixels).save(path, kind, **details, **options)
         except OSError as error:
             raise refusal if "cannot write mode" in str(error) else error from None
+    return present({"its ICC profile": picture.profile and not keeps_profile})

@@ -22,7 +22,7 @@ from vkops.errors import ArgumentError
 from vkops.support import files
 
 _AXES = "CTZYX"  # The file lists them in reverse.
-_LABEL_INTENT = 1002
+_LABEL_INTENTS = (1002, 1003)  # LABEL and NEURONAME.
 _SLICE_TIMES = ("slice_code", "slice_start", "slice_end", "slice_duration")
 _QUICK = 1  # zlib's level, and nibabel's own. Higher ones take far longer than the resampling.
 
@@ -54,7 +54,7 @@ def opened(path: Path, beside: Path) -> Iterator[tuple[Volume, Any]]:
         source = unpacked if _is_compressed(path) else path
         array = MappedFile(source, stored.offset, stored.shape[::-1], stored.dtype).checked()
         spacing = {axis: Spacing(step) for axis, step in zip("XYZ", steps, strict=True)}
-        labels: Any = {} if header["intent_code"] == _LABEL_INTENT else None
+        labels: Any = {} if header["intent_code"] in _LABEL_INTENTS else None
         yield Volume(array, axes, spacing, labels=labels), header
 
 
@@ -81,11 +81,14 @@ def created(
     path: Path, name: Path, header: Any, shape: Shape, dtype: DType
 ) -> Iterator[MappedFile]:
     """At `path`, which is compressed afterwards if its `name` says so."""
+    steps = header["pixdim"].copy()
     header.set_data_shape(shape[::-1])
+    header["pixdim"] = steps  # nibabel resets those past the last axis, such as a slice's depth.
     header.set_data_dtype(dtype)
     header["vox_offset"] = 0  # nibabel then puts the voxels after the extensions.
     with files.scratch(path) as unpacked:
-        with (plain := unpacked if _is_compressed(name) else path).open("wb") as file:
+        plain = unpacked if _is_compressed(name) else path
+        with plain.open("wb") as file:
             header.write_to(file)
             file.truncate(header.get_data_offset() + math.prod(shape) * dtype.itemsize)
         yield MappedFile(plain, header.get_data_offset(), shape, header.get_data_dtype()).reserve()

@@ -13,7 +13,9 @@ from tifffile import EXTRASAMPLE
 from vkops.cli.formats import tiff_metadata as metadata
 from vkops.cli.formats.picture import Picture
 from vkops.cli.formats.tiff_file import DESCRIPTION, opened, series_of
-from vkops.cli.formats.tiff_metadata import COLOURS, colour_of
+from vkops.cli.formats.tiff_metadata import PHOTOMETRICS, colour_of
+from vkops.cli.formats.volume import present
+from vkops.dtypes import Array
 
 _ALPHAS: dict[int, Any] = {
     EXTRASAMPLE.ASSOCALPHA: "premultiplied",
@@ -32,43 +34,43 @@ def tags_of(page: Any) -> dict[int, Any]:
     tags = {
         tag.code: tag.value for tag in page.tags if tag.dtype == 2 and isinstance(tag.value, str)
     }
-    if (
-        page.is_shaped or page.is_imagej or page.is_ome or page.is_svs
-    ):  # The description gives the old size.
-        tags.pop(DESCRIPTION, None)
-    settings = page.tags.valueof(_EXIF, {}).items()
-    known = {tifffile.TIFF.EXIF_TAGS.get(name, None): value for name, value in settings}
-    camera = {
-        code: v[0] / (v[1] or 1) if np.shape(v) == (2,) else v for code, v in known.items() if code
-    }
+    if page.is_shaped or page.is_imagej or page.is_ome or page.is_svs:
+        tags.pop(DESCRIPTION, None)  # It gives the old size.
+    camera = {}
+    for name, value in page.tags.valueof(_EXIF, {}).items():
+        if code := tifffile.TIFF.EXIF_TAGS.get(name, None):
+            is_fraction = np.shape(value) == (2,)
+            camera[code] = value[0] / (value[1] or 1) if is_fraction else value
     return tags | ({_EXIF: camera} if camera else {})
+
+
+def _palette(page: Any) -> Array:
+    """In bytes, if that is all that it holds."""
+    table = page.colormap.T
+    is_bytes = np.all((table % 256 == 0) | (table % 257 == 0))
+    return (table >> 8).astype(np.uint8) if is_bytes else table
 
 
 def read(path: Path) -> Picture:
     with opened(path) as file:
         page = series_of(file).keyframe
         pixels, bits, colour = np.atleast_3d(page.asarray()), page.bitspersample, colour_of(page)
-        pixels = (pixels ^ 0x8000).view(np.int16) if metadata.is_signed(file, page) else pixels
-        is_calibrated = (file.is_ome or file.is_imagej or file.is_svs) and metadata.spacing_of(
-            file, page
-        )
-        lost = ["its pixels' size"] * bool(is_calibrated) + ["its channel's name"] * bool(
-            metadata.channels_of(file)
-        )
-        palette = page.colormap.T if colour == "palette" else None
-        if palette is not None and np.all((palette % 256 == 0) | (palette % 257 == 0)):
-            palette = (palette >> 8).astype(np.uint8)
+        if metadata.is_signed(file, page):
+            pixels = (pixels ^ 0x8000).view(np.int16)
+        is_packed = pixels.dtype.kind == "u" and np.ndim(bits) == 0 and bits % 8
+        said = {
+            "its pixels' size": metadata.spacing_of(file, page),
+            "its channel's name": metadata.channels_of(file),
+        }
         return Picture(
             np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels,
             colour,
             _ALPHAS.get(page.extrasamples[-1]) if page.extrasamples else None,
-            palette,
-            maximum=2**bits - 1
-            if pixels.dtype.kind == "u" and np.ndim(bits) == 0 and bits % 8
-            else None,
+            _palette(page) if colour == "palette" else None,
+            maximum=2**bits - 1 if is_packed else None,
             profile=page.iccprofile,
             exif=tags_of(page),
-            dropped=(*lost, *metadata.dropped(file, page)),
+            dropped=(*present(said), *metadata.dropped(file, page)),
             is_compressed=page.compression != 1,
         ).upright(page.tags.valueof("Orientation"))
 
@@ -95,9 +97,8 @@ def write(picture: Picture, path: Path) -> None:
     picture = picture if picture.key is None else picture.in_colours()
     pixels, palette = picture.pixels, picture.palette
     bands, bits = pixels.shape[2], (picture.maximum or 0).bit_length()
-    extras: list[int] = [EXTRASAMPLE.UNSPECIFIED] * (
-        bands - {"rgb": 3, "lab": 3, "cmyk": 4}.get(picture.colour, 1)
-    )
+    colour_bands = {"rgb": 3, "lab": 3, "cmyk": 4}.get(picture.colour, 1)
+    extras: list[int] = [EXTRASAMPLE.UNSPECIFIED] * (bands - colour_bands)
     if picture.alpha:
         (extras[-1],) = (code for code, name in _ALPHAS.items() if name == picture.alpha)
     if palette is not None:
@@ -107,7 +108,7 @@ def write(picture: Picture, path: Path) -> None:
     tifffile.imwrite(
         path,
         pixels[..., 0] if bands == 1 else pixels,
-        photometric=next(code for code, name in COLOURS.items() if name == picture.colour),
+        photometric=PHOTOMETRICS[picture.colour],
         planarconfig="contig" if bands > 1 else None,
         extrasamples=extras,
         colormap=palette,

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC
+from tifffile import PHOTOMETRIC, RESUNIT
 
 from vkops.cli.formats import units
 from vkops.cli.formats.picture import Colour
 from vkops.cli.formats.tiff_file import asides, ome_root
-from vkops.cli.formats.volume import SPACE, Spacing
-from vkops.dtypes import Shape
+from vkops.cli.formats.volume import SPACE, Spacing, present
+from vkops.dtypes import Array, Shape
 from vkops.errors import ArgumentError
 
 COLOURS: dict[int, Colour] = {
@@ -24,13 +24,38 @@ COLOURS: dict[int, Colour] = {
     PHOTOMETRIC.SEPARATED: "cmyk",
     PHOTOMETRIC.CIELAB: "lab",
 }
+PHOTOMETRICS = {colour: code for code, colour in COLOURS.items()}
 _STEPS = {axis: f"PhysicalSize{axis}" for axis in SPACE} | {"T": "TimeIncrement"}
-_IMAGEJ_DISPLAY = {
+_METRIC_UNITS = {3: "cm", 4: "mm", 5: "µm"}  # Inches are a printer's, and not the specimen's.
+_IMAGEJ_KEYS = {
     "LUTs": "display colours",
+    "min": "display range",
     "Labels": "slices' labels",
     "Overlays": "overlays",
     "ROI": "selection",
+    "Info": "notes",
+    "inverty": "upward Y axis",
 }
+# Kinds of TIFF, by tifffile's flags, that have their own way to give sizes, places or channels.
+_DIALECTS = {
+    "bif": "Ventana",
+    "fei": "FEI",
+    "fluoview": "FluoView",
+    "gdal": "GDAL",
+    "geotiff": "GeoTIFF",
+    "lsm": "LSM",
+    "metaseries": "MetaSeries",
+    "micromanager": "Micro-Manager",
+    "ndpi": "NDPI",
+    "philips": "Philips",
+    "qpi": "QPTIFF",
+    "scanimage": "ScanImage",
+    "scn": "Leica",
+    "sem": "Zeiss SEM",
+    "stk": "MetaMorph",
+}
+_OWN_KEYS = {"Channel", "Plane", *_STEPS.values(), *(f"{key}Unit" for key in _STEPS.values())}
+_NEAR = 0.1  # Of a step. A stage does not land exactly.
 
 
 def colour_of(page: Any) -> Colour:
@@ -39,11 +64,15 @@ def colour_of(page: Any) -> Colour:
     if page.photometric not in COLOURS:
         name = getattr(page.photometric, "name", page.photometric)
         raise ArgumentError(f"its colours are {name}; convert them to RGB or grey")
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        ramp, table = np.arange(page.colormap.shape[1]), page.colormap
-        if (table == ramp).all() or (len(ramp) == 256 and (table >> 8 == ramp).all()):
-            return "grey"
+    if page.photometric == PHOTOMETRIC.PALETTE and _is_grey_ramp(page.colormap):
+        return "grey"
     return COLOURS[page.photometric]
+
+
+def _is_grey_ramp(table: Array) -> bool:
+    """One of 8 bits has its values in either byte, or in both."""
+    ramp = np.arange(table.shape[1])
+    return bool((table == ramp).all() or (len(ramp) == 256 and (table >> 8 == ramp).all()))
 
 
 def is_signed(file: Any, page: Any) -> bool:
@@ -52,86 +81,143 @@ def is_signed(file: Any, page: Any) -> bool:
     return page.dtype == "uint16" and [*map(imagej.get, ("cf", "c0", "c1"))] == [0, -32768, 1]
 
 
-def _first(root: Any, tag: str) -> dict[str, Any]:
-    found = root.find(f"{{*}}Image/{tag}")
-    return {} if found is None else found.attrib
+def _ome(file: Any, path: str) -> list[dict[str, str]]:
+    """The attributes of each element at a path in the first image."""
+    image = ome_root(file).find("{*}Image")
+    return [] if image is None else [found.attrib for found in image.iterfind(path)]
+
+
+def _position(plane: dict[str, Any], axis: str, unit: str | None) -> float | None:
+    """In `unit`, if the plane's own can be converted to it."""
+    own = units.named(plane.get(f"Position{axis}Unit"))
+    ratio = units.ratio(own, unit)
+    if f"Position{axis}" not in plane or ratio is None:
+        return None
+    return float(plane[f"Position{axis}"]) * ratio
 
 
 def _ome_spacing(pixels: dict[str, Any], plane: dict[str, Any]) -> dict[str, Spacing]:
     found = {}
     for axis, key in _STEPS.items():
         if key in pixels:
-            unit = units.NAMES.get(pixels.get(f"{key}Unit", "s" if axis == "T" else "µm"))
-            own = units.NAMES.get(plane.get(f"Position{axis}Unit", ""), "a frame of reference")
-            origin = float(plane.get(f"Position{axis}", 0)) * (units.ratio(own, unit) or 0)
-            found[axis] = Spacing(float(pixels[key]), unit, origin)
+            step = float(pixels[key])
+            unit = units.named(pixels.get(f"{key}Unit", "s" if axis == "T" else "µm"))
+            position, index = _position(plane, axis, unit), int(plane.get(f"The{axis}", 0))
+            found[axis] = Spacing(step, unit, 0.0 if position is None else position - index * step)
     return found
+
+
+def _is_in_place(plane: dict[str, Any], axis: str, spacing: Spacing) -> bool:
+    """Whether the spacing says all that the plane's own position does."""
+    position = _position(plane, axis, spacing.unit)
+    if position is None:
+        return not float(plane.get(f"Position{axis}", 0))
+    expected = spacing.origin + spacing.step * int(plane.get(f"The{axis}", 0))
+    return abs(position - expected) <= _NEAR * spacing.step
 
 
 def _imagej_spacing(imagej: dict[str, Any], page: Any) -> dict[str, Spacing]:
-    # Inches are a printer's, and say nothing of the specimen.
-    unit = imagej.get("unit") or {3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
-    steps = {a: 1 / dots for a, dots in zip("XY", page.resolution, strict=True) if unit and dots}
-    # ImageJ leaves out a step of exactly 1.
-    steps["Z"] = imagej.get("spacing", 1 if "unit" in imagej and "slices" in imagej else None)
-    steps["T"] = imagej.get("finterval")
+    """Also of a plain TIFF, which has only its resolution."""
+    unit = imagej.get("unit") or _METRIC_UNITS.get(page.resolutionunit)
+    steps = {"T": imagej.get("finterval"), "Z": imagej.get("spacing")}
+    slices = imagej.get("images", 1) // (imagej.get("channels", 1) * imagej.get("frames", 1))
+    if "unit" in imagej and imagej.get("slices", slices) > 1:
+        steps["Z"] = steps["Z"] or 1  # ImageJ leaves out a step of exactly 1.
+    is_unitless = imagej and page.resolutionunit == RESUNIT.NONE and page.resolution != (1, 1)
+    if unit or is_unitless:
+        steps |= {axis: 1 / dots for axis, dots in zip("XY", page.resolution, strict=True) if dots}
     found = {}
     for axis in "TZYX":
         cells = imagej.get(f"{axis.lower()}origin", 0)  # From the first one to the origin.
-        if step := abs(steps.get(axis) or bool(cells)):
-            own: Any = imagej.get(f"{axis.lower()}unit", "s" if axis == "T" else unit)
-            found[axis] = Spacing(float(step), units.NAMES.get(own), -cells * step)
+        if steps.get(axis) or cells:
+            step = abs(float(steps.get(axis) or 1))
+            own = imagej.get(f"{axis.lower()}unit", "s" if axis == "T" else unit)
+            found[axis] = Spacing(step, units.named(own), -cells * step)
     return found
+
+
+def _shaped(file: Any) -> dict[str, Any]:
+    """tifffile's own JSON. For a type that OME lacks, it holds the keys from `describe`."""
+    return (file.shaped_metadata or [{}])[0]
+
+
+def has_own_keys(file: Any) -> bool:
+    return bool(_shaped(file).keys() & _OWN_KEYS)
 
 
 def spacing_of(file: Any, page: Any) -> dict[str, Spacing]:
     if file.is_ome:
-        root = ome_root(file)
-        return _ome_spacing(_first(root, "{*}Pixels"), _first(root, "{*}Pixels/{*}Plane"))
-    if file.is_svs and (
-        step := tifffile.tifffile.svs_description_metadata(page.description).get("MPP")
-    ):
-        return dict.fromkeys("YX", Spacing(float(step), "micrometer"))
-    shaped = own_keys(file)
+        pixels, planes = _ome(file, "{*}Pixels"), _ome(file, "{*}Pixels/{*}Plane")
+        return _ome_spacing(pixels[0] if pixels else {}, planes[0] if planes else {})
+    if file.is_svs:
+        slide = tifffile.tifffile.svs_description_metadata(page.description)
+        if slide.get("MPP"):
+            return dict.fromkeys("YX", Spacing(float(slide["MPP"]), "micrometer"))
+    shaped = _shaped(file)
     plane = {key: values[0] for key, values in shaped.get("Plane", {}).items()}
     return _ome_spacing(shaped, plane) or _imagej_spacing(file.imagej_metadata or {}, page)
 
 
-def own_keys(file: Any) -> dict[str, Any]:
-    """For a type that OME lacks, `describe`'s keys are in tifffile's own JSON."""
-    given = (file.shaped_metadata or [{}])[0]
-    return given if any(key in given for key in (*_STEPS.values(), "Channel")) else {}
-
-
 def channels_of(file: Any) -> tuple[str | None, ...]:
-    pixels = ome_root(file).find("{*}Image/{*}Pixels")
-    names = [] if pixels is None else [c.get("Name") for c in pixels.iterfind("{*}Channel")]
-    names = names or own_keys(file).get("Channel", {}).get("Name", [])
+    names = [channel.get("Name") for channel in _ome(file, "{*}Pixels/{*}Channel")]
+    names = names or _shaped(file).get("Channel", {}).get("Name", [])
     return tuple(name or None for name in names) if any(names) else ()
 
 
-def dropped(file: Any, page: Any) -> tuple[str, ...]:
+def _dropped_of_imagej(file: Any, page: Any) -> list[str]:
     imagej = file.imagej_metadata or {}
-    found = [f"ImageJ's {what}" for key, what in _IMAGEJ_DISPLAY.items() if key in imagej]
-    if "cf" in imagej and not is_signed(file, page):
-        found.append("ImageJ's calibration of values, which stay as they were stored")
-    if "BinaryOnly" in page.description and not file.is_ome:
-        found.append("its OME metadata, whose file is not beside it")
-    return (*found, *asides(file))
+    said = {what: key in imagej for key, what in _IMAGEJ_KEYS.items()}
+    is_calibrated = "cf" in imagej and not is_signed(file, page)
+    said["calibration of values, which stay as they were stored"] = is_calibrated
+    value_unit = imagej.get("vunit", "Gray Value")  # ImageJ's word for none.
+    said[f"unit of values, {value_unit}"] = value_unit != "Gray Value"
+    return [f"ImageJ's {what}" for what in present(said)]
+
+
+def _dropped_of_ome(file: Any, page: Any) -> list[str]:
+    planes, spacing = _ome(file, "{*}Pixels/{*}Plane"), spacing_of(file, page)
+    keys = {key for channel in _ome(file, "{*}Pixels/{*}Channel") for key in channel}
+    others = sorted(k for k in keys - {"ID", "Name", "SamplesPerPixel"} if not k.endswith("Unit"))
+    is_regular = all(
+        _is_in_place(plane, axis, spacing.get(axis, Spacing(0)))
+        for plane, axis in itertools.product(planes, SPACE)
+    )
+    said = {
+        f"its channels' {', '.join(others)}": others,
+        "its planes' own positions": not is_regular,
+        "its planes' times": any(plane.keys() & {"DeltaT", "ExposureTime"} for plane in planes),
+        "its regions of interest": _ome(file, "{*}ROIRef"),
+    }
+    return present(said)
+
+
+def dropped(file: Any, page: Any) -> list[str]:
+    """What it says beside its spacing and its channels' names."""
+    lacks_companion = "BinaryOnly" in page.description and not file.is_ome
+    unread = sorted(_shaped(file).keys() - _OWN_KEYS - {"shape", "axes", "truncated"})
+    said = {
+        "its OME metadata, whose file is not beside it": lacks_companion,
+        f"its description's {', '.join(unread)}": unread,
+    }
+    for flag, name in _DIALECTS.items():
+        said[f"its {name} metadata"] = getattr(file, f"is_{flag}", False)
+    ome = _dropped_of_ome(file, page) if file.is_ome else []
+    return [*_dropped_of_imagej(file, page), *ome, *present(said), *asides(file)]
 
 
 def describe(axes: str, shape: Shape, spacing: dict[str, Spacing], channels: Any) -> dict[str, Any]:
     """OME's keys, as tifffile takes them."""
     metadata: dict[str, Any] = {"axes": axes}
-    planes = {a: size for a, size in zip(axes, shape, strict=True) if a not in "YXS"}
-    places = [
-        dict(zip(planes, at, strict=True)) for at in itertools.product(*map(range, planes.values()))
-    ]
+    stacked = {axis: size for axis, size in zip(axes, shape, strict=True) if axis not in "YXS"}
+    places = [dict(zip(stacked, at, strict=True)) for at in np.ndindex(*stacked.values())]
     for axis, (step, unit, origin) in spacing.items():
-        if symbol := units.SYMBOLS.get(unit or ""):
-            metadata |= {_STEPS[axis]: step, f"{_STEPS[axis]}Unit": symbol}
-        if symbol and origin and axis in SPACE:
+        if axis not in _STEPS or unit not in units.SYMBOLS:
+            continue
+        metadata |= {_STEPS[axis]: step, f"{_STEPS[axis]}Unit": units.SYMBOLS[unit]}
+        if origin and axis in SPACE:
             plane = metadata.setdefault("Plane", {})
             plane[f"Position{axis}"] = [origin + step * place.get(axis, 0) for place in places]
-            plane[f"Position{axis}Unit"] = [symbol] * len(places)
-    return metadata | ({"Channel": {"Name": [name or "" for name in channels]}} if channels else {})
+            plane[f"Position{axis}Unit"] = [units.SYMBOLS[unit]] * len(places)
+    if channels:
+        metadata["Channel"] = {"Name": [name or "" for name in channels]}
+    return metadata

@@ -10,15 +10,17 @@ import numpy as np
 import tifffile
 
 from vkops.cli.formats import tiff_metadata as metadata, units
+from vkops.cli.formats.picture import Colour
 from vkops.cli.formats.tiff import tag_options, tags_of
 from vkops.cli.formats.tiff_file import opened, options_for, series_of
-from vkops.cli.formats.tiff_metadata import COLOURS, colour_of
-from vkops.cli.formats.volume import SPACE, MappedFile, Spacing, Volume
+from vkops.cli.formats.tiff_metadata import PHOTOMETRICS, colour_of
+from vkops.cli.formats.volume import SPACE, MappedFile, Spacing, Volume, present
 from vkops.dtypes import Array, DType, Shape
 from vkops.engine.sliced import chunks_of
 from vkops.errors import ArgumentError
 
 _PAGE_BYTES = 32 << 20  # A smaller page is decoded whole, and not strip by strip.
+_NOT_IN_SPACE = {"A": "angles", "E": "wavelengths", "H": "lifetimes", "P": "phases", "R": "tiles"}
 
 
 class _Signed:
@@ -44,21 +46,37 @@ def is_measured(path: Path) -> bool:
     with opened(path) as file:
         page = series_of(file).keyframe
         is_plane = page.ndim == 2 and colour_of(page) == "grey"
-        is_measured = file.is_svs or (
-            is_plane and (file.is_ome or file.is_imagej or metadata.own_keys(file))
-        )
-        return bool(is_measured and metadata.spacing_of(file, page))
+        is_described = file.is_ome or file.is_imagej or metadata.has_own_keys(file)
+        may_be = file.is_svs or (is_plane and is_described)
+        return bool(may_be and metadata.spacing_of(file, page))
 
 
-def _look(file: Any, page: Any) -> dict[str, Any]:
-    """ImageJ's palette only tints intensities for display."""
-    colour = "grey" if file.is_imagej and colour_of(page) == "palette" else colour_of(page)
+def _look(page: Any, colour: Colour) -> dict[str, Any]:
     return tag_options(tags_of(page)) | {
-        "photometric": next(code for code, name in COLOURS.items() if name == colour),
+        "photometric": PHOTOMETRICS[colour],
         "colormap": page.colormap if colour == "palette" else None,
         "extrasamples": page.extrasamples,
         "iccprofile": page.iccprofile,
     }
+
+
+def _look_in_words(page: Any, colour: Colour) -> list[str]:
+    said = {
+        "its palette": colour == "palette",
+        "that 0 is white": colour == "inverted",
+        f"that its bands are {colour.upper()}": colour in ("cmyk", "lab"),
+        "that a band is alpha": any(page.extrasamples),
+        "its ICC profile": page.iccprofile,
+    }
+    return present(said)
+
+
+def _axes(given: str) -> str | None:
+    """From tifffile's letters. A plain stack is taken to lie along Z."""
+    unnamed = [axis for axis in given if axis not in "TCS" + SPACE]
+    if len(unnamed) == 1:
+        given = given.replace(unnamed[0], "C" if unnamed[0] in _NOT_IN_SPACE else "Z")
+    return given if len(unnamed) < 2 and len(set(given)) == len(given) else None
 
 
 def _array(path: Path, file: Any, series: Any) -> Any:
@@ -75,29 +93,41 @@ def _array(path: Path, file: Any, series: Any) -> Any:
 
 def read(path: Path) -> Volume:
     with opened(path) as file:
-        page = (series := series_of(file)).keyframe
-        unnamed = set(series.axes) - set("TCS" + SPACE)
-        axes = series.axes.replace(unnamed.pop(), "Z") if unnamed else series.axes  # A plain stack.
-        array, dropped = _array(path, file, series), metadata.dropped(file, page)
+        series = series_of(file)
+        page, array = series.keyframe, _array(path, file, series)
+        # ImageJ's palette only tints intensities for display.
         is_tinted = file.is_imagej and colour_of(page) == "palette"
+        colour = "grey" if is_tinted else colour_of(page)
+        said = dict.fromkeys(metadata.dropped(file, page), True)
+        if is_tinted:
+            said["ImageJ's display colours"] = True
+        said["its orientation tag"] = page.tags.valueof("Orientation", 1) != 1
+        for axis, name in _NOT_IN_SPACE.items():
+            said[f"that an axis is of {name}"] = axis in series.axes
         return Volume(
             _Signed(array) if metadata.is_signed(file, page) else array,
-            axes if not unnamed and len(set(axes)) == len(axes) else None,
+            _axes(series.axes),
             metadata.spacing_of(file, page),
-            _look(file, page),
+            _look(page, colour),
             metadata.channels_of(file),
-            dropped=(*dict.fromkeys((*dropped, *["ImageJ's display colours"] * is_tinted)),),
+            only_in_tiff=tuple(_look_in_words(page, colour)),
+            dropped=tuple(present(said)),
         )
 
 
 def lost(like: Volume) -> list[str]:
-    unmeasured = (
-        a for a, s in like.spacing.items() if s != Spacing() and s.unit not in units.SYMBOLS
-    )
-    found = [f"the scale of {axis}, whose unit is not known" for axis in unmeasured]
-    found += ["the origin of T"] * bool(like.spacing.get("T", Spacing()).origin)
-    found += ["its channels' display settings"] * ("omero" in like.ome)
-    return found + ["its description as labels"] * bool(like.labels)
+    said = {
+        f"the scale of {axis}, whose unit is not known": spacing.unit not in units.SYMBOLS
+        for axis, spacing in like.spacing.items()
+        if spacing != Spacing() and axis != "C"
+    }
+    said |= {
+        "the scale of C": like.spacing.get("C", Spacing()) != Spacing(),
+        "the origin of T": like.spacing.get("T", Spacing()).origin != 0,
+        "its channels' display settings": bool(like.omero),
+        "its description as labels": like.labels is not None,
+    }
+    return present(said)
 
 
 def create(path: Path, shape: Shape, dtype: DType, like: Volume) -> MappedFile:
@@ -108,14 +138,10 @@ def create(path: Path, shape: Shape, dtype: DType, like: Volume) -> MappedFile:
             f"a TIFF cannot hold {dtype} on the axes {axes}; write a .zarr or a .npy"
         )
     options: dict[str, Any] = {"photometric": "minisblack"} | like.tiff
-    spacing = {axis: found for axis, found in like.spacing.items() if axis in "T" + SPACE}
-    options |= {
-        "description": None,
-        "metadata": metadata.describe(axes, shape, spacing, like.channels),
-    }
-    options["planarconfig"] = (
-        "contig" if axes.endswith("S") else "separate" if "SYX" in axes else None
-    )
+    options["description"] = None
+    options["metadata"] = metadata.describe(axes, shape, like.spacing, like.channels)
+    if axes.endswith(("S", "SYX")):
+        options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
     is_large = math.prod(shape) * dtype.itemsize > 1 << 31
     is_ome = dtype.name not in ("float16", "int64", "uint64")  # OME has none of those.
     mapped = tifffile.memmap(

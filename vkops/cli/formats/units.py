@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 # Each with OME-TIFF's symbol, and its size in metres or seconds.
 _UNITS = {
     "angstrom": ("Å", 1e-10),
@@ -10,7 +12,10 @@ _UNITS = {
     "micrometer": ("µm", 1e-6),
     "millimeter": ("mm", 1e-3),
     "centimeter": ("cm", 1e-2),
+    "inch": ("in", 0.0254),
     "meter": ("m", 1.0),
+    "picosecond": ("ps", 1e-12),
+    "nanosecond": ("ns", 1e-9),
     "microsecond": ("µs", 1e-6),
     "millisecond": ("ms", 1e-3),
     "second": ("s", 1.0),
@@ -18,9 +23,16 @@ _UNITS = {
     "hour": ("h", 3600.0),
 }
 SYMBOLS = {name: symbol for name, (symbol, _) in _UNITS.items()}
-NAMES = {symbol: name for name, symbol in SYMBOLS.items()} | {name: name for name in _UNITS}
-NAMES |= {"sec": "second", "msec": "millisecond", "hr": "hour"}
-NAMES |= dict.fromkeys(("um", "μm", "micron", "microns", "\\u00B5m"), "micrometer")
+_NAMES: dict[str, str | None] = {symbol: name for name, symbol in SYMBOLS.items()}
+_NAMES |= {"sec": "second", "msec": "millisecond", "hr": "hour", "inches": "inch"}
+_NAMES |= dict.fromkeys(("um", "μm", "micron", "microns"), "micrometer")
+_NAMES |= dict.fromkeys(("", "pixel", "pixels", "reference frame"))
+
+
+def named(unit: object) -> str | None:
+    """Given a TIFF's word, in which ImageJ escapes all but ASCII. One that is not known stays."""
+    word = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda found: chr(int(found[1], 16)), str(unit or ""))
+    return _NAMES.get(word, word)
 
 
 def ratio(unit: str | None, other: str | None) -> float | None:

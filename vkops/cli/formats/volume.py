@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from vkops.errors import ArgumentError, Error
 
 SPACE = "ZYX"
 FEW_CHANNELS = 4
+NARROWED = "its digits past float32's"
 _FROM_TORCH = str.maketrans("NDHW", "TZYX")
 
 
@@ -32,6 +33,11 @@ class Spacing(NamedTuple):
         return Spacing(self.step * scale, self.unit, self.origin + self.step * first)
 
 
+def present(things: dict[str, Any]) -> list[str]:
+    """The names of those that are there."""
+    return [name for name, is_there in things.items() if is_there]
+
+
 @dataclass(frozen=True)
 class Volume:
     array: Any  # Anything with a shape, a type and slicing.
@@ -40,10 +46,41 @@ class Volume:
     tiff: dict[str, Any] = field(default_factory=dict)  # What a TIFF of it should say.
     channels: tuple[str | None, ...] = ()  # Their names, if any has one.
     labels: dict[str, Any] | None = None  # If it holds labels, OME-Zarr's `image-label`.
-    ome: dict[str, Any] = field(
-        default_factory=dict
-    )  # OME-Zarr's `omero`, and its `axes` by letter.
+    omero: dict[str, Any] | None = None  # OME-Zarr's settings for display.
+    ome_axes: dict[str, Any] = field(default_factory=dict)  # OME-Zarr's own, by letter.
+    only_in_tiff: tuple[str, ...] = ()  # What `tiff` says of the values, in words.
     dropped: tuple[str, ...] = ()  # What the file says that no output can.
+
+    def __post_init__(self) -> None:
+        if self.array.dtype.kind not in "biuf":
+            raise ArgumentError(
+                f"it holds {self.array.dtype}; save its parts as integers or real numbers"
+            )
+
+    @property
+    def has_palette(self) -> bool:
+        return self.tiff.get("colormap") is not None
+
+    def is_filler(self, axis: str) -> bool:
+        """Whether it is one unmeasured plane among measured axes, as in a flat image's TCZYX."""
+        size = self.array.shape[(self.axes or "").index(axis)]
+        is_measured = any(self.spacing.get(other, Spacing()).unit for other in SPACE)
+        return size == 1 and is_measured and not self.spacing.get(axis, Spacing()).unit
+
+    def with_axes(self, axes: str) -> Volume:
+        """Other axes than the file's may leave it with other channels than it describes."""
+        described = len(self.omero.get("channels", ()) if self.omero else self.channels)
+        count = self.array.shape[axes.index("C")] if "C" in axes else 1
+        if axes == self.axes or described in (0, 1, count):
+            return replace(self, axes=axes)
+        lost = f"its description of {described} channels, which the axes {axes} do not have"
+        return replace(self, axes=axes, channels=(), omero=None, dropped=(*self.dropped, lost))
+
+
+class NewVolume(NamedTuple):
+    array: Any
+    axes: str  # A format may have an order of its own.
+    lost: list[str]  # What the format cannot say.
 
 
 class ReadError(Error):
@@ -68,9 +105,8 @@ def reading() -> Iterator[None]:
 
 def named_axes(given: str, shape: Shape) -> str:
     axes = given.translate(_FROM_TORCH)
-    if not (
-        len(shape) == len(axes) == len(set(axes) & set("TCS" + SPACE)) and set(axes) & set(SPACE)
-    ):
+    has_one_each = len(shape) == len(axes) == len(set(axes) & set("TCS" + SPACE))
+    if not has_one_each or not set(axes) & set(SPACE):
         raise ArgumentError(
             f"--axes {given} does not fit the shape {shape}; give one of TCZYX or NCDHW for each"
         )
@@ -80,12 +116,13 @@ def named_axes(given: str, shape: Shape) -> str:
 def scan_axes(volume: Volume, given: str | None) -> str:
     """Without names, two axes are YX and three are ZYX."""
     shape = volume.array.shape
-    is_plain = len(shape) == 2 or (len(shape) == 3 and shape[-1] > FEW_CHANNELS)
-    if not (axes := given or volume.axes or SPACE[-len(shape) :] * is_plain):
-        raise ArgumentError(
-            f"the axes of its shape {shape} are ambiguous; name them, as --axes CZYX does"
-        )
-    return named_axes(axes, shape)
+    if axes := given or volume.axes:
+        return named_axes(axes, shape)
+    if len(shape) == 2 or (len(shape) == 3 and shape[-1] > FEW_CHANNELS):
+        return SPACE[-len(shape) :]
+    raise ArgumentError(
+        f"the axes of its shape {shape} are ambiguous; name them, as --axes CZYX does"
+    )
 
 
 @dataclass(frozen=True)
@@ -108,9 +145,8 @@ class MappedFile:
         self._open("r+")[key] = values
 
     def checked(self) -> MappedFile:
-        lacking = (
-            self.offset + math.prod(self.shape) * self.dtype.itemsize - self.path.stat().st_size
-        )
+        end = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        lacking = end - self.path.stat().st_size
         if lacking > 0:
             raise ArgumentError(f"it is cut short by {lacking} bytes; copy it again")
         return self
