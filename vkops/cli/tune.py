@@ -48,7 +48,7 @@ def execute(options: argparse.Namespace) -> int:
     with display.Progress(len(selectors)) as progress:
         for done, selector in enumerate(selectors):
             progress.show(done, selector)
-            for key, winner, gain in tuner.tune(device, [selector], progress.say):
+            for key, winner, gain in tuner.tune(device, [selector], display.say):
                 winners[key] = winner
                 rows.append((key, winner.schedule, str(winner.tile), f"{gain:.2f}x"))
             path = tuning.store(device.info, kind, winners)
