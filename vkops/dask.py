@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -40,6 +40,16 @@ except ImportError as error:
 _Pieces = tuple[Box, list[Box]]  # What a task needs of an operand, and the parts that it comes in.
 
 
+def _joined(operand: Operand, read: Box, parts: list[Box], pieces: Iterator[Array]) -> Sliced:
+    """Takes a piece for each part."""
+    if len(parts) == 1:
+        return Sliced(next(pieces), read, operand.shape)
+    joined = np.empty(tuple(map(len, read)), operand.dtype)
+    for part in parts:
+        joined[boxes.slices(part, read)] = next(pieces)
+    return Sliced(joined, read, operand.shape)
+
+
 def _compute(
     name: str,
     options: Options,
@@ -48,12 +58,8 @@ def _compute(
     box: Box,
     *pieces: Array,
 ) -> list[Array]:
-    inputs, remaining = [], (unmasked(f"dask.{name}: a chunk", piece) for piece in pieces)
-    for (shape, dtype), (read, parts) in zip(operands, needs, strict=True):
-        joined = next(remaining) if len(parts) == 1 else np.empty(tuple(map(len, read)), dtype)
-        for part in parts if len(parts) > 1 else ():
-            joined[boxes.slices(part, read)] = next(remaining)
-        inputs.append(Sliced(joined, read, shape))
+    remaining = (unmasked(f"dask.{name}: a chunk", piece) for piece in pieces)
+    inputs = [_joined(x, *need, remaining) for x, need in zip(operands, needs, strict=True)]
     results = _WINDOWED[name].check(operands, options).results
     outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
     eager.call(_WINDOWED[name], tuple(inputs), options, outs)
@@ -70,6 +76,10 @@ def _result_chunks(chunks: Sequence[int], size: int) -> Shape:
     return tuple(min(length, size - start) for start in range(0, size, length))
 
 
+def _chunk_at(edges: list[list[int]], index: Shape) -> Box:
+    return tuple(range(at[n], at[n + 1]) for at, n in zip(edges, index, strict=True))
+
+
 def _cut_out(
     array: Any, edges: list[list[int]], read: Box, graph: dict[Any, Any]
 ) -> dict[Any, Box]:
@@ -78,7 +88,7 @@ def _cut_out(
     spans = [range(bisect_right(at, r.start) - 1, bisect_left(at, r.stop)) for at, r in pairs]
     found = {}
     for index in itertools.product(*spans):
-        chunk = tuple(range(at[n], at[n + 1]) for at, n in zip(edges, index, strict=True))
+        chunk = _chunk_at(edges, index)
         key, share = (array.name, *index), overlap(chunk, read)
         if share != chunk:
             task = getitem, key, boxes.slices(share, chunk)
@@ -86,6 +96,33 @@ def _cut_out(
             graph[key] = task
         found[key] = share
     return found
+
+
+def _results(operator: Operator, inputs: list[Any], options: Options) -> list[Any]:
+    described = list(map(arrays.operand_of, inputs))
+    spec: Any = operator.check(described, options)
+    shape, name = spec.results[0].shape, f"{operator.name}-{tokenize(options, *inputs)}"
+    if 0 in shape:
+        return [da.empty(shape, dtype=dtype) for _, dtype in spec.results]
+    if spec.index_bounds:  # Indices may point anywhere in their plane.
+        inputs = [x.rechunk(dict.fromkeys(range(-len(spec.axes), 0), -1)) for x in inputs]
+    chunks = list(map(_result_chunks, inputs[0].chunks, shape))
+    edges, result_edges = [list(map(_edges, x.chunks)) for x in inputs], list(map(_edges, chunks))
+    compute = partial(_compute, operator.name.rpartition(".")[2], options, described)
+    names = [f"result{n}-{name}" for n in range(len(spec.results))]
+    graph: dict[Any, Any] = {}
+    for index in itertools.product(*(range(len(along)) for along in chunks)):
+        box = _chunk_at(result_edges, index)
+        reads = spec.reads(box)
+        shares = list(map(partial(_cut_out, graph=graph), inputs, edges, reads))
+        needs = [(read, list(some.values())) for read, some in zip(reads, shares, strict=False)]
+        graph[(name, *index)] = partial(compute, needs, box), *itertools.chain(*shares)
+        for n, own in enumerate(names):
+            graph[(own, *index)] = getitem, (name, *index), n
+    return [
+        da.Array(HighLevelGraph.from_collections(own, graph, inputs), own, chunks, dtype)
+        for own, (_, dtype) in zip(names, spec.results, strict=True)
+    ]
 
 
 def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
@@ -96,35 +133,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
     inputs = [da.asarray(operand) for operand in operands]
     if any(np.isnan(x.shape).any() for x in inputs):
         raise ArgumentError(f"dask.{operator.name}: a size is unknown; call compute_chunk_sizes()")
-    described = list(map(arrays.operand_of, inputs))
-    spec: Any = operator.check(described, options)
-    shape, name = spec.results[0].shape, f"{operator.name}-{tokenize(options, *inputs)}"
-    if 0 in shape:
-        results = [da.empty(shape, dtype=dtype) for _, dtype in spec.results]
-        return results[0] if len(results) == 1 else tuple(results)
-    if spec.index_bounds:  # Indices may point anywhere in their plane.
-        inputs = [x.rechunk(dict.fromkeys(range(-len(spec.axes), 0), -1)) for x in inputs]
-    chunks = list(map(_result_chunks, inputs[0].chunks, shape))
-    edges = [list(map(_edges, x.chunks)) for x in inputs]
-    graph: dict[Any, Any] = {}
-    spans = (enumerate(itertools.starmap(range, itertools.pairwise(_edges(c)))) for c in chunks)
-    for index, box in (zip(*place, strict=True) for place in itertools.product(*spans)):
-        reads = spec.reads(box)
-        shares = list(map(partial(_cut_out, graph=graph), inputs, edges, reads))
-        needs = [(read, list(some.values())) for read, some in zip(reads, shares, strict=False)]
-        task = partial(_compute, operator.name.rpartition(".")[2], options, described, needs, box)
-        graph[(name, *index)] = task, *itertools.chain(*shares)
-        for n in range(len(spec.results)):
-            graph[(f"result{n}-{name}", *index)] = getitem, (name, *index), n
-    results = [
-        da.Array(
-            HighLevelGraph.from_collections(own := f"result{n}-{name}", graph, inputs),
-            own,
-            chunks,
-            dtype,
-        )
-        for n, (_, dtype) in enumerate(spec.results)
-    ]
+    results = _results(operator, inputs, options)
     return results[0] if len(results) == 1 else tuple(results)
 
 
