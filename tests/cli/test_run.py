@@ -6,6 +6,8 @@ from PIL import Image, ImageCms, PngImagePlugin
 
 from tests.processes import script
 from vkops import cli, reference
+from vkops.cli import pictures
+from vkops.cli.resize import PictureResize
 from vkops.operators import commands
 
 HALVE = "interpolate --scale-factor 0.5 --mode bilinear --antialias"
@@ -284,3 +286,28 @@ def test_a_png_or_a_jpeg_needs_only_pillow(tmp_path):
         assert main("run interpolate --size 2 in -o out".split()) == 0
     """
     assert "Wrote 4 of 4" in script(code, cwd=tmp_path).stderr
+
+
+def test_links_that_lead_to_each_other_and_all_else_that_is_skipped(tmp_path, capsys):
+    for folder, other in "ab", "ba":
+        (tmp_path / "in" / folder).mkdir(parents=True)
+        (tmp_path / "in" / folder / "link").symlink_to(f"../{other}")
+    Image.new("L", (8, 8)).save("in/a/x.png")
+    for name in ".x.png", "ct.nii.gz":
+        (tmp_path / "in" / name).touch()
+    assert run("resize --size 4 --recursive in -o out") == 0
+    said = capsys.readouterr().err
+    for kind in "1 hidden file", "1 NIfTI file", "2 links back up the tree":
+        assert f"skipped {kind}" in said
+    assert "Wrote 2 of 2" in said
+
+
+def test_a_batch_is_bounded_by_its_pictures_and_its_pixels(tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "_BATCH_PIXELS", 100)
+    targets = {}
+    for n, side in enumerate([2, 2, 2, 2, 9, 20, 2]):
+        Image.new("L", (side, side)).save(source := tmp_path / f"{n}.png")
+        targets[source] = tmp_path / "out" / source.name
+    job = PictureResize(False, 4, None, "stretch", "bilinear", "pillow")
+    found = [(len(batch.targets), batch.pixels) for batch in pictures.batches(job, targets, 3)]
+    assert found == [(3, 12), (2, 85), (1, 400), (1, 4)]

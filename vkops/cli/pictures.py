@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import importlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -20,12 +21,13 @@ from vkops.cli.formats.picture import Picture
 from vkops.cli.formats.volume import NARROWED
 from vkops.cli.jobs import FileJob, Writer, fault_in, name_dropped
 from vkops.cli.resize import PictureResize
+from vkops.device import Device
 from vkops.dtypes import FLOAT32, FLOAT64, UINT8, Array, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.support.budget import Budget
 
 _PIXELS_AT_ONCE = Budget(32 << 20)  # A larger image has the memory to itself.
-_BATCH_PIXELS = 8 << 20
+_BATCH_PICTURES, _BATCH_PIXELS = 16, 8 << 20
 _EXACT_IN_FLOAT32 = 1 << 24
 T = TypeVar("T")
 U = TypeVar("U")
@@ -137,21 +139,25 @@ def _from_bytes(job: PictureResize, picture: Picture, result: Array) -> Picture:
     return replace(picture, pixels=np.asarray(weighted.convert(mode)))
 
 
+def _resize_alike(
+    job: PictureResize, alike: dict[Path, Array], has_alpha: bool, each: _Each
+) -> dict[Path, Array]:
+    try:
+        return dict(zip(alike, job.apply([*alike.values()], has_alpha), strict=True))
+    except Error:  # One by one, so that only those at fault fail.
+        return each(alike, lambda _, pixels: job.apply([pixels], has_alpha)[0])
+
+
 def _resize(job: PictureResize, pictures: dict[Path, Picture], each: _Each) -> Results:
-    """Those that are alike go to the device as one batch."""
+    """Those that are alike go to the device in one call."""
     pictures = each(pictures, lambda _, x: x.in_colours() if job.blends else x)
-    batches: defaultdict[Hashable, dict[Path, Array]] = defaultdict(dict)
+    kinds: defaultdict[tuple[bool, int, Any], dict[Path, Array]] = defaultdict(dict)
     for source, pixels in each(pictures, lambda _, x: _as_bytes(job, x)).items():
-        batches[pixels.shape[2], bool(pictures[source].alpha), job.size_for(pixels)][source] = (
-            pixels
-        )
+        kind = bool(pictures[source].alpha), pixels.shape[2], job.size_for(pixels)
+        kinds[kind][source] = pixels
     results: dict[Path, Array] = {}
-    for batch in batches.values():
-        apply = partial(job.apply, has_alpha=bool(pictures[next(iter(batch))].alpha))
-        try:
-            results |= zip(batch, apply([*batch.values()]), strict=True)
-        except Error:  # Only those at fault fail.
-            results |= each(batch, lambda _, pixels: apply([pixels])[0])  # noqa: B023
+    for (has_alpha, *_), alike in kinds.items():
+        results |= _resize_alike(job, alike, has_alpha, each)
     return each(results, lambda source, x: (_from_bytes(job, pictures[source], x), job.blends))
 
 
@@ -172,13 +178,13 @@ def _reader(source: Path) -> Any:
     return _tiff() if formats.is_tiff(source) else images
 
 
-def _checked_size(job: FileJob | PictureResize, source: Path, target: Path) -> int:
+def _read(job: FileJob | PictureResize, source: Path, target: Path) -> Picture:
     if isinstance(job, FileJob):
         _check(job)
     if target.suffix.lower() in (".npy", ".zarr"):
         raise ArgumentError(f"{target.name} is for a volume; write an image, such as a .tif")
     job.check_free(target)
-    return int(_reader(source).pixel_count(source))
+    return _reader(source).read(source)
 
 
 def _write(job: Writer, source: Path, target: Path, picture: Picture, blends: bool) -> None:
@@ -194,31 +200,49 @@ def _write(job: Writer, source: Path, target: Path, picture: Picture, blends: bo
     name_dropped(source, [*picture.dropped, *lost])
 
 
-def _in_batches(sizes: dict[Path, int], most: int) -> Iterator[dict[Path, int]]:
-    batch: dict[Path, int] = {}
-    for source, size in sizes.items():
-        if batch and sum(batch.values()) + size > most:
-            yield batch
-            batch = {}
-        batch[source] = size
-    yield batch
+class Batch(NamedTuple):
+    targets: dict[Path, Path]  # By source.
+    pixels: int
 
 
-def _process(job: FileJob | PictureResize, targets: dict[Path, Path], each: _Each) -> None:
-    pictures = each(targets, lambda source, _: _reader(source).read(source))
+def _pixel_count(source: Path) -> int:
+    """A file that cannot be opened says why when it is read."""
+    with suppress(Exception):
+        return int(_reader(source).pixel_count(source))
+    return 0
+
+
+def batches(
+    job: FileJob | PictureResize, targets: dict[Path, Path], workers: int
+) -> Iterator[Batch]:
+    """Small enough that each worker gets some. Only `resize` gains from more than one picture."""
+    most = 1 if isinstance(job, FileJob) else min(_BATCH_PICTURES, len(targets) // workers + 1)
+    batch: dict[Path, Path] = {}
+    total = 0
+    for source, target in targets.items():
+        pixels = _pixel_count(source)
+        if batch and (len(batch) == most or total + pixels > _BATCH_PIXELS):
+            yield Batch(batch, total)
+            batch, total = {}, 0
+        batch[source] = target
+        total += pixels
+    if batch:
+        yield Batch(batch, total)
+
+
+def _results(job: FileJob | PictureResize, targets: dict[Path, Path], each: _Each) -> Results:
+    pictures = each(targets, partial(_read, job))
     if isinstance(job, FileJob):
-        results = each(pictures, lambda _, picture: _operate(job, picture))
-    else:
-        results = _resize(job, pictures, each)
-    del pictures
-    each(results, lambda source, result: _write(job, source, targets[source], *result))
+        return each(pictures, lambda _, picture: _operate(job, picture))
+    return _resize(job, pictures, each)
 
 
-def process(job: FileJob | PictureResize, targets: dict[Path, Path]) -> dict[Path, str]:
-    """Given each source's target. Returns what went wrong, for those where anything did."""
-    each = _Each()
-    sizes = each(targets, partial(_checked_size, job))
-    for batch in _in_batches(sizes, 0 if isinstance(job, FileJob) else _BATCH_PIXELS):
-        with _PIXELS_AT_ONCE.taking(sum(batch.values())):
-            _process(job, {source: targets[source] for source in batch}, each)
+def process(job: FileJob | PictureResize, device: Device, batch: Batch) -> dict[Path, str]:
+    """Returns what went wrong, for each source where anything did."""
+    each, targets = _Each(), batch.targets
+    with device, _PIXELS_AT_ONCE.taking(batch.pixels):
+        each(
+            _results(job, targets, each),
+            lambda source, result: _write(job, source, targets[source], *result),
+        )
     return each.faults

@@ -14,6 +14,7 @@ from __future__ import annotations
 import argparse
 import inspect
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -30,8 +31,8 @@ from vkops.errors import ArgumentError, Error
 from vkops.operators import commands
 
 _SUFFIXES = {*formats.IMAGES, *formats.VOLUMES}
+Job = FileJob | resize.PictureResize
 _STREAM_BYTES = 64 << 20
-_BATCH = 16  # The pictures that a worker resizes at once.
 _WORKERS = 3  # One can decode and one encode while the third has the device.
 
 
@@ -74,39 +75,55 @@ def _job(operator: Operator, options: argparse.Namespace) -> FileJob:
     return job
 
 
-def _entries(folder: Path, recurses: bool, output: Path) -> Iterator[tuple[Path, bool]]:
-    """Each with whether it is to be read. Hidden ones, indices and the output are no entries."""
+def _why_skipped(entry: Path, recurses: bool, above: tuple[Path, ...]) -> str | None:
+    """With a place for the plural's ending."""
+    if entry.name.startswith("."):
+        return "hidden file{}"
+    if not entry.is_dir():
+        if formats.is_nifti(entry):
+            return "NIfTI file{}, for which there is `vkops resample`"
+        return None if entry.suffix.lower() in _SUFFIXES else "file{} of no known kind"
+    if formats.is_zarr(entry):
+        return None
+    if not recurses:
+        return "folder{}, for lack of --recursive"
+    leads_back = any(folder.is_relative_to(entry.resolve()) for folder in above)
+    return "link{} back up the tree" if leads_back else None
+
+
+def _entries(
+    folder: Path, options: argparse.Namespace, above: tuple[Path, ...] = ()
+) -> Iterator[tuple[Path, str | None]]:
+    """Each with why it is skipped, if it is. Indices and the output folder are no entries."""
+    above = (*above, folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or entry.name.endswith(volumes.INDICES):
+        is_folder = entry.is_dir() and not formats.is_zarr(entry)
+        if entry.name.endswith(volumes.INDICES):
             continue
-        if not entry.is_dir() or formats.is_zarr(entry):
-            yield entry, entry.is_dir() or entry.suffix.lower() in _SUFFIXES
-        elif entry.resolve() != output:
-            # A link may lead back up the tree.
-            descends = recurses and not folder.resolve().is_relative_to(entry.resolve())
-            yield from _entries(entry, recurses, output) if descends else [(entry, False)]
+        if is_folder and entry.resolve() == Path(options.output).resolve():
+            continue
+        why = _why_skipped(entry, options.recursive, above)
+        if is_folder and not why:
+            yield from _entries(entry, options, above)
+        else:
+            yield entry, why
 
 
 def _sources(options: argparse.Namespace) -> dict[Path, Path]:
     """Each with its place in an output folder."""
-    found, skipped = {}, []
+    found, skipped = {}, defaultdict[str, list[Path]](list)
     for path in options.paths:
         if not path.is_dir() or formats.is_zarr(path):
             found[path] = Path(path.name)
             continue
-        for entry, is_read in _entries(path, options.recursive, Path(options.output).resolve()):
-            if is_read:
-                found[entry] = entry.relative_to(path)
+        for entry, why in _entries(path, options):
+            if why:
+                skipped[why].append(entry)
             else:
-                skipped.append(entry)
-    folders = [entry for entry in skipped if entry.is_dir()]
-    for entries, what in (
-        ([entry for entry in skipped if not entry.is_dir()], "file{} of no known kind"),
-        (folders, "folder{}" + ", for lack of --recursive" * (not options.recursive)),
-    ):
-        if entries:
-            kind = what.format("s" * (len(entries) > 1))
-            display.say(f"skipped {len(entries)} {kind}, such as {entries[0]}")
+                found[entry] = entry.relative_to(path)
+    for why, entries in skipped.items():
+        kind = why.format("s" if len(entries) > 1 else "")
+        display.say(f"skipped {len(entries)} {kind}, such as {entries[0]}")
     return found
 
 
@@ -122,16 +139,29 @@ def _targets(sources: dict[Path, Path], output: str) -> list[Path]:
     return [path]
 
 
-def _is_volume(job: FileJob | resize.PictureResize, source: Path, target: Path) -> bool:
+def _planned(options: argparse.Namespace) -> dict[Path, Path]:
+    """Each source's target."""
+    sources = _sources(options)
+    if not sources:
+        raise ArgumentError(f"found no image or volume in {', '.join(map(str, options.paths))}")
+    targets = dict(zip(sources, _targets(sources, options.output), strict=True))
+    first: dict[Path, Path] = {}
+    for source, target in targets.items():
+        if first.setdefault(target, source) != source:
+            raise ArgumentError(
+                f"{first[target]} and {source} would both be {target}; run them apart"
+            )
+    return targets
+
+
+def _is_volume(job: Job, source: Path, target: Path) -> bool:
     """A file that cannot be read says why when it is processed."""
     with suppress(Exception):
         return formats.is_volume(source, target if isinstance(job, FileJob) else None)
     return False
 
 
-def _volume(
-    job: FileJob | resize.PictureResize, device: Device, source: Path, target: Path
-) -> str | None:
+def _volume(job: Job, device: Device, source: Path, target: Path) -> str | None:
     """What went wrong, if anything did."""
     try:
         if not isinstance(job, FileJob):
@@ -143,51 +173,42 @@ def _volume(
     return None
 
 
-def _pictures(
-    job: FileJob | resize.PictureResize, device: Device, targets: dict[Path, Path]
-) -> dict[Path, str]:
+def _start_pictures(
+    job: Job, device: Device, targets: dict[Path, Path], pool: ThreadPoolExecutor
+) -> dict[Path, Future[dict[Path, str]]]:
+    """For each source, the future faults of its batch."""
+    started: dict[Path, Future[dict[Path, str]]] = {}
     try:
         with formats.needing_extras():
             from vkops.cli import pictures  # Late, because its libraries are optional.
-    except Error as error:
-        return {source: fault_in(source, error) for source in targets}
-    with device:
-        return pictures.process(job, targets)
+    except Error as error:  # Any volumes go on.
+        faults = {source: fault_in(source, error) for source in targets}
+        return dict.fromkeys(targets, pool.submit(lambda: faults))
+    for batch in pictures.batches(job, targets, _WORKERS):
+        started |= dict.fromkeys(batch.targets, pool.submit(pictures.process, job, device, batch))
+    return started
 
 
 def execute(options: argparse.Namespace) -> int:
-    job = options.job(options)
-    sources = _sources(options)
-    if not sources:
-        raise ArgumentError(f"found no image or volume in {', '.join(map(str, options.paths))}")
-    pairs: dict[Path, Path] = {}
-    for source, target in zip(sources, _targets(sources, options.output), strict=True):
-        if pairs.setdefault(target, source) != source:
-            raise ArgumentError(
-                f"{pairs[target]} and {source} would both be {target}; run them apart"
-            )
-    name_leftovers(pairs)
+    job, targets = options.job(options), _planned(options)
+    name_leftovers(targets.values())
     device, failures = flags.open_device(options, stream_bytes=_STREAM_BYTES), 0
     pool = ThreadPoolExecutor(_WORKERS)
     try:
         # A volume can take long, so it stays on the thread that Ctrl-C reaches.
-        flat = [(s, t) for t, s in pairs.items() if not _is_volume(job, s, t)]
-        started: dict[Path, Future[dict[Path, str]]] = {}
-        count = 1 if isinstance(job, FileJob) else min(_BATCH, len(flat) // _WORKERS + 1)
-        for batch in (dict(flat[at : at + count]) for at in range(0, len(flat), count)):
-            started |= dict.fromkeys(batch, pool.submit(_pictures, job, device, batch))
-        with display.Progress(len(pairs)) as progress:
-            for done, (target, source) in enumerate(pairs.items()):
+        flat = {s: t for s, t in targets.items() if not _is_volume(job, s, t)}
+        started = _start_pictures(job, device, flat, pool) if flat else {}
+        with display.Progress(len(targets)) as progress:
+            for done, (source, target) in enumerate(targets.items()):
                 progress.show(done, source.name)
-                fault = (
-                    started[source].result().get(source)
-                    if source in started
-                    else _volume(job, device, source, target)
-                )
+                if source in started:
+                    fault = started[source].result().get(source)
+                else:
+                    fault = _volume(job, device, source, target)
                 if fault:
                     failures += 1
                     display.say(fault)
     finally:
         pool.shutdown(cancel_futures=True)
-    print(f"Wrote {len(pairs) - failures} of {len(pairs)} files", file=sys.stderr)
+    print(f"Wrote {len(targets) - failures} of {len(targets)} files", file=sys.stderr)
     return bool(failures)
