@@ -266,7 +266,7 @@ def planes_at(places, unit="µm"):
         (ome(Plane={"DeltaT": [0, 1, 2, 3, 4, 9]}), "its planes' times"),
         (ome(Channel={"Color": 255, "Fluor": "GFP"}), "its channels' Color, Fluor"),
         (ome(axes="CYX"), "its step along Z, which is not among its axes"),
-        ({"metadata": {"spacing": 3, "unit": "um"}}, "its description's spacing, unit"),
+        ({"metadata": {"spacing": 3, "Channel": "GFP"}}, "its description's Channel, spacing"),
         ({"extratags": [(34735, "H", 4, (1, 1, 0, 0))]}, "its GeoTIFF metadata"),
         ({"extratags": [(274, "H", 1, 4)]}, "its orientation tag"),
         ({"photometric": "miniswhite"}, "that 0 is white"),

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vkops.calls import arrays
 from vkops.calls.spec import Operand, Spec
 from vkops.cli import formats
 from vkops.cli.formats.volume import (
@@ -99,7 +98,7 @@ def process(job: FileJob, source: Path, target: Path) -> None:
         values = Arranged(volume.array, axes, order, fixed, FLOAT32 if casts else None)
         return [values, *(Arranged(array, axes, order, fixed) for array in indices)]
 
-    described = [arrays.operand_of(operand) for operand in operands({}, job.float32)]
+    described = [Operand(x.shape, x.dtype) for x in operands({}, job.float32)]
     spec = _described(job, volume, *described)
     narrows = spec.narrows(described[0].dtype)
     like = replace(volume.with_axes(axes), spacing=_spacing(volume, spec, spatial))

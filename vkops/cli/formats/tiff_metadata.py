@@ -54,7 +54,9 @@ _DIALECTS = {
     "sem": "Zeiss SEM",
     "stk": "MetaMorph",
 }
-_OWN_KEYS = {"Channel", "Plane", *_STEPS.values(), *(f"{key}Unit" for key in _STEPS.values())}
+_OWN_KEYS: dict[str, Any] = {"Channel": dict, "Plane": dict}  # With their values' types.
+_OWN_KEYS |= dict.fromkeys(_STEPS.values(), (int, float))
+_OWN_KEYS |= {f"{key}Unit": str for key in _STEPS.values()}
 _NEAR = 0.1  # Of a step. A stage does not land exactly.
 
 
@@ -137,12 +139,14 @@ def _imagej_spacing(imagej: dict[str, Any], page: Any) -> dict[str, Spacing]:
 
 
 def _shaped(file: Any) -> dict[str, Any]:
-    """tifffile's own JSON. For a type that OME lacks, it holds the keys from `describe`."""
+    """tifffile's own JSON, which holds whatever the writer's caller gave it."""
     return (file.shaped_metadata or [{}])[0]
 
 
-def has_own_keys(file: Any) -> bool:
-    return bool(_shaped(file).keys() & _OWN_KEYS)
+def own_keys(file: Any) -> dict[str, Any]:
+    """For a type that OME lacks, those from `describe`."""
+    pairs = _shaped(file).items()
+    return {key: value for key, value in pairs if isinstance(value, _OWN_KEYS.get(key, ()))}
 
 
 def spacing_of(file: Any, page: Any) -> dict[str, Spacing]:
@@ -153,14 +157,14 @@ def spacing_of(file: Any, page: Any) -> dict[str, Spacing]:
         slide = tifffile.tifffile.svs_description_metadata(page.description)
         if slide.get("MPP"):
             return dict.fromkeys("YX", Spacing(float(slide["MPP"]), "micrometer"))
-    shaped = _shaped(file)
+    shaped = own_keys(file)
     plane = {key: values[0] for key, values in shaped.get("Plane", {}).items()}
     return _ome_spacing(shaped, plane) or _imagej_spacing(file.imagej_metadata or {}, page)
 
 
 def channels_of(file: Any) -> tuple[str | None, ...]:
     names = [channel.get("Name") for channel in _ome(file, "{*}Pixels/{*}Channel")]
-    names = names or _shaped(file).get("Channel", {}).get("Name", [])
+    names = names or own_keys(file).get("Channel", {}).get("Name", [])
     return tuple(name or None for name in names) if any(names) else ()
 
 
@@ -194,7 +198,7 @@ def _dropped_of_ome(file: Any, page: Any) -> list[str]:
 def dropped(file: Any, page: Any) -> list[str]:
     """What it says beside its spacing and its channels' names."""
     lacks_companion = "BinaryOnly" in page.description and not file.is_ome
-    unread = sorted(_shaped(file).keys() - _OWN_KEYS - {"shape", "axes", "truncated"})
+    unread = sorted(_shaped(file).keys() - own_keys(file).keys() - {"shape", "axes", "truncated"})
     said = {
         "its OME metadata, whose file is not beside it": lacks_companion,
         f"its description's {', '.join(unread)}": unread,

@@ -46,7 +46,7 @@ def is_measured(path: Path) -> bool:
     with opened(path) as file:
         page = series_of(file).keyframe
         is_plane = page.ndim == 2 and colour_of(page) == "grey"
-        is_described = file.is_ome or file.is_imagej or metadata.has_own_keys(file)
+        is_described = file.is_ome or file.is_imagej or metadata.own_keys(file)
         may_be = file.is_svs or (is_plane and is_described)
         return bool(may_be and metadata.spacing_of(file, page))
 
