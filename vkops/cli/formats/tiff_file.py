@@ -25,22 +25,25 @@ def options_for(path: Path) -> dict[str, Any]:
     try:
         with tifffile.TiffFile(path) as file:
             _check_whole(file)
-            if (pointer := ome_root(file).find("{*}BinaryOnly")) is not None:
-                return _options_for_binary(path, Path(pointer.get("MetadataFile", "")).name)
+            if (root := ome_root(file)).find("{*}BinaryOnly") is not None:
+                return _options_for_binary(path, root)
             # It takes each page of a stack that it wrote page by page for an image apart.
             return {"is_shaped": False} if file.is_shaped and len(file.series) > 1 else {}
     except (tifffile.TiffFileError, struct.error) as error:
         raise _cut_short(f"a page is damaged ({error})") from None
 
 
-def _options_for_binary(path: Path, metadata_name: str) -> dict[str, Any]:
-    """Its OME metadata is in an XML file, or in another TIFF."""
-    companion = path.parent / metadata_name
+def _options_for_binary(path: Path, own: Any) -> dict[str, Any]:
+    """Its OME metadata is in an XML file, or in another TIFF of the set."""
+    companion = path.parent / Path(own.find("{*}BinaryOnly").get("MetadataFile", "")).name
     if companion == path or not companion.is_file():
         return {"is_ome": False}
-    if companion.suffix in (".ome", ".xml"):
-        return {"omexml": companion.read_text("utf-8-sig")}
-    return {"omexml": tifffile.tiffcomment(companion)}
+    is_xml = companion.suffix in (".ome", ".xml")
+    text: Any = companion.read_bytes() if is_xml else tifffile.tiffcomment(companion)
+    root = ElementTree.fromstring(text)
+    # tifffile reads the planes that have the root's UUID from the file that it opened.
+    root.set("UUID", own.get("UUID", ""))
+    return {"omexml": ElementTree.tostring(root, "unicode")}
 
 
 def opened(path: Path) -> tifffile.TiffFile:
@@ -94,16 +97,24 @@ def _check_description(file: Any) -> None:
             raise _cut_short("its description is missing")
 
 
+def _check_set(file: Any) -> None:
+    """Names the files of an OME-TIFF set that its missing planes are in."""
+    folder = Path(file.filehandle.dirname)
+    names = {uuid.get("FileName", "") for uuid in ome_root(file).iterfind(".//{*}UUID")} - {""}
+    if missing := sorted(name for name in names if not (folder / name).exists()):
+        raise ArgumentError(f"its planes in {', '.join(missing)} are missing; put that beside it")
+    for name in sorted(names):
+        try:
+            options_for(folder / name)
+        except ArgumentError as error:
+            raise ArgumentError(f"it has planes in {name}, and {error}") from None
+
+
 def _check_planes(file: Any, series: Any) -> None:
     """tifffile would give fewer planes than the file describes, or planes of zeros."""
-    folder = Path(file.filehandle.dirname)
-    if file.is_ome and any(page is None for page in series.pages):
-        names = {uuid.get("FileName", "") for uuid in ome_root(file).iterfind(".//{*}UUID")}
-        if missing := sorted(name for name in names if not (folder / name).exists()):
-            raise ArgumentError(
-                f"its planes in {', '.join(missing)} are missing; put that beside it"
-            )
-        raise _cut_short(f"{sum(page is None for page in series.pages)} of its planes are missing")
+    if file.is_ome and (lacking := sum(page is None for page in series.pages)):
+        _check_set(file)
+        raise _cut_short(f"{lacking} of its planes are missing")
     planes = series.size // max(series.keyframe.size, 1)
     described = (file.imagej_metadata or {}).get("images", 0)
     if file.is_shaped and file.shaped_metadata:
