@@ -75,6 +75,8 @@ def test_a_set_of_files_that_lacks_one(capsys):
     for z, name in enumerate(names):
         tifffile.imwrite(name, X[z], description=ome_xml(names).format(z), metadata=None)
     np.testing.assert_array_equal(pyramid(names[0])[0][0], X[:3])
+    Path(names[1]).write_bytes(Path(names[1]).read_bytes()[:30])
+    refused(names[0], "planes in z1.ome.tif, and it is cut short", capsys)
     Path(names[1]).unlink()
     refused(names[0], "z1.ome.tif are missing", capsys)
 
@@ -92,6 +94,15 @@ def test_binary_only_with_and_without_its_companion(capsys):
     assert run(SAME, names[0], "-o", "whole.tif") == 0
     np.testing.assert_array_equal(tifffile.imread("whole.tif"), X[:2])
     assert read("whole.tif").spacing["Z"].step == 2
+
+
+def test_binary_only_whose_metadata_is_in_another_tiff():
+    names = ["a.ome.tif", "b.ome.tif"]
+    head = ome_xml(names).format(1).partition("<Image")[0]
+    pointer = '<BinaryOnly MetadataFile="a.ome.tif" UUID="urn:uuid:0"/></OME>'
+    tifffile.imwrite(names[0], X[0], description=ome_xml(names).format(0), metadata=None)
+    tifffile.imwrite(names[1], X[1], description=head + pointer, metadata=None)
+    np.testing.assert_array_equal(read(names[1]).array[...], X[:2])
 
 
 @pytest.mark.parametrize("planes", [0, slice(None)])
@@ -186,6 +197,16 @@ def test_an_image_of_labels(capsys):
     assert "dropped its labels group" in capsys.readouterr().err
     assert run(HALVE, "x.zarr", "-o", "y.zarr") == 1
     assert "image of labels" in capsys.readouterr().err
+
+
+def test_a_version_from_before_scales(capsys):
+    image = {"version": "0.3", "axes": [*"zyx"], "datasets": [{"path": "0"}]}
+    group = zarr.create_group("x.zarr", zarr_format=2, attributes={"multiscales": [image]})
+    group.create_array("0", data=X)
+    assert cli.main(["resample", "x.zarr", "--spacing", "2", "-o", "y.zarr"]) == 1
+    assert "does not give its voxels' size" in capsys.readouterr().err
+    assert run(SAME, "x.zarr", "-o", "y.zarr") == 0
+    np.testing.assert_array_equal(zarr.open("y.zarr/0"), X)
 
 
 def test_a_version_that_is_not_known(capsys):
@@ -349,3 +370,5 @@ def test_volumes_that_no_operator_takes(capsys):
     refused("x.npy", "it holds complex128; save its parts", capsys)
     Path("x.nii.gz").touch()
     refused("x.nii.gz", "use `vkops resample`", capsys)
+    assert run("avg_pool3d --kernel-size 2 none.zarr -o y.zarr") == 1
+    assert "none.zarr: No such file" in capsys.readouterr().err

@@ -179,6 +179,7 @@ def _reader(source: Path) -> Any:
 
 
 def _read(job: FileJob | PictureResize, source: Path, target: Path) -> Picture:
+    source.stat()  # One that is missing may have been meant as a volume.
     if isinstance(job, FileJob):
         _check(job)
     if target.suffix.lower() in (".npy", ".zarr"):

@@ -95,7 +95,8 @@ def create_volume(path: Path, suffix: str, shape: Shape, dtype: DType, like: Vol
     from vkops.cli.formats import ome_zarr
 
     order = ome_zarr.order_of(axes)
-    if not order or not (like.spacing or like.channels or like.labels is not None):
+    is_described = like.spacing or like.channels or like.ome_axes or like.labels is not None
+    if not (order and is_described):
         array = ome_zarr.create_array(path, shape, dtype, [*axes.lower()])
         return NewVolume(array, axes, _lost_in_bare_array(like))
     level = ome_zarr.Level(tuple(shape[axes.index(axis)] for axis in order), like.spacing)

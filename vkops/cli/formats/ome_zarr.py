@@ -103,7 +103,7 @@ def _read_image(path: Path, group: Any, ome: Any) -> Volume:
     return Volume(
         group[level["path"]],
         letters,
-        dict(zip(letters, _spacing(axes, moves), strict=True)),
+        dict(zip(letters, _spacing(axes, moves), strict=True)) if moves else {},  # Since 0.4.
         channels=tuple(names) if any(names) else (),
         labels=labels,
         omero=omero,
