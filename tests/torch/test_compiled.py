@@ -103,6 +103,9 @@ def swallows(x):
         lambda x: (x + 1).where(x > 0, x * 2),
         lambda x: torch.tensor(x.tolist()) + np.asarray(x * 2),
         lambda x: F.conv2d(x + 1, X[:1]),
+        lambda x: vkops.max_pool2d(x.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1).view(-1),
+        lambda x: (x.permute(3, 2, 1, 0) * 2).permute(3, 2, 1, 0).view(-1),
+        lambda x: vkops.sigmoid(x).flatten(),
         in_place,
         swallows,
     ],
@@ -120,6 +123,24 @@ def test_what_a_function_keeps_or_writes_has_values():
     vkops.compile(lambda x: x.add_(1))(x)
     for found in kept[-1], features["y"], x:
         assert torch.equal(found, X + 1)
+
+
+def test_results_have_the_strides_that_pytorch_gives():
+    picture = X[0].permute(2, 0, 1)
+    for fn in (lambda x: vkops.max_pool2d(x, 2)), (lambda x: vkops.topk(x, 2)[1]):
+        for found in fn(picture), vkops.compile(fn)(picture):
+            assert_same(found.view(-1), fn(picture.contiguous()).view(-1))
+
+
+def test_a_captured_tensor_is_read_where_the_function_reads_it():
+    def scaled(x):
+        factor = torch.full((1,), 2.0)
+        x = x * factor
+        factor += 1
+        with torch.autocast("cpu"):
+            return x.relu()
+
+    assert_same(vkops.compile(scaled)(X), (X * 2).relu())
 
 
 def test_a_function_runs_once_for_each_call():
@@ -174,16 +195,17 @@ def test_arithmetic_follows_pytorchs_rules(dtype):
 
 
 def test_the_steps_that_finish_a_job(quick_device):
-    def finish(x, palette, array):
+    def finish(x, palette):
         best = vkops.argmax(abs(-x).permute(0, 2, 3, 1), 3)
         mask = ~((best > 1) & (best != 3)) ^ (best == 0) | (best > 3)
-        return palette[best], array[best], *vkops.topk(vkops.where(mask, best, 0).reshape(2, -1), 9)
+        return palette[best], *vkops.topk(vkops.where(mask, best, 0).reshape(2, -1), 9)
 
-    palette = torch.arange(15).reshape(5, 3)
-    found, dispatches = counted(quick_device, vkops.compile(finish), X, palette, palette.numpy())
-    assert dispatches > 0
-    for result, wanted in zip(found, finish(X, palette, palette.numpy()), strict=True):
-        assert_same(result, wanted)
+    compiled, palette = vkops.compile(finish), torch.arange(15).reshape(5, 3)
+    for table, fuses in (palette, True), (palette, True), (palette.numpy(), False):
+        found, dispatches = counted(quick_device, compiled, X, table)
+        assert (dispatches > 0) == fuses
+        for result, wanted in zip(found, finish(X, table), strict=True):
+            assert_same(result, wanted)
 
 
 def test_errors_are_the_functions_own():

@@ -3,52 +3,45 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from vkops.calls import arrays
 from vkops.calls.device_array import signature_of
-from vkops.calls.spec import Operand
 from vkops.device import current_device, engine_of
-from vkops.dtypes import FLOAT32
 from vkops.graph import Compiled, is_array, key_of, outer_arrays
-from vkops.operators.tensor.elementwise import CAST
 from vkops.support import trees
 from vkops.torch import fusable, tracing
-from vkops.torch.tensors import TO_TORCH
+from vkops.torch.tensors import astype
 from vkops.torch.tracing import StandIn, TorchTracer, is_tensor, with_values
 
-_lock, _callers = threading.Lock(), [0]
+_lock = threading.Lock()
+_callers = 0  # Of `_with_astype`, in all threads.
 _NOTE_WEIGHT = 4096  # In a function's cache, of the note that it does not fuse.
 
 
-def _astype(self: torch.Tensor, dtype: Any) -> torch.Tensor:
-    """As a Tensor's: from a float to an integer it saturates, and NaN gives 0."""
-    wanted = TO_TORCH[CAST.check([Operand((), FLOAT32)], (dtype,)).results[0].dtype]
-    if not self.is_floating_point() or wanted.is_floating_point or wanted == torch.bool:
-        return self.to(wanted, copy=True)
-    limits, values = torch.iinfo(wanted), self.detach().double().nan_to_num()
-    is_high = values >= float(limits.max)
-    inside = values.clamp(min=float(limits.min)).masked_fill(is_high, 0).to(wanted)
-    return torch.where(is_high, inside.new_full((), limits.max), inside)
+class _Keys(NamedTuple):
+    trace: Hashable
+    unfused: Hashable  # It has no shapes, so a function that cannot fuse does not try at each.
 
 
 @contextmanager
 def _with_astype() -> Iterator[None]:
     """PyTorch lacks that method. A subclass would miss tensors that a function finds or makes."""
+    global _callers
     with _lock:
         if not hasattr(torch.Tensor, "astype"):
-            torch.Tensor.astype = _astype  # type: ignore[attr-defined]
-        _callers[0] += 1
+            torch.Tensor.astype = astype  # type: ignore[attr-defined]
+        _callers += 1
     try:
         yield
     finally:
         with _lock:
-            _callers[0] -= 1
-            if not _callers[0] and vars(torch.Tensor).get("astype") is _astype:
+            _callers -= 1
+            if not _callers and vars(torch.Tensor).get("astype") is astype:
                 delattr(torch.Tensor, "astype")
 
 
@@ -87,17 +80,15 @@ def _traced(compiled: Compiled, tracer: TorchTracer, args: Any, kwargs: Any) -> 
     originals, given = [*args, *kwargs.values()], []
     for original in originals:  # One that holds tensors is copied, with stand-ins in their places.
         tensors, skeleton = trees.split(original, is_tensor)
-        given.append(
-            trees.join(skeleton, [*map(tracer.stand_in_for, tensors)]) if tensors else original
-        )
+        stand_ins = list(map(tracer.stand_in_for, tensors))
+        given.append(trees.join(skeleton, stand_ins) if tensors else original)
     before = [*map(_contents, given)]
+    named = dict(zip(kwargs, given[len(args) :], strict=True))
     try:
         with tracing.Outsiders() as outsiders, _with_astype():
-            results = compiled.fn(
-                *given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True))
-            )
+            results = compiled.fn(*given[: len(args)], **named)
     except BaseException:
-        tracer.give_values()
+        tracer.catch_up()
         raise
     for original, copy, contents in zip(originals, given, before, strict=True):
         if copy is not original and _contents(copy) != contents:
@@ -106,26 +97,32 @@ def _traced(compiled: Compiled, tracer: TorchTracer, args: Any, kwargs: Any) -> 
     return results, not (outsiders.were_used or has_arrays)
 
 
-def _first_call(compiled: Compiled, keys: tuple[Any, Any], args: Any, kwargs: Any) -> Any:
+def _first_call(compiled: Compiled, keys: _Keys, args: Any, kwargs: Any) -> Any:
     device = current_device()
-    with (lock := engine_of(device).locked()):
-        tracer = TorchTracer(device, cache := compiled.cache_on(device))
+    engine = engine_of(device)
+    with engine.locked():
+        cache = compiled.cache_on(device)
+    tracer = TorchTracer(device)
     results, repeats = _traced(compiled, tracer, args, kwargs)
     leaves, skeleton = trees.split(results, arrays.is_array_like)
     are_new = all(isinstance(x, StandIn) and not x.is_of_argument for x in leaves)
-    if not (tracer.is_tracing and leaves and are_new):
-        tracer.give_values()
-        with lock:
-            cache.put(keys[1], True, _NOTE_WEIGHT)
-        return with_values(results)
-    wanted = [x.traced for x in leaves]
-    del results, leaves  # Any that are still alive were kept by the function, and need values too.
-    repeats &= not (tracer.alive or tracer.captured)
-    executable, values = tracer.finish(wanted, not repeats)
-    if repeats:
-        with lock:
-            cache.put(keys[0], (executable, skeleton), executable.plan.weight)
-    return trees.join(skeleton, values)
+    if tracer.is_tracing and leaves and are_new:
+        slots = [x.slot for x in leaves]
+        del results, leaves  # Any stand-in that is still alive was kept by the function.
+        if not tracer.alive:
+            repeats &= not tracer.captured
+            wanted = [tracer.as_result(slot) for slot in slots]
+            with engine.locked():
+                executable = tracer.planned(wanted, cache, recurs=not repeats)
+                if repeats:
+                    cache.put(keys.trace, (executable, skeleton), executable.plan.weight)
+            return trees.join(skeleton, tracing.run(executable, device, tracer.inputs))
+        tracer.catch_up()
+        results = trees.join(skeleton, [x.value for x in slots])
+    tracer.catch_up()
+    with engine.locked():
+        cache.put(keys.unfused, True, _NOTE_WEIGHT)
+    return with_values(results)
 
 
 def call(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -133,17 +130,18 @@ def call(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return compiled.fn(*args, **kwargs)
     tensors, skeleton = trees.split((args, kwargs), is_tensor)
     if not _is_watched() and all(map(fusable.is_plain, tensors)):
-        inputs, device = (
-            [arrays.as_array("compile: an argument", x) for x in tensors],
-            current_device(),
-        )
+        device = current_device()
+        inputs = [arrays.as_array("compile: an argument", x) for x in tensors]
         others = torch.is_grad_enabled(), key_of(skeleton), outer_arrays(compiled.fn)
-        # A function that cannot fuse does not try again at each new shape.
-        keys = (others, *map(signature_of, inputs)), ("unfused", others, *(x.dtype for x in inputs))
+        keys = _Keys(
+            trace=(others, *map(signature_of, inputs)),
+            unfused=("unfused", others, *(x.dtype for x in inputs)),
+        )
         with engine_of(device).locked():
             trace, is_unfused = map(compiled.cache_on(device).get, keys)
         if trace:
-            return trees.join(trace[1], tracing.run(trace[0], device, inputs))
+            executable, results = trace
+            return trees.join(results, tracing.run(executable, device, inputs))
         if not is_unfused:
             return _first_call(compiled, keys, args, kwargs)
     with _with_astype():

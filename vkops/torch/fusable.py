@@ -17,6 +17,7 @@ from vkops.operators.tensor.lookup import LOOKUP
 from vkops.operators.tensor.mapped import TensorOperator, number
 from vkops.operators.tensor.methods import Methods
 from vkops.operators.tensor.topk import stable_topk
+from vkops.support import trees
 from vkops.torch.derivatives import is_differentiated
 from vkops.torch.tensors import TO_TORCH
 from vkops.tracing import Traced
@@ -77,9 +78,10 @@ def equivalent(func: Any, first: Any) -> Callable[..., Any] | None:
     return _METHODS.get(name_of(func)) if is_method and isinstance(first, torch.Tensor) else None
 
 
-def as_python(value: Any) -> Any:
+def in_python_numbers(tree: Any) -> Any:
     """To PyTorch, NumPy's scalars are Python's numbers."""
-    return value.item() if isinstance(value, np.generic) else value
+    scalars, skeleton = trees.split(tree, lambda leaf: isinstance(leaf, np.generic))
+    return trees.join(skeleton, [scalar.item() for scalar in scalars]) if scalars else tree
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

@@ -1,6 +1,8 @@
-"""Describing and allocating `torch.Tensor`s, real or fake."""
+"""Describing, allocating and casting `torch.Tensor`s, real or fake."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import torch
 
@@ -8,6 +10,7 @@ from vkops import dtypes
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import Array
 from vkops.errors import ArgumentTypeError
+from vkops.operators.tensor.elementwise import CAST
 
 TO_TORCH = {dtype: getattr(torch, dtypes.name_of(dtype)) for dtype in dtypes.MOVED}
 _FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
@@ -37,3 +40,14 @@ def from_array(array: Array) -> torch.Tensor:
     if array.dtype == dtypes.BFLOAT16:
         return torch.from_numpy(array.view("uint16")).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def astype(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
+    """As a Tensor's: from a float to an integer it saturates, and NaN gives 0."""
+    wanted = TO_TORCH[CAST.check([Operand((), dtypes.FLOAT32)], (dtype,)).results[0].dtype]
+    if not tensor.is_floating_point() or wanted.is_floating_point or wanted == torch.bool:
+        return tensor.to(wanted, copy=True)
+    limits, values = torch.iinfo(wanted), tensor.detach().double().nan_to_num()
+    is_high = values >= float(limits.max)
+    inside = values.clamp(min=float(limits.min)).masked_fill(is_high, 0).to(wanted)
+    return torch.where(is_high, inside.new_full((), limits.max), inside)

@@ -1,17 +1,16 @@
 """Traces a compiled function on stand-ins that are torch tensors.
 
-At the first call that a graph cannot make, the graph so far is run and the stand-ins get their
-values. The function then goes on call by call, so it never runs twice.
+At the first call that a graph cannot make, PyTorch makes the calls so far, so the stand-ins get
+its own values, strides and views. The function then goes on call by call, and never runs twice.
 """
 
 from __future__ import annotations
 
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -22,9 +21,8 @@ from vkops.calls.operator import Operator, Options
 from vkops.device import Device, engine_of
 from vkops.errors import ArgumentError
 from vkops.support import trees
-from vkops.support.lru import Lru
 from vkops.torch import fusable
-from vkops.torch.tensors import TO_TORCH, from_array
+from vkops.torch.tensors import TO_TORCH, astype, from_array
 from vkops.tracing import Traced, Tracer
 
 
@@ -37,27 +35,40 @@ def run(executable: Executable, device: Device, inputs: Sequence[AnyArray]) -> l
         return [*map(from_array, executable.run(device, inputs, inputs, (), DeviceArray, True))]
 
 
+class Slot:
+    """A tensor of the trace. The record of calls holds these, and so keeps no stand-in alive."""
+
+    def __init__(self, traced: Traced, value: torch.Tensor | None = None) -> None:
+        self.traced, self.value = traced, value
+
+
+class _Call(NamedTuple):
+    function: Callable[..., Any]
+    skeleton: Any  # Of its positional and its named arguments.
+    operands: list[Slot]
+    results: list[Slot]
+
+    def make(self) -> None:
+        args, kwargs = trees.join(self.skeleton, [slot.value for slot in self.operands])
+        with torch.autocast("cpu", enabled=False):  # The function may have entered it since.
+            found = routing.under(routing.to_torch, self.function, *args, **kwargs)
+        for slot, value in zip(self.results, trees.split(found, is_tensor)[0], strict=True):
+            slot.value = value
+
+
 class StandIn(torch.Tensor):
     tracer: TorchTracer
-    traced: Traced
-    value: torch.Tensor | None = None
-    viewing: tuple[Any, Any] | None = None  # The call that made it, if it shares another's memory.
+    slot: Slot
+    is_of_argument = False  # Whether it is an argument, or a view of one.
 
     def astype(self, dtype: Any) -> Any:
-        found = self.tracer.attempt(Traced.astype, (self, dtype), {})
-        return self.real_one().astype(dtype) if found is None else found  # type: ignore[attr-defined]
+        found = self.tracer.attempt(Traced.astype, astype, (self, dtype), {})
+        return astype(self.real_one(), dtype) if found is None else found
 
     def real_one(self) -> torch.Tensor:
-        self.tracer.give_values()
-        if self.value is None:
-            assert self.viewing
-            self.value = self.viewing[0](*with_values(self.viewing[1]))
-        return self.value
-
-    @property
-    def is_of_argument(self) -> bool:
-        """Whether it is an argument or a view of one, while the trace lasts."""
-        return self.viewing[1][0].is_of_argument if self.viewing else self.value is not None
+        self.tracer.catch_up()
+        assert self.slot.value is not None
+        return self.slot.value
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
@@ -67,23 +78,17 @@ class StandIn(torch.Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, fusable.name_of(func)
         stand_ins = trees.split((args, kwargs), _is_stand_in)[0]
-        tracer = stand_ins[0].tracer if stand_ins else None
-        if tracer and tracer.is_tracing and name in fusable.METADATA:
+        # Any that are hidden from that search are found by `__torch_dispatch__`.
+        if not stand_ins or (name in fusable.METADATA and stand_ins[0].tracer.is_tracing):
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
-        own = tracer and args and fusable.equivalent(func, args[0])
-        if tracer and own and (found := tracer.attempt(own, args, kwargs)) is not None:
-            if (
-                name in fusable.VIEWS
-                and _is_stand_in(args[0])
-                and not any(map(is_tensor, args[1:]))
-            ):
-                found.viewing = func, args
-            return found
-        if not stand_ins:  # `__torch_dispatch__` will find them.
-            with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **kwargs)
-        return func(*with_values(args), **with_values(kwargs))
+        ours = fusable.equivalent(func, args[0]) if args else None
+        found = stand_ins[0].tracer.attempt(ours, func, args, kwargs) if ours else None
+        if found is None:
+            return func(*with_values(args), **with_values(kwargs))
+        if name in fusable.VIEWS and not any(map(is_tensor, args[1:])):
+            found.is_of_argument = args[0].is_of_argument
+        return found
 
 
 def _is_stand_in(value: Any) -> bool:
@@ -105,83 +110,91 @@ class Outsiders(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+class _CannotFuse(Exception):
+    """The graph would not give PyTorch's result."""
+
+
 class TorchTracer(Tracer):
-    def __init__(self, device: Device, cache: Lru[Any]) -> None:
+    def __init__(self, device: Device) -> None:
         super().__init__(device)
-        self.is_tracing, self._cache = True, cache
-        self._arguments: list[AnyArray] = []
+        self.is_tracing = True
         self.alive: weakref.WeakValueDictionary[int, StandIn] = weakref.WeakValueDictionary()
+        self._arguments: list[AnyArray] = []
+        self._calls: deque[_Call] = deque()
+
+    @property
+    def inputs(self) -> list[AnyArray]:
+        return [*self._arguments, *self.captured]
 
     def stand_in_for(self, tensor: torch.Tensor) -> StandIn:
         self._arguments.append(arrays.as_array("compile: an argument", tensor))
-        made = self._wrapped(self.argument(self._arguments[-1]))
-        made.value = tensor
+        made = self._wrapped(Slot(self.argument(self._arguments[-1]), tensor))
+        made.is_of_argument = True
         return made
 
-    def _wrapped(self, traced: Traced) -> StandIn:
+    def _wrapped(self, slot: Slot) -> StandIn:
         with torch._C.DisableTorchFunction():
             made = torch.Tensor._make_wrapper_subclass(
-                StandIn, traced.shape, dtype=TO_TORCH[traced.dtype]
+                StandIn, slot.traced.shape, dtype=TO_TORCH[slot.traced.dtype]
             )
-        made.tracer, made.traced, self.alive[id(made)] = self, traced, made
+        made.tracer, made.slot = self, slot
+        self.alive[id(made)] = made
         return made
 
-    def _unwrapped(self, value: Any) -> Any:
-        if isinstance(value, StandIn) and value.tracer is self:
-            return value.traced
-        if is_tensor(value) and fusable.is_plain(value):  # A copy, since it may be written later.
-            return self.operand("compile: a tensor", arrays.as_array("a tensor", value).copy())
-        if is_tensor(value):
-            raise ArgumentError
-        return fusable.as_python(value)
+    def _slot_of(self, tensor: torch.Tensor) -> Slot:
+        if isinstance(tensor, StandIn) and tensor.tracer is self:
+            return tensor.slot
+        if not fusable.is_plain(tensor):
+            raise _CannotFuse
+        copy = tensor.detach().clone()  # It may be written later.
+        return Slot(self.operand("compile: a tensor", arrays.as_array("a tensor", copy)), copy)
 
     def __call__(
         self, operator: Operator, operands: tuple[Any, ...], options: Options, out: Any
     ) -> Any:
         if not fusable.agrees(operator, operands):
-            raise ArgumentError
+            raise _CannotFuse
         return super().__call__(operator, operands, options, out)
 
-    def attempt(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        """The stand-ins for a call's results, or None if the graph cannot make it."""
-        with suppress(ArgumentError, TypeError, RuntimeError):
-            if self.is_tracing:
-                leaves, skeleton = trees.split(
-                    (args, kwargs), lambda x: is_tensor(x) or np.isscalar(x)
-                )
-                args, kwargs = trees.join(skeleton, [*map(self._unwrapped, leaves)])
-                found = routing.under(self, function, *args, **kwargs)
-                if found is not NotImplemented:
-                    return (
-                        (*map(self._wrapped, found),)
-                        if type(found) is tuple
-                        else self._wrapped(found)
-                    )
-        return None
+    def attempt(
+        self, ours: Callable[..., Any], theirs: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
+        """The stand-ins for a call's results, or None if the graph cannot make it.
+
+        `ours` makes the call in the graph, and `theirs` on torch tensors.
+        """
+        if not self.is_tracing:
+            return None
+        tensors, skeleton = trees.split(fusable.in_python_numbers((args, kwargs)), is_tensor)
+        try:
+            operands = list(map(self._slot_of, tensors))
+            args, kwargs = trees.join(skeleton, [slot.traced for slot in operands])
+            found = routing.under(self, ours, *args, **kwargs)
+        except (_CannotFuse, ArgumentError, TypeError, RuntimeError):
+            return None  # PyTorch may take it, and otherwise raises its own error.
+        if found is NotImplemented:
+            return None
+        traced, nesting = trees.split(found, lambda x: isinstance(x, Traced))
+        results = list(map(Slot, traced))
+        self._calls.append(_Call(theirs, skeleton, operands, results))
+        return trees.join(nesting, list(map(self._wrapped, results)))
 
     def operate(
         self, operator: Operator, operands: tuple[Any, ...], options: Options, out: Any
     ) -> Any:
         """A pooling, a resizing or a sampling."""
-        found = None if out is not None else self.attempt(operator, (operands, options), {})
+        found = self.attempt(operator, operator, (operands, options, out), {})
         return operator(*with_values((operands, options, out))) if found is None else found
 
-    def finish(
-        self, results: Sequence[Traced], recurs: bool
-    ) -> tuple[Executable, list[torch.Tensor]]:
-        """Ends the trace. The stand-ins that are alive get their values, beside these results."""
-        self.is_tracing, kept = False, self._without_values()
-        with engine_of(self.device).locked():
-            executable = self.planned([*results, *(x.traced for x in kept)], self._cache, recurs)
-        values = run(executable, self.device, [*self._arguments, *self.captured])
-        for stand_in, value in zip(kept, values[len(results) :], strict=True):
-            stand_in.value = value
-        return executable, values[: len(results)]
+    def as_result(self, slot: Slot) -> Traced:
+        """PyTorch has channels-last only for four axes or five."""
+        if slot.traced.ndim > 3 or slot.traced.layout == "planar":
+            return slot.traced
+        return routing.under(super().__call__, slot.traced.numpy)
 
-    def _without_values(self) -> list[StandIn]:
-        return [x for x in self.alive.values() if x.value is None and not x.viewing]
-
-    def give_values(self) -> None:
-        if self.is_tracing and self._without_values():
-            self.finish([], True)
+    def catch_up(self) -> None:
+        """Ends the trace, and has PyTorch make its calls."""
         self.is_tracing = False
+        while self._calls:
+            self._calls[0].make()
+            self._calls.popleft()
