@@ -103,33 +103,42 @@ class Fused(Stage):
     @property
     def fits(self) -> bool:
         """Whether a kernel can do all this."""
-        programs = {
-            "BEFORE": self.before,
-            "AFTER": self.after,
-            "LAST": self.reduction and self.reduction.last,
-        }
-        for name, whole in programs.items():
+        return self._fits_registers and self._fits_storage and self._fits_loops
+
+    @property
+    def _programs(self) -> dict[str, Expression | None]:
+        last = self.reduction.last if self.reduction else None
+        return {"BEFORE": self.before, "AFTER": self.after, "LAST": last}
+
+    @property
+    def _fits_registers(self) -> bool:
+        for name, whole in self._programs.items():
             kinds = list(map(type, terms(whole)))
             if kinds.count(Apply) > manifest.program_steps(name) or kinds.count(Inside) > 1:
                 return False
-        numbers = sum(isinstance(term, Number) for term in terms(*programs.values()))
-        operations = {x.operation for x in terms(*programs.values()) if isinstance(x, Apply)}
-        textures = {source.desc.layout == "texture" for source in self.sources}
-        writes_texture = self.results[0].desc.layout == "texture"
-        return (
-            len(self.sources) <= encoding.INPUTS
-            and numbers <= encoding.NUMBERS
-            and len(textures) <= 1
-            and (self.frame.is_packed or not (writes_texture or True in textures))
-            and (
-                not writes_texture
-                or (self.fills_result and self.frame.batched == self.results[0].desc.batched)
-            )
-            and (not self.reduction or self.reduction_taps <= REDUCED_TAPS)
-            and not (self.reduction and isinstance(self.core, LargePooling))
-            # A core would repeat a power's long code for each tap, and take seconds to compile.
-            and not (self.core and "POWER" in operations)
-        )
+        numbers = sum(isinstance(term, Number) for term in terms(*self._programs.values()))
+        return len(self.sources) <= encoding.INPUTS and numbers <= encoding.NUMBERS
+
+    @property
+    def _fits_storage(self) -> bool:
+        """A kernel reads only textures or only buffers, and writes a texture whole."""
+        are_textures = [source.desc.layout == "texture" for source in self.sources]
+        if any(are_textures) and not (all(are_textures) and self.frame.is_packed):
+            return False
+        result = self.results[0].desc
+        if result.layout != "texture":
+            return True
+        return self.frame.is_packed and self.fills_result and self.frame.batched == result.batched
+
+    @property
+    def _fits_loops(self) -> bool:
+        if self.reduction and self.reduction_taps > REDUCED_TAPS:
+            return False
+        if self.reduction and isinstance(self.core, LargePooling):
+            return False
+        # A core would repeat a power's long code for each tap, and take seconds to compile.
+        steps = terms(*self._programs.values()) if self.core else ()
+        return not any(isinstance(step, Apply) and step.operation == "POWER" for step in steps)
 
     @property
     def segment(self) -> int:

@@ -19,6 +19,7 @@ from vkops.compiler.expressions import (
     Expression,
     IndexMap,
     Inside,
+    Leaf,
     Previous,
     Read,
     TwoPads,
@@ -99,9 +100,11 @@ class _Stages:
     def _improved(
         self, rule: Callable[[_Stages, Fused, Read], Fused | None], stage: Stage
     ) -> Fused | None:
-        for read in stage.inputs if isinstance(stage, Fused) else ():
+        if not isinstance(stage, Fused):
+            return None
+        for read in stage.inputs:
             with suppress(TwoPads):
-                if isinstance(stage, Fused) and (better := rule(self, stage, read)) and better.fits:
+                if (better := rule(self, stage, read)) and better.fits:
                     return better
         return None
 
@@ -153,15 +156,11 @@ def _copies_into_join(stage: Fused) -> bool:
 
 
 def _substituted(stage: Fused, value: Value, new: Expression) -> Fused:
-    def change(whole: Expression) -> Expression:
-        return rewritten(
-            whole,
-            lambda leaf: (
-                viewed(new, leaf.map) if isinstance(leaf, Read) and leaf.value is value else leaf
-            ),
-        )
+    def change(leaf: Leaf) -> Expression:
+        return viewed(new, leaf.map) if isinstance(leaf, Read) and leaf.value is value else leaf
 
-    return stage.changed(after=change(stage.after), before=stage.before and change(stage.before))
+    before = stage.before and rewritten(stage.before, change)
+    return stage.changed(after=rewritten(stage.after, change), before=before)
 
 
 def _inline(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
@@ -195,9 +194,9 @@ def _reframed(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
 def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     """Pointwise steps, and a reduction over the channels, take a core's results as they come."""
     maker = stages.sole_feeder(read, stage)
-    if stage.core or not (
-        maker and maker.core and maker.before and (frames := _reframed(stage, read))
-    ):
+    if stage.core or not (maker and maker.core and maker.before):
+        return None
+    if not (frames := _reframed(stage, read)):
         return None
     if not maker.fills_result or not isinstance(maker.after, Previous):
         return None
@@ -235,16 +234,12 @@ def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
 
 def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     maker = stages.sole_feeder(read, stage)
-    if (
-        stage.core
-        or stage.reduction
-        or not (maker and maker.reduction and (frames := _reframed(stage, read)))
-    ):
+    if stage.core or stage.reduction or not (maker and maker.reduction):
         return None
-    (shape, own), alone = (
-        frames,
-        reads(stage.after) == [read] and Inside not in map(type, terms(stage.after)),
-    )
+    if not (frames := _reframed(stage, read)):
+        return None
+    shape, own = frames
+    alone = reads(stage.after) == [read] and Inside not in map(type, terms(stage.after))
     takes_all = shape == read.value.desc.shape and all(a[1:] == (0, 1, None) for a in read.map)
     if not (alone and takes_all):
         return None
@@ -256,8 +251,9 @@ def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None
 
 
 def _wrapped(stage: Stage, keeps_schedule: Callable[[Stage], bool]) -> Stage:
-    fuses = isinstance(stage, AxesStage) and stage.fuses and keeps_schedule(stage)
-    return Fused.around(stage) if isinstance(stage, AxesStage) and fuses else stage
+    if isinstance(stage, AxesStage) and stage.fuses and keeps_schedule(stage):
+        return Fused.around(stage)
+    return stage
 
 
 def _in_whole_words(stage: Stage) -> list[Stage]:

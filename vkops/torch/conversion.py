@@ -112,9 +112,9 @@ def _mentions(module: torch.nn.Module) -> set[str]:
     pending = [type(module).forward]
     while pending:
         function = inspect.unwrap(pending.pop())
-        for name in (
-            set(_names_in(function.__code__)) - names if inspect.isfunction(function) else ()
-        ):
+        if not inspect.isfunction(function):
+            continue
+        for name in set(_names_in(function.__code__)) - names:
             names.add(name)
             # An attribute may be anything, so it is neither evaluated nor asked for its truth.
             member = inspect.getattr_static(type(module), name, None)
