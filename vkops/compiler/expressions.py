@@ -15,6 +15,7 @@ from vkops.compiler.stages import Value
 from vkops.dtypes import Array, DType, Shape, arange
 
 PadMode: TypeAlias = Literal["replicate", "reflect", "circular"]
+_APPROXIMATE = {"SIGMOID", "POWER"}  # Each driver has its own exponential.
 
 
 class Pad(NamedTuple):
@@ -160,6 +161,11 @@ def _visit(term: Expression, found: dict[Expression, None]) -> None:
 
 def reads(*expressions: Expression | None) -> list[Read]:
     return [term for term in terms(*expressions) if isinstance(term, Read)]
+
+
+def is_exact(whole: Expression) -> bool:
+    """Whether every device gives the same bits for it."""
+    return not any(isinstance(x, Apply) and x.operation in _APPROXIMATE for x in terms(whole))
 
 
 def rewritten(term: Expression, change: Callable[[Leaf], Expression]) -> Expression:

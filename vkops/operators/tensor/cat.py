@@ -23,18 +23,18 @@ from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws, numerics
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.elementwise import promoted
-from vkops.operators.tensor.mapped import TensorOperator, check_operand, is_for_pytorch, pytorchs
+from vkops.operators.tensor.mapped import (
+    Rearranged,
+    TensorOperator,
+    check_operand,
+    is_for_pytorch,
+    pytorchs,
+)
 
 
 @dataclass(frozen=True)
-class _Joined(Spec):
-    result: Operand
+class _Joined(Rearranged):
     dim: int
-    is_exact = True
-
-    @property
-    def results(self) -> tuple[Operand, ...]:
-        return (self.result,)
 
     @property
     def batched(self) -> bool:
@@ -48,19 +48,15 @@ class _Joined(Spec):
         desc = like._replace(shape=self.result.shape, dtype=self.result.dtype)
         joined, start, parts = Value(desc.in_buffer()), 0, []
         for value in operands:
-            frame, target = (
-                joined.desc._replace(shape=value.desc.shape),
-                list(identity_map(len(desc.shape))),
-            )
+            frame = joined.desc._replace(shape=value.desc.shape)
+            target = list(identity_map(len(desc.shape)))
             target[self.dim] = target[self.dim]._replace(start=start)
             start += frame.shape[self.dim]
-            if frame.nbytes:
-                source = (
-                    value if frame.is_packed else builder.convert(value, value.desc.in_buffer())
-                )
-                parts.append(
-                    Fused.of((joined,), frame, cast(Read.whole(source), desc.dtype), tuple(target))
-                )
+            if not frame.nbytes:
+                continue
+            source = value if frame.is_packed else builder.convert(value, value.desc.in_buffer())
+            copy = cast(Read.whole(source), desc.dtype)
+            parts.append(Fused.of((joined,), frame, copy, tuple(target)))
         builder.append(Concat(tuple(part.sources[0] for part in parts), (joined,), tuple(parts)))
         return (builder.convert(joined, desc),)
 

@@ -35,8 +35,11 @@ def is_number(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    """Python's own bool, int or float, or a NumPy scalar of a Tensor's type."""
+    if not isinstance(value, (np.generic, numbers.Integral)):
+        return float(value)
     if not isinstance(value, np.generic):
-        return np.asarray(value).item()
+        return value if isinstance(value, bool) else int(value)
     with np.errstate(over="ignore"):
         return np.float32(value) if value.dtype.kind == "f" and value.itemsize > 4 else value
 
@@ -140,6 +143,9 @@ def _all_ones(dtype: DType) -> int:
 
 
 def _comparison(operation: str, *arguments: Argument) -> Expression:
+    if all(x.dtype.kind in "iu" for x in arguments if isinstance(x, Read)):
+        # uint64 beside a signed type would be compared as a float, which NumPy does not do.
+        arguments = tuple(int(x) if isinstance(x, np.integer) else x for x in arguments)
     dtype = _common_type(arguments)
     for whole in (x for x in arguments if type(x) is int and dtype.kind in "iu"):
         if not np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:  # It still has an answer.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from vkops import dtypes
@@ -13,18 +11,16 @@ from vkops.compiler.selection import Lookup
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError, ArgumentTypeError
-from vkops.operators.tensor.mapped import TensorOperator, check_binding, check_rank, planar
+from vkops.operators.tensor.mapped import (
+    Rearranged,
+    TensorOperator,
+    check_binding,
+    check_rank,
+    planar,
+)
 
 
-@dataclass(frozen=True)
-class _LookedUp(Spec):
-    result: Operand
-    is_exact = True
-
-    @property
-    def results(self) -> tuple[Operand, ...]:
-        return (self.result,)
-
+class _LookedUp(Rearranged):
     def lower(self, builder: Builder, *operands: Value) -> Values:
         table, indices = (builder.relayout(value, "planar") for value in operands)
         check_binding(builder, "the table", table.desc.nbytes)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls import arrays, routing
+from vkops.calls import arrays, checks, routing
 from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler import expressions
@@ -23,10 +23,14 @@ from vkops.compiler.expressions import Apply, Expression, IndexMap, Inside, Leaf
 from vkops.compiler.fused import Fused
 from vkops.compiler.stages import Value
 from vkops.dtypes import BOOL, FLOAT64, Array, DType, Shape, arange
-from vkops.errors import ArgumentError
+from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import numerics
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
+    "ADD": np.add,
+    "SUBTRACT": np.subtract,
+    "MULTIPLY": np.multiply,
+    "DIVIDE": np.divide,
     "NEGATE": np.negative,
     "ABS": np.abs,
     "SIGMOID": lambda x: np.exp(-np.logaddexp(0, -x.astype(np.float64))),
@@ -34,19 +38,10 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "OR": np.bitwise_or,
     "XOR": np.bitwise_xor,
     "WHERE": np.where,
-    **{
-        name: getattr(np, name.lower())
-        for name in (
-            "ADD",
-            "SUBTRACT",
-            "MULTIPLY",
-            "DIVIDE",
-            "EQUAL",
-            "NOT_EQUAL",
-            "LESS",
-            "LESS_EQUAL",
-        )
-    },
+    "EQUAL": np.equal,
+    "NOT_EQUAL": np.not_equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
     # Of two zeros the first is kept, which NumPy's own leave open.
     "MAXIMUM": lambda a, b: np.where((a < b) | (b != b), b, a),
     "MINIMUM": lambda a, b: np.where((b < a) | (b != b), b, a),
@@ -66,7 +61,29 @@ def is_for_pytorch(value: Any) -> bool:
 def pytorchs(path: str, out: Any, *arguments: Any) -> Any:
     """These operators cost PyTorch less than the way to a device and back."""
     result = functools.reduce(getattr, path.split("."), sys.modules["torch"])(*arguments)  # type: ignore[operator]
-    return result if out is None else out.copy_(result)
+    return result if out is None else stored(path.rpartition(".")[2], out, result)[0]
+
+
+def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
+    """Copies torch tensors to `out`, with the casts that PyTorch's own `out` allows."""
+    outs = checks.destinations(out)
+    if len(outs) != len(results):
+        raise ArgumentError(
+            f"{name}: out holds {len(outs)} tensors; give {len(results)}, one for each result"
+        )
+    for target, result in zip(outs, results, strict=True):
+        if not arrays.is_torch(target):
+            kind = type(target).__name__
+            raise ArgumentTypeError(
+                f"{name}: out is a {kind}; give a torch.Tensor, as the input is"
+            )
+        if not sys.modules["torch"].can_cast(result.dtype, target.dtype):
+            raise ArgumentTypeError(f"{name}: out has type {target.dtype}; give {result.dtype}")
+        if target.shape != result.shape:
+            raise ArgumentError(
+                f"{name}: out has shape {tuple(target.shape)}; give one of {tuple(result.shape)}"
+            )
+    return tuple(target.copy_(result) for target, result in zip(outs, results, strict=True))
 
 
 def check_operand(name: str, operand: Operand) -> None:
@@ -157,6 +174,18 @@ def _saturated(values: Array, dtype: DType) -> Array:
 
 
 @dataclass(frozen=True)
+class Rearranged(Spec):
+    """A call whose one result holds its operands' elements in other places."""
+
+    result: Operand
+    is_exact = True
+
+    @property
+    def results(self) -> tuple[Operand, ...]:
+        return (self.result,)
+
+
+@dataclass(frozen=True)
 class Mapped(Spec):
     placeholders: tuple[Value, ...]  # One of float32 may stand for an operand of float64.
     expression: Expression
@@ -164,7 +193,7 @@ class Mapped(Spec):
 
     @property
     def is_exact(self) -> bool:
-        return getattr(self.expression, "operation", None) != "SIGMOID"
+        return expressions.is_exact(self.expression)
 
     @property
     def results(self) -> tuple[Operand, ...]:
@@ -182,19 +211,17 @@ class Mapped(Spec):
         given = dict(zip(self.placeholders, operands, strict=True))
 
         def bind(leaf: Leaf) -> Expression:
-            return (
-                expressions.cast(Read(given[leaf.value], leaf.map), leaf.dtype)
-                if isinstance(leaf, Read)
-                else leaf
-            )
+            if not isinstance(leaf, Read):
+                return leaf
+            return expressions.cast(Read(given[leaf.value], leaf.map), leaf.dtype)
+
+        def keeps_channels(read: Read) -> bool:
+            held = read.value.desc
+            has_same_axes = len(held.shape) == len(self.shape) > 1
+            return has_same_axes and read.map[held.channel_axis].axis == held.channel_axis
 
         whole, desc = expressions.rewritten(self.expression, bind), planar(*self.results[0])
-        alike = [
-            held
-            for read in expressions.reads(whole)
-            if len((held := read.value.desc).shape) == len(self.shape) > 1
-            and read.map[held.channel_axis].axis == held.channel_axis
-        ]
+        alike = [read.value.desc for read in expressions.reads(whole) if keeps_channels(read)]
         like = max(alike, key=lambda d: (math.prod(d.shape), d.is_packed), default=desc)
         return (add_pointwise(builder, whole, like._replace(shape=desc.shape, dtype=desc.dtype)),)
 

@@ -55,6 +55,9 @@ def _binary(operation: str, first: Any, second: Any) -> Any:
 
 
 def _listed(given: tuple[Any, ...]) -> Any:
+    """Sizes or axes come one by one, or all in a sequence or a NumPy array."""
+    if len(given) == 1 and isinstance(given[0], np.ndarray) and given[0].ndim == 1:
+        return given[0].tolist()
     return given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
@@ -15,22 +14,21 @@ from vkops.compiler.stages import Value
 from vkops.dtypes import Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check
-from vkops.operators.tensor.mapped import Mapped, TensorOperator, check_rank, placeholder, planar
+from vkops.operators.tensor.mapped import (
+    Mapped,
+    Rearranged,
+    TensorOperator,
+    check_rank,
+    placeholder,
+    planar,
+)
 
 
 def _long_axes(shape: Shape) -> dict[int, int]:
     return {axis: size for axis, size in enumerate(shape) if size != 1}
 
 
-@dataclass(frozen=True)
-class _Reshaped(Spec):
-    result: Operand
-    is_exact = True
-
-    @property
-    def results(self) -> tuple[Operand, ...]:
-        return (self.result,)
-
+class _Reshaped(Rearranged):
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """Axes of size 1 come and go by an index map, which fuses with the step before."""
         (source,), shape = operands, self.result.shape

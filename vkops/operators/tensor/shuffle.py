@@ -18,6 +18,7 @@ from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
+    Rearranged,
     TensorOperator,
     check_operand,
     is_for_pytorch,
@@ -27,15 +28,9 @@ from vkops.operators.tensor.mapped import (
 
 
 @dataclass(frozen=True)
-class _Shuffled(Spec):
-    result: Operand
+class _Shuffled(Rearranged):
     factor: int
     to_pixels: bool
-    is_exact = True
-
-    @property
-    def results(self) -> tuple[Operand, ...]:
-        return (self.result,)
 
     @property
     def batched(self) -> bool:

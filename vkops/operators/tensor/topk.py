@@ -29,6 +29,7 @@ from vkops.operators.tensor.mapped import (
     check_operand,
     is_for_pytorch,
     planar,
+    stored,
 )
 from vkops.operators.tensor.reductions import by_segments, narrowed
 
@@ -99,11 +100,13 @@ TOPK = _TopK("topk")
 
 def stable_topk(input: Any, k: int, dim: int) -> Any:
     """On a torch tensor. `torch.topk` leaves the order of equal values open."""
-    overrides = sys.modules["torch"].overrides
-    if overrides.has_torch_function_unary(input):
-        return overrides.handle_torch_function(stable_topk, (input,), input, k, dim)
+    torch = sys.modules["torch"]
+    if torch.overrides.has_torch_function_unary(input):
+        return torch.overrides.handle_torch_function(stable_topk, (input,), input, k, dim)
     k = TOPK.check([Operand(tuple(input.shape), INT64)], (k, dim)).results[0].shape[dim]
-    return tuple(x.narrow(dim, 0, k) for x in input.sort(dim=dim, descending=True, stable=True))
+    ranked = input.sort(dim=dim, descending=True, stable=True)
+    # A view would keep all that was sorted alive.
+    return tuple(x.narrow(dim, 0, k).clone(memory_format=torch.contiguous_format) for x in ranked)
 
 
 @TOPK.public
@@ -120,5 +123,5 @@ def topk(
     """
     if is_for_pytorch(input):
         found = stable_topk(input, k, dim)
-        return tuple(map(sys.modules["torch"].Tensor.copy_, out, found)) if out else found
+        return found if out is None else stored("topk", out, *found)
     return TOPK((input,), (k, dim), out)

@@ -39,7 +39,7 @@ def _whole(value: Any) -> int:
     if is_mask or not hasattr(type(value), "__index__"):
         raise ArgumentTypeError(
             f"a Tensor's index holds a {type(value).__name__}; give integers, slices, None and ...,"
-            " use vkops.where for a mask, or index its .numpy()"
+            " or one array of integers alone. Use vkops.where for a mask, or index its .numpy()"
         )
     return operator.index(value)
 
