@@ -24,6 +24,7 @@ from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.cat import CAT
 from vkops.operators.vision.assembly import ImageOperator
 from vkops.operators.vision.batches import Batch
+from vkops.operators.vision.boxes import count_of, first_of
 from vkops.operators.vision.checks import checked
 from vkops.operators.vision.images import Image, batch_of
 from vkops.operators.vision.resizing import Resized
@@ -45,11 +46,9 @@ def outside_dynamo(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
         torch = sys.modules.get("torch")
-        return (
-            torch.compiler.disable(function)
-            if torch and torch.compiler.is_compiling()
-            else function
-        )(*args, **kwargs)
+        if torch and torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
 
     return guarded
 
@@ -85,13 +84,13 @@ def batched(
     """
     is_list = isinstance(images, (list, tuple))
     is_batch = is_list or getattr(images, "ndim", 0) == 4
-    has_rows = getattr(boxes, "ndim", 0) == 2
-    count = len(boxes) if has_rows else len(images) if is_batch and boxes is None else 0
+    count = count_of(boxes) if boxes is not None else len(images) if is_batch else 1
     if count > _MANY and out is None:
-        sample = batch_of(images[:1] if is_batch else images)
-        first = check(*sample, boxes=boxes[:1] if has_rows else None)
-        shapes = {getattr(x, "shape", id(x)) for x in images} if is_list else ()
-        check_room(first, count * (first.settings.shape[0] if len(shapes) < 2 else 1))
+        box = None if boxes is None else first_of(boxes)
+        first = check(*batch_of(images[:1] if is_batch else images), boxes=box)
+        # An image may give many patches. That is known of the others only if they are alike.
+        are_alike = not is_list or len({getattr(x, "shape", id(x)) for x in images}) == 1
+        check_room(first, count * first.settings.shape[0] if are_alike else count)
     return check(*batch_of(images), boxes=boxes, **each)
 
 
@@ -164,9 +163,7 @@ def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
     @functools.lru_cache(1)
     def pixels(owner: int) -> Any:
         image = batch.images[owner]
-        if image.chroma:
-            return _in_rgb(image, room)
-        return image.source if image.place is None else image.source[image.place]
+        return _in_rgb(image, room) if image.chroma else image.pixels
 
     def one(group: slice | int, target: Any) -> Any:
         if isinstance(group, int):

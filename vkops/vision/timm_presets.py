@@ -80,15 +80,12 @@ def _recipe(config: Config, like: str) -> Recipe:
     if not isinstance(filter, str) or filter not in RULES[like]:
         raise refused("interpolation", filter, f"like={like!r} has {', '.join(RULES[like])}")
     share = arguments.scale("crop_pct", share)
-    channels, size = (
-        arguments.integer("input_size", shape[0], 1, 4),
-        size_of("input_size", shape[1:]),
-    )
+    channels = arguments.integer("input_size", shape[0], 1, 4)
+    size = size_of("input_size", shape[1:])
     scaled = size_of("input_size / crop_pct", [math.floor(side / share) for side in size])
-    recipe = Recipe(
-        Frame(_scaling(mode, scaled), size, "torchvision", 0), filter, like, mean, std, channels
-    )
-    recipe.check(_OPERATOR, [], None)
+    frame = Frame(_scaling(mode, scaled), size, "torchvision", margin=0)
+    recipe = Recipe(frame, filter, like, mean, std, channels)
+    recipe.check(_OPERATOR, [], None)  # A bad mean is refused now, and not at the first batch.
     if mode == "border":
         margin = tuple(min(max(round(255 * level), 0), 255) for level in np.ravel(mean).tolist())
         return recipe._replace(frame=recipe.frame._replace(margin=margin))

@@ -19,6 +19,7 @@ from vkops.operators.common import arguments
 from vkops.operators.vision.assembly import ImageOperator
 from vkops.operators.vision.checks import named
 from vkops.operators.vision.images import is_listed, is_pillow
+from vkops.operators.vision.patches import Patches
 from vkops.operators.vision.resizing import Resized, Resizing
 from vkops.operators.vision.taps import RULES, Like
 from vkops.tensors import Tensor, tensor
@@ -74,8 +75,8 @@ def _class_name(config: Config, path: Path | None) -> Any:
 def _check_settings(given: Config, known: Config) -> None:
     for name in sorted(given.keys() - known.keys() - _HARMLESS):
         value, fixed = given[name], _FIXED.get(name, False)
-        is_near = isinstance(value, float) and math.isclose(value, fixed, rel_tol=1e-7)
-        if value != fixed and not is_near:
+        are_floats = isinstance(value, float) and isinstance(fixed, float)
+        if not (math.isclose(value, fixed, rel_tol=1e-7) if are_floats else value == fixed):
             raise refused(
                 name, value, "use the processor itself, or drop it if it changes no pixel"
             )
@@ -105,6 +106,26 @@ def _beside(pixels: Any, array: Array) -> Any:
     if isinstance(pixels, Tensor):
         return tensor(array, layout="planar", device=pixels.device)
     return as_kind("pt" if arrays.is_torch(pixels) else None, array)
+
+
+def _pixel_mask(batch: Resizing) -> dict[str, Array]:
+    *_, height, width = batch.settings.shape
+    rows = arange(height) < batch.crops.resized[:, :1]
+    columns = arange(width) < batch.crops.resized[:, 1:]
+    return {"pixel_mask": (rows[:, :, None] & columns[:, None, :]).astype(np.int64)}
+
+
+def _in_rows(patches: Patches, batch: Resizing, pixels: Any) -> tuple[Any, dict[str, Array]]:
+    """A row for each patch, and what says where each image is among them."""
+    grids, length = patches.grids(batch), math.prod(pixels.shape[1:])
+    if patches.interleaves:
+        permute = pixels.transpose if isinstance(pixels, np.ndarray) else pixels.permute
+        pixels = permute(0, 2, 3, 1)
+    if not patches.padded_to:
+        return pixels.reshape(len(pixels), length), {"image_grid_thw": np.insert(grids, 0, 1, 1)}
+    mask = (arange(patches.padded_to) < grids.prod(1)[:, None]).astype(np.int32)
+    others = {"pixel_attention_mask": mask, "spatial_shapes": grids}
+    return pixels.reshape(len(grids), patches.padded_to, length), others
 
 
 class TransformersPreset(Preset):
@@ -140,7 +161,9 @@ class TransformersPreset(Preset):
         if patches:
             check_room(batch, batch.settings.shape[0])
         pixels = run(patches.cut(batch) if patches else batch, images, None)
-        pixels, others = self._arranged(batch, pixels)
+        others = _pixel_mask(batch) if self._pads else {}
+        if patches:
+            pixels, others = _in_rows(patches, batch, pixels)
         found = {"pixel_values": pixels} | {key: _beside(pixels, x) for key, x in others.items()}
         return {key: as_kind(return_tensors, value) for key, value in found.items()}
 
@@ -149,32 +172,17 @@ class TransformersPreset(Preset):
         if self._patches:
             return self._patches.sized(batch)
         sizes, size = batch.crops.resized, batch.settings.shape[2:]
-        faults = sizes > size if self._pads else (sizes != size) & (not self._recipe.frame.size)
+        if self._pads:
+            faults, fix = sizes > size, "raise pad_size"
+        elif self._recipe.frame.size:  # A crop gives them all one size.
+            return batch
+        else:
+            faults, fix = sizes != size, "give images of one shape, or one at a time"
         for n in np.flatnonzero(faults.any(1))[:1]:
-            fix = "raise pad_size" if self._pads else "give images of one shape, or one at a time"
             raise ArgumentError(
                 f"images[{n}] is resized to {tuple(sizes[n].tolist())} in a batch of {size}; {fix}"
             )
         return batch
-
-    def _arranged(self, batch: Resizing, pixels: Any) -> tuple[Any, dict[str, Array]]:
-        """The pixels in the model's shape, and what says where each image is in them."""
-        count, (_, *shape) = len(batch.images), batch.settings.result_shape
-        if not (patches := self._patches):
-            if not self._pads:
-                return pixels, {}
-            rows, columns = (arange(shape[1 + n]) < batch.crops.resized[:, n, None] for n in (0, 1))
-            return pixels, {"pixel_mask": (rows[..., None] & columns[:, None]).astype(np.int64)}
-        grids = patches.grids(batch)
-        if patches.interleaves:
-            is_array = isinstance(pixels, np.ndarray)
-            pixels = (pixels.transpose if is_array else pixels.permute)(0, 2, 3, 1)
-        if not patches.padded_to:
-            others = {"image_grid_thw": np.insert(grids, 0, 1, 1)}
-            return pixels.reshape(len(pixels), math.prod(shape)), others
-        mask = (arange(patches.padded_to) < grids.prod(1)[:, None]).astype(np.int32)
-        others = {"pixel_attention_mask": mask, "spatial_shapes": grids}
-        return pixels.reshape(count, patches.padded_to, math.prod(shape)), others
 
 
 def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPreset:

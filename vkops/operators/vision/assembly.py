@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     swaps: bool
     to_host: bool | None = None
     repeats: int = 1  # Each plane of a planar result is stored so many times, one below another.
-    yuv: int = 0
+    yuv: int = 0  # 1 if some of the images are frames, and 2 if all are.
 
     @property
     def result_shape(self) -> Shape:

@@ -88,7 +88,7 @@ class Batch(ABC):
             return located
 
         words, details = self.table(chosen, place)
-        frames = {bool(self.images[n].chroma) for n in set(self.owners[chosen].tolist())}
+        are_frames = {bool(self.images[n].chroma) for n in set(self.owners[chosen].tolist())}
         shape = chosen.stop - chosen.start, *self.settings.shape[1:]
-        settings = self.settings._replace(shape=shape, yuv=any(frames) + all(frames))
+        settings = self.settings._replace(shape=shape, yuv=any(are_frames) + all(are_frames))
         return (*sources, words), (settings, details)

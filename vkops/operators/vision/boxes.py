@@ -26,8 +26,22 @@ def _is_nested(boxes: Any) -> bool:
     """Whether there is an array of boxes for each image, and not one box."""
     if not isinstance(boxes, (list, tuple)) or not boxes:
         return getattr(boxes, "ndim", 0) == 3
-    shape = numbers_of("boxes[0]", boxes[0]).shape
-    return len(shape) == 2 or shape == (0,)
+    first = boxes[0] if hasattr(boxes[0], "shape") else numbers_of("boxes[0]", boxes[0])
+    return len(first.shape) == 2 or first.shape == (0,)
+
+
+def count_of(boxes: Any) -> int:
+    """Without a look at their values. It is 0 for what is not rows, which `cut_out` sees to."""
+    if getattr(boxes, "ndim", 0) == 3:
+        return boxes.shape[0] * boxes.shape[1]
+    try:
+        return sum(map(len, boxes)) if _is_nested(boxes) else len(boxes)
+    except TypeError:
+        return 0
+
+
+def first_of(boxes: Any) -> Any:
+    return next(some for some in boxes if len(some))[:1] if _is_nested(boxes) else boxes[:1]
 
 
 def _rows(name: str, given: Any) -> Array:
@@ -70,7 +84,8 @@ def cut_out(images: list[Image], boxes: Any) -> Cutouts:
         count = len(images)
         return Cutouts(dtypes.arange(count), np.zeros_like(shapes), shapes, np.zeros(count, bool))
     owners, boxes = _boxes(boxes, shapes)
-    corners, sizes = boxes[:, 1::-1], boxes[:, :1:-1] - boxes[:, 1::-1]
+    corners = boxes[:, [1, 0]]
+    sizes = boxes[:, [3, 2]] - corners
     are_empty = (sizes <= 0).any(1)
     sizes[are_empty] = 1
     return Cutouts(owners, np.minimum(corners, shapes[owners] - 1), sizes, are_empty)

@@ -33,7 +33,8 @@ def named(name: str) -> Iterator[None]:
     try:
         yield
     except (ArgumentError, ArgumentTypeError) as error:
-        raise type(error)(f"{name}: {error}") from None
+        # An operator's own checks have named it already.
+        raise type(error)(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
 
 
 def rule_of(filter: Any, like: Any) -> Rule:
@@ -67,7 +68,9 @@ def _each(name: str, value: Any, count: int, what: str) -> Array:
 
 def _header(channels: int, dtype: DType, mean: Any, std: Any) -> Array:
     if dtype == UINT8 and (mean is not None or std is not None):
-        raise ArgumentError("mean and std do not apply to dtype='uint8'; leave them out")
+        raise ArgumentError(
+            "mean and std do not apply to dtype='uint8'; leave them out, or give a float type"
+        )
     floats = np.array([[0] * 4, [1] * 4], np.float32)
     for row, (name, given) in enumerate((("mean", mean), ("std", std))):
         if given is not None:
@@ -87,13 +90,16 @@ def _fill(fill: Any, channels: int) -> Array:
 def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, Pair]:
     """Each result's offset and resized size, and the size that holds them all."""
     owners, _, sizes, are_empty = cutouts
-    places = {(0, 0): ((-1, -1), (1, 1))}  # Nothing of an empty box is shown.
     keys = list(zip(*(sizes * ~are_empty[:, None]).T.tolist(), strict=True))
+    places = {(0, 0): ((-1, -1), (1, 1))}  # By size. Nothing of an empty box is shown.
     for owner, size in zip(owners.tolist(), keys, strict=True):
+        if size in places:
+            continue
         try:
-            places[size] = places.get(size) or frame.place(*size)[1:]
+            _, offset, resized_size = frame.place(*size)
         except ArgumentError as error:
             raise ArgumentError(f"images[{owner}]: {error}") from None
+        places[size] = offset, resized_size
     placed = np.array([*map(places.get, keys)], np.int64).reshape(-1, 2, 2)
     offsets, resized = placed.swapaxes(0, 1)
     for n in np.flatnonzero((tables.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
@@ -102,9 +108,8 @@ def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, P
             f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
         )
     del places[0, 0]
-    extents = {frame.extent(size) for _, size in places.values()} or {
-        frame.size or frame.scaling(1, 1)
-    }
+    extents = [frame.extent(size) for _, size in places.values()]
+    extents = extents or [frame.size or frame.scaling(1, 1)]
     height, width = map(max, zip(*extents, strict=True))
     return offsets, resized, (height, width)
 
@@ -123,10 +128,8 @@ def _result(
     image_axes: int = 0,
 ) -> tuple[Array, Settings, Array]:
     """The table's header, the settings and the fill."""
-    dtype, layout = (
-        _type_of(dtype),
-        check.choice("layout", "planar" if layout is None else layout, Layout),
-    )
+    dtype = _type_of(dtype)
+    layout = check.choice("layout", "planar" if layout is None else layout, Layout)
     channels = channels or (len(mean) if check.is_sequence(mean) and 0 < len(mean) <= 4 else 3)
     swaps = check.flag("swap_rb", swap_rb) and channels > 2
     settings = Settings((count, channels, *size), dtype, layout, image_axes, swaps)
@@ -146,7 +149,8 @@ def framed(
     **options: Any,
 ) -> Resizing:
     rule, cutouts = rule_of(filter, like), cut_out(images, boxes)
-    (offsets, resized, size), count = _placed(cutouts, frame, rule), len(cutouts.images)
+    offsets, resized, size = _placed(cutouts, frame, rule)
+    count = len(cutouts.images)
     flips = _each("flip", flip, count, "results") != 0
     header, settings, fill = _result(count, channels, size, **options)
     margin = fill if frame.margin is None else np.resize(frame.margin, 4)

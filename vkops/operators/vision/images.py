@@ -27,7 +27,12 @@ class Image(NamedTuple):
     @property
     def shape(self) -> Shape:
         """Height, width and channels."""
-        return (*self.source.shape[self.place is not None :], 3 if self.chroma else 1)[:3]
+        shape = self.source.shape if self.place is None else self.source.shape[1:]
+        return shape if len(shape) == 3 else (*shape, 3 if self.chroma else 1)
+
+    @property
+    def pixels(self) -> Any:
+        return self.source if self.place is None else self.source[self.place]
 
     @property
     def planes(self) -> tuple[Any, ...]:
@@ -94,7 +99,7 @@ def one_image(name: str, value: Any) -> Image:
 
 def in_colour(image: Image) -> Image:
     """A grey image, repeated to three channels."""
-    grey = image.source if image.place is None else image.source[image.place]
+    grey = image.pixels
     grey = grey if grey.ndim == 3 else grey[..., None]
     if image.is_resident:
         return Image(cat([grey] * 3, 2))
@@ -108,12 +113,12 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
     if is_pillow(given) or arrays.is_array_like(given):
         held = _held("images", given)
         if held.ndim != 4:
-            return [image := one_image("images[0]", held)], image.shape[2]
+            image = one_image("images[0]", held)
+            return [image], image.shape[2]
         _check("images[0]", held.shape[1:], held.dtype)
-        is_resident = isinstance(held, Methods)
-        return [
-            Image(held, n) if is_resident else Image(held[n]) for n in range(len(held))
-        ], held.shape[3]
+        if isinstance(held, Methods):
+            return [Image(held, n) for n in range(len(held))], held.shape[3]
+        return list(map(Image, held)), held.shape[3]
     if not is_listed(given):
         raise ArgumentTypeError(
             f"images is a {type(given).__name__}; give a list of images, or an array"

@@ -37,7 +37,8 @@ class Patches(NamedTuple):
         """Patches past an image's last lie below it, in its margin."""
         counts, merge = self.counts(batch), self.merge
         images = np.repeat(arange(len(counts)), counts)
-        block, inner = np.divmod(arange(len(images)) - (counts.cumsum() - counts)[images], merge**2)
+        numbers = arange(len(images)) - (counts.cumsum() - counts)[images]  # Within each image.
+        block, inner = np.divmod(numbers, merge**2)
         blocks = np.stack(np.divmod(block, self.grids(batch)[images, 1] // merge), 1)
         places = blocks * merge + np.stack(np.divmod(inner, merge), 1)
         crops = batch.crops.part(images)._replace(offsets=-self.side * places)

@@ -130,9 +130,8 @@ class Resized(Assembled):
         values = yuv.read(pixels, source, descriptor[COLOUR], ys, xs, channels)
         if has_early and descriptor[tables.EARLY_TAPS, 2]:
             values = sums(values, tables.EARLY_TAPS, height).clip(0, 255)
-        values = sums(values.swapaxes(0, 1), tables.ACROSS_TAPS, width, not truncates).swapaxes(
-            0, 1
-        )
+        columns = sums(values.swapaxes(0, 1), tables.ACROSS_TAPS, width, not truncates)
+        values = columns.swapaxes(0, 1)
         values = values if self.sizes.is_wide or truncates else values.clip(0, 255)
         values = sums(values, tables.DOWN_TAPS, height, dropped=16 * truncates).clip(0, 255)
         left, right, top, bottom = descriptor[tables.PICTURE]

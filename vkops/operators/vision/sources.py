@@ -53,9 +53,8 @@ def locate(
             pieces[:, 1] = 0, used[0].shape[1]
         if any(image.chroma for image in used):  # A piece starts with a whole chroma sample.
             pieces[..., 0] &= ~1
-        planes = [
-            x for pair in zip(used, pieces[begins].tolist(), strict=True) for x in _cut(*pair)
-        ]
+        pairs = zip(used, pieces[begins].tolist(), strict=True)
+        planes = [plane for image, piece in pairs for plane in _cut(image, piece)]
         held = _joined(planes) if is_resident else _gathered(planes, _finder(in_place, used))
     return held.operands, _located(used, held, np.cumsum(begins) - 1, (spans - pieces)[..., 0])
 
@@ -109,11 +108,11 @@ def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> _Held:
     found, total = [], 0
     for plane, place in zip(planes, places, strict=True):
         if id(plane) not in operands:
-            operands[id(plane)], total = (plane, total), total + padded(math.prod(plane.shape))
-        rows, *row = plane.shape[place is not None :]
-        found.append(
-            (operands[id(plane)][1] + (place or 0) * rows * math.prod(row), math.prod(row))
-        )
+            operands[id(plane)] = plane, total
+            total += padded(math.prod(plane.shape))
+        rows, *row = plane.shape if place is None else plane.shape[1:]
+        start, pitch = operands[id(plane)][1], math.prod(row)
+        found.append((start + (place or 0) * rows * pitch, pitch))
     return _Held([plane for plane, _ in operands.values()], *np.array(found, np.int64).T)
 
 
@@ -123,9 +122,11 @@ def _located(used: list[Image], held: _Held, pieces: Array, corners: Array) -> L
     if len(offsets) == len(used):
         starts = offsets[pieces] + down * pitches[pieces] + across * used[0].shape[2]
         return Located(starts, pitches[pieces])
+    # RGB is one plane, NV12 two, and any other frame three. These number each result's.
     counts = np.array([len(image.planes) for image in used])
     luma, counts = (np.cumsum(counts) - counts)[pieces], counts[pieces]
-    u, v, step = luma + (counts > 1), luma + counts - 1, np.choose(counts - 1, (0, 2, 1))
+    u, v = luma + (counts > 1), luma + counts - 1
+    step = np.choose(counts - 1, (0, 2, 1))  # From one chroma sample to the next.
     block = down // 2 * pitches[u] + across // 2 * step
     chroma = offsets[u] + block, offsets[v] + block + (step == 2), pitches[u], step
     gains = np.array([image.coefficients for image in used])[pieces]

@@ -103,9 +103,8 @@ class Warping(Batch):
             spans[at] = reflected_span(spans[at][0], spans[at][1], max(2 * sizes[at] - 2, 1))
         if len(rows) * len(columns) > 1:  # A part that the horizon crosses may read anywhere.
             spans[abs(np.sign(forms[:, 2]).sum(1)) < 4] = 0, _FARTHEST
-        return np.floor(spans + np.array([-2, 3])).clip(0, sizes[..., None] - 1).astype(
-            np.int64
-        ) + np.array([0, 1])
+        first_and_last = np.floor(spans + np.array([-2, 3])).clip(0, sizes[..., None] - 1)
+        return first_and_last.astype(np.int64) + np.array([0, 1])
 
     def costs(self) -> tuple[Array, int]:
         spans = self.spans(slice(None), *map(range, self.settings.shape[2:]))

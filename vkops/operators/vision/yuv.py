@@ -21,6 +21,7 @@ _OPENCV_GAINS = 1220542, 1673527, -852492, -409993, 2116026
 # By FFmpeg's numbers. Like FFmpeg, this takes a frame that names no matrix for BT.601.
 _AV_MATRICES: dict[int, Matrix] = {1: "bt709", 2: "bt601", 5: "bt601", 6: "bt601"}
 _AV_FULL_RANGE = 2
+_AV_CELLS = {"yuv420p": (1, 1, 1), "yuvj420p": (1, 1, 1), "nv12": (1, 2)}  # Bytes, in each plane.
 
 
 def held(name: str, value: Any) -> Any:
@@ -56,12 +57,13 @@ class YUV:
                 raise ArgumentTypeError(f"vision.YUV: {name} has type {kind}; give uint8")
         if luma.ndim != 2:
             raise ArgumentError(f"vision.YUV: y has shape {luma.shape}; give (H, W)")
-        wanted = (*((side + 1) // 2 for side in luma.shape), *[2] * (self.v is None))
+        halves = tuple((side + 1) // 2 for side in luma.shape)
+        wanted, hint = ((*halves, 2), ", or give v too") if self.v is None else (halves, "")
         for name, plane in zip("uv", chroma, strict=False):
             if plane.shape != wanted:
                 raise ArgumentError(
                     f"vision.YUV: {name} has shape {plane.shape} beside y's {luma.shape};"
-                    f" give {wanted}{', or give v too' * (self.v is None)}"
+                    f" give {wanted}{hint}"
                 )
 
     @property
@@ -85,7 +87,7 @@ def is_av_frame(value: Any) -> bool:
 def from_av(name: str, frame: Any) -> YUV:
     """Views of the decoder's own memory."""
     kind, space = frame.format.name, int(frame.colorspace)
-    if kind not in ("yuv420p", "yuvj420p", "nv12"):
+    if kind not in _AV_CELLS:
         raise ArgumentError(
             f"{name} is a video frame in {kind}; give one in yuv420p, yuvj420p or nv12,"
             " or its .to_ndarray(format='rgb24')"
@@ -96,7 +98,7 @@ def from_av(name: str, frame: Any) -> YUV:
             " give its .to_ndarray(format='rgb24')"
         )
     planes = []
-    for plane, cell in zip(frame.planes, (1, 1 + (kind == "nv12"), 1), strict=False):
+    for plane, cell in zip(frame.planes, _AV_CELLS[kind], strict=True):
         shape, pitch = (plane.height, plane.width, cell), plane.line_size
         first = max(-pitch, 0) * (plane.height - 1)  # Rows may run backwards.
         pixels: Array = np.ndarray(shape, UINT8, memoryview(plane), first, (pitch, cell, 1))
