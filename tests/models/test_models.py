@@ -66,6 +66,33 @@ def test_transformers(name, settings, like):
         assert_same_inputs(vision.from_transformers(config, like=like)(images), wanted)
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("CLIP", {"do_center_crop": None, "do_normalize": None}),
+        ("CLIP", {"default_to_square": True}),
+        ("ViT", {"default_to_square": False}),
+        ("ViT", {"default_to_square": None, "size": 40}),
+        ("ViT", {"do_resize": None}),
+        ("ConvNext", {"default_to_square": True}),
+        ("Detr", {"max_size": 300, "do_pad": None}),
+        ("Detr", {"size": 40, "default_to_square": True}),
+    ],
+    ids=str,
+)
+def test_nulls_and_settings_that_count_only_beside_others(name, settings):
+    image, config = models.photos()[0], {"image_processor_type": f"{name}ImageProcessor"}
+    wanted = cases.processor(name, settings, "torch")(image, return_tensors="np")
+    assert_same_inputs(vision.from_transformers(config | settings)(image), wanted)
+
+
+def test_the_folder_of_a_whole_processor(tmp_path):
+    made, images = transformers.CLIPImageProcessor(size=40, crop_size=33), models.photos()
+    transformers.CLIPProcessor(made, transformers.CLIPTokenizer()).save_pretrained(tmp_path)
+    wanted = made(images, return_tensors="np")
+    assert_same_inputs(vision.from_transformers(tmp_path)(images), wanted)
+
+
 @pytest.mark.parametrize("name", ["Detr", "Siglip2", "Qwen2VL"])
 def test_each_image_gets_the_processors_own_size(name):
     from transformers.image_transforms import get_size_with_aspect_ratio

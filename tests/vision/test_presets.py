@@ -112,10 +112,30 @@ def test_files(quick_device, tmp_path, encoding):
     for config in {}, {"feature_extractor_type": "ConvNextFeatureExtractor"}:
         path = saved("preprocessor_config.json", config | {"size": 20})
         assert_same(vision.from_transformers(str(path))(images), wanted)
+    saved("processor_config.json", {"processor_class": "Whole"})
+    assert_same(vision.from_transformers(tmp_path)(images), wanted)
+    saved("processor_config.json", {"image_processor": {"size": 24}})
+    assert vision.from_transformers(tmp_path)(images)["pixel_values"].shape == (2, 3, 24, 24)
+    assert_same(vision.from_transformers(path)(images), wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "size"),
+    [
+        ("CLIP", {"do_center_crop": None}, (224, 448)),
+        ("CLIP", {"do_center_crop": False, "default_to_square": True}, (224, 448)),
+        ("ViT", {"default_to_square": False}, (224, 224)),
+        ("Detr", {"size": 20, "default_to_square": True}, (20, 40)),
+    ],
+)
+def test_a_null_is_off_and_a_default_size_keeps_its_form(quick_device, name, settings, size):
+    assert of_class(name, **settings)(np.zeros((9, 18), "uint8"))["pixel_values"].shape[2:] == size
 
 
 def test_arrays_as_settings_and_an_empty_batch(quick_device):
-    prepare = vision.from_timm({"input_size": np.array([3, 8, 8]), "mean": np.zeros(3)})
+    mean = np.zeros(3)
+    prepare = vision.from_timm({"input_size": np.array([3, 8, 8]), "mean": mean})
+    mean += 1
     assert not prepare(np.zeros((9, 9), "uint8")).any()
     assert of_class("ViT")([])["pixel_values"].shape == (0, 3, 224, 224)
 
@@ -131,6 +151,7 @@ def test_a_preset_pickles_by_its_public_name():
     [
         (lambda: of_class("Sam"), "image_processor_type='SamImageProcessor' is not reproduced"),
         (lambda: of_class("ViT", do_rescale=False), "do_rescale=False is not"),
+        (lambda: of_class("ViT", do_rescale=None), "do_rescale=False is not"),
         (lambda: of_class("ViT", rescale_factor=0.5), "rescale_factor=0.5 is not"),
         (lambda: of_class("ViT", resample=0), "resample=0 is not reproduced; like='torch' has 1"),
         (lambda: of_class("ViT", do_pad=True), "do_pad=True is not"),

@@ -25,7 +25,7 @@ def _sides(config: Config, name: str = "size") -> dict[str, int]:
     """Older files have a number or a pair in place of the dict."""
     given = config.get(name)
     if not isinstance(given, Mapping):
-        if check.is_sequence(given) or name != "size" or config.get("default_to_square", True):
+        if check.is_sequence(given) or name != "size" or config["default_to_square"]:
             given = dict(zip(("height", "width"), size_of(name, given), strict=True))
         else:
             given = {"shortest_edge": given, "longest_edge": config.get("max_size")}
@@ -69,9 +69,9 @@ def _convnext(config: Config, alignment: str) -> Geometry:
     return Frame(partial(scalings.with_short_side, short_side), (side, side), alignment), None
 
 
-def _padded(config: Config, alignment: str) -> Geometry:
+def _detr(config: Config, alignment: str) -> Geometry:
     size = _rectangle(config, "pad_size") if config["do_pad"] and config["pad_size"] else None
-    return Frame(_scaling(config), size, margin=BLANK), None
+    return Frame(_scaling(config | {"default_to_square": False}), size, margin=BLANK), None
 
 
 def _siglip2(config: Config, alignment: str) -> Geometry:
@@ -83,14 +83,14 @@ def _siglip2(config: Config, alignment: str) -> Geometry:
 
 def _qwen2_vl(config: Config, alignment: str) -> Geometry:
     names = "patch_size", "merge_size", "temporal_patch_size"
-    patches = Patches(*(check.integer(name, config[name], 1, _LARGEST_PATCH) for name in names))  # type: ignore[arg-type]
+    side, merge, repeats = (check.integer(name, config[name], 1, _LARGEST_PATCH) for name in names)
     size = config["size"] if isinstance(config["size"], Mapping) else {}
     least, most = (
         check.integer(name, config[name] or size.get(edge) or size.get(name), 1)
         for name, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
     )
-    unit = patches.side * patches.merge
-    return Frame(partial(scalings.between_areas, unit, least, most)), patches
+    frame = Frame(partial(scalings.between_areas, side * merge, least, most))
+    return frame, Patches(side, merge, repeats)
 
 
 class Processor(NamedTuple):
@@ -105,12 +105,25 @@ class Processor(NamedTuple):
         return {"resample": self.resample, "image_mean": mean, "image_std": std} | self.settings
 
 
-_SQUARE = {"do_resize": True, "size": 224, "default_to_square": True}
-_OBLONG = _SQUARE | {"default_to_square": False}
+def _square(side: int) -> Config:
+    return {"do_resize": True, "size": {"height": side, "width": side}, "default_to_square": True}
+
+
+def _short_side(side: int) -> Config:
+    return {"do_resize": True, "size": {"shortest_edge": side}, "default_to_square": False}
+
+
 _CROPS = {"do_center_crop": True, "crop_size": 224}
 _MAY_CROP = {"do_center_crop": False, "crop_size": None}
 _RGB = {"do_convert_rgb": True}
-_DETR = {"size": 800, "max_size": 1333, "do_pad": True, "pad_size": None}
+_SIGLIP = _square(224) | {"default_to_square": False}
+_DETR = {
+    "do_resize": True,
+    "size": {"shortest_edge": 800, "longest_edge": 1333},
+    "max_size": 1333,
+    "do_pad": True,
+    "pad_size": None,
+}
 _QWEN2_VL = {
     "size": {"shortest_edge": 56 * 56, "longest_edge": 28 * 28 * 1280},
     "min_pixels": None,
@@ -120,16 +133,14 @@ _QWEN2_VL = {
     "temporal_patch_size": 2,
 }
 PROCESSORS = {
-    "ViT": Processor(_cropped, _BILINEAR, _HALVES, _SQUARE | _MAY_CROP),
-    "DeiT": Processor(_cropped, _BICUBIC, _HALVES, _SQUARE | _CROPS | {"size": 256}),
-    "CLIP": Processor(_cropped, _BICUBIC, _CLIP, _OBLONG | _CROPS | _RGB),
-    "Bit": Processor(_cropped, _BICUBIC, _CLIP, _OBLONG | _CROPS | _RGB),
-    "ConvNext": Processor(_convnext, _BICUBIC, _HALVES, _OBLONG | {"size": 384, "crop_pct": 0.875}),
-    "Siglip": Processor(
-        _cropped, _BICUBIC, _HALVES, _OBLONG | _MAY_CROP | _RGB | {"size": (224, 224)}
-    ),
-    "Segformer": Processor(_cropped, _BILINEAR, IMAGENET, _SQUARE | {"size": 512}),
-    "Detr": Processor(_padded, _BILINEAR, IMAGENET, _OBLONG | _DETR),
+    "ViT": Processor(_cropped, _BILINEAR, _HALVES, _square(224) | _MAY_CROP),
+    "DeiT": Processor(_cropped, _BICUBIC, _HALVES, _square(256) | _CROPS),
+    "CLIP": Processor(_cropped, _BICUBIC, _CLIP, _short_side(224) | _CROPS | _RGB),
+    "Bit": Processor(_cropped, _BICUBIC, _CLIP, _short_side(224) | _CROPS | _RGB),
+    "ConvNext": Processor(_convnext, _BICUBIC, _HALVES, _short_side(384) | {"crop_pct": 0.875}),
+    "Siglip": Processor(_cropped, _BICUBIC, _HALVES, _SIGLIP | _MAY_CROP | _RGB),
+    "Segformer": Processor(_cropped, _BILINEAR, IMAGENET, _square(512)),
+    "Detr": Processor(_detr, _BILINEAR, IMAGENET, _DETR),
     "Siglip2": Processor(_siglip2, _BILINEAR, _HALVES, {"patch_size": 16, "max_num_patches": 256}),
     "Qwen2VL": Processor(_qwen2_vl, _BICUBIC, _CLIP, _QWEN2_VL | _RGB),
 }

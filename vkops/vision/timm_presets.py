@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import partial
 from typing import Any
@@ -131,7 +132,7 @@ def from_timm(config: Source, *, like: Like = "pillow") -> TimmPreset:
         given: Any = load(path) if path else config
         given = given["pretrained_cfg"] if isinstance(given.get("pretrained_cfg"), dict) else given
         read = "input_size", *_DEFAULTS, *_NEUTRAL
-        return TimmPreset({key: given[key] for key in read if key in given}, like)
+        return TimmPreset({key: copy.deepcopy(given[key]) for key in read if key in given}, like)
 
 
 from_timm.__module__ = "vkops.vision"  # For pickles.

@@ -72,6 +72,19 @@ def _class_name(config: Config, path: Path | None) -> Any:
     return f"{MODEL_TYPES[str(kind)]}ImageProcessor"
 
 
+def _file(source: Source) -> Path | None:
+    """A whole processor is saved with its image processor inside, which transformers prefers."""
+    path = path_of(source, "preprocessor_config.json")
+    whole = path_of(source, "processor_config.json")
+    return whole if whole and whole.exists() and "image_processor" in load(whole) else path
+
+
+def _without_nulls(config: Config) -> Config:
+    """To transformers a null switch is off, whatever its default."""
+    off = {key: False for key in config if str(key).startswith(("do_", "default_to_"))}
+    return off | {key: value for key, value in config.items() if value is not None}
+
+
 def _check_settings(given: Config, known: Config) -> None:
     for name in sorted(given.keys() - known.keys() - _HARMLESS):
         value, fixed = given[name], _FIXED.get(name, False)
@@ -136,7 +149,7 @@ class TransformersPreset(Preset):
             raise refused("image_processor_type", name, f"the classes are {', '.join(PROCESSORS)}")
         like = "pillow" if (match[2], like) == ("Pil", "torch") else like
         known = _COMMON | (processor := PROCESSORS[match[1]]).defaults
-        given = {key: value for key, value in config.items() if value is not None}
+        given = _without_nulls(config)
         _check_settings(given, known)
         settings = known | given
         filter = _filter(settings["resample"], like)
@@ -197,11 +210,10 @@ def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPr
     """
     with named(_OPERATOR.name):
         arguments.choice("like", like, Like)
-        path = path_of(config, "preprocessor_config.json")
+        path = _file(config)
         given: Any = load(path) if path else config
-        given = (
-            given["image_processor"] if isinstance(given.get("image_processor"), dict) else given
-        )
+        if isinstance(given.get("image_processor"), dict):
+            given = given["image_processor"]
         settings = copy.deepcopy(dict(given)) | {"image_processor_type": _class_name(given, path)}
         return TransformersPreset(settings, like)
 
