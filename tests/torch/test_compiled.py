@@ -125,6 +125,18 @@ def test_what_a_function_keeps_or_writes_has_values():
         assert torch.equal(found, X + 1)
 
 
+def test_a_recursive_helper_still_fuses(quick_device):
+    def shifted(x):
+        def total(count):
+            return total(count - 1) + x if count else x
+
+        return total(2)
+
+    found, dispatches = counted(quick_device, vkops.compile(shifted), X)
+    assert_same(found, X + X + X)
+    assert dispatches == 1
+
+
 def test_results_have_the_strides_that_pytorch_gives():
     picture = X[0].permute(2, 0, 1)
     for fn in (lambda x: vkops.max_pool2d(x, 2)), (lambda x: vkops.topk(x, 2)[1]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -97,6 +98,13 @@ def _traced(compiled: Compiled, tracer: TorchTracer, args: Any, kwargs: Any) -> 
     return results, not (outsiders.were_used or has_arrays)
 
 
+def _keeps_any(tracer: TorchTracer) -> bool:
+    """Whether the function stored a stand-in. One that only a cycle holds does not count."""
+    if tracer.alive:
+        gc.collect()
+    return bool(tracer.alive)
+
+
 def _first_call(compiled: Compiled, keys: _Keys, args: Any, kwargs: Any) -> Any:
     device = current_device()
     engine = engine_of(device)
@@ -108,8 +116,8 @@ def _first_call(compiled: Compiled, keys: _Keys, args: Any, kwargs: Any) -> Any:
     are_new = all(isinstance(x, StandIn) and not x.is_of_argument for x in leaves)
     if tracer.is_tracing and leaves and are_new:
         slots = [x.slot for x in leaves]
-        del results, leaves  # Any stand-in that is still alive was kept by the function.
-        if not tracer.alive:
+        del results, leaves
+        if not _keeps_any(tracer):
             repeats &= not tracer.captured
             wanted = [tracer.as_result(slot) for slot in slots]
             with engine.locked():
