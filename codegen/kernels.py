@@ -107,7 +107,7 @@ class Declaration:
     def _fused_constants(self) -> list[str]:
         groups = [
             "int SRC_BYTES DST_BYTES ROWS REDUCES REDUCED_TYPE NUMBERS",
-            "bool CHANNELS_INNER HAS_BOUNDS",
+            "bool CHANNELS_INNER HAS_BOUNDS" + " READS_PLAINLY" * bool(self.holds),
         ]
         for name in (binding.name.upper() for binding in self.bindings if binding.is_mapped):
             groups += [f"int {name}_MAP {name}_VECTOR {name}_READER", f"bool {name}_PACKED"]

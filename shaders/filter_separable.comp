@@ -1,8 +1,9 @@
 {# A filter along W and then H, in one dispatch. A block's input comes through shared memory `chunk`
-   rows at a time, and only what the pass across makes of them stays. Sums keep filter.comp's order. #}
+   rows at a time, and only what the pass across makes of them stays, in a ring of rows. A workgroup
+   takes a `stack` of blocks downwards, so that it filters a row once. Sums keep filter.comp's order. #}
 {% block kernels %}
 {% do on_grid("filter_separable", [reads("src"), TABLE, writes("dst")],
-    ["float divisor", "int chunk"], forms="staged staged_fused") %}
+    ["float divisor", "int chunk stack"], forms="staged staged_fused") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -12,11 +13,12 @@
 {% include "lib/real.glsl" %}
 
 const int TOGETHER = 2;  // Rows that share the loads of their weights.
-int between, first_row;
+int ring, first_row, lap;  // `lap` is the row that the ring's first slot has, or had a lap ago.
 
 int between_at(Item item, int h) {
-    int row = (item.outer - corner[0]) * (p.block.h >> 16) + h - first_row;
-    return between + (row * size[3] + item.w - corner[3]) * size[4] + item.inner - corner[4];
+    int span = p.block.h >> 16, slot = h - lap - (h - lap < span ? 0 : span);
+    int row = (item.outer - corner[0]) * span + slot;
+    return ring + (row * size[3] + item.w - corner[3]) * size[4] + item.inner - corner[4];
 }
 
 void filter_across(Item item) {
@@ -36,10 +38,14 @@ void filter_across(Item item) {
 
 void first_pass(int base) {
     int span = p.block.h >> 16, from[5] = corner, part[5] = size;
-    between = base, base += size[0] * span * size[3] * size[4] + 15 & ~15;
-    for (int top = 0; top < span; top += p.chunk) {
-        load_sources(top, p.chunk, base);
-        from[2] = src_box.corner[2], part[2] = src_box.size[2], first_row = from[2] - top;
+    int row = clamp(first_inputs().h, 0, p.src_size.h - span);
+    // At least one row is loaded, for the barrier that comes with it.
+    int kept = is_stacked && row >= first_row ? clamp(first_row + span - row, 0, span - 1) : 0;
+    first_row = row, lap = row - row % span;
+    if (!is_stacked) ring = base;  // The first block is the tallest.
+    for (int top = kept; top < span; top += p.chunk) {
+        load_sources(top, p.chunk, ring + (size[0] * span * size[3] * size[4] + 15 & ~15));
+        from[2] = src_box.corner[2], part[2] = src_box.size[2];
         for (int number = LOCAL; number < items_in(part, TOGETHER, 1); number += WORKGROUP) {
             filter_across(item_in(from, part, number, TOGETHER, 1));
         }

@@ -122,6 +122,7 @@ void {{ name }}_store_box(Box box) {
     }
 }
 {% endmacro %}
+{{ loader("input0", "staged_form(bits)") if kernel.is_fused }}
 {% for binding in moved %}
 {{ storer(binding.name) if binding.writes else loader(binding.name, "staged_form(bits)" if binding.name == "src" else "bits") }}
 {% endfor %}

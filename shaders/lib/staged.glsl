@@ -5,6 +5,7 @@
 {% set moved = tensors | rejectattr("name", "in", ("src", "dst") if kernel.is_fused else ()) | list %}
 {% set boxed = tensors | rejectattr("name", "in", ("dst",) if kernel.is_fused else ()) | list %}
 {% set has_table = tensors | length < kernel.own_bindings | length %}
+{% set rolls = "stack" in kernel.fields %}
 #define as_real uintBitsToFloat
 #define ONE_STRIP (p.grid.h == 1 && p.dst_size.h <= STRIP)
 {% if kernel.holds == "real" %}
@@ -20,6 +21,7 @@ Int key_of(Bits bits);
 
 int corner[5], size[5];  // The block.
 Size numbers_of_block;
+bool is_stacked = false;  // Whether this workgroup has just done the block above.
 {% for binding in boxed %}
 Box {{ binding.name }}_box;
 #define {{ binding.name }}_at(item, d, h, w) place_in({{ binding.name }}_box, (item).outer, d, h, w, (item).inner)
@@ -65,7 +67,11 @@ void find_block() {
     numbers_of_block.d = corner[1] = 0, size[1] = 1;
 {% for axis in "whd" %}
     {{ "if (DEEP) " if axis == "d" }}{
+{% if rolls and axis == "h" %}
+        numbers_of_block.h = next_digit(id, (p.grid.h + p.stack - 1) / p.stack) * p.stack;
+{% else %}
         numbers_of_block.{{ axis }} = p.grid.{{ axis }} > 1 ? next_digit(id, p.grid.{{ axis }}) : 0;
+{% endif %}
         corner[{{ loop.revindex }}] = numbers_of_block.{{ axis }} * (p.block.{{ axis }} & 0xffff);
         size[{{ loop.revindex }}] = min(p.block.{{ axis }} & 0xffff, p.dst_size.{{ axis }} - corner[{{ loop.revindex }}]);
     }
@@ -92,7 +98,8 @@ int load_sources(int top, int rows, int base) {
 {% if binding in moved %}
     {{ "if (CARRIES) " if binding.name == "src_index" and "CARRIES" in kernel.constants }}{{ binding.name }}_load_box({{ binding.name }}_box);
 {% else %}
-    for (int number = LOCAL; number < items_in(span, 1, 1); number += WORKGROUP) {
+    if (READS_PLAINLY) input0_load_box(src_box);
+    else for (int number = LOCAL; number < items_in(span, 1, 1); number += WORKGROUP) {
         Item item = item_in(from, span, number, 1, 1);
         enter(item);
         word_at(src_at(item, item.d, item.h, item.w)) = staged_form(src_fetch(item, item.d, item.h, item.w));
@@ -103,20 +110,17 @@ int load_sources(int top, int rows, int base) {
     return base;
 }
 
-{% if "chunk" in kernel.fields %}
+{% if rolls %}
 void first_pass(int base);
 {% endif %}
 
-void invoke(uint id) {
-    find_block();
-    if (SHARES_GROUPS) barrier();  // The last block's words are free.
-    {{ "load_maps();" if kernel.is_fused }}
+void run_block() {
     int base = {{ "load_table()" if has_table else 0 }};
 {% for binding in boxed if binding.writes %}
     {{ binding.name }}_box = box_of(corner, size, whole_of(p.dst_size), 16 / {{ binding.name | upper }}_BYTES, base);
     base = {{ binding.name }}_box.end;
 {% endfor %}
-    {{ "first_pass(base)" if "chunk" in kernel.fields else "load_sources(0, p.block.h >> 16, base)" }};
+    {{ "first_pass(base)" if rolls else "load_sources(0, p.block.h >> 16, base)" }};
     int items = items_in(size, STRIP, COLUMNS);
 {% if kernel.in_clusters %}
     member = place_in_workgroup() % CLUSTER;
@@ -134,4 +138,21 @@ void invoke(uint id) {
     {{ "barrier();" if loop.first }}
     {{ binding.name }}_store_box({{ binding.name }}_box);
 {% endfor %}
+}
+
+void invoke(uint id) {
+    find_block();
+    if (SHARES_GROUPS) barrier();  // The last block's words are free.
+    {{ "load_maps();" if kernel.is_fused }}
+{% if rolls %}
+    int stop = min(numbers_of_block.h + p.stack, p.grid.h);
+    is_stacked = false;
+    do {
+        run_block();
+        barrier();
+        is_stacked = true, corner[2] += size[2], size[2] = min(size[2], p.dst_size.h - corner[2]);
+    } while (++numbers_of_block.h < stop);
+{% else %}
+    run_block();
+{% endif %}
 }

@@ -20,13 +20,14 @@ Size rows_at;  // In shared memory, in quads: where the row of each axis's outpu
 #define row_word(at) word_at(at)
 #define row_quad(at) uvec4(word_at((at) * 4), word_at((at) * 4 + 1), word_at((at) * 4 + 2), word_at((at) * 4 + 3))
 
+// The columns' rows come first, where a block that is stacked on another still finds them.
 int load_table() {
     int used = 0;
-{% for axis in "dhw" %}
+{% for axis in "whd" %}
     if (TABLE_{{ axis | upper }}) {
-        int first = corner[{{ loop.index }}] * row_quads(p.taps.{{ axis }}), count = size[{{ loop.index }}] * row_quads(p.taps.{{ axis }});
-        for (int q = LOCAL; q < count; q += WORKGROUP) {
-            uvec4 quad = table_quads(rows_start({{ loop.index0 }}) + first + q);
+        int first = corner[{{ loop.revindex }}] * row_quads(p.taps.{{ axis }}), count = size[{{ loop.revindex }}] * row_quads(p.taps.{{ axis }});
+        {{ "if (!is_stacked) " if axis == "w" }}for (int q = LOCAL; q < count; q += WORKGROUP) {
+            uvec4 quad = table_quads(rows_start({{ loop.revindex0 }}) + first + q);
             unrolled(i, 4) word_at((used + q) * 4 + i) = quad[i];
         }
         rows_at.{{ axis }} = used - first, used += count;

@@ -128,10 +128,23 @@ def _cost(axes: Axes, order: Sequence[int]) -> float:
 
 def suits_rows_first(axes: Axes) -> bool:
     """Whether one pass along W and one along H will do, at no great cost beside the other order."""
-    if not all(a.is_identity for a in axes[:-2]) or any(a.width > _TAPS // 2 for a in axes):
-        return False
-    order = range(len(axes))
-    return _cost(axes, order[::-1]) <= 4 * _cost(axes, order)
+    plane, order = axes[-2:], range(len(axes[-2:]))
+    is_narrow = all(axis.width <= _TAPS // 2 for axis in axes)
+    return is_narrow and _cost(plane, order[::-1]) <= 4 * _cost(plane, order)
+
+
+def planes_and_depth(axes: Axes) -> list[Axes]:
+    """A pass along H and W, and one along D, in the order that leaves less between them."""
+    if len(axes) < 3 or axes[0].is_identity:
+        return [axes]
+    deep, *plane = axes
+    before = [identity(axis.size_in) for axis in axes]
+    after = [identity(axis.size_out) for axis in axes]
+    orders: list[list[Axes]] = [
+        [(before[0], *plane), (deep, *after[1:])],
+        [(deep, *before[1:]), (after[0], *plane)],
+    ]
+    return min(orders, key=lambda order: math.prod(axis.size_out for axis in order[0]))
 
 
 def passes(axes: Axes, joint_taps: int, *, in_any_order: bool = False) -> list[Axes]:

@@ -19,6 +19,7 @@ LINE, SECTOR = 128, 32  # The bytes that a GPU loads at once, and stores.
 BLOCK_COST = 4096  # What starting a block and waiting at its barriers is taken for, in bytes.
 _OUTPUTS_PER_INVOCATION = 32
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
+_STACKS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _STEPS = sorted(size << shift for shift in range(13) for size in (2, 3))
 
 
@@ -81,7 +82,8 @@ class Footprint(NamedTuple):
     stored: Shape  # Of each result that is gathered in shared memory.
     taps: int  # For each output.
     cluster: int = 1  # Invocations that share an output.
-    in_chunks: bool = False  # Its rows come a few at a time, and a pass across them stays.
+    # Its rows come a chunk at a time, and a pass across them stays, for the block below too.
+    rolls: bool = False
     swaps: bool = False  # H and W trade places.
 
 
@@ -90,15 +92,17 @@ class ResultBlock(NamedTuple):
     span: Shape  # Of its inputs.
     counts: Shape  # Of blocks along each axis.
     chunk: int  # The rows of its inputs that fit at once.
+    stack: int  # The blocks that one workgroup takes, each below the last.
+    workgroups: int
     traffic: float  # In bytes, over all the blocks.
 
 
 @lru_cache(256)
 def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> ResultBlock | None:
     """The one that moves least within `words`, among those that make about `wanted` workgroups."""
-    sides = shape.sides
-    length = np.ix_(*(side.lengths for side in sides))
-    span = list(np.ix_(*(side.spans for side in sides)))
+    sides, stacks = shape.sides, _STACKS if shape.rolls else (1,)
+    *length, stack = np.ix_(*(side.lengths for side in sides), stacks)
+    *span, _ = np.ix_(*(side.spans for side in sides), stacks)
     if shape.swaps:
         span[2], span[3] = span[3], span[2]
     whole_in, whole_out = tuple(s.size_in for s in sides), tuple(s.size_out for s in sides)
@@ -107,7 +111,7 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Res
     table = sum(part * side.table_words for part, side in zip(size, sides, strict=True))
     held = ((table + 15) & ~15) + sum(box_words(size, whole_out, n) for n in shape.stored)
     rows = span[2]
-    if shape.in_chunks:
+    if shape.rolls:
         lines = outputs // size[2]
         held = held + ((lines * span[2] + 15) & ~15)
         rows = np.minimum(span[2], np.maximum(2 * workgroup // lines, 4))
@@ -117,15 +121,20 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Res
 
     fits = held + sources(span, rows) <= words
     fits &= outputs * shape.cluster <= workgroup * _OUTPUTS_PER_INVOCATION
-    fits &= outputs * shape.taps <= workgroup * _TAPS_PER_INVOCATION
+    fits = fits & (outputs * shape.taps * stack <= workgroup * _TAPS_PER_INVOCATION)
     if not fits.any():
         return None
     counts = [-(-whole // part) for whole, part in zip(whole_out, length, strict=True)]
     blocks = math.prod(count.astype(np.float64) for count in counts)
-    moved = 4 * table + sum(box_traffic(span, whole_in, n, LINE) for n in shape.loaded)
-    moved = moved + sum(box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,))
+    groups = blocks / counts[2] * -(-counts[2] // stack)
+    loaded = sum(box_traffic(span, whole_in, n, LINE) for n in shape.loaded)
+    stored = sum(box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,))
+    # The block above leaves the columns' weights, and the rows that both read.
+    shared_rows = np.maximum(1 - size[2] * whole_in[2] / whole_out[2] / span[2], 0)
+    kept = 4 * size[3] * sides[3].table_words + loaded * shared_rows
+    moved = blocks * (4 * table + loaded + stored) - (blocks - groups) * kept
     idle = -(-outputs * shape.cluster // workgroup) * workgroup / (outputs * shape.cluster)
-    cost = blocks * (moved + BLOCK_COST) * idle**0.25 * np.maximum(wanted / blocks, 1) ** 0.5
+    cost = (moved + blocks * BLOCK_COST) * idle**0.25 * np.maximum(wanted / groups, 1) ** 0.5
     best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
 
     def chosen(*parts: Any) -> Shape:
@@ -133,4 +142,6 @@ def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> Res
 
     reads, (room,) = chosen(*span), chosen(words - held)
     chunk = int((sources(reads, np.arange(1, reads[2] + 1)) <= room).nonzero()[0][-1]) + 1
-    return ResultBlock(chosen(*length), reads, chosen(*counts), chunk, *chosen(blocks * moved))
+    return ResultBlock(
+        chosen(*length), reads, chosen(*counts), chunk, *chosen(stack, groups, moved)
+    )

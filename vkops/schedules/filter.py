@@ -34,7 +34,7 @@ class StagedFilter(StagedWindows[Filtering]):
         return True
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
-        grid = WindowGrid(task)
+        grid = self.grid(task)
         settings = grid.table_settings | {"divisor": task.stage.divisor}
         config, block = self.in_blocks(task, tile, self.kernel, task.bind("src"), settings)
         return [config._replace(table=with_origins(grid, grid.table(tables.weights), block))]

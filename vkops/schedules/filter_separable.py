@@ -1,4 +1,4 @@
-"""A filter along W and then H in one dispatch, with the first pass in shared memory."""
+"""A filter along W and then H in one dispatch, which rolls down its rows in shared memory."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Filtering
 from vkops.schedules.blocks import Footprint
-from vkops.schedules.filter import StagedFilter
+from vkops.schedules.filter import STAGED_FILTER, StagedFilter
 from vkops.schedules.grid import WindowGrid
 from vkops.schedules.launch import Config
 from vkops.schedules.staged import operand_bytes
@@ -21,19 +21,25 @@ _LARGEST_WINDOW = 1 << 13
 class FilterSeparable(StagedFilter):
     name = kernel = "filter_separable"
 
+    def grid(self, task: Task[Filtering]) -> WindowGrid:
+        grid = WindowGrid(task)
+        if not task.is_fused:  # Fused steps need each position's own D, H and W.
+            grid.take_planes_as_rows()
+        return grid
+
     def taps(self, task: Task[Filtering]) -> int:
-        *_, down, across = WindowGrid(task).axes
+        *_, down, across = self.grid(task).axes
         return down.width + across.width * math.ceil(down.size_in / down.size_out)
 
     def footprint(self, task: Task[Filtering]) -> Footprint:
         shape = super().footprint(task)
         outer, depth, *rest = shape.sides
         slabs = depth._replace(lengths=(1,), spans=(1,))
-        return shape._replace(sides=(outer, slabs, *rest), in_chunks=True)
+        return shape._replace(sides=(outer, slabs, *rest), rolls=True)
 
     def applies(self, task: Task[Filtering]) -> bool:
-        moves = [not axis.is_identity for axis in WindowGrid(task).axes]
-        return moves == [False, True, True] and super().applies(task)
+        deep, down, _ = self.grid(task).axes
+        return deep.is_identity and not down.is_identity and super().applies(task)
 
     def beats_passes(self, task: Task[Filtering]) -> bool:
         """Whether it moves less than two dispatches would, with float32 between them."""
@@ -44,12 +50,15 @@ class FilterSeparable(StagedFilter):
         return self.traffic(task) <= 1.5 * (operand_bytes(task) + 2 * between)
 
     def suits(self, task: Task[Filtering]) -> bool:
+        if self.grid(task).axes[2].is_identity:  # Its first pass is then a mere copy.
+            return super().suits(task) and 1.2 * self.traffic(task) < STAGED_FILTER.traffic(task)
         return super().suits(task) or taps_of(task.stage.axes) > 16
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
         (config,), block = super().configs(task, tile), self.block(task, tile)
         assert block
-        return [config._replace(settings=config.settings | {"chunk": block.chunk})]
+        own = {"chunk": block.chunk, "stack": block.stack}
+        return [config._replace(settings=config.settings | own)]
 
 
 FILTER_SEPARABLE = FilterSeparable()

@@ -150,6 +150,14 @@ class WindowGrid(Grid):
             self.lanes, quads = 4, range(columns // 4)
             self.inputs, self.outputs = (*self.inputs[:2], quads), (*self.outputs[:2], quads)
 
+    def take_planes_as_rows(self) -> None:
+        """Where H and W only pass through, D can stand for H, with a whole plane for each row."""
+        deep, down, across = self.axes
+        if down.is_identity and across.is_identity:
+            row = range(len(self.inputs[1]) * len(self.inputs[2]))
+            self.axes = identity(1), deep, identity(len(row))
+            self.inputs, self.outputs = ((range(1), b[0], row) for b in (self.inputs, self.outputs))
+
     def table(self, payload: tables.Payload | None = None) -> tables.Table:
         return tables.build(self.axes, self.inputs, self.outputs, payload)
 

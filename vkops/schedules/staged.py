@@ -157,8 +157,8 @@ class Staged(Schedule[S]):
             "block": tuple(size[at] | block.span[at] << 16 for at in (1, 2, 3)),
         }
         work = ceil_div(math.prod(size) * shape.taps + math.prod(block.span), tile.workgroup)
-        invocations = math.prod(block.counts) * tile.workgroup
-        return Config(f"{name}_staged", 1, bound, frame | settings, invocations, work), block
+        launched = block.workgroups * tile.workgroup, work * block.stack
+        return Config(f"{name}_staged", 1, bound, frame | settings, *launched), block
 
 
 def planes(outer: int, sides: list[Side], inner: int, itemsize: int) -> tuple[Side, ...]:
@@ -179,6 +179,9 @@ class StagedWindows(Staged[W]):
 
     weighted = False  # Whether its table has weights.
 
+    def grid(self, task: Task[W]) -> WindowGrid:
+        return WindowGrid(task)
+
     def sides(self, task: Task[W], grid: WindowGrid) -> list[Side]:
         return tabled_sides(grid, self.weighted)
 
@@ -187,7 +190,7 @@ class StagedWindows(Staged[W]):
 
     def footprint(self, task: Task[W]) -> Footprint:
         if (found := task.notes.get(self)) is None:
-            grid, count = WindowGrid(task), len(task.stage.sources)
+            grid, count = self.grid(task), len(task.stage.sources)
             sizes = [region.desc.dtype.itemsize for region in task.regions]
             # An 8-byte element that only moves is two of 4 bytes.
             words = ceil_div(task.itemsize, 4)
@@ -208,7 +211,7 @@ class StagedWindows(Staged[W]):
 
     def suits(self, task: Task[W]) -> bool:
         """Not where most rows go unread, or where pixels are whole lines that are read once."""
-        grid = WindowGrid(task)
+        grid = self.grid(task)
         parts = zip(grid.axes, grid.inputs, grid.outputs, strict=True)
         uses = [len(outputs) * axis.width / len(inputs) for axis, inputs, outputs in parts]
         if uses[0] * uses[1] < 0.5:

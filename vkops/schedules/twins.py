@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from vkops.compiler import encoding
 from vkops.compiler.descs import Box, Region, TensorDesc, as_ncdhw, ceil_div
 from vkops.compiler.encoding import Encoder, Lanes
-from vkops.compiler.expressions import Inside, Read, identity_map, reads, rewritten, terms
+from vkops.compiler.expressions import (
+    IndexMap,
+    Inside,
+    Previous,
+    Read,
+    identity_map,
+    reads,
+    rewritten,
+    terms,
+)
 from vkops.compiler.fused import REDUCED_TAPS, Fused
 from vkops.compiler.stages import Value
 from vkops.compiler.target import Target
@@ -17,11 +27,11 @@ from vkops.schedules.launch import Config, element_type
 from vkops.schedules.task import Task
 
 
-def flattened(task: Task[Fused]) -> Task[Fused]:
+def _flattened(task: Task[Fused]) -> Task[Fused]:
     """Tensors that all lie alike, as one row, which moves in fours whatever their shape."""
     stage, regions = task.stage, task.regions
     desc, box = regions[-1].desc, _frame_box(task)
-    if stage.core or not stage.fills_result or desc.is_packed or len(box) == 0:
+    if not stage.fills_result or desc.is_packed or len(box) == 0:
         return task
     is_ragged = desc.shape[desc.order[-1]] % 4 or len(box) == 1
     are_alike = all(
@@ -35,6 +45,38 @@ def flattened(task: Task[Fused]) -> Task[Fused]:
     flat = {read: Read.whole(Value(row._replace(dtype=read.dtype))) for read in stage.inputs}
     after = rewritten(stage.after, lambda leaf: flat[leaf] if isinstance(leaf, Read) else leaf)
     return Task.of(Fused.of((Value(row),), row, after, identity_map(2)), task.target)
+
+
+def _lies_as(region: Region, index_map: IndexMap, box: Box, core: Region) -> bool:
+    """Whether `region`, seen from `box` through the map, is the memory that the core would have."""
+    followed = [axis.axis for axis in index_map if axis.axis is not None]
+    if region.desc.layout == core.desc.layout == "planar":
+        is_alike = followed == sorted(followed)
+    else:
+        is_alike = followed == [*range(len(box))] and region.desc[2:] == core.desc[2:]
+    return (
+        is_alike
+        and all(axis.step == 1 and not axis.pad for axis in index_map)
+        and tuple(axis.span(box) for axis in index_map) == region.box
+        and math.prod(region.desc.shape) == math.prod(core.desc.shape)
+    )
+
+
+def _reads_plainly(task: Task[Fused], core: Task[Any]) -> bool:
+    before, box = task.stage.before, task.stage.input_box(_frame_box(task))
+    return isinstance(before, Read) and _lies_as(task.regions[0], before.map, box, core.regions[0])
+
+
+def simplified(task: Task[Fused]) -> Task[Any]:
+    """A core needs no twin where its neighbours only add and drop axes of size 1."""
+    stage = task.stage
+    if not stage.core:
+        return _flattened(task)
+    if stage.reduction or not isinstance(stage.after, Previous) or len(task.regions) > 2:
+        return task
+    core = core_task(task)
+    writes_plainly = _lies_as(task.regions[1], stage.target, _frame_box(task), core.regions[1])
+    return replace(core, is_fused=False) if writes_plainly and _reads_plainly(task, core) else task
 
 
 def _frame_box(task: Task[Fused]) -> Box:
@@ -84,6 +126,10 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
         "REDUCED_TYPE": encoding.type_id(stage.after.dtype) if stage.reduction else 0,
         "CHANNELS_INNER": stage.frame.layout == "channels_last",
     }
+    if "SHARED_WORDS" in settings:
+        # A packed frame's padding has to repeat its last channel, which no tensor's does.
+        is_padded = stage.frame.is_packed and len(channels) % 4 != 0
+        own["READS_PLAINLY"] = _reads_plainly(task, core) and not is_padded
     for binding in {"src", "dst"} & config.bound.keys():
         own |= element_type(binding, core.regions[config.bound[binding]].desc.dtype)
     # An input that is not read still needs something of its kind.

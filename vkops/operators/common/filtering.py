@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from vkops.compiler.axes import transposed
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.passes import Axes, in_turn, passes, suits_rows_first
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.passes import Axes, in_turn, passes, planes_and_depth, suits_rows_first
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import Filtering
-from vkops.dtypes import FLOAT32, Array, DType
+from vkops.dtypes import FLOAT32, Array, DType, Shape
 from vkops.operators.common import numerics
 from vkops.operators.common.separable import Descs, Separable
 from vkops.schedules.filter_separable import FILTER_SEPARABLE
@@ -18,13 +19,32 @@ from vkops.schedules.task import Task
 JOINT_TAPS = 16
 
 
+def _joins(builder: Builder, whole: Filtering, axes: Axes) -> bool:
+    """Whether a pass of `whole` along H and W should be one dispatch."""
+    (source,), (result,), rank = whole.sources, whole.results, len(axes)
+    sizes = tuple(axis.size_in for axis in axes), tuple(axis.size_out for axis in axes)
+    ends = [
+        value if value.desc.shape[-rank:] == own else Value(_between(value.desc, own))
+        for value, own in zip((source, result), sizes, strict=True)
+    ]
+    stage = Filtering((ends[0],), (ends[1],), axes)
+    return FILTER_SEPARABLE.beats_passes(Task.of(stage, builder.target))
+
+
+def _between(like: TensorDesc, sizes: Shape) -> TensorDesc:
+    return like.in_buffer()._replace(shape=(*like.shape[: -len(sizes)], *sizes), dtype=FLOAT32)
+
+
 def _passes(builder: Builder, whole: Filtering) -> list[Axes]:
     """A GPU does W and then H in one dispatch. Two give the same bits, so the layout may decide."""
     found = passes(whole.axes, JOINT_TAPS, in_any_order=True)
     if len(found) == 1 or not (builder.target.is_gpu and suits_rows_first(whole.axes)):
         return found
-    is_joint = FILTER_SEPARABLE.beats_passes(Task.of(whole, builder.target))
-    return [whole.axes] if is_joint else in_turn(whole.axes, lambda axis: [axis])
+    found = []
+    for axes in planes_and_depth(whole.axes):
+        is_joint = sum(not axis.is_identity for axis in axes) > 1 and _joins(builder, whole, axes)
+        found += [axes] if is_joint else in_turn(axes, lambda axis: [axis])
+    return found
 
 
 @dataclass(frozen=True)

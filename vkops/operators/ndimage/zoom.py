@@ -12,9 +12,10 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box
 from vkops.compiler.expressions import reads
+from vkops.compiler.passes import Axes
 from vkops.compiler.splines import Spline
 from vkops.compiler.windows import identity
-from vkops.dtypes import FLOAT32, Shape
+from vkops.dtypes import AVERAGED, FLOAT32, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.filtering import WeightedSum
@@ -64,6 +65,13 @@ class _Zoomed(Resampling):
         taps = replace(axis, size_in=first.size_out, after=axis.after + _MARGIN, prefilters=False)
         return first, taps
 
+    def _step(self, planes: Shape, axes: Axes, is_last: bool) -> Separable:
+        if self.is_exact:
+            return Copied(planes, axes, self.result.dtype)
+        # A filter would round an integer's halves to even, and SciPy does not.
+        is_final = is_last and self.result.dtype in AVERAGED
+        return WeightedSum(planes, axes, self.result.dtype if is_final else FLOAT32)
+
     def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
         planes, pairs, before, after = operand.shape[:2], [], [], []
         for place, size_in, size_out in zip(self.places[2:], operand.shape[2:], sizes, strict=True):
@@ -74,10 +82,9 @@ class _Zoomed(Resampling):
             after.append(outside if changes else (0, 0))
         if any(map(any, before)):
             yield self.method.padding(operand, before)
-        dtype, kind = (operand.dtype, Copied) if self.is_exact else (FLOAT32, WeightedSum)
-        for axes in zip(*pairs, strict=True):
-            if not all(axis.is_identity for axis in axes):
-                yield (last := kind(planes, axes, dtype))
+        steps = [axes for axes in zip(*pairs, strict=True) if not all(a.is_identity for a in axes)]
+        for axes in steps:
+            yield (last := self._step(planes, axes, is_last=axes is steps[-1]))
         if any(map(any, after)):
             yield self.method.padding(last.results[0], after)
 
