@@ -6,72 +6,81 @@ unused steps.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
-Instruction: TypeAlias = list[int]  # The opcode, and then the operands.
-Blocks: TypeAlias = dict[int, list[Instruction]]  # By label, in order.
+# The opcode, and then the operands. Lists would set off full collections of a large program's heap.
+Instruction: TypeAlias = tuple[int, ...]
+Block: TypeAlias = list[Instruction]  # Without its label.
 
-FUNCTION, _CALL = 54, 57
+FUNCTION, _FUNCTION_END, _CALL = 54, 56, 57
 _PHI, _LOOP_MERGE, _SELECTION_MERGE, _LABEL, _BRANCH, _CONDITIONAL = range(245, 251)
 _UNREACHABLE = 255
 
 
-def _successors(block: list[Instruction]) -> list[int]:
-    opcode, *operands = block[-1]
-    return operands if opcode == _BRANCH else operands[1:3] if opcode == _CONDITIONAL else []
+class Function(NamedTuple):
+    head: list[Instruction]  # Up to its first label.
+    blocks: dict[int, Block]  # By label, in order.
 
 
-def _live(blocks: Blocks, constants: Mapping[int, int]) -> Blocks:
-    live: Blocks = {}
+def functions_in(body: list[Instruction]) -> dict[int, Function]:
+    functions: dict[int, Function] = {}
+    marks = [n for n, x in enumerate(body) if x[0] in (FUNCTION, _LABEL, _FUNCTION_END)]
+    for start, stop in pairwise(marks):
+        if body[start][0] == FUNCTION:
+            function = functions[body[start][2]] = Function(body[start:stop], {})
+        elif body[start][0] == _LABEL:
+            function.blocks[body[start][1]] = body[start + 1 : stop]
+    return functions
+
+
+def _successors(block: Block) -> tuple[int, ...]:
+    last = block[-1]
+    return last[1:] if last[0] == _BRANCH else last[2:4] if last[0] == _CONDITIONAL else ()
+
+
+def _live(blocks: Mapping[int, Block], constants: Mapping[int, int]) -> dict[int, Block]:
+    live: dict[int, Block] = {}
     pending = [next(iter(blocks))]
     while pending:
         if (label := pending.pop()) not in live:
             block, (opcode, *operands) = blocks[label], blocks[label][-1]
             is_if = opcode == _CONDITIONAL and block[-2:][0][0] == _SELECTION_MERGE
             if is_if and operands[0] in constants:
-                block = [*block[:-2], [_BRANCH, operands[1 if constants[operands[0]] else 2]]]
+                block = [*block[:-2], (_BRANCH, operands[1 if constants[operands[0]] else 2])]
             live[label] = block
             pending += _successors(block)
     # A construct still names its merge and continue blocks, even if nothing reaches them.
     for label, block in list(live.items()):
         opcode, *operands = block[-2:][0]
         if opcode in (_LOOP_MERGE, _SELECTION_MERGE):
-            live.setdefault(operands[0], [[_UNREACHABLE]])
+            live.setdefault(operands[0], [(_UNREACHABLE,)])
         if opcode == _LOOP_MERGE:
-            live.setdefault(operands[1], [[_BRANCH, label]])
+            live.setdefault(operands[1], [(_BRANCH, label)])
     return {label: live[label] for label in blocks if label in live}
 
 
-def _pruned(function: list[Instruction], constants: Mapping[int, int]) -> list[Instruction]:
-    blocks: Blocks = {}
-    block = result = list[Instruction]()
-    for instruction in function[:-1]:
-        if instruction[0] == _LABEL:
-            block = blocks[instruction[1]] = []
-        else:
-            block.append(instruction)
-    live = _live(blocks, constants)
+def _from_live_blocks(phi: Instruction, label: int, live: Mapping[int, Block]) -> Instruction:
+    pairs = zip(phi[3::2], phi[4::2], strict=True)
+    kept = (pair for pair in pairs if pair[1] in live and label in _successors(live[pair[1]]))
+    return (*phi[:3], *(word for pair in kept for word in pair))
+
+
+def _pruned(function: Function, constants: Mapping[int, int]) -> list[Instruction]:
+    result, live = list(function.head), _live(function.blocks, constants)
     for label, block in live.items():
-        result.append([_LABEL, label])
-        for instruction in block:
-            if instruction[0] == _PHI:
-                pairs = zip(instruction[3::2], instruction[4::2], strict=True)
-                kept = (p for p in pairs if p[1] in live and label in _successors(live[p[1]]))
-                instruction = [*instruction[:3], *(word for pair in kept for word in pair)]
-            result.append(instruction)
-    return [*result, function[-1]]
+        result.append((_LABEL, label))
+        if block[0][0] == _PHI:  # They come first in a block.
+            block = [_from_live_blocks(x, label, live) if x[0] == _PHI else x for x in block]
+        result += block
+    return [*result, (_FUNCTION_END,)]
 
 
 def reachable(
-    body: Iterable[Instruction], entry: int, constants: Mapping[int, int]
+    functions: Mapping[int, Function], entry: int, constants: Mapping[int, int]
 ) -> list[Instruction]:
     """The functions that `entry` calls, without the branches that `constants` rule out."""
-    functions: dict[int, list[Instruction]] = {}
-    for instruction in body:
-        if instruction[0] == FUNCTION:
-            function = functions[instruction[2]] = []
-        function.append(instruction)
     kept: dict[int, list[Instruction]] = {}
     pending = [entry]
     while pending:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import operator
 from array import array
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from vkops.runtime.dead_code import FUNCTION, Instruction, reachable
+from vkops.runtime.dead_code import FUNCTION, Function, Instruction, functions_in, reachable
 from vkops.runtime.manifest import SHUFFLES, STORES_NARROW, Kernel
 
 _HEADER_WORDS = 5
@@ -27,9 +28,9 @@ _TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
 _BINDING, _ACCESSES = 33, (61, 65, 66)  # Loads and access chains.
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
 _NARROW_PREAMBLE = (
-    [_CAPABILITY, 4433],
-    [_CAPABILITY, 4448],
-    [_EXTENSION, *array("I", b"SPV_KHR_8bit_storage\0\0\0\0")],
+    (_CAPABILITY, 4433),
+    (_CAPABILITY, 4448),
+    (_EXTENSION, *array("I", b"SPV_KHR_8bit_storage\0\0\0\0")),
 )
 _WORD = 0xFFFFFFFF
 
@@ -68,20 +69,27 @@ class Dialect(NamedTuple):
 def _parsed(code: bytes) -> Iterator[Instruction]:
     words, position = array("I", code).tolist(), _HEADER_WORDS
     while position < len(words):
-        instruction = words[position : position + (words[position] >> 16)]
-        instruction[0] &= 0xFFFF
-        position += len(instruction)
-        yield instruction
+        length, words[position] = divmod(words[position], 1 << 16)
+        yield tuple(words[position : position + length])
+        position += length
+
+
+@lru_cache(8)
+def _module(code: bytes) -> tuple[list[Instruction], dict[int, Function]]:
+    """Its declarations and its functions. One module serves many pipelines."""
+    instructions = list(_parsed(code))
+    split = next(n for n, instruction in enumerate(instructions) if instruction[0] == FUNCTION)
+    return instructions[:split], functions_in(instructions[split:])
 
 
 def _preserving(instruction: Instruction) -> list[Instruction]:
     """An instruction of the preamble, with the declarations that belong beside it."""
-    if instruction == [_CAPABILITY, _SHADER]:
-        return [instruction, [_CAPABILITY, _PRESERVE_CAPABILITY]]
+    if instruction == (_CAPABILITY, _SHADER):
+        return [instruction, (_CAPABILITY, _PRESERVE_CAPABILITY)]
     if instruction[0] == _IMPORT:
-        return [[_EXTENSION, *_FLOAT_CONTROLS], instruction]
+        return [(_EXTENSION, *_FLOAT_CONTROLS), instruction]
     if instruction[0] == _ENTRY_POINT:
-        return [instruction, [_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32]]
+        return [instruction, (_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32)]
     return [instruction]
 
 
@@ -94,8 +102,7 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
     values: dict[int, int] = {}
     vectors: dict[int, list[int]] = {}
     boolean = None
-    for instruction in declarations:
-        opcode, *operands = instruction
+    for n, (opcode, *operands) in enumerate(declarations):
         if opcode == _DECORATE and operands[1] == _SPEC_ID:
             values[operands[0]] = constants[operands[2]]
         elif opcode == _TYPE_BOOL:
@@ -103,10 +110,8 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
         elif opcode in (_TRUE, _FALSE, _CONSTANT):
             values[operands[1]] = _signed(operands[2]) if opcode == _CONSTANT else opcode == _TRUE
         elif opcode == _SPEC_COMPOSITE:
-            instruction[0], vectors[operands[1]] = (
-                _COMPOSITE,
-                [values.get(n, 0) for n in operands[2:]],
-            )
+            declarations[n] = _COMPOSITE, *operands
+            vectors[operands[1]] = [values.get(part, 0) for part in operands[2:]]
         elif opcode in (_SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_OP):
             kind, name = operands[:2]
             if opcode == _SPEC_OP and operands[2] == _EXTRACT:  # From `gl_WorkGroupSize`.
@@ -114,9 +119,9 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
             elif opcode == _SPEC_OP:
                 values[name] = _signed(_OPERATIONS[operands[2]](*map(values.get, operands[3:])))
             if kind == boolean:
-                instruction[:] = _TRUE if values[name] else _FALSE, kind, name
+                declarations[n] = _TRUE if values[name] else _FALSE, kind, name
             else:
-                instruction[:] = _CONSTANT, kind, name, values[name] & _WORD
+                declarations[n] = _CONSTANT, kind, name, values[name] & _WORD
     return values
 
 
@@ -138,18 +143,16 @@ def _without_narrow_types(declarations: list[Instruction]) -> list[Instruction]:
 
 def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     code = kernel.spirv()
-    instructions = list(_parsed(code))
-    split = next(n for n, instruction in enumerate(instructions) if instruction[0] == FUNCTION)
-    values = _folded(instructions[:split], kernel.constants)
-    entry = next(instruction[2] for instruction in instructions if instruction[0] == _ENTRY_POINT)
-    body = reachable(instructions[split:], entry, values)
+    given, functions = _module(code)
+    values = _folded(declarations := list(given), kernel.constants)
+    entry = next(instruction[2] for instruction in given if instruction[0] == _ENTRY_POINT)
+    body = reachable(functions, entry, values)
     precise = {x[2] for x in body if x[0] in _FLOAT_ARITHMETIC} if dialect.precise else set()
     kept: list[Instruction] = []
-    declarations = instructions[:split]
     if not kernel.features & STORES_NARROW:
         declarations = _without_narrow_types(declarations)
     if not kernel.features & SHUFFLES:
-        declarations = [x for x in declarations if x != [_CAPABILITY, _SHUFFLE_CAPABILITY]]
+        declarations = [x for x in declarations if x != (_CAPABILITY, _SHUFFLE_CAPABILITY)]
     for instruction in declarations:
         opcode, target, decoration = (*instruction, 0, 0)[:3]
         if opcode in (_CAPABILITY, _IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
@@ -160,10 +163,11 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
             or target in precise
         ):
             kept.append(instruction)
-    words = array("I", code[: 4 * _HEADER_WORDS])
-    for opcode, *operands in kept + body:
-        words.extend([len(operands) + 1 << 16 | opcode, *operands])
-    return words.tobytes()
+    words: list[int] = []
+    for instruction in kept + body:
+        words += instruction
+        words[-len(instruction)] |= len(instruction) << 16
+    return code[: 4 * _HEADER_WORDS] + array("I", words).tobytes()
 
 
 def used_bindings(code: bytes) -> set[int]:
