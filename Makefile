@@ -14,7 +14,9 @@ DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 MODELS := $(CURDIR)/.deps/models
 PEERS := $(CURDIR)/.deps/peers
-PYTEST := "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
+# A hundred tests start Python, which then need not compile its sources or spin a pool of threads.
+PYTEST := env PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 \
+	"$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
 MESA26_TESTS := tests/schedules/test_table.py tests/operators/test_numbers.py -k 'forced or numbers'
 ifdef VKOPS_TEST_EVERY_DEVICE
 MESA26_TESTS := tests/schedules/test_table.py tests/vision/test_libraries.py \
@@ -63,7 +65,7 @@ shaders: .venv/installed
 
 .venv/installed: requirements-dev.txt
 	$(BASE_PYTHON) -m venv .venv
-	"$(DEV)/bin/python" -m pip install --quiet -r requirements-dev.txt
+	"$(DEV)/bin/python" -m pip install --quiet --no-compile -r requirements-dev.txt
 	touch $@
 
 # Matplotlib is only there for its photograph.

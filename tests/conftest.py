@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import gc
+import itertools
 import os
 import signal
 import tempfile
@@ -23,6 +25,8 @@ from vkops.runtime.vulkan import queues, recorder
 DRIVERS = os.environ.get("VKOPS_TEST_DRIVERS", "swiftshader,llvmpipe").lower().split(",")
 RUNTIMES = os.environ.get("VKOPS_TEST_RUNTIMES", "vulkan,kompute").split(",")
 EVERY_DEVICE = bool(os.environ.get("VKOPS_TEST_EVERY_DEVICE"))  # As in `make test-all`.
+# For tests that take a process each: every driver and every runtime, if not every pair of them.
+PAIRS = [*(itertools.product if EVERY_DEVICE else zip)(DRIVERS[::-1], RUNTIMES)]
 
 _cache = tempfile.TemporaryDirectory()
 os.environ.update(VKOPS_CACHE_DIR=_cache.name, VKOPS_DEVICE=DRIVERS[0], VKOPS_RUNTIME=RUNTIMES[0])
@@ -132,6 +136,11 @@ DEVICES = [given for group in GROUPS.values() for given in group]
 
 def _shared(driver, runtime, kind=None):
     return shared_device(driver, runtime, **{"kind": kind} if kind else {})
+
+
+def pytest_collection_finish():
+    """Each full collection would walk all that PyTorch and the tests have defined."""
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.conftest import PAIRS
 from tests.processes import ROOT, script, succeed
 from vkops import cli
 
@@ -44,6 +45,7 @@ def test_warp(tmp_path):
     assert np.abs(drawn - shown)[26:].mean() < 0.5  # Below the captions, whose font may differ.
 
 
+@pytest.mark.parametrize(("driver", "runtime"), PAIRS)
 def test_demo(driver, runtime, tmp_path):
     done = succeed(
         "examples/demo.py", "-o", tmp_path / "demo.png", VKOPS_DEVICE=driver, VKOPS_RUNTIME=runtime

@@ -43,16 +43,8 @@ def interpreters():
 
 def install_and_run(python, requirement, folder):
     execute(python, "-m", "venv", "--without-pip", folder, cwd=ROOT)
-    execute(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        folder / "bin/python",
-        "install",
-        requirement,
-        cwd=folder,
-    )
+    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    execute(*pip, "install", "--no-compile", requirement, cwd=folder)
     execute(folder / "bin/python", "-c", JOB, cwd=folder)
 
 
@@ -66,11 +58,17 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
+def add_kernels(source):
+    """The sdist's test has them compiled."""
+    shutil.copytree(ROOT / "vkops/kernels", source / "vkops/kernels")
+
+
 def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_MODULE_CACHE", str(CACHE))
     with (source / "shaders/fill.comp").open("a") as shader:
         shader.write(f"// {uuid.uuid4()}\n")  # So that the build has to compile this one.
-    execute(sys.executable, "-m", "build", cwd=source)  # This builds one from the other.
+    # This builds one from the other. The git URL's test has the build install what it needs.
+    execute(sys.executable, "-m", "build", "--no-isolation", cwd=source)
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert wheel.stat().st_size < 8e6
@@ -84,29 +82,17 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
 
 
 def test_a_git_url(source, tmp_path):
-    git = [
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@example.com",
-        "-c",
-        "core.hooksPath=",
-    ]
-    shutil.copytree(
-        ROOT / "vkops/kernels", source / "vkops/kernels"
-    )  # The sdist tests their build.
+    git = "git -c user.name=test -c user.email=test@example.com -c core.hooksPath="
+    add_kernels(source)
     for arguments in (["init"], ["add", "--force", "."], ["commit", "-m", "test"]):
-        execute(*git, *arguments, cwd=source)
+        execute(*git.split(), *arguments, cwd=source)
     install_and_run(interpreters()[-1], f"git+{source.as_uri()}", tmp_path / "env")
 
 
 def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_path):
     version = "{}.{}".format(*sys.version_info)
     settings = f"BASE_PYTHON={sys.executable}", f"PYTHON_VERSION={version}"
-    shutil.copytree(
-        ROOT / "vkops/kernels", source / "vkops/kernels"
-    )  # The sdist tests their build.
+    add_kernels(source)
     execute("make", "kit", *settings, f"VKOPS_DEPS={ROOT / '.deps'}", cwd=source)
     kit = Path(shutil.move(source / "dist/kit", tmp_path / "another folder"))
     assert sum(path.stat().st_size for path in kit.rglob("*")) <= 50 << 20
@@ -121,7 +107,7 @@ def test_the_kit_makes_a_report_on_a_bare_python_with_no_network(source, tmp_pat
         [kit / "run", "--quick", tmp_path / "out"], cwd=source, env=bare, capture_output=True
     )
     report = json.loads((tmp_path / "out/report.json").read_text())
-    assert done.returncode == 0, report
+    assert done.returncode == 0, {name: part["status"] for name, part in report["parts"].items()}
     tables = {name: part["tables"] for name, part in report["parts"].items()}
     calls = {row["call"]: row for row in tables["first calls"]["calls"]}
     for operator in ("avg_pool2d", "max_pool2d", "upsample_nearest2d"):

@@ -11,7 +11,7 @@ from tests.conftest import DRIVERS
 from tools import record_answers
 from vkops import cli
 from vkops.compiler.target import Choice, Tile
-from vkops.diagnostics.bench import jobs, photos, workloads
+from vkops.diagnostics.bench import jobs, photos, timing, workloads
 from vkops.diagnostics.check import answers
 from vkops.diagnostics.check.compare import mismatch
 from vkops.operators import OPERATORS
@@ -48,18 +48,14 @@ def off_by_one(monkeypatch):
     monkeypatch.setattr(Average, "lower", lower)
 
 
-def test_check_fails_on_a_wrong_result_and_names_the_call(monkeypatch, capsys):
+def test_check_names_a_wrong_result_and_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
     off_by_one(monkeypatch)
+    monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
     assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
     text = capsys.readouterr().out
     assert "avg_pool2d(float" in text
+    assert "upsample_bicubic2d(float32" in text
     assert "FAILED" in text
-
-
-def test_check_fails_on_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
-    monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
-    assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
-    assert "upsample_bicubic2d(float32" in capsys.readouterr().out
 
 
 def test_the_recorded_answers_are_pytorchs():
@@ -69,7 +65,8 @@ def test_the_recorded_answers_are_pytorchs():
     np.testing.assert_equal(dict(np.load(answers.RESIZED)), record_answers.resized())
 
 
-def test_bench_runs_every_workload(capsys):
+def test_bench_runs_every_workload(monkeypatch, capsys):
+    monkeypatch.setattr(timing, "_SETTLE_SECONDS", 0)  # No time is judged here.
     assert cli.main(["bench", "--device", DRIVERS[-1], "--repeats", "1", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
     assert [row["id"] for row in results["workloads"]] == [

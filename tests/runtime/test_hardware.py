@@ -1,7 +1,6 @@
 """What a real GPU needs and a software driver forgives."""
 
 import dataclasses
-import itertools
 
 import numpy as np
 import pytest
@@ -10,8 +9,7 @@ import vkops
 from tests import oracle
 from tests.conftest import (
     DRIVERS,
-    EVERY_DEVICE,
-    RUNTIMES,
+    PAIRS,
     layouts_of,
     open_device,
     shared_device,
@@ -28,11 +26,10 @@ VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
 }
-VALIDATED = [*(itertools.product if EVERY_DEVICE else zip)(DRIVERS[::-1], RUNTIMES)]
 GUARD, MARGIN = 0xA5, 4096
 
 
-@pytest.mark.parametrize(("driver", "runtime"), VALIDATED)
+@pytest.mark.parametrize(("driver", "runtime"), PAIRS)
 def test_the_validation_layer_has_nothing_to_say(driver, runtime):
     done = succeed("-m", "tests.runtime.validated", driver, runtime, **VALIDATION)
     assert done.stdout + done.stderr == ""

@@ -187,9 +187,9 @@ class Part(NamedTuple):
 # The limits add up to less than 8 minutes, and to less than 2. Unused time passes to later parts.
 PARTS = {
     "device": Part(_device, 15, 6),
-    "first calls": Part(_first_calls, 20, 10),
+    "first calls": Part(_first_calls, 20, 18),
     "transfers": Part(_transfers, 25, 7),
-    "check": Part(_check, 90, 45),
+    "check": Part(_check, 90, 40),
     "tuning": Part(_tuning, 140, 12),
-    "benchmark": Part(_benchmark, 170, 30),
+    "benchmark": Part(_benchmark, 170, 27),
 }
