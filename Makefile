@@ -15,8 +15,8 @@ DEMO := $(CURDIR)/.deps/demo
 MODELS := $(CURDIR)/.deps/models
 PEERS := $(CURDIR)/.deps/peers
 # A hundred tests start Python, which then need not compile its sources or spin a pool of threads.
-PYTEST := env PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 \
-	"$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := env OMP_NUM_THREADS=1 "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
 MESA26_TESTS := tests/schedules/test_table.py tests/operators/test_numbers.py -k 'forced or numbers'
 ifdef VKOPS_TEST_EVERY_DEVICE
 MESA26_TESTS := tests/schedules/test_table.py tests/vision/test_libraries.py \
