@@ -33,9 +33,9 @@ from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_l
 from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.operators.ndimage.affine import ZOOM_LABELS
+from vkops.operators.ndimage.steps import LARGEST_BLENDED
 
 _STREAM_BYTES = 192 << 20
-_LARGEST_BLENDED = 1 << 18  # As in `ndimage`. Past it, sums in float32 are off by more than one.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,9 +62,9 @@ class _WideIntegers:
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         values = self._stored[key]
         largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
-        if largest > _LARGEST_BLENDED:
+        if largest > LARGEST_BLENDED:
             raise ArgumentError(
-                f"it holds an integer of size {largest}, past the limit of {_LARGEST_BLENDED}"
+                f"it holds an integer of size {largest}, past the limit of {LARGEST_BLENDED}"
                 " for blending; give --float32 or --labels"
             )
         return values.astype(FLOAT32)

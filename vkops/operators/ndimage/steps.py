@@ -29,7 +29,7 @@ from vkops.operators.tensor.views import PAD
 
 Mode = Literal["constant", "grid-constant", "nearest", "mirror", "reflect"]
 _EXTENSIONS: dict[str, Extension] = {"constant": "mirror", "grid-constant": "nearest"}
-_LARGEST_BLENDED = 1 << 18  # Up to this, sums in float32 are right to a half.
+LARGEST_BLENDED = 1 << 18  # Up to this, sums in float32 are right to a half.
 
 
 class Method(NamedTuple):
@@ -80,8 +80,9 @@ def result_type(input: Operand, output: Any, order: int) -> DType:
     own = FLOAT32 if input.dtype == FLOAT64 and order else input.dtype
     try:
         dtype = own if output is None else CAST.describe(input, output).results[0].dtype
-    except ArgumentTypeError as error:
-        raise ArgumentTypeError(str(error).replace("dtype=", "output=")) from None
+    except ArgumentTypeError:
+        known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
+        raise ArgumentTypeError(f"output={output!r}; give an array, or one of {known}") from None
     if dtype == BOOL and order:
         raise ArgumentTypeError(
             f"order={order} cannot give bool; give order=0, or output='float32'"
@@ -110,7 +111,7 @@ def _converted(term: Expression, dtype: DType) -> Expression:
 
 
 def _check_size(values: Array) -> None:
-    if (largest := max(int(values.max()), -int(values.min()))) > _LARGEST_BLENDED:
+    if (largest := max(int(values.max()), -int(values.min()))) > LARGEST_BLENDED:
         raise ArgumentError(
             f"input holds an integer of size {largest}, past the limit of 2**18 for blending;"
             " cast it to float32, or for labels give order=0"

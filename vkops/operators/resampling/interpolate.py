@@ -79,6 +79,12 @@ class _Interpolate(Linear):
         _check_mode(mode, rank, align_corners, antialias)
         needs_channels = mode != "area" or rank == 3
         planes, sizes = check.split_shape(input.shape, rank, needs_channels=needs_channels)
+        for name, given in zip(_NAMES, (size, scale_factor), strict=True):
+            if isinstance(given, (tuple, list)) and len(given) > rank:
+                raise ArgumentError(
+                    f"{name}={given!r} has {len(given)} values, and the input's shape {input.shape}"
+                    f" has {rank} after N and C; give {rank}{_BARE}"
+                )
         resizes = resizes_of(sizes, size, scale_factor, _NAMES)
         if check.flag("recompute_scale_factor", recompute_scale_factor):
             if size is not None:
