@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.ndimage
+import torch
 import zarr
 
 import vkops
@@ -199,8 +200,17 @@ X = np.zeros((4, 4), "float32")
         (lambda: ndimage.affine_transform(X, [1, np.inf]), "reach the position"),
         (lambda: vkops.interpolate(X[None], 2, mode="trilinear"), r"x\[None, None\].*ndimage.zoom"),
         (lambda: vkops.interpolate(X, 2, mode="bilinear"), r"x\[None, None\].*ndimage.zoom"),
+        (lambda: vkops.interpolate(X[None], (2, 2, 2)), r"x\[None, None\].*ndimage.zoom"),
+        (lambda: ndimage.affine_transform(X, np.ma.masked_equal([1, 2], 2)), "matrix.*mask"),
     ],
 )
 def test_refusals(call, message):
     with pytest.raises(vkops.Error, match=message):
         call()
+
+
+def test_a_matrix_in_bfloat16_is_read_as_numbers(rng):
+    x, matrix = rng.random((6, 7), "float32"), torch.tensor([[0.5, 0.25], [0, 1]])
+    expected = ndimage.affine_transform(x, matrix.tolist(), order=0)
+    for given in matrix.bfloat16(), vkops.tensor(matrix.bfloat16()):
+        np.testing.assert_array_equal(ndimage.affine_transform(x, given, order=0), expected)

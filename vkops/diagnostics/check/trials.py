@@ -52,9 +52,11 @@ def _layouts(device: Device) -> list[Layout | None]:
 
 
 def _methods(ops: Any, x: Any, y: Any) -> Any:
-    """Indexing, casts, arithmetic and comparisons, on both sides of a pooling. All are exact."""
+    """Each kind of method, on both sides of a pooling. All are exact."""
     pooled = ops.max_pool2d(x[:, ::-1, 1:] / 3 - y[:, :, 1:] * x[:, :, :1], 2)
-    return ops.where(pooled < 0.5, -pooled, pooled + 1).astype("float16")
+    low, near = pooled < 0.5, abs(pooled) < 1
+    chosen = ops.where(low & near | ~(low ^ near), -pooled, pooled + 1).astype("float16")
+    return chosen.reshape(-1, 2)[(y[0, 0] < 0).astype("uint8")], chosen
 
 
 def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -> Outcome:
@@ -62,9 +64,8 @@ def _attempt_methods(device: Device, rng: np.random.Generator, layout: Layout) -
     expected = _methods(vkops.reference, *arrays)
     try:
         tensors = [vkops.tensor(x, layout=layout, device=device) for x in arrays]
-        fault = mismatch(
-            (chain(*tensors), vkops.compile(chain)(*tensors)), (expected,) * 2, exact=True
-        )
+        found = (*chain(*tensors), *vkops.compile(chain)(*tensors))
+        fault = mismatch(found, expected * 2, exact=True)
     except vkops.Error as error:
         fault = f"{type(error).__name__}: {error}"
     return Outcome(

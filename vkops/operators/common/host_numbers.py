@@ -8,16 +8,20 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.calls.device_array import DeviceArray
-from vkops.dtypes import Array
+from vkops.dtypes import BFLOAT16, Array
 from vkops.errors import ArgumentTypeError
+from vkops.operators.common import numerics
 from vkops.operators.tensor.methods import Methods
 
 
 def numbers_of(name: str, given: Any) -> Array:
     if isinstance(given, Methods) and not isinstance(given, DeviceArray):
         raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
+    if arrays.is_array_like(given):
+        given = np.asarray(given) if isinstance(given, Methods) else arrays.as_array(name, given)
+        given = numerics.decode(given, BFLOAT16) if given.dtype == BFLOAT16 else given
     try:
-        return np.asarray(arrays.as_array(name, given) if arrays.is_torch(given) else given, float)
+        return np.asarray(given, float)
     except (TypeError, ValueError):
         raise ArgumentTypeError(
             f"{name} is not all numbers in rows of one length; give an array"
