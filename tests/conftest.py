@@ -139,8 +139,9 @@ def _shared(driver, runtime, kind=None):
 
 
 def pytest_collection_finish():
-    """Each full collection would walk all that PyTorch and the tests have defined."""
+    """Full collections would walk all that PyTorch has defined, and take a tenth of the time."""
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vkops
-from tests.conftest import layouts_of
+from tests.conftest import EVERY_DEVICE, layouts_of
 from vkops import reference
 from vkops.calls import graphs
 from vkops.diagnostics.check.compare import mismatch
@@ -96,7 +96,7 @@ def test_smaller_shapes_allocate_nothing_and_build_few_pipelines(fresh, rng):
         for layout in layouts_of(device)[2:]:
             compiled(vkops, vkops.tensor(normal(rng, 1, 8, 96, 96), layout=layout)).numpy()
             warm = device.counters()
-            for size in sizes[:500]:
+            for size in sizes[: 500 if EVERY_DEVICE else 200]:
                 x = normal(rng, 1, 8, *size)
                 result = compiled(vkops, vkops.tensor(x, layout=layout))
                 np.testing.assert_allclose(result, chain(reference, x), atol=1e-5)

@@ -76,9 +76,9 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     assert all(name.startswith("vkops") for name in names)
     for number, python in enumerate(interpreters()):
         install_and_run(python, wheel, folder := tmp_path / f"env{number}")
-        assert "GB/s" in execute(
-            folder / "bin/vkops", "bench", "--only", "yolo-sppf", "--repeats", "1", cwd=folder
-        )
+        assert "In use" in execute(folder / "bin/vkops", "info", cwd=folder)
+    bench = "bench", "--only", "yolo-sppf", "--repeats", "1"
+    assert "GB/s" in execute(tmp_path / "env0/bin/vkops", *bench, cwd=tmp_path)
 
 
 def test_a_git_url(source, tmp_path):

@@ -32,10 +32,14 @@ def test_info(driver, runtime, capsys):
     assert len(json.loads(capsys.readouterr().out)["devices"]) == len(vkops.devices())
 
 
+def rows_of(table):
+    return {words[0]: words[1:] for words in map(str.split, table.splitlines()) if words}
+
+
 def test_check_passes_with_a_row_for_each_operator(capsys):
     assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 0
     captured = capsys.readouterr()
-    rows = {words[0]: words[1:] for words in map(str.split, captured.out.splitlines()) if words}
+    rows = rows_of(captured.out)
     for operator in OPERATORS:  # Forward, backward and recorded, though a second is far too short.
         assert "0" not in rows[operator][:3]
     assert "%" in captured.err
@@ -54,7 +58,7 @@ def test_check_names_a_wrong_result_and_a_wrong_tap_that_the_reference_shares(mo
     assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
     text = capsys.readouterr().out
     assert "avg_pool2d(float" in text
-    assert "upsample_bicubic2d(float32" in text
+    assert rows_of(text)["upsample_bicubic2d"][-1] != "0" == rows_of(text)["max_pool2d"][-1]
     assert "FAILED" in text
 
 

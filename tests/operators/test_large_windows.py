@@ -1,5 +1,7 @@
 """The kernels and passes that large windows, long axes and GPUs get."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -30,8 +32,8 @@ CALLS = [
 ]
 
 
-def case_of(name, sizes, options, rng, dtype="float32"):
-    x = values(rng, (2, 4, *sizes), np.dtype(dtype), special="max" in name)
+def case_of(name, sizes, options, rng, dtype="float32", planes=(2, 4)):
+    x = values(rng, (*planes, *sizes), np.dtype(dtype), special="max" in name)
     if "max" in name:  # Few NaNs and many zeros of both signs, so that ties decide most windows.
         plain = rng.choice([0.0, -0.0, *-rng.random(30)], x.shape)
         x = np.where(rng.random(x.shape) < 0.995, plain, x).astype(dtype)
@@ -55,10 +57,9 @@ def test_pytorchs_answer_with_the_same_bits_in_every_layout(driver_device, call,
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: f"{call[0]}{call[1]}")
 def test_halves_in_parts(call, rng):
-    case, device = (
-        case_of(*call, rng, "float16"),
-        shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 14),
-    )
+    planes = (2, 4) if math.prod(call[1]) < 4000 else (1, 3)  # More would only repeat the cuts.
+    case = case_of(*call, rng, "float16", planes)
+    device = shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 14)
     with specialised(device):
         for direction in (case, case.backward(rng)):
             oracle.check(direction, same_bits(direction, device, None), direction.expected)
@@ -71,10 +72,8 @@ def commands_of(device, call):
 
 
 def test_a_gpu_reduces_a_plane_across_workgroups():
-    x, device = (
-        np.ones((1, 64, 224, 224), "float32"),
-        shared_device(DRIVERS[-1], "vulkan", kind="discrete"),
-    )
+    x = np.ones((1, 64, 224, 224), "float32")
+    device = shared_device(DRIVERS[-1], "vulkan", kind="discrete")
     commands = commands_of(device, lambda: vkops.adaptive_avg_pool2d(x, 1))
     assert [command.kernel.name for command in commands] == ["average_cluster_staged"] * 2
 
