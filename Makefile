@@ -9,6 +9,7 @@ BASE_PYTHON ?= python3
 RUNTIME ?= vulkan
 DRIVERS ?= all
 PYTHON_VERSION ?= 3.12
+LAST_RELEASE := 44b4348
 
 DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
@@ -53,7 +54,7 @@ lint: shaders
 	"$(DEV)/bin/ruff" format --check .
 	"$(DEV)/bin/mypy"
 
-bench: shaders .deps/peers
+bench: shaders .deps/peers .deps/release/vkops/kernels
 	PYTHON="$(DEV)/bin/python" PYTHONPATH="$(PEERS)" tools/kompute.sh \
 		"$(DEV)/bin/python" -m benchmarks $(if $(filter all,$(DRIVERS)),$(MESA26)) $(DRIVERS)
 
@@ -88,3 +89,8 @@ shaders: .venv/installed
 
 .deps/peers: | .venv/installed
 	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ ncnn torchvulkan
+
+.deps/release/vkops/kernels: | .venv/installed
+	mkdir -p .deps/release
+	git archive $(LAST_RELEASE) | tar -x -C .deps/release
+	cd .deps/release && "$(DEV)/bin/python" -m codegen

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import vkops
-from benchmarks import whole_jobs
+from benchmarks import last_release, whole_jobs
 from vkops.calls.device_array import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
@@ -206,6 +206,7 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "memory": memory,
     "near_shapes": near_shapes,
     "backward": backward,
+    "last_release": last_release.ratios,
     "pyramid": pyramid,
     "spline": whole_jobs.spline,
     "folder": whole_jobs.folder,

@@ -128,6 +128,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         yield from _at_least(
             "The same on nearby, odd shapes", probes["near_shapes"], 12 if mean == 12 else 5, 2
         )
+        yield _at_most("Array to array: time over the last release's", probes["last_release"], 1.1)
         if "SwiftShader" in name:
             on_kompute = speedups(device["kompute"]["workloads"], "array_ms", VULKAN_PEERS)
             yield from _at_least(
