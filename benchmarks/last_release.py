@@ -12,6 +12,7 @@ from vkops.diagnostics.bench import timing, workloads
 
 _ROOT = Path(__file__).parent.parent
 _TREES = {"now": _ROOT, "then": _ROOT / ".deps/release"}
+_MILLISECONDS = 1000  # Timed for each. Fifteen turns of a short workload cannot tell a tenth.
 # It runs each workload that it is told, array to array, and checks it the first time.
 _WORKER = """
 import functools, sys, vkops
@@ -49,6 +50,7 @@ def ratios(which: str) -> dict[str, float]:
             calls = {name: partial(_run, worker, workload.id) for name, worker in workers.items()}
             for call in calls.values():
                 call()
-            times = timing.alternate(calls, 15)
+            turns = int(_MILLISECONDS / timing.alternate(calls, 1)["then"])
+            times = timing.alternate(calls, min(max(turns, 5), 75))
             found[workload.id] = times["now"] / times["then"]
     return found
