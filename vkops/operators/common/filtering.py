@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from vkops.compiler.axes import transposed
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.descs import TensorDesc
 from vkops.compiler.passes import Axes, in_turn, passes, planes_and_depth, suits_rows_first
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import Filtering
 from vkops.dtypes import FLOAT32, Array, DType, Shape
 from vkops.operators.common import numerics
-from vkops.operators.common.separable import Descs, Separable
+from vkops.operators.common.separable import Descs, Separable, between_passes
 from vkops.schedules.filter_separable import FILTER_SEPARABLE
 from vkops.schedules.task import Task
 
@@ -21,18 +20,16 @@ JOINT_TAPS = 16
 
 def _joins(builder: Builder, whole: Filtering, axes: Axes) -> bool:
     """Whether a pass of `whole` along H and W should be one dispatch."""
-    (source,), (result,), rank = whole.sources, whole.results, len(axes)
-    sizes = tuple(axis.size_in for axis in axes), tuple(axis.size_out for axis in axes)
-    ends = [
-        value if value.desc.shape[-rank:] == own else Value(_between(value.desc, own))
-        for value, own in zip((source, result), sizes, strict=True)
-    ]
-    stage = Filtering((ends[0],), (ends[1],), axes)
+    source = _end(whole.sources[0], tuple(axis.size_in for axis in axes))
+    result = _end(whole.results[0], tuple(axis.size_out for axis in axes))
+    stage = Filtering((source,), (result,), axes)
     return FILTER_SEPARABLE.beats_passes(Task.of(stage, builder.target))
 
 
-def _between(like: TensorDesc, sizes: Shape) -> TensorDesc:
-    return like.in_buffer()._replace(shape=(*like.shape[: -len(sizes)], *sizes), dtype=FLOAT32)
+def _end(own: Value, sizes: Shape) -> Value:
+    """Of a pass: the whole filter's own, if it has these sizes."""
+    is_own = own.desc.shape[-len(sizes) :] == sizes
+    return own if is_own else Value(between_passes(own.desc, sizes, FLOAT32))
 
 
 def _passes(builder: Builder, whole: Filtering) -> list[Axes]:

@@ -20,6 +20,11 @@ from vkops.operators.common import numerics
 Descs = Sequence[TensorDesc]
 
 
+def between_passes(like: TensorDesc, sizes: Shape, dtype: DType) -> TensorDesc:
+    """A buffer with the planes and the layout of `like`, and these spatial sizes."""
+    return like.in_buffer()._replace(shape=(*like.shape[: -len(sizes)], *sizes), dtype=dtype)
+
+
 @dataclass(frozen=True)
 class Separable(Spec):
     planes: Shape  # (N, C) or (C,).
@@ -103,8 +108,7 @@ class Separable(Spec):
     ) -> Values:
         """Each pass but the last leaves its results in buffers of `partial_types`."""
         for axes in steps[:-1]:
-            shape = (*self.planes, *(axis.size_out for axis in axes))
-            like = results[0].in_buffer()
-            between = [like._replace(shape=shape, dtype=dtype) for dtype in partial_types]
+            sizes = tuple(axis.size_out for axis in axes)
+            between = [between_passes(results[0], sizes, dtype) for dtype in partial_types]
             sources = add_pass(sources, between, axes)
         return add_pass(sources, results, steps[-1])
