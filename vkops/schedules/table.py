@@ -111,7 +111,7 @@ def fused(program: Program, target: Target) -> Program:
 def task_of(stage: Stage, target: Target) -> Task[Any]:
     """What its schedule is chosen for."""
     task: Task[Any] = Task.of(stage.parts[0] if isinstance(stage, Concat) else stage, target)
-    task = twins.simplified(task) if isinstance(task.stage, Fused) else task
+    task = twins.simplified(task)
     return twins.core_task(task) if isinstance(task.stage, Fused) else task
 
 
@@ -122,7 +122,7 @@ def launches(stage: Stage, target: Target, regions: Sequence[Region] = ()) -> li
         return _joined(task)
     if isinstance(stage, ImagePart):
         return _with_own_table(task)
-    task = twins.simplified(task) if isinstance(stage, Fused) else task
+    task = twins.simplified(task)
     core = twins.core_task(task) if isinstance(task.stage, Fused) else task
     schedule = choose(core)
     configs = schedule.configs(core, schedule.tile(core))

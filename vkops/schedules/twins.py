@@ -67,9 +67,11 @@ def _reads_plainly(task: Task[Fused], core: Task[Any]) -> bool:
     return isinstance(before, Read) and _lies_as(task.regions[0], before.map, box, core.regions[0])
 
 
-def simplified(task: Task[Fused]) -> Task[Any]:
+def simplified(task: Task[Any]) -> Task[Any]:
     """A core needs no twin where its neighbours only add and drop axes of size 1."""
     stage = task.stage
+    if not isinstance(stage, Fused):
+        return task
     if not stage.core:
         return _flattened(task)
     if stage.reduction or not isinstance(stage.after, Previous) or len(task.regions) > 2:
