@@ -55,7 +55,7 @@ def _methods(ops: Any, x: Any, y: Any) -> Any:
     """Each kind of method, on both sides of a pooling. All are exact."""
     pooled = ops.max_pool2d(x[:, ::-1, 1:] / 3 - y[:, :, 1:] * x[:, :, :1], 2)
     low, near = pooled < 0.5, abs(pooled) < 1
-    chosen = ops.where(low & near | ~(low ^ near), -pooled, pooled + 1).astype("float16")
+    chosen = ops.where((low & near | ~low) ^ near, -pooled, pooled + 1).astype("float16")
     return chosen.reshape(-1, 2)[(y[0, 0] < 0).astype("uint8")], chosen
 
 
