@@ -33,6 +33,11 @@ def arange(*bounds: int) -> Array:
     return np.arange(*bounds, dtype=np.int64)
 
 
+def largest_magnitude(integers: Array) -> int:
+    """`np.abs` would wrap a type's lowest value, and make a copy."""
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
+
+
 def from_bits(bits: int, dtype: DType) -> Any:
     if dtype == BFLOAT16:
         bits, dtype = bits << 16, FLOAT32

@@ -22,7 +22,7 @@ from vkops.cli.formats.volume import NARROWED
 from vkops.cli.jobs import FileJob, Writer, fault_in, name_dropped
 from vkops.cli.resize import PictureResize
 from vkops.device import Device
-from vkops.dtypes import FLOAT32, FLOAT64, UINT8, Array, Shape
+from vkops.dtypes import FLOAT32, FLOAT64, UINT8, Array, Shape, largest_magnitude
 from vkops.errors import ArgumentError, Error
 from vkops.support.budget import Budget
 
@@ -87,7 +87,7 @@ class _FromFloat32(_InFloat32):
 
 
 def _check_size(pixels: Array) -> None:
-    if pixels.dtype.kind in "iu" and max(int(pixels.max()), -int(pixels.min())) > _EXACT_IN_FLOAT32:
+    if pixels.dtype.kind in "iu" and largest_magnitude(pixels) > _EXACT_IN_FLOAT32:
         raise ArgumentError(
             f"float32 cannot hold all its {pixels.dtype} values; use mode_pool2d or nearest,"
             " or for measurements give --float32"

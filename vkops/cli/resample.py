@@ -61,8 +61,7 @@ class _WideIntegers:
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         values = self._stored[key]
-        largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
-        if largest > LARGEST_BLENDED:
+        if (largest := dtypes.largest_magnitude(values)) > LARGEST_BLENDED:
             raise ArgumentError(
                 f"it holds an integer of size {largest}, past the limit of {LARGEST_BLENDED}"
                 " for blending; give --float32 or --labels"

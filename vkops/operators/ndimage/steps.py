@@ -111,7 +111,7 @@ def _converted(term: Expression, dtype: DType) -> Expression:
 
 
 def _check_size(values: Array) -> None:
-    if (largest := max(int(values.max()), -int(values.min()))) > LARGEST_BLENDED:
+    if (largest := dtypes.largest_magnitude(values)) > LARGEST_BLENDED:
         raise ArgumentError(
             f"input holds an integer of size {largest}, past the limit of 2**18 for blending;"
             " cast it to float32, or for labels give order=0"
