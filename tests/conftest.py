@@ -183,6 +183,13 @@ def driver_device(request):
 
 
 @pytest.fixture
+def quick_device():
+    """For tests that one device is enough for."""
+    with shared_device(DRIVERS[-1], "vulkan") as current:
+        yield current
+
+
+@pytest.fixture
 def fresh(runtime):
     """Opens devices of the test's own on each runtime, and closes them."""
     opened = []

@@ -21,12 +21,6 @@ METHODS = [{"order": order, "mode": mode} for order in (0, 1, 3) for mode in MOD
 SMALL_LIMITS = {"binding_bytes": 1 << 19, "stream_bytes": 1 << 21}
 
 
-@pytest.fixture
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
-
-
 def check(name, x, *arguments, namespaces=(ndimage,), **options):
     wanted = getattr(scipy.ndimage, name)(x, *arguments, **options)
     for namespace in namespaces:

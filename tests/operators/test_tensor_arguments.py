@@ -7,15 +7,10 @@ import pytest
 import torch
 
 import vkops
-from tests.conftest import DRIVERS, shared_device
 from vkops.compiler.expressions import Apply, Previous, cast, is_exact
 from vkops.dtypes import FLOAT32, UINT8
 
-
-@pytest.fixture(autouse=True)
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan"):
-        yield
+pytestmark = pytest.mark.usefixtures("quick_device")
 
 
 def test_integers_compare_exactly_with_numpys_unsigned_scalars():

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import vkops
-from tests.conftest import DRIVERS, layouts_of, shared_device
+from tests.conftest import layouts_of
 from tests.records import ANY
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import values
@@ -23,12 +23,6 @@ X = np.arange(2 * 9 * 5 * 8, dtype="float32").reshape(2, 9, 5, 8)
 def same(found, wanted):
     assert isinstance(found, vkops.Tensor)
     assert mismatch(found, np.asarray(wanted), exact=True) is None
-
-
-@pytest.fixture
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
 
 
 @pytest.mark.parametrize(

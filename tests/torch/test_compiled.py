@@ -9,16 +9,11 @@ import torch.fx.experimental.proxy_tensor
 import torch.nn.functional as F
 
 import vkops
-from tests.conftest import DRIVERS, shared_device
 
 X = torch.randn(2, 5, 8, 12, generator=torch.Generator().manual_seed(0))
 WEIGHT = torch.nn.Parameter(torch.full((5, 1, 1), 2.0))
 
-
-@pytest.fixture(autouse=True)
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as quick_device:
-        yield quick_device
+pytestmark = pytest.mark.usefixtures("quick_device")
 
 
 def counted(quick_device, call, *arguments):

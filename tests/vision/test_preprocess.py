@@ -24,12 +24,6 @@ def photos(rng):
     return [rng.integers(0, 256, (*shape, 3), "uint8") for shape in SHAPES]
 
 
-@pytest.fixture
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
-
-
 def fitted(image, size, fit, like="pillow", short_side=None):
     """As torchvision and Ultralytics write it."""
     (height, width), resize = image.shape[:2], libraries.RESIZERS[like]

@@ -16,12 +16,6 @@ from vkops import vision
 RECORDS = models.recorded()
 
 
-@pytest.fixture
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
-
-
 def of_class(name, **settings):
     return vision.from_transformers({"image_processor_type": f"{name}ImageProcessor", **settings})
 

@@ -15,12 +15,6 @@ from vkops import reference, vision
 from vkops.vision import YUV
 
 
-@pytest.fixture
-def quick_device():
-    with shared_device(DRIVERS[-1], "vulkan") as device:
-        yield device
-
-
 def frame_and_rgb(rng, height, width, is_nv12=False):
     """With OpenCV's conversion, which needs even sides. Rows have a pitch."""
     rows, columns = height + height % 2, width + width % 2
