@@ -1,6 +1,7 @@
 # make demo [IMAGE=photo.jpg] [RUNTIME=kompute]   a photograph as a model's input, and pooled
-# make test [TESTS="-k graph"]                    ruff, mypy and pytest, on each driver and runtime
-# make test-all                                   the same, with every case on every device
+# make test [TESTS="-k graph"]                    ruff, mypy and the quick tests, on each driver and runtime
+# make test-slow                                  packaging, examples, compilers, Mesa 26 and slow tests
+# make test-all                                   both, with every case on every device
 # make test-models                                against timm, transformers, Ultralytics and PyAV
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
@@ -9,7 +10,7 @@ BASE_PYTHON ?= python3
 RUNTIME ?= vulkan
 DRIVERS ?= all
 PYTHON_VERSION ?= 3.12
-LAST_RELEASE := 44b4348
+LAST_RELEASE := df1d520
 
 DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
@@ -18,6 +19,9 @@ PEERS := $(CURDIR)/.deps/peers
 # A hundred tests start Python, which then need not compile its sources or spin a pool of threads.
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := env OMP_NUM_THREADS=1 "$(DEV)/bin/python" -m pytest -q -n 2 --dist worksteal
+ON_DRIVERS := PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh
+# Building pipelines is 40% of a first run. This folder keeps them, whatever HOME a test sets.
+test test-slow test-mesa26: export MESA_SHADER_CACHE_DIR ?= $(CURDIR)/.deps/shader-cache
 MESA26_TESTS := tests/schedules/test_table.py tests/operators/test_numbers.py -k 'forced or numbers'
 ifdef VKOPS_TEST_EVERY_DEVICE
 MESA26_TESTS := tests/schedules/test_table.py tests/vision/test_libraries.py \
@@ -26,20 +30,23 @@ endif
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test test-all test-mesa26 test-models lint bench kit shaders
+.PHONY: demo test test-slow test-all test-mesa26 test-models lint bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
 		$(if $(filter kompute,$(RUNTIME)),tools/kompute.sh) \
 		"$(DEMO)/bin/python" examples/demo.py $(if $(IMAGE),"$(IMAGE)")
 
-test: lint .deps/pillow12 $(if $(TESTS),,$(if $(filter all,$(DRIVERS)),test-mesa26))
-	tools/spirv-cross.sh --revision  # Fetched now, and not by two tests at once.
-	PYTHON="$(DEV)/bin/python" tools/drivers.sh $(DRIVERS) tools/kompute.sh $(PYTEST) $(TESTS)
+test: lint .deps/pillow12
+	$(ON_DRIVERS) $(PYTEST) $(or $(TESTS),-m 'not slow')
+
+test-slow: shaders .deps/pillow12 $(if $(filter all,$(DRIVERS)),test-mesa26)
+	tools/spirv-cross.sh --revision  # It is fetched now, and not by two tests at once.
+	$(ON_DRIVERS) $(PYTEST) -m slow $(TESTS)
 	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
 
 test-all:
-	VKOPS_TEST_EVERY_DEVICE=1 $(MAKE) test
+	VKOPS_TEST_EVERY_DEVICE=1 $(MAKE) test test-slow
 
 test-mesa26: shaders .deps/pillow12
 	$(if $(MESA26),PYTHON="$(DEV)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe tools/drivers.sh mesa26 \

@@ -40,7 +40,8 @@ from vkops.runtime.protocol import Limits
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
 from vkops.support import trees
-from vkops.tracing import Tracer
+from vkops.support.lru import Lru
+from vkops.tracer import Tracer
 
 CHIPS = ("vega10", "navi21")
 ROOT = Path(__file__).parent.parent
@@ -61,7 +62,11 @@ class _NoDevice(nullcontext[Any]):
         super().__init__(self)
         self.limits, self._engine = (
             _LIMITS,
-            SimpleNamespace(executor=SimpleNamespace(target=target)),
+            SimpleNamespace(
+                executor=SimpleNamespace(target=target),
+                plans=Lru(0),
+                locked=nullcontext,
+            ),
         )
 
 
@@ -80,8 +85,9 @@ def launches_of(
         results = call(*(x.to(layout) for x, layout in zip(operands, layouts, strict=True)))
         return [x.numpy() for x in (results if isinstance(results, tuple) else [results])]
 
-    results = tracer.returned(routing.under(tracer, whole, *map(tracer.argument, arrays)))
-    program = table.fused(tracer.graph.program([symbol.value for symbol in results]), target)
+    results = routing.under(tracer, whole, *map(tracer.argument, arrays))
+    graph, symbols = tracer.graph()
+    program = table.fused(graph.program([symbols[x.number].value for x in results]), target)
     stages = Copy(program.inputs[:1], program.inputs[:1]), *program.stages
     return [launch for stage in stages for launch in table.launches(stage, target)]
 

@@ -41,6 +41,7 @@ def test_indices_count_in_the_whole_plane_and_a_plain_call_gives_numpy(rng):
     np.testing.assert_array_equal(vkops.avg_pool2d(lazy, 2), vkops.avg_pool2d(x, 2), strict=True)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(rng):
     stack, options = (
         rng.integers(0, 4096, (1, 1, 32, 96, 96), "uint16"),

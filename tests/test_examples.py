@@ -11,6 +11,8 @@ from tests.conftest import PAIRS
 from tests.processes import ROOT, script, succeed
 from vkops import cli
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

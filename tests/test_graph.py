@@ -12,7 +12,7 @@ import pytest
 import vkops
 from tests.conftest import EVERY_DEVICE, layouts_of
 from vkops import reference
-from vkops.calls import graphs
+from vkops.calls import graph_builder
 from vkops.diagnostics.check.compare import mismatch
 from vkops.support import trees
 
@@ -63,11 +63,11 @@ def test_follows_new_shapes_and_never_changes_an_earlier_result(device, rng):
         assert mismatch(results, eager, exact=True) is None
 
 
-@pytest.mark.parametrize("unified", [True, False])
-def test_the_same_shapes_replay_in_one_submission(fresh, unified, rng):
+@pytest.mark.parametrize(("unified", "static"), [(True, True), (False, False)])
+def test_the_same_shapes_replay_in_one_submission(fresh, unified, static, rng):
     traces = []
 
-    @vkops.compile
+    @partial(vkops.compile, static=static)
     def chain(x):
         traces.append(x.shape)
         return decoder(vkops, x, x)
@@ -81,11 +81,12 @@ def test_the_same_shapes_replay_in_one_submission(fresh, unified, rng):
     assert after.pop("dispatches") > before.pop("dispatches")
     transfers = after.pop("transfers") - before.pop("transfers")
     assert transfers == (0 if unified or device.runtime == "kompute" else 1 + len(results))
-    assert (after, len(traces)) == (before, 1)
+    assert (after, len(traces)) == (before, 1 if static else 3)
     assert submissions == 1 or device.runtime == "kompute"
     assert mismatch(results, decoder(reference, x, x), exact=False) is None
 
 
+@pytest.mark.slow
 def test_smaller_shapes_allocate_nothing_and_build_few_pipelines(fresh, rng):
     def chain(operators, x):
         pooled = operators.max_pool2d(operators.avg_pool2d(x, 3, 1, 1), 2)
@@ -221,7 +222,7 @@ def test_a_captured_array_is_never_stale_and_its_plan_is_reused(fresh, hold):
         lambda x: vkops.max_pool2d(np.asarray(FRAMES["a"]) * 1, 2),
         lambda x: x[..., :1, :1] * FRAMES["a"][0, 0, 0, :2],
     ]
-    with fresh() as device, patch.object(graphs, "Plan", wraps=graphs.Plan) as plan:
+    with fresh() as device, patch.object(graph_builder, "Plan", wraps=graph_builder.Plan) as plan:
         for compiled in map(vkops.compile, ways):
             for value, side in ((1, 4), (2, 4), (3, 4), (4, 6)):
                 camera.frame = FRAMES["a"] = hold(np.full((1, 1, side, side), value, "float32"))
@@ -238,8 +239,9 @@ def test_the_two_zeros_are_two_arguments(wrap):
     def scaled(x, factor):
         return x * trees.split(factor, np.isscalar)[0][0]
 
-    compiled, x = vkops.compile(scaled), np.ones((2, 2), "float32")
-    assert [np.signbit(compiled(x, wrap(zero))).all() for zero in (0.0, -0.0)] == [False, True]
+    x = np.ones((2, 2), "float32")
+    for compiled in vkops.compile(scaled), vkops.compile(scaled, static=True):
+        assert [np.signbit(compiled(x, wrap(zero))).all() for zero in (0.0, -0.0)] == [False, True]
 
 
 def python_calls(action):
@@ -260,9 +262,11 @@ def joined(x, count):
 
 
 @pytest.mark.parametrize("fn", [deep, joined])
+@pytest.mark.slow
 def test_planning_is_linear(fn):
     x = np.full((4, 4), -0.25, "float32")
     np.testing.assert_array_equal(vkops.compile(deep)(x, 30), deep(x, 30))
-    few, many = (python_calls(partial(vkops.explain, fn, x, n)) for n in (30, 300))
+    with vkops.Device():
+        few, many = (python_calls(partial(vkops.explain, fn, x, n)) for n in (30, 300))
     assert many < 12 * few
     assert len(vkops.explain(deep, x, 6)) < 400

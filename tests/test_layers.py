@@ -13,7 +13,7 @@ LAYERS = [
     {"grad", "graph", "meta", "reference"},
     {"ndimage", "vision"},
     {"tensors"},
-    {"tracing"},
+    {"tracer"},
     {"operators"},
     {"calls"},
     {"device"},
@@ -51,7 +51,10 @@ def test_imports_point_down():
         own = path.parts[0].removesuffix(".py")
         upward |= {(own, p) for p in imported_parts(tree) if p != own and DEPTHS[p] <= DEPTHS[own]}
     # These are late, so that `import vkops` does not import PyTorch.
-    assert upward == {("__init__", "torch"), ("__init__", "dask")}
+    assert upward == {
+        ("__init__", "dask"),
+        *((part, "torch") for part in ("__init__", "graph", "calls")),
+    }
 
 
 def private_names(tree):

@@ -14,6 +14,8 @@ import pytest
 from codegen.build import CACHE
 from tests.processes import ROOT
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 import numpy as np, vkops
 x = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)

@@ -86,6 +86,7 @@ def test_out_is_resized_within_its_capacity_and_grown_past_it(fresh, rng):
                 np.testing.assert_array_equal(out, reference.max_pool2d(x, 2))
 
 
+@pytest.mark.slow
 def test_dependent_calls_run_in_order(device, rng):
     x = rng.standard_normal((1, 4, 64, 64), "float32")
     a, b = vkops.tensor(x), vkops.tensor(x)
@@ -135,6 +136,7 @@ def test_other_threads_run_during_a_wait(monkeypatch):
     assert len(ticks) - before > 3
 
 
+@pytest.mark.slow
 def test_200_shapes_build_few_pipelines(fresh, rng):
     with fresh() as device:
         shapes = {(1, *rng.integers(1, 9, 1), *rng.integers(4, 90, 2)) for _ in range(220)}

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from vkops import grad, graph as _graph, meta, ndimage, reference, vision
-from vkops.calls import routing as _routing
+from vkops import grad, meta, ndimage, reference, vision
 from vkops.device import Device, current_device, devices, synchronize
 from vkops.errors import (
     ArgumentError,
@@ -122,22 +121,6 @@ __all__ = [
     "vision",
     "where",
 ]
-
-
-def _to_torch(*call: Any) -> Any:
-    from vkops.torch import calls  # Late, because it imports torch, which the caller already has.
-
-    return calls.call(*call)
-
-
-def _compiled_on_torch(*call: Any) -> Any:
-    from vkops.torch import compiled
-
-    return compiled.call(*call)
-
-
-_routing.bridge_to_torch(_to_torch)
-_graph.bridge_to_torch(_compiled_on_torch)
 
 if TYPE_CHECKING:
     from vkops import dask as dask, torch as torch

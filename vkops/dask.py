@@ -24,7 +24,7 @@ from vkops.calls.spec import Operand
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, overlap
 from vkops.dtypes import Array, Shape
-from vkops.engine.sliced import Sliced, refuse_masked, unmasked
+from vkops.engine.sliced import Sliced, checked_part, is_sliceable, refuse_masked
 from vkops.errors import ArgumentError, Error
 from vkops.operators import commands
 from vkops.operators.maximum.fractional import FRACTIONAL
@@ -41,12 +41,13 @@ _Pieces = tuple[Box, list[Box]]  # What a task needs of an operand, and the part
 
 
 def _joined(operand: Operand, read: Box, parts: list[Box], pieces: Iterator[Array]) -> Sliced:
-    """Takes a piece for each part."""
+    """Join the next pieces, one for each part."""
+    checked = (checked_part("dask: a chunk", piece, operand.dtype) for piece in pieces)
     if len(parts) == 1:
-        return Sliced(next(pieces), read, operand.shape)
+        return Sliced(next(checked), read, operand.shape)
     joined = np.empty(tuple(map(len, read)), operand.dtype)
     for part in parts:
-        joined[boxes.slices(part, read)] = next(pieces)
+        joined[boxes.slices(part, read)] = next(checked)
     return Sliced(joined, read, operand.shape)
 
 
@@ -58,7 +59,7 @@ def _compute(
     box: Box,
     *pieces: Array,
 ) -> list[Array]:
-    remaining = (unmasked(f"dask.{name}: a chunk", piece) for piece in pieces)
+    remaining = iter(pieces)
     inputs = [_joined(x, *need, remaining) for x, need in zip(operands, needs, strict=True)]
     results = _WINDOWED[name].check(operands, options).results
     outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
@@ -125,12 +126,19 @@ def _results(operator: Operator, inputs: list[Any], options: Options) -> list[An
     ]
 
 
+def _as_dask(operand: Any) -> Any:
+    array = da.asarray(operand)
+    if is_sliceable(operand) and (dtype := Sliced.probed(operand).dtype) != array.dtype:
+        return array.map_blocks(np.asarray, dtype=dtype)
+    return array
+
+
 def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     if out is not None:
         raise ArgumentError(f"dask.{operator.name}: out has no use here; use dask.array.store")
     for label, operand in zip(operator.labels, operands, strict=False):
         refuse_masked(f"dask.{label}", operand)
-    inputs = [da.asarray(operand) for operand in operands]
+    inputs = list(map(_as_dask, operands))
     if any(np.isnan(x.shape).any() for x in inputs):
         raise ArgumentError(f"dask.{operator.name}: a size is unknown; call compute_chunk_sizes()")
     results = _results(operator, inputs, options)

@@ -194,6 +194,8 @@ def current_device() -> Device:
     """The device of the innermost `with`, or else the default one, which this opens if need be."""
     global _default
     enter_driver()
+    if device := current_if_open():
+        return device
     with _opening:
         if (device := current_if_open()) is None:
             device = _default = Device()

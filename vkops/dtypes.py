@@ -38,6 +38,12 @@ def largest_magnitude(integers: Array) -> int:
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
+def range_of(dtype: DType) -> range:
+    """Return every value of an integer type."""
+    count = 1 << 8 * dtype.itemsize
+    return range(count) if dtype.kind == "u" else range(-count // 2, count // 2)
+
+
 def from_bits(bits: int, dtype: DType) -> Any:
     if dtype == BFLOAT16:
         bits, dtype = bits << 16, FLOAT32

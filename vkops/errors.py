@@ -13,6 +13,10 @@ class ArgumentTypeError(Error, TypeError):
     """An argument, or an array's elements, have a type that the operator refuses."""
 
 
+class OutOfRangeError(ArgumentError, IndexError):
+    """An index names no element."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is missing, closed or unable to do what was asked."""
 

@@ -1,10 +1,11 @@
-"""`compile`: a function of vkops calls as one graph, recorded once."""
+"""`compile`, which runs a function of vkops calls as one graph, and `explain`."""
 
 from __future__ import annotations
 
 import functools
+import io
 import itertools
-import numbers
+import pickle
 import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -13,126 +14,127 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vkops.calls import arrays, eager, routing
-from vkops.calls.device_array import AnyArray, storage_of, unpack
-from vkops.calls.graphs import Executable
+from vkops.calls import arrays, eager, hosts, routing
+from vkops.calls.device_array import AnyArray, accept, storage_of, unpack
+from vkops.calls.executable import Executable
 from vkops.compiler.listing import listing
 from vkops.compiler.stages import Stage
 from vkops.compiler.target import Target
 from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
+from vkops.operators.common import arguments
 from vkops.operators.tensor.methods import Methods
 from vkops.schedules import table
 from vkops.support import trees
 from vkops.support.lru import Lru
 from vkops.tensors import Tensor
-from vkops.tracing import Traced, Tracer
+from vkops.tracer import Traced, Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LABELS = itertools.repeat("compile: an argument")
-_PLAIN_ARRAYS = {Tensor, np.ndarray}
 _SCALARS = {type(None), bool, int, float, str}
-_NOT_ARRAYS = {
-    *_SCALARS,
-    tuple,
-    list,
-    dict,
-    type,
-    types.ModuleType,
-    types.FunctionType,
-    types.BuiltinFunctionType,
-}
-
-
-_on_torch: Callable[[Compiled, tuple[Any, ...], dict[str, Any]], Any]
-
-
-def bridge_to_torch(call: Callable[[Compiled, tuple[Any, ...], dict[str, Any]], Any]) -> None:
-    """The package sets this when it is imported, since the bridge lies above this module."""
-    global _on_torch
-    _on_torch = call
-
-
-class _Trace(NamedTuple):
-    executable: Executable
-    skeleton: Any  # Of the results.
-    captured: list[AnyArray]
-
-
-def key_of(value: Any, depth: int = 3) -> Any:
-    """Changes when an argument does, or one of its attributes, as far as `depth` objects down."""
-    if isinstance(value, (tuple, list, dict)):
-        items = value.items() if isinstance(value, dict) else value
-        return type(value), *(key_of(item, depth) for item in items)
-    if is_array(value):
-        return id(value), getattr(value, "shape", None)
-    opaque = isinstance(value, (type, types.ModuleType, types.FunctionType, Device, Compiled))
-    if depth and not opaque and (state := trees.attributes(value)):
-        return type(value), key_of(state, depth - 1)
-    if isinstance(value, (numbers.Number, frozenset)) or not isinstance(value, Hashable):
-        return eager.fingerprint(value)  # Equality would take -0.0 for 0.0.
-    return type(value), value
-
-
-def outer_arrays(fn: Any) -> Hashable:
-    """Changes when a name that the function takes from outside is bound to another array."""
-    if not isinstance(fn, types.FunctionType):
-        return ()
-    values = list(map(fn.__globals__.get, fn.__code__.co_names))
-    for cell in fn.__closure__ or ():
-        try:  # noqa: SIM105  # A context manager would cost every call more.
-            values.append(cell.cell_contents)
-        except ValueError:  # It is not bound yet.
-            pass
-    if _NOT_ARRAYS.issuperset(map(type, values)):
-        return ()
-    return tuple([key_of(x) for x in values if type(x) not in _NOT_ARRAYS and is_array(x)])
-
-
-def _hides_arrays(value: Any) -> bool:
-    held = trees.attributes(value) if not trees.is_record(value) else {}
-    return bool(held) and bool(trees.split(dict(held), lambda leaf: isinstance(leaf, Traced))[0])
+_FLAT = {*_SCALARS, Tensor, np.ndarray}  # Arguments of these types need no search.
+_NEVER_ARRAYS = {*_SCALARS, tuple, list, dict}
 
 
 def is_array(leaf: Any) -> bool:
     """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
+    if type(leaf) in _NEVER_ARRAYS:
+        return False
     return isinstance(leaf, Methods) or (
         arrays.is_array_like(leaf) and getattr(leaf, "ndim", 2) >= 2
     )
 
 
-def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
-    """The arrays among the arguments, and a key for the rest. Flat arguments take a short cut."""
-    leaves = []
-    key: list[Any] = [*kwargs]
-    for value in (*args, *kwargs.values()):
-        if (kind := type(value)) in _SCALARS:
-            key.append(value.hex() if kind is float else (kind, value))
-        elif kind is Tensor or (kind is np.ndarray and value.ndim >= 2):
-            leaves.append(value)
-            key.append(None)
-        else:
-            leaves, skeleton = trees.split((args, kwargs), is_array)
-            return leaves, key_of(skeleton)
-    return leaves, tuple(key)
+def _is_array_or_torch(leaf: Any) -> bool:
+    return is_array(leaf) or arrays.is_torch(leaf)
 
 
-def _has_torch(values: Sequence[Any]) -> bool:
-    return not _PLAIN_ARRAYS.issuperset(map(type, values)) and any(map(arrays.is_torch, values))
+def _is_flat_array(value: Any) -> bool:
+    return type(value) is Tensor or (type(value) is np.ndarray and value.ndim >= 2)
 
 
-def _accepted(leaves: list[Any]) -> tuple[list[AnyArray], list[Any], list[Hashable], Device]:
-    inputs, storages, signatures, tensor = unpack("compile", _LABELS, leaves)
-    return inputs, storages, signatures, current_device() if tensor is None else tensor.device
+def _is_traced(leaf: Any) -> bool:
+    return isinstance(leaf, Traced)
+
+
+def _device_of(values: Sequence[Any]) -> Device:
+    for value in values:
+        if type(value) is Tensor:
+            return value.device
+    return current_device()
+
+
+def _is_result(leaf: Any) -> bool:
+    """Return whether it is a placeholder, and refuse an object that holds any."""
+    if type(leaf) is Traced:
+        return True
+    is_opaque = hasattr(leaf, "__dict__") and not trees.is_container(leaf)
+    if is_opaque and trees.leaves(dict(vars(leaf)), _is_traced):
+        raise ArgumentTypeError(
+            f"a {type(leaf).__name__} cannot carry arrays out from inside vkops.compile;"
+            " return them in a tuple, list, dict or dataclass"
+        )
+    return False
+
+
+def run(
+    executable: Executable, device: Device, inputs: Sequence[AnyArray], argument_count: int
+) -> list[Any]:
+    """Return a graph's results. They are pinned if the arrays among the arguments all are."""
+    engine = engine_of(device)
+    with engine.locked():
+        is_hosted = any(executable.plan.host_results)
+        empty = hosts.allocator_like(engine, inputs[:argument_count]) if is_hosted else hosts.empty
+        return executable.run(device, inputs, [*map(storage_of, inputs)], (), Tensor, empty)
+
+
+class _KeyWriter(pickle.Pickler):
+    """Pickles values. Modules, devices and functions with no state go by their identity."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.fast, self.constants = True, list[object]()  # Without a memo, equal values agree.
+
+    def persistent_id(self, value: Any) -> int | None:
+        is_stateless = isinstance(value, types.FunctionType) and not value.__closure__
+        if not (is_stateless or isinstance(value, (type, types.ModuleType, Device))):
+            return None
+        self.constants.append(value)
+        return 0
+
+
+def static_key(skeleton: Any) -> Hashable:
+    """Return a key that is the same only for arguments of the same values."""
+    writer = _KeyWriter(file := io.BytesIO())
+    try:
+        writer.dump(skeleton)
+    except (pickle.PickleError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise ArgumentTypeError(
+            f"compile: static=True needs the value of each argument, and one has none ({error});"
+            " give numbers, arrays or anything else that pickles, or leave static out"
+        ) from None
+    return file.getvalue(), *writer.constants
+
+
+class StaticTrace(NamedTuple):
+    """All that a static function needs to answer a call without running."""
+
+    executable: Executable
+    constants: list[AnyArray]  # The arrays that it found outside its arguments.
+    skeleton: Any  # Its results, with a gap for each that the graph makes.
+
+    def run(self, device: Device, inputs: Sequence[AnyArray]) -> list[Any]:
+        return run(self.executable, device, [*inputs, *self.constants], len(inputs))
 
 
 class Compiled:
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], static: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self.fn = fn
-        self._traces: WeakKeyDictionary[Device, Lru[Any]] = WeakKeyDictionary()
+        self.fn, self.static = fn, static
+        self._traces: WeakKeyDictionary[Device, Lru[StaticTrace]] = WeakKeyDictionary()
 
     def __get__(self, instance: object, _: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -148,71 +150,115 @@ class Compiled:
         copy.__module__ = fn.__module__
         return copy
 
-    def __reduce__(self) -> tuple[type[Compiled], tuple[Callable[..., Any]]]:
+    def __reduce__(self) -> tuple[type[Compiled], tuple[Callable[..., Any], bool]]:
         named: Any = sys.modules.get(self.__module__)
         for part in getattr(self.fn, "__qualname__", "").split("."):
             named = getattr(named, part, None)
-        return Compiled, (self._findable if named is self else self.fn,)
+        return Compiled, (self._findable if named is self else self.fn, self.static)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if routing.current():
             return self.fn(*args, **kwargs)
-        if _has_torch(args):
-            return _on_torch(self, args, kwargs)
-        leaves, others = _split(args, kwargs)
-        if _has_torch(leaves):
-            return _on_torch(self, args, kwargs)
-        inputs, storages, signatures, device = _accepted(leaves)
-        key = (others, outer_arrays(self.fn), *signatures)
+        values = (*args, *kwargs.values()) if kwargs else args
+        if _FLAT.issuperset(map(type, values)):
+            return self._on_flat(args, kwargs, values)
+        if any(map(arrays.is_torch, values)):  # Dynamo follows a call this far, and no further.
+            return self._on_torch(args, kwargs)
+        given = trees.leaves(values, _is_array_or_torch)
+        if any(map(arrays.is_torch, given)):
+            return self._on_torch(args, kwargs)
+        if self.static:
+            others = static_key(trees.split((args, kwargs), is_array)[1])
+            return self._replayed(given, others, args, kwargs)
+        tracer = Tracer(_device_of(given))
+        loan = trees.Loan(is_array, functools.partial(_placeholder, tracer))
+        return _settled(tracer, loan, tracer.run(self.fn, *loan.lend_call(args, kwargs)))
+
+    def _on_torch(self, args: Any, kwargs: Any) -> Any:
+        from vkops.torch import compiled  # Late, because it imports torch.
+
+        return compiled.call(self, args, kwargs)
+
+    def _on_flat(self, args: Any, kwargs: Any, values: Sequence[Any]) -> Any:
+        """Make the commonest call, whose arguments hold no containers, with less work."""
+        if self.static:
+            others = [None if _is_flat_array(x) else eager.fingerprint(x) for x in values]
+            return self._replayed(
+                [*filter(_is_flat_array, values)], (*kwargs, *others), args, kwargs
+            )
+        tracer = Tracer(_device_of(values))
+        lent = [tracer.argument(x) if _is_flat_array(x) else x for x in values]
+        if kwargs:
+            lent, kwargs = lent[: len(args)], dict(zip(kwargs, lent[len(args) :], strict=True))
+        results = tracer.run(self.fn, lent, kwargs)
+        if type(results) is Traced:
+            return _computed(tracer, [results])[0]
+        if type(results) is tuple and {*map(type, results)} == {Traced}:
+            return tuple(_computed(tracer, results))
+        return _settled(tracer, trees.Loan(is_array, id), results)
+
+    def known_trace(self, device: Device, key: Hashable) -> StaticTrace | None:
         with engine_of(device).locked():
-            cache = self.cache_on(device)
-            if not (trace := cache.get(key)):
-                trace = self._trace(device, (args, kwargs), inputs, cache)
-                # Only running the function again can tell which arrays it would find next time.
-                if not trace.captured:
-                    cache.put(key, trace, trace.executable.plan.weight)
-                inputs += trace.captured
-                storages += map(storage_of, trace.captured)
-            results = trace.executable.run(device, inputs, storages, (), Tensor, True)
-        return trees.join(trace.skeleton, results)
+            return self._traces[device].get(key) if device in self._traces else None
 
-    def cache_on(self, device: Device) -> Lru[Any]:
-        """Of its traces and its plans. The caller holds the engine's lock."""
-        return self._traces.get(device) or self._traces.setdefault(device, Lru(CACHE_BYTES))
+    def keep_trace(self, device: Device, key: Hashable, trace: StaticTrace) -> None:
+        with engine_of(device).locked():
+            cache = self._traces.setdefault(device, Lru(CACHE_BYTES))
+            cache.put(key, trace, trace.executable.plan.weight)
 
-    def _trace(self, device: Device, given: Any, inputs: list[AnyArray], cache: Lru[Any]) -> _Trace:
-        _, skeleton = trees.split(given, is_array)
+    def _replayed(self, given: list[Any], others: Hashable, args: Any, kwargs: Any) -> Any:
+        inputs, _, signatures, tensor = unpack("compile", _LABELS, given)
+        device, key = current_device() if tensor is None else tensor.device, (others, *signatures)
+        if not (trace := self.known_trace(device, key)):
+            self.keep_trace(device, key, trace := self.trace(device, args, kwargs))
+        return trees.join(trace.skeleton, trace.run(device, inputs))
+
+    def trace(self, device: Device, args: Any, kwargs: Any) -> StaticTrace:
+        """Run the function once. Every array that it returns is a result of the graph."""
         tracer = Tracer(device)
-        args, kwargs = trees.join(skeleton, list(map(tracer.argument, inputs)))
-        with device:
-            results, skeleton = trees.split(
-                routing.under(tracer, self.fn, *args, **kwargs), is_array
-            )
-        for hider in trees.split(skeleton, _hides_arrays)[0]:
-            raise ArgumentTypeError(
-                f"a {type(hider).__name__} cannot carry arrays out from inside vkops.compile;"
-                " return them in a tuple, list, dict or dataclass"
-            )
-        return _Trace(tracer.planned(results, cache), skeleton, tracer.captured)
+        lent = trees.mapped((args, kwargs), is_array, functools.partial(_placeholder, tracer))
+        results = tracer.run(self.fn, *lent)
+        wanted, skeleton = trees.split(results, lambda x: _is_result(x) or arrays.is_array_like(x))
+        executable = tracer.planned(wanted)
+        return StaticTrace(executable, tracer.inputs[tracer.argument_count :], skeleton)
 
 
-def compile(fn: Function) -> Function:
-    """Trace a function of vkops calls into one graph, with the same arguments and results.
+def _placeholder(tracer: Tracer, value: Any) -> Traced:
+    return tracer.argument(accept("compile: an argument", value))
 
-    `fn` runs once for each new set of shapes, types and other arguments, on stand-ins that have a
-    `.shape` and no values. A later call with that set replays the recorded commands. If `fn`
-    finds an array elsewhere than in its arguments, it runs on every call and reuses its plan.
+
+def _computed(tracer: Tracer, results: Sequence[Traced]) -> list[Any]:
+    return run(tracer.planned(results), tracer.device, tracer.inputs, tracer.argument_count)
+
+
+def _settled(tracer: Tracer, loan: trees.Loan, results: Any) -> Any:
+    """Return the results with values, and give values to what was stored in the arguments."""
+    roots = [results, *loan.changed()]
+    wanted = {id(x): x for root in roots for x in loan.additions(root, _is_result)}
+    found = dict(zip(wanted, _computed(tracer, [*wanted.values()]), strict=True))
+    results, *_ = (loan.settle(root, _is_traced, lambda x: found[id(x)]) for root in roots)
+    return results
+
+
+def compile(fn: Function, *, static: bool = False) -> Function:
+    """Return a function that gives what `fn` gives, and runs its vkops calls as one graph.
+
+    `fn` runs on every call, on placeholders that have a `.shape` and no values. The graph that it
+    makes is planned once, and then replayed. With `static=True` you promise that `fn` depends only
+    on its arguments, and it runs only once for each set of shapes, types and other values.
+
+    >>> halve = vkops.compile(lambda x: vkops.max_pool2d(x, 2) * 2)
+    >>> halve(np.ones((1, 2, 4), "float32")).tolist()
+    [[[2.0, 2.0]]]
     """
     if not callable(fn):
         raise ArgumentTypeError(f"compile: fn is a {type(fn).__name__}; give a function")
-    return cast("Function", Compiled(fn))
+    return cast("Function", Compiled(fn, arguments.flag("compile: static", static)))
 
 
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
-    inputs, *_, device = _accepted(_split(args, kwargs)[0])
-    with engine_of(device).locked():
-        trace = Compiled(fn)._trace(device, (args, kwargs), inputs, Lru(0))
-    return trace.executable.plan, target_of(device)
+    device = _device_of(trees.leaves((args, kwargs), is_array))
+    return Compiled(fn).trace(device, args, kwargs).executable.plan, target_of(device)
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:

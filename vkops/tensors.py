@@ -11,7 +11,7 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.calls import arrays, eager, hosts
-from vkops.calls.device_array import DeviceArray, known_index_limit, refill, storage_of
+from vkops.calls.device_array import DeviceArray, known_range, refill, storage_of
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.device import Device, current_device, engine_of
 from vkops.dtypes import Array
@@ -20,7 +20,7 @@ from vkops.operators.common import arguments
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.elementwise import CAST
 from vkops.operators.tensor.methods import Methods
-from vkops.tracing import Traced, as_tensor
+from vkops.tracer import Traced, as_tensor
 
 
 class _NotExportable(ArgumentTypeError, BufferError):
@@ -38,7 +38,7 @@ class Tensor(DeviceArray, Methods):
         if layout == self.layout:
             return self
         moved = eager.call(MOVE, (self,), (layout, False), None)
-        refill(moved, storage_of(moved), known_index_limit(self))
+        refill(moved, storage_of(moved), known_range(self))
         return moved
 
     def numpy(self) -> Array:

@@ -21,4 +21,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"
       - run: apt-get update && apt-get install --yes cmake
-      - run: make test
+      - run: make test test-slow

@@ -43,7 +43,7 @@ REFUSED = {
     "out is a str": lambda: vkops.max_pool2d(X, 2, out="y"),
     "give a pair": lambda: vkops.max_pool2d(X, 1, return_indices=True, out=X.copy()),
     "indices holds 4, outside": lambda: vkops.max_unpool1d(PAIR, np.array([[[0, 4]]]), 2),
-    "indices holds a negative": lambda: vkops.max_unpool1d(PAIR, np.array([[[0, -1]]]), 2),
+    "indices holds -1": lambda: vkops.max_unpool1d(PAIR, np.array([[[0, -1]]]), 2),
     "indices holds 4294967297": lambda: vkops.max_unpool1d(PAIR, np.array([[[0, 2**32 + 1]]]), 2),
     "indices has type int32": lambda: vkops.max_unpool1d(PAIR, np.zeros((1, 1, 2), "int32"), 2),
     "layout='nhwc' is unknown": lambda: vkops.tensor(X, layout="nhwc"),

@@ -40,6 +40,7 @@ def test_with_nests_and_belongs_to_its_thread(fresh):
     assert vkops.current_device() is default
 
 
+@pytest.mark.slow
 def test_spawned_workers_open_their_own_device(rng):
     x = rng.standard_normal((1, 2, 6, 6), "float32")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -102,6 +103,7 @@ def test_a_device_closes_with_its_last_reference(runtime):
 
 
 @pytest.mark.parametrize("runtime", ["vulkan", "kompute"])
+@pytest.mark.slow
 def test_memory_and_objects_level_off_over_thousands_of_new_shapes(runtime):
     count = 40_000 if EVERY_DEVICE else 7000  # Every cache is full after 3,000.
     early, late = json.loads(succeed("-m", "tests.calls.soak", count, VKOPS_RUNTIME=runtime).stdout)

@@ -36,6 +36,7 @@ def rows_of(table):
     return {words[0]: words[1:] for words in map(str.split, table.splitlines()) if words}
 
 
+@pytest.mark.slow
 def test_check_passes_with_a_row_for_each_operator(capsys):
     assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 0
     captured = capsys.readouterr()
@@ -52,6 +53,7 @@ def off_by_one(monkeypatch):
     monkeypatch.setattr(Average, "lower", lower)
 
 
+@pytest.mark.slow
 def test_check_names_a_wrong_result_and_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
     off_by_one(monkeypatch)
     monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
@@ -69,6 +71,7 @@ def test_the_recorded_answers_are_pytorchs():
     np.testing.assert_equal(dict(np.load(answers.RESIZED)), record_answers.resized())
 
 
+@pytest.mark.slow
 def test_bench_runs_every_workload(monkeypatch, capsys):
     monkeypatch.setattr(timing, "_SETTLE_SECONDS", 0)  # No time is judged here.
     assert cli.main(["bench", "--device", DRIVERS[-1], "--repeats", "1", "--json"]) == 0
@@ -89,11 +92,13 @@ def test_bench_runs_every_workload(monkeypatch, capsys):
         assert {"vkops", "opencv", *peers} <= set(row["array_ms"])
 
 
+@pytest.mark.slow
 def test_bench_on_each_runtime(runtime, capsys):
     assert cli.main(["bench", "--runtime", runtime, "--only", "yolo-neck", "--repeats", "1"]) == 0
     assert runtime in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_bench_options(capsys):
     flags = "--only yolo-sppf --layout texture --dtype float16 --scale 2 --repeats 1 --no-peers"
     assert cli.main(["bench", *flags.split()]) == 0
@@ -109,9 +114,10 @@ def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
     assert "wrong result" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_tune_stores_winners_that_new_devices_use(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
-    assert cli.main(["tune", "--only", "nearest/packed/2B/odd", "copy/4"]) == 0
+    assert cli.main(["tune", "--only", "nearest/packed/2B/odd", "copy"]) == 0
     assert "gain" in capsys.readouterr().out
     info, key = vkops.Device().info, "nearest/packed/2B/odd"
     assert set(tuning.stored(info, info.kind)) == {key, "copy"}

@@ -184,6 +184,7 @@ def test_a_png_that_is_read_in_bands(mode, rng, monkeypatch):
     np.testing.assert_array_equal(Image.open(copied("x.png")), np.asarray(image), strict=True)
 
 
+@pytest.mark.slow
 def test_large_pictures_take_under_three_times_the_pixels_of_one(tmp_path):
     pixels = np.full((6000, 8000, 4), 200, "uint8")
     pixels[..., 3] = np.arange(8000) % 256

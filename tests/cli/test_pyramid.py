@@ -58,6 +58,7 @@ def test_no_edge_is_lost():
         {"imagej": True, "resolution": (4, 2), "metadata": {"spacing": 2, "unit": "um"}},
     ],
 )
+@pytest.mark.slow
 def test_axes_and_voxel_sizes_come_from_the_file(options, rng, capsys):
     x = rng.integers(0, 65536, (21, 2, 45, 70), "uint16")
     tifffile.imwrite("x.tif", x, **options | {"metadata": options["metadata"] | {"axes": "ZCYX"}})
@@ -88,6 +89,7 @@ def test_labels_from_a_zarr_whose_chunks_are_each_read_once(rng, monkeypatch):
     assert list((+reads).values()) == [1] * 24
 
 
+@pytest.mark.slow
 def test_on_a_cluster(rng):
     np.save("x.npy", x := np.asfortranarray(rng.integers(-999, 999, (40, 9, 50), "int16")))
     with LocalCluster(n_workers=2, dashboard_address=None) as cluster:
@@ -125,6 +127,7 @@ def test_refusals(x, words, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_volume_of_over_a_gibibyte_needs_less_than_one(tmp_path):
     np.lib.format.open_memmap("x.npy", "w+", "uint16", (520, 1024, 1024))[-1] = 8
     words = ["pyramid", "x.npy", "-o", "out.zarr", "--device", "llvmpipe"]

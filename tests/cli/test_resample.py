@@ -140,6 +140,7 @@ def test_refusals(words, message, rng, tmp_path, capsys):
     assert len([*tmp_path.iterdir()]) == 4
 
 
+@pytest.mark.slow
 def test_a_scan_of_over_a_gibibyte_needs_less_than_one(tmp_path):
     header = nibabel.Nifti1Header()
     header.set_data_shape((1024, 1024, 260))

@@ -114,3 +114,34 @@ def test_overwriting_a_link_or_the_inputs_own_group(capsys):
     assert run("max_pool3d --kernel-size 2 --overwrite x.zarr/a -o x.zarr") == 1
     assert "would replace the input" in capsys.readouterr().err
     assert zarr.open("x.zarr/a").shape == (8, 8, 8)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "resample s.zarr -o s.zarr --spacing 2",
+        "run max_pool3d --kernel-size 2 s.zarr -o s.zarr",
+        "run max_pool3d --kernel-size 2 s.zarr -o s.zarr/0.zarr",
+        "pyramid x.npy -o s.zarr",
+    ],
+)
+def test_no_command_destroys_what_it_does_not_carry_over(command, capsys):
+    assert cli.main(["pyramid", "x.npy", "--levels", "1", "-o", "s.zarr"]) == 0
+    zarr.open_group("s.zarr").create_array("0.zarr", data=np.ones(3))
+    before = {path: path.read_bytes() for path in Path("s.zarr").rglob("*") if path.is_file()}
+    assert cli.main([*command.split(), "--overwrite"]) == 1
+    assert "give another" in capsys.readouterr().err
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_a_file_is_not_replaced_by_a_result_that_drops_some_of_it(capsys):
+    zarr.create_array("a.zarr", data=np.load("x.npy"), attributes={"patient": "A"})
+    assert run("max_pool3d --kernel-size 2 --overwrite a.zarr -o a.zarr") == 1
+    assert "would destroy its attributes patient" in capsys.readouterr().err
+    assert zarr.open("a.zarr").attrs["patient"] == "A"
+
+
+def test_a_pyramid_is_not_written_under_another_formats_name(capsys):
+    assert cli.main(["pyramid", "x.npy", "-o", "p.ome.tif"]) == 1
+    assert "ends in .zarr" in capsys.readouterr().err
+    assert not Path("p.ome.tif").exists()

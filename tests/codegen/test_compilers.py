@@ -23,6 +23,8 @@ from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters, pipelines
 from vkops.schedules import table
 
+pytestmark = pytest.mark.slow
+
 MOLTENVK = 14
 
 

@@ -88,6 +88,7 @@ def test_fusion_keeps_a_gpus_schedule(core, rng):
         assert mismatch(vkops.compile(longer)(t), longer(t), exact=True) is None
 
 
+@pytest.mark.slow
 def test_labels_leave_no_intermediate_in_memory(fresh, rng):
     logits = rng.standard_normal((1, 21, 90, 160), "float32")
     labels = vkops.compile(

@@ -30,6 +30,7 @@ PARTS.update(
 """
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_costs_only_its_part(tmp_path, monkeypatch):
     for name in list(parts.PARTS):
         monkeypatch.delitem(parts.PARTS, name)
@@ -75,6 +76,7 @@ def test_a_drivers_words_stay_text():
     assert markdown.table([{"name": "<b>a|b</b>\n*c*"}]).endswith(r"| \<b\>a\|b\</b\> \*c\* |")
 
 
+@pytest.mark.slow
 def test_no_driver_still_gives_a_report(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     assert cli.main(["report", "--quick", str(tmp_path)]) == 1

@@ -129,7 +129,7 @@ def test_ctrl_c_stops_a_long_job_and_loses_no_earlier_call(fresh, monkeypatch, m
 def test_a_stale_or_damaged_cache_file_is_rebuilt(spoil, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
     first = open_device(DRIVERS[0], "vulkan")
-    tuning.store(first.info, first.info.kind, {"blocks/1": tuning.Tile(32, 2, 2)})
+    tuning.store(first.info, first.info.kind, {"copy": tuning.Choice("copy", tuning.Tile(32))})
     first.close()
     files = list(tmp_path.iterdir())
     assert len(files) == 2

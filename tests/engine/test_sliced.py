@@ -56,6 +56,7 @@ def test_parts_are_whole_chunks_and_each_is_used_once(volume):
 
 
 @pytest.mark.parametrize("stream_bytes", [4 << 20, 256 << 20])
+@pytest.mark.slow
 def test_zarr_and_hdf5(runtime, volume, stream_bytes, tmp_path):
     wanted = vkops.max_pool3d(volume, 3, 2, return_indices=True)
     stored = zarr.create_array(
@@ -78,6 +79,7 @@ def test_zarr_and_hdf5(runtime, volume, stream_bytes, tmp_path):
             vkops.max_pool3d(stored, 1, out=stored)
 
 
+@pytest.mark.slow
 def test_host_memory_does_not_grow_with_the_volume(tmp_path):
     code = """
         import numpy as np, vkops, zarr

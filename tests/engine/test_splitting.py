@@ -28,6 +28,7 @@ def same_bits(case, device, layout, wrap=lambda function: function):
 @pytest.mark.parametrize(
     "record", [r for r in RECORDS if r.operator not in ("grid_sample", "roi_align")], ids=str
 )
+@pytest.mark.slow
 def test_one_plane_larger_than_a_binding(record, rng):
     turn = RECORDS.index(record)
     device = shared_device(
@@ -40,6 +41,7 @@ def test_one_plane_larger_than_a_binding(record, rng):
 
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if r.rank == 2], ids=str)
+@pytest.mark.slow
 def test_many_planes_on_both_runtimes(runtime, record, rng):
     device = shared_device(DRIVERS[-1], runtime, binding_bytes=1 << 18, workgroups=2)
     case = record.case(planes=(3, 11), sizes=(45, 47))
@@ -80,6 +82,7 @@ def test_a_window_wider_than_a_binding(fresh, rng):
         oracle.check(case, oracle.run(case))
 
 
+@pytest.mark.slow
 def test_a_large_out_tensor_keeps_its_memory(fresh, rng):
     x = rng.standard_normal((1, 4, 200, 200), "float32")
     with fresh(**SMALL):
@@ -118,6 +121,7 @@ def test_more_than_65535_workgroups(device, rng):
     np.testing.assert_array_equal(t, x)
 
 
+@pytest.mark.slow
 def test_an_8192_image_at_real_size(runtime, rng):
     x = rng.random((1, 1, 8192, 8192), "float32")
     case = Case(
@@ -128,6 +132,7 @@ def test_an_8192_image_at_real_size(runtime, rng):
 
 
 @pytest.mark.parametrize("unified", [True, False])
+@pytest.mark.slow
 def test_mapped_files_stream_in_bounded_memory(fresh, unified, tmp_path, rng):
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "float32", (1, 1, 96, 256, 256))
     out = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", "float32", (1, 1, 48, 128, 128))
@@ -140,6 +145,7 @@ def test_mapped_files_stream_in_bounded_memory(fresh, unified, tmp_path, rng):
     np.testing.assert_allclose(out, reference.avg_pool3d(x, 3, 2, 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_more_than_2_to_the_31_elements(tmp_path):
     length = (1 << 31) + 4096
     x = np.memmap(tmp_path / "x", "uint8", "w+", shape=(1, 1, length))  # A sparse file.

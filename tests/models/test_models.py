@@ -141,6 +141,9 @@ def test_torchvisions_masks_and_padded_crops():
         size, mask = random_photos(seed, 1)[0].shape[:2], image[..., 0].copy()
         wanted = v2.Resize(size)(tv_tensors.Mask(mask))
         assert_close(vision.resize(mask, size, like="torch", filter="nearest"), wanted)
+        found = vision.resize(tv_tensors.Mask(mask[None]), size, like="torch")
+        assert type(found) is tv_tensors.Mask
+        assert_close(found[0].numpy(), wanted)
         steps = v2.Compose([v2.Resize(60), v2.CenterCrop((71, 74)), v2.PILToTensor()])
         found = vision.preprocess(image, (71, 74), fit="crop", short_side=60, dtype="uint8")
         assert_close(found[0], steps(Image.fromarray(image)))
@@ -182,6 +185,25 @@ def test_frames_keep_their_matrix_and_range(kind, space, levels):
             plane.update(bytes([level]) * plane.buffer_size)
         wanted = frame.to_ndarray(format="rgb24").astype(int)
         assert abs(vision.resize(frame, (17, 33)) - wanted).max() <= 3
+
+
+@pytest.mark.parametrize("kind", ["yuv420p10le", "yuv422p", "yuv444p"])
+def test_other_formats_are_pyavs_own_rgb(kind):
+    frame = cases.video_frame("yuv420p").reformat(format=kind)
+    assert_close(vision.resize(frame, (46, 70)), frame.to_ndarray(format="rgb24"))
+
+
+def test_a_rotated_clip_comes_out_upright(tmp_path):
+    picture = np.zeros((32, 64, 3), "uint8")
+    picture[:16, :16] = 255
+    with av.open(path := tmp_path / "clip.mp4", "w") as file:
+        stream = file.add_stream("mpeg4", width=64, height=32)
+        stream.set_display_rotation(-90)
+        for frame in av.VideoFrame.from_ndarray(picture, format="rgb24"), None:
+            file.mux(stream.encode(frame))
+    with av.open(path) as file:
+        found = vision.resize(next(file.decode(video=0)), (64, 32))
+    assert_close(found > 128, np.rot90(picture, -1) > 128)
 
 
 def test_rows_that_run_backwards():

@@ -16,6 +16,7 @@ each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
 
 
 @each_record
+@pytest.mark.slow
 def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
     for dtype, layout in in_turn(device, (*FLOATS, *FLOATS[::-1]), layouts_of(device)):
         case = record.case(dtype)
@@ -30,6 +31,7 @@ def test_equals_pytorch_and_repeats_bit_for_bit(device, record, rng):
 @pytest.mark.parametrize(
     "name", [name for name in BACKWARDS if name.startswith(("a", "i", "u")) and "max" not in name]
 )
+@pytest.mark.slow
 def test_adjoint_identity(name, rng):
     """Random calls include those where PyTorch's backward is not the transpose of its forward."""
     for _ in range(15):
@@ -90,3 +92,11 @@ def test_inputs_that_very_many_outputs_read(driver_device, name, shape, kwargs, 
 def test_a_wrong_gradient_shape_is_refused():
     with pytest.raises(vkops.ArgumentError, match=r"grad_output has shape \(1, 1, 3, 3\)"):
         vkops.grad.avg_pool2d(np.ones((1, 1, 3, 3), "float32"), (1, 1, 8, 8), 2)
+
+
+@pytest.mark.parametrize("index", [-1, 16])
+def test_an_index_outside_the_plane_raises(quick_device, index):
+    gradient, indices = np.ones((1, 1, 1), "float32"), np.full((1, 1, 1), index)
+    for namespace in vkops.grad, vkops.reference.grad:
+        with pytest.raises(IndexError, match=f"indices holds {index}, outside a plane of 16"):
+            namespace.max_pool2d(gradient, (1, 4, 4), 4, indices=indices)

@@ -41,6 +41,7 @@ def case_of(name, sizes, options, rng, dtype="float32", planes=(2, 4)):
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: f"{call[0]}{call[1]}")
+@pytest.mark.slow
 def test_pytorchs_answer_with_the_same_bits_in_every_layout(driver_device, call, rng):
     case = case_of(*call, rng)
     backward = case.backward(rng)
@@ -56,6 +57,7 @@ def test_pytorchs_answer_with_the_same_bits_in_every_layout(driver_device, call,
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: f"{call[0]}{call[1]}")
+@pytest.mark.slow
 def test_halves_in_parts(call, rng):
     planes = (2, 4) if math.prod(call[1]) < 4000 else (1, 3)  # More would only repeat the cuts.
     case = case_of(*call, rng, "float16", planes)
@@ -106,6 +108,7 @@ def test_a_repeated_call_on_a_long_signal_builds_no_table(fresh, monkeypatch):
 
 
 @pytest.mark.parametrize("hold", [np.asarray, vkops.tensor])
+@pytest.mark.slow
 def test_unpooling_in_parts_reads_only_what_each_needs(hold, rng):
     counts = []
     with shared_device(DRIVERS[-1], "vulkan", **SMALL | {"workgroups": 999}) as device:

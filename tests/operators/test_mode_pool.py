@@ -34,6 +34,7 @@ def test_small_windows_in_registers(driver_device, dtype, rng):
             oracle.check(case, case.expected)
 
 
+@pytest.mark.slow
 def test_the_largest_window_with_no_label_twice(device, rng):
     x = rng.permutation(8 * 8 * 8 * 300).astype("int32").reshape(1, 8, 8, -1)
     x[0, -1, -1, 7::16] = x[0, 0, 0, ::16]

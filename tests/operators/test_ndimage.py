@@ -133,6 +133,7 @@ def test_every_kind_of_array(quick_device, rng, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["constant", "grid-constant", "reflect"])
+@pytest.mark.slow
 def test_parts_and_dask_have_no_seams(quick_device, mode, rng):
     x, options = rng.standard_normal((50, 60, 70), "float32"), {"mode": mode, "cval": 2}
     matrix = np.eye(3) + rng.normal(0, 0.2, (3, 3))
@@ -148,6 +149,7 @@ def test_parts_and_dask_have_no_seams(quick_device, mode, rng):
         np.testing.assert_array_equal(ndimage.affine_transform(x, matrix, -9, **options), moved)
 
 
+@pytest.mark.slow
 def test_the_work_grows_no_faster_than_the_volume():
     work = []
     with vkops.Device(DRIVERS[-1], limits={"stream_bytes": 16 << 20}) as device:
@@ -208,3 +210,20 @@ def test_a_matrix_in_bfloat16_is_read_as_numbers(rng):
     expected = ndimage.affine_transform(x, matrix.tolist(), order=0)
     for given in matrix.bfloat16(), vkops.tensor(matrix.bfloat16()):
         np.testing.assert_array_equal(ndimage.affine_transform(x, given, order=0), expected)
+
+
+def test_a_torch_tensor_comes_back_as_one(quick_device):
+    x = torch.arange(6.0).reshape(2, 3)
+    for found in vkops.ndimage.zoom(x, 1), vkops.ndimage.affine_transform(x, np.eye(2)):
+        torch.testing.assert_close(found, x)
+    out = torch.empty(2, 3, dtype=torch.int16)
+    assert vkops.ndimage.zoom(x, 1, out) is out
+    assert torch.equal(out, x)
+    with pytest.raises(vkops.ArgumentError, match="detach it"):
+        vkops.ndimage.zoom(x.requires_grad_(), 1)
+
+
+@pytest.mark.parametrize("factor", [1e308, 10**400])
+def test_a_huge_factor_is_refused(factor):
+    with pytest.raises(vkops.ArgumentError, match="zoom"):
+        vkops.ndimage.zoom(np.ones((4, 4), "float32"), factor)

@@ -85,6 +85,7 @@ def test_a_special_value_reaches_only_its_own_windows(driver_device, name, kwarg
 @pytest.mark.parametrize(
     "shape", [(1, 1, 3_000_000), (1, 2, 1500, 1500), (1, 1, 130, 140, 150)], ids=str
 )
+@pytest.mark.slow
 def test_global_pooling_of_millions(device, shape, rng):
     rank, x = len(shape) - 2, rng.random(shape, "float32") + 1000
     mean = getattr(vkops, f"adaptive_avg_pool{rank}d")(x, 1)
@@ -107,6 +108,7 @@ def test_global_pooling_of_millions(device, shape, rng):
     ],
     ids=["separable", "pieces", "dilated"],
 )
+@pytest.mark.slow
 def test_wide_windows_keep_tie_and_nan_indices(driver_device, kwargs, rng):
     x = rng.integers(0, 50, (1, 5, 45, 420)).astype("float32")
     x[0, 1, ::7, ::31], x[0, 2] = np.nan, -np.inf

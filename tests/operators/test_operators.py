@@ -39,6 +39,7 @@ def test_every_layout_and_type(device, record):
 
 
 @pytest.mark.parametrize("record", SPECIALISED, ids=str)
+@pytest.mark.slow
 def test_specialised_kernels_give_the_general_kernels_values(driver_device, record):
     # Rows of whole quads take vector loads and stores, and four channels take vector lanes.
     wide = {1: (24,), 2: (10, 16), 3: (4, 6, 8)}[record.rank]

@@ -21,6 +21,7 @@ def _call(namespace, info, sample):
     return function(plain(sample.input), *map(plain, sample.args), **kwargs)
 
 
+@pytest.mark.slow
 def test_the_samples_are_all_there():
     samples = (
         info.sample_inputs("cpu", torch.float32) for info in INFOS if "unpool" not in info.name
@@ -29,6 +30,7 @@ def test_the_samples_are_all_there():
 
 
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
+@pytest.mark.slow
 def test_samples(driver_device, info):
     name = info.name.removeprefix("nn.functional.")
     for sample in info.sample_inputs("cpu", torch.float32):

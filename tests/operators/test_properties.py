@@ -82,6 +82,7 @@ def calls(draw, name):
     suppress_health_check=list(HealthCheck),
 )
 @given(data=st.data())
+@pytest.mark.slow
 def test_answers_or_refuses_as_pytorch_does(device, name, data):
     case = data.draw(calls(name))
     try:
@@ -110,6 +111,7 @@ def test_antialiasing_to_one_column_is_that_to_one_row_transposed(rng):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.slow
 def test_specialised_kernels_on_random_calls(driver_device, name, rng):
     layouts = layouts_of(driver_device)
     with specialised(driver_device):
@@ -141,6 +143,7 @@ def test_nearest_picks_pytorchs_sources_on_both_sides_of_its_small_image_rule(mo
                 np.testing.assert_array_equal(oracle.run(case), as_arrays(oracle.answer(case))[0])
 
 
+@pytest.mark.slow
 def test_wide_sliding_maxima_share_rows_correctly(driver_device, rng):
     layouts = layouts_of(driver_device)
     with specialised(driver_device):

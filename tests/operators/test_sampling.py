@@ -65,6 +65,7 @@ def assert_as_near_as_pytorch(name, sample):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", ["grid_sample", "fractional_max_pool2d", "fractional_max_pool3d"])
+@pytest.mark.slow
 def test_pytorchs_own_samples_with_their_gradients(driver_device, name):
     (info,) = (info for info in op_db if info.name == f"nn.functional.{name}")
     samples = list(info.sample_inputs("cpu", torch.float32))
@@ -77,6 +78,7 @@ def test_pytorchs_own_samples_with_their_gradients(driver_device, name):
 @pytest.mark.parametrize(
     "name", ["grid_sample", "affine_grid", "roi_align", "fractional_max_pool2d"]
 )
+@pytest.mark.slow
 def test_random_calls(name, rng):
     for turn in range(30):
         case = random_case(rng, name, backward=turn % 2 == 0)
@@ -167,6 +169,7 @@ def test_an_affine_warp_is_one_dispatch(device, shape, rng):
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.slow
 def test_an_affine_warp_streams_only_the_boxes_that_it_needs(fresh, padding, rng, monkeypatch):
     x, sine = rng.random((1, 1, 64, 72, 80), "float32"), 0.5**0.5
     theta = np.float32([[[sine, 0, sine, 0.3], [0, 1.1, 0, 0], [-sine, 0, sine, 0]]])
@@ -191,6 +194,7 @@ def test_an_affine_warp_streams_only_the_boxes_that_it_needs(fresh, padding, rng
 
 
 @pytest.mark.parametrize("name", ["grid_sample", "roi_align", "fractional_max_pool2d"])
+@pytest.mark.slow
 def test_planes_that_only_just_fit(name, rng):
     x = rng.standard_normal((2, 5, 60, 72), "float32")
     options = {"roi_align": {"output_size": (30, 40), "spatial_scale": 1.0}, "grid_sample": {}}
@@ -232,6 +236,7 @@ class Transformer(nn.Module):
         return self.pool(F.grid_sample(x, grid, padding_mode="border", align_corners=False))
 
 
+@pytest.mark.slow
 def test_convert_moves_them_and_they_compile():
     model, x, found = Transformer(), torch.randn(2, 3, 9, 11), []
     for turn in range(3):

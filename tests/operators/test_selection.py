@@ -30,6 +30,7 @@ def test_ties_nans_and_zeros_through_several_levels(device, rng, dtype):
         assert_best(vkops.topk(x, k, dim), x, k, dim)
 
 
+@pytest.mark.slow
 def test_topk_in_every_layout_and_in_parts(rng):
     x = rng.standard_normal((3, 4, 9, 700), "float32")
     with shared_device(DRIVERS[-1], "vulkan") as device:
@@ -68,10 +69,15 @@ def test_a_bad_k(k, says):
     ("table", "index"),
     [("uint8", "uint8"), ("float32", "int64"), ("int64", "int8"), ("float16", "uint64")],
 )
-def test_indices_count_from_the_end_and_are_clamped(device, rng, table, index):
+def test_indices_count_from_the_end(device, rng, table, index):
     limits, rows = np.iinfo(index), values(rng, (7, 3), np.dtype(table))
-    given = [0, 3, 6, 7, 100, limits.max, *([-1, -7, -8, limits.min] * bool(limits.min))]
-    wanted = [0, 3, 6, 6, 6, 6, *([6, 0, 0, 0] * bool(limits.min))]
+    given, wanted = (
+        [0, 3, 6, *([-1, -7] * bool(limits.min))],
+        [0, 3, 6, *([6, 0] * bool(limits.min))],
+    )
+    for bad in 7, limits.max, *([-8, limits.min] * bool(limits.min)):
+        with pytest.raises(IndexError, match=f"the index {bad} is out of range"):
+            vkops.tensor(rows)[vkops.tensor(np.array([*given, bad], index))]
     for held in rows, rows[:, 0]:
         found = vkops.tensor(held)[vkops.tensor(np.array([given] * 3, index))]
         np.testing.assert_array_equal(found.numpy(), held[[wanted] * 3], strict=True)
@@ -93,3 +99,10 @@ def test_a_table_in_graphs_and_in_parts(rng):
         ):
             with pytest.raises(vkops.Error, match=says):
                 bad()
+
+
+def test_topk_gives_a_named_pair(quick_device):
+    x = np.float32([[1, 7, 3]])
+    for topk in vkops.topk, vkops.reference.topk, vkops.compile(vkops.topk):
+        for best in topk(x, 2), topk(torch.tensor(x), 2):
+            assert (best.values.tolist(), best.indices.tolist()) == ([[7, 3]], [[1, 2]])

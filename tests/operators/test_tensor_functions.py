@@ -56,6 +56,7 @@ def check(case, layouts):
 
 
 @each_record
+@pytest.mark.slow
 def test_every_layout_and_type(device, record):
     pairs = in_turn(device, record.types, [None, *layouts_of(device)])
     check(record.case(special=True), [pairs[0][1]])
@@ -72,6 +73,7 @@ def test_random_calls(name, rng):
 
 
 @each_record
+@pytest.mark.slow
 def test_split_compiled_and_into_out(record):
     case = record.case(planes=(2, 5), sizes=(63, 70))
     with shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 16, stream_bytes=1 << 18):
@@ -99,6 +101,7 @@ def test_pad_crops_and_pads_as_pytorch_does(mode, rng):
 
 @pytest.mark.parametrize("length", [1, 1024, 1025, 1_100_000])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.slow
 def test_ties_and_nans_along_axes_of_any_length(driver_device, length, dtype, rng):
     x = rng.integers(-50, 0, (4, length)).astype(dtype) * 2**33
     x[0] = -np.inf if dtype == "float32" else np.iinfo(dtype).min

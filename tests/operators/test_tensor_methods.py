@@ -87,6 +87,7 @@ def saturated(x, dtype):
 
 
 @pytest.mark.parametrize("source", ANY)
+@pytest.mark.slow
 def test_every_cast(driver_device, source, rng):
     x = awkward(source, rng)
     t = vkops.tensor(x)
@@ -122,6 +123,7 @@ def test_arithmetic_and_comparisons_give_numpys_bits(driver_device, dtype, rng):
     same(-a, -x)
 
 
+@pytest.mark.slow
 def test_broadcasting_in_every_layout(device, rng):
     for layout in layouts_of(device):
         t = vkops.tensor(X[..., :7], layout=layout)

@@ -8,7 +8,9 @@ import contextlib
 import importlib
 import inspect
 import json
+import os
 import pickle
+import shutil
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -20,6 +22,8 @@ from torch import nn
 import vkops
 import vkops.cli
 import vkops.torch
+from vkops.compiler.target import Choice, Tile
+from vkops.schedules import tuning
 
 FOLDER = Path(__file__).parent
 _PARTS = "grad meta reference reference.grad torch vision reference.vision dask ndimage"
@@ -42,6 +46,13 @@ def model():
         nn.AdaptiveMaxPool2d((5, None)),
         nn.AdaptiveAvgPool2d(3),
     )
+
+
+def presets():
+    return [
+        vkops.vision.from_timm({"input_size": (3, 8, 8), "crop_pct": 0.9}, like="pillow12"),
+        vkops.vision.from_transformers({"image_processor_type": "ViTImageProcessor", "size": 8}),
+    ]
 
 
 def _parameters(function):
@@ -109,6 +120,7 @@ def write(commit):
         "tensor": vkops.tensor(X, layout="packed"),
         "operators": [namespace.avg_pool2d for namespace in namespaces],
         "compiled": [halve, vkops.compile(vkops.max_pool2d)],
+        "presets": presets(),
     }
     converted = model()
     stored["report"] = vkops.torch.convert(converted)
@@ -123,3 +135,7 @@ def write(commit):
     with tempfile.TemporaryDirectory() as work:
         np.save(source := f"{work}/volume.npy", VOLUME)
         vkops.cli.main(["pyramid", source, "--levels", "2", "-o", str(folder / "pyramid.zarr")])
+        with patch.dict(os.environ, VKOPS_CACHE_DIR=work):
+            info, choice = vkops.devices()[0], Choice("pool_tile", Tile(32, 2, 8))
+            stored = tuning.store(info, info.kind, {"block_pool/planar/4B/even": choice})
+        shutil.copy(stored, folder / "tuning")

@@ -14,12 +14,11 @@ import vkops.torch
 from tests.released import record
 from tests.released.record import FOLDER, X
 from vkops import cli, reference
-from vkops.diagnostics.bench import tuner
 from vkops.dtypes import Array
 from vkops.schedules import tuning
 
 
-@pytest.fixture(params=["ce44eef", "44b4348"])
+@pytest.fixture(params=["ce44eef", "44b4348", "df1d520"])
 def release(request):
     return FOLDER / request.param
 
@@ -49,8 +48,8 @@ def test_every_flag_and_schema_is_still_there(release):
     now = record.surface()
     for command, flags in promised(release)["flags"].items():
         gone = set(flags) - set(now["flags"][command])
-        # `tune --only` has too many values to list them as choices.
-        assert all(map(tuner.is_selector, (flag.removeprefix("--only=") for flag in gone))), gone
+        # The changelog has the step from the families that `tune --only` took.
+        assert all(flag.startswith("--only=") and command == "vkops tune" for flag in gone), gone
     assert set(promised(release)["schemas"]) <= set(now["schemas"])
     assert Array.__origin__ is np.ndarray
 
@@ -94,14 +93,38 @@ def test_a_tuning_file(release, tmp_path, monkeypatch):
     monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
     info = vkops.devices()[0]
     shutil.copy(release / "tuning", tmp_path / f"tuning-{info.driver_id}")
-    assert tuning.stored(info, info.kind)["blocks/1"][:3] == (32, 2, 8)
+    assert tuning.stored(info, info.kind)["block_pool/planar/4B/even"].tile[:3] == (32, 2, 8)
     x = np.ones((1, 64, 256, 256), "float32")
     with vkops.Device(info.index):
         assert "pool_tile, 32 x 2 x 8" in vkops.explain(vkops.max_pool2d, x, 2)
 
 
-def test_a_pyramid(tmp_path):
-    source, result = FOLDER / "44b4348/pyramid.zarr", tmp_path / "again.zarr"
+def test_every_family_of_a_tuning_file_keeps_its_tile(tmp_path, monkeypatch):
+    monkeypatch.setenv("VKOPS_CACHE_DIR", str(tmp_path))
+    info, old = vkops.devices()[0], FOLDER / "44b4348/tuning"
+    shutil.copy(old, tmp_path / f"tuning-{info.driver_id}")
+    families, found = json.loads(old.read_text().splitlines()[1]), tuning.stored(info, info.kind)
+    for family, key in {
+        "blocks/4": "block_pool/packed/2B/odd",
+        "sliding/1": "sliding_pool/planar/4B/even",
+        "sweep/1": "interpolation/planar/1B/small",
+        "nearest/4": "nearest/packed/4B/even",
+        "table/1": "pool/planar/4B/even",
+        "table/4": "filter/packed/4B/even",
+        "copy/4": "copy",
+    }.items():
+        assert found[key].tile[:3] == tuple(families[family])
+
+
+def test_presets():
+    photo = np.arange(20 * 30 * 3).astype("uint8").reshape(20, 30, 3)
+    for old, new in zip(stored(FOLDER / "df1d520", "presets"), record.presets(), strict=True):
+        np.testing.assert_equal(old([photo]), new([photo]))
+
+
+@pytest.mark.parametrize("commit", ["44b4348", "df1d520"])
+def test_a_pyramid(tmp_path, commit):
+    source, result = FOLDER / commit / "pyramid.zarr", tmp_path / "again.zarr"
     assert cli.main(["pyramid", str(source), "--levels", "2", "-o", str(result)]) == 0
     old, new = (zarr.open_group(path, mode="r") for path in (source, result))
     np.testing.assert_array_equal(new["0"], record.VOLUME)

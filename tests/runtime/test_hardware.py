@@ -30,6 +30,7 @@ GUARD, MARGIN = 0xA5, 4096
 
 
 @pytest.mark.parametrize(("driver", "runtime"), PAIRS)
+@pytest.mark.slow
 def test_the_validation_layer_has_nothing_to_say(driver, runtime):
     done = succeed("-m", "tests.runtime.validated", driver, runtime, **VALIDATION)
     assert done.stdout + done.stderr == ""
@@ -156,7 +157,7 @@ def test_nothing_is_written_around_the_callers_own_array(driver_device, output_s
 
 def test_a_wild_index_writes_nowhere_even_past_the_check(driver_device):
     indices = vkops.tensor(np.array([[[1, 4, -1, 2**31, 2**32 + 2]]]))
-    indices._index_limit = 0
+    indices._value_range = range(0)
     values = vkops.tensor(np.arange(1, 6, dtype="float32")[None, None])
     assert vkops.max_unpool1d(values, indices, 2, 1, 1).numpy().ravel().tolist() == [0, 1, 0, 0]
 

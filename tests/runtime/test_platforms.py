@@ -65,6 +65,7 @@ def test_windows_are_right_where_numpys_integers_are_32_bits(name, monkeypatch, 
         oracle.check(backward, oracle.run(backward), oracle.gradient(case, backward))
 
 
+@pytest.mark.slow
 def test_a_mobile_gpu_gets_short_submissions(monkeypatch, rng):
     work = adapters.dispatch_work("integrated", "arm")
     assert work <= 1 << 23 < adapters.dispatch_work("integrated", "intel")

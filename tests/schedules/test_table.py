@@ -54,6 +54,7 @@ def edges(launch):
 
 
 @pytest.mark.parametrize("entry", SCHEDULES, ids=name_of)
+@pytest.mark.slow
 def test_a_schedule_runs_when_forced_and_is_right_around_its_tiles_edges(entry, driver):
     (kind, schedule), ran = entry, 0
     device, turn = device_for(*entry, driver), DRIVERS.index(driver)

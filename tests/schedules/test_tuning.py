@@ -48,6 +48,7 @@ def test_every_schedule_is_raced_and_a_wrong_one_never_wins(monkeypatch):
     assert all(f"{key} is wrong with pool_tile" in line for line in said)
 
 
+@pytest.mark.slow
 def test_the_tuners_tiles_reach_the_kernel(monkeypatch):
     device, tried = open_device(DRIVERS[0], "vulkan"), set()
 
@@ -59,12 +60,6 @@ def test_the_tuners_tiles_reach_the_kernel(monkeypatch):
     assert len(list(tuner.tune(device, ["mode/planar/1B/even"], pytest.fail))) == 1
     assert {workgroup for workgroup, _ in tried} >= {32, 64, 128}
     assert {rows for _, rows in tried} >= {1, 2, 4, 8}
-
-
-@pytest.mark.parametrize("name", [*tiles.FAMILIES][:11])
-def test_the_first_formats_families_still_select_tasks(name):
-    assert tuner.is_selector(name)
-    assert all(map(tuner.is_selector, tuner.ALIASES[name]))
 
 
 def test_entries_that_this_release_does_not_know_are_left_out(tmp_path, monkeypatch):

@@ -1,6 +1,10 @@
 """`vkops.compile` on torch tensors."""
 
+import gc
+import io
 import operator
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +13,7 @@ import torch.fx.experimental.proxy_tensor
 import torch.nn.functional as F
 
 import vkops
+from vkops.support import trees
 
 X = torch.randn(2, 5, 8, 12, generator=torch.Generator().manual_seed(0))
 WEIGHT = torch.nn.Parameter(torch.full((5, 1, 1), 2.0))
@@ -31,13 +36,14 @@ def labels(logits):
     return vkops.argmax(scores, 1).astype("uint8")
 
 
-def test_it_fuses_and_is_traced_once(quick_device):
+@pytest.mark.parametrize("static", [False, True])
+def test_it_fuses(quick_device, static):
     runs, wanted = [], F.interpolate(X, (16, 24), mode="bilinear").argmax(1).byte()
-    compiled = vkops.compile(lambda x: runs.append(0) or {"labels": labels(x)})
-    for _ in range(2):
+    compiled = vkops.compile(lambda x: runs.append(0) or {"labels": labels(x)}, static=static)
+    for count in 1, 2:
         found, dispatches = counted(quick_device, compiled, X)
         assert_same(found["labels"], wanted)
-        assert (dispatches, len(runs)) == (1, 1)
+        assert (dispatches, len(runs)) == (1, 1 if static else count)
     for mode in torch.no_grad, torch.inference_mode:
         with mode():
             found, dispatches = counted(quick_device, compiled, torch.nn.Parameter(X))
@@ -117,7 +123,7 @@ def test_what_a_function_keeps_or_writes_has_values():
     vkops.compile(lambda found: found.update(y=found["x"] + 1))(features)
     vkops.compile(lambda x: x.add_(1))(x)
     for found in kept[-1], features["y"], x:
-        assert torch.equal(found, X + 1)
+        assert_same(found, X + 1)
 
 
 def test_a_recursive_helper_still_fuses(quick_device):
@@ -179,15 +185,21 @@ def test_views_of_an_argument_stay_views():
     assert x[..., 0, 0].tolist() == [[-2, 2], [-3, 3]]
 
 
-def test_astype_on_any_tensor():
+def test_astype_works_on_the_functions_own_tensors_and_no_other_thread_has_it():
     class Mine(torch.Tensor):
         pass
 
-    compiled = vkops.compile(
-        lambda x: vkops.max_pool2d(x, 1).astype("int8") + WEIGHT.astype("int8")
-    )
+    def cast(x):
+        with ThreadPoolExecutor(1) as other:
+            assert not other.submit(lambda: hasattr(torch.ones(1), "astype")).result()
+        assert not hasattr(X, "astype")
+        made = torch.ones(1).astype("int8") + (WEIGHT / 2).astype("int8")
+        return vkops.max_pool2d(x, 1).astype("int8") + made
+
     for x in X, X.as_subclass(Mine):
-        assert torch.equal(compiled(x), X.char() + 2)
+        found = vkops.compile(cast)(x)
+        assert type(found) is type(x)
+        assert torch.equal(found, X.char() + 2)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.uint8])
@@ -231,3 +243,113 @@ def test_pytorchs_tracers_see_each_call():
         torch.fx.experimental.proxy_tensor.make_fx(lambda x: compiled(x))(X),
     ):
         assert_same(traced(-X), F.max_pool2d(-X * 2, 2))
+
+
+class Branches(torch.nn.Module):
+    def forward(self, x):
+        return vkops.max_pool2d(x, 2) if self.training else vkops.avg_pool2d(x, 2)
+
+
+def test_a_module_follows_its_mode():
+    compiled = vkops.compile(module := Branches())
+    for training in True, False, True:
+        module.train(training)
+        assert_same(compiled(X), module(X))
+
+
+def test_an_outside_number_is_read_each_time_and_the_function_still_fuses(quick_device):
+    compiled = vkops.compile(lambda x: vkops.max_pool2d(x, 2) * scale)
+    for scale in 1, 5:
+        found, dispatches = counted(quick_device, compiled, X)
+        assert_same(found, F.max_pool2d(X, 2) * scale)
+        assert dispatches == 1
+
+
+def test_an_index_out_of_range_raises():
+    with pytest.raises(IndexError, match="255"):
+        vkops.compile(lambda x: torch.eye(3)[x])(torch.tensor([[0, 255]]))
+
+
+def with_gradient(x):
+    with torch.enable_grad():
+        return vkops.max_pool2d(x * WEIGHT, 2) + 1
+
+
+def with_autocast(x):
+    with torch.autocast("cpu"):
+        return vkops.grid_sample(x.bfloat16(), x[..., :2].bfloat16()), vkops.cat([x, x.half()])
+
+
+def with_another_default_type(x):
+    before = vkops.argmax(x, 1) * 0.1
+    torch.set_default_dtype(torch.float64)
+    try:
+        return before, vkops.argmax(x, 1) * 0.1
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def with_inference(x):
+    before = x + 1
+    with torch.inference_mode():
+        x.relu()
+    return before.add_(1)
+
+
+class Doubles(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.save_for_backward(x)
+        return x * weight
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return None, 2 * (gradient * ctx.saved_tensors[0]).sum((0, 2, 3))[:, None, None]
+
+
+def saves(x):
+    torch.save([x + 1, x.relu()], file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize(
+    "fn",
+    [
+        with_gradient,
+        with_autocast,
+        with_another_default_type,
+        with_inference,
+        saves,
+        lambda x: Doubles.apply(x + 1, WEIGHT),
+        lambda x: torch.vmap(lambda row: row * 2)(x + 1),
+        lambda x: torch.func.grad(lambda y: (y * (x + 1)).sum())(x * 2),
+        lambda x: vkops.compile(lambda y: y + 1)(x * 2),
+    ],
+)
+def test_the_state_that_a_function_sets_counts(fn, trains):
+    with torch.set_grad_enabled(trains):
+        found, wanted = (trees.leaves(f(X), torch.is_tensor) for f in (vkops.compile(fn), fn))
+    for ours, theirs in zip(found, wanted, strict=True):
+        assert_same(ours, theirs)
+        assert ours.requires_grad == theirs.requires_grad
+        if ours.requires_grad:
+            assert_same(*(torch.autograd.grad(y.sum(), WEIGHT)[0] for y in (ours, theirs)))
+
+
+def test_a_result_inside_any_object_is_an_ordinary_tensor(quick_device, monkeypatch):
+    class Output:
+        def __init__(self, value):
+            self.value = value
+
+    monkeypatch.delattr(gc, "collect")
+    state = SimpleNamespace()
+
+    def stores(x):
+        state.last = x * 2
+        return Output(vkops.max_pool2d(state.last, 2))
+
+    found, dispatches = counted(quick_device, vkops.compile(stores), X)
+    assert_same(found.value, F.max_pool2d(X * 2, 2))
+    assert_same(state.last, X * 2)
+    assert dispatches > 0

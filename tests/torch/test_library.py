@@ -111,6 +111,7 @@ class Head(nn.Module):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.slow
 def test_torch_compile_takes_the_whole_graph_with_dynamic_shapes(backend):
     compiled = torch.compile(Head(vkops), backend=backend, fullgraph=True, dynamic=True)
     for height, width in (12, 14), (17, 9):
@@ -122,6 +123,7 @@ def test_torch_compile_takes_the_whole_graph_with_dynamic_shapes(backend):
         )
 
 
+@pytest.mark.slow
 def test_torch_compile_may_be_the_first_use():
     script("""
         import torch, vkops
@@ -203,6 +205,7 @@ class Dispatched(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("name", ["resnet18", "unet"])
+@pytest.mark.slow
 def test_a_converted_model_gives_the_same_outputs_and_gradients(name, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     torch.manual_seed(0)
@@ -219,6 +222,7 @@ def test_a_converted_model_gives_the_same_outputs_and_gradients(name, monkeypatc
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.slow
 def test_convert_reports_and_the_model_still_copies_saves_and_exports():
     model, x = nn.Sequential(UNet(), nn.LPPool2d(2, 2)), torch.randn(1, 3, 20, 20)
     expected, report = model(x), vkops.torch.convert(model)

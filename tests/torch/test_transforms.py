@@ -41,6 +41,7 @@ def compiled(function, **options):
         (lambda o, x, n: o.adaptive_avg_pool2d(x, (None, n)), (2, 3, 4)),
     ],
 )
+@pytest.mark.slow
 def test_symbolic_scalars(call, values, dynamic):
     function = compiled(lambda x, value: call(vkops, x, value), dynamic=dynamic)
     for turn, value in enumerate(values):
@@ -164,6 +165,7 @@ def test_vmap_is_one_call(record):
         lambda o, x: o.lp_pool2d(x, 2, 2),
     ],
 )
+@pytest.mark.slow
 def test_transforms_compose(call):
     x = torch.randn(1, 2, 4, 4, generator=torch.manual_seed(0))
     losses = [lambda x, o=o: call(o, x.sin()).square().sum() for o in (vkops, F)]

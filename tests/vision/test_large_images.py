@@ -17,6 +17,7 @@ def small_device(**more):
 
 
 @pytest.mark.parametrize(("like", "name"), FILTERS)
+@pytest.mark.slow
 def test_each_filter_at_random_sizes(like, name):
     turn = FILTERS.index((like, name))
     rng, channels = np.random.default_rng(turn), (3, 1, 3, 4)[turn % 4]
@@ -56,6 +57,7 @@ def test_resize_keeps_its_axes_for_every_kind_of_result(shape, rng):
     ("shape", "size", "name"),
     [((6048, 8064), 8, "lanczos"), ((8064, 3000), 8, "lanczos"), ((4000, 6000), 1, "box")],
 )
+@pytest.mark.slow
 def test_thumbnails_at_real_size(shape, size, name, rng):
     coarse = rng.integers(0, 256, (shape[0] // 8, shape[1] // 8, 3), "uint8")
     image = coarse.repeat(8, 0).repeat(8, 1)

@@ -22,6 +22,7 @@ def check(found, wanted, like, name):
 
 
 @pytest.mark.parametrize(("like", "name"), PAIRS)
+@pytest.mark.slow
 def test_the_shaders(device, like, name):
     for image, size in libraries.cases(30 if device.runtime == "vulkan" else 3):
         wanted = libraries.RESIZERS[like](image, size, name)
@@ -37,6 +38,7 @@ def test_the_reference_on_many_more_sizes(like, name):
         )
 
 
+@pytest.mark.slow
 def test_pillow_12(driver_device, tmp_path):
     code = f"""
         import pickle, PIL

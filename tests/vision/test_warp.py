@@ -76,6 +76,7 @@ def test_nearest_is_right_far_from_the_origin(device, rng):
 
 
 @pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.slow
 def test_how_near_opencv_is(name, rng):
     """The manual quotes these bounds."""
     image, size = rng.integers(0, 256, (480, 640, 3), "uint8"), (480, 640)

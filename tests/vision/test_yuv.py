@@ -104,7 +104,7 @@ def test_every_kind_of_plane(quick_device, rng):
     assert vkops.meta.vision.resize(frame, (4, 5)) == (4, 5, 3)
 
 
-def av_frame(kind="yuv420p", colorspace=2):
+def av_frame(kind="yuv420p", colorspace=2, rotation=0):
     """What vkops reads of PyAV's frame, with the pitches that it was recorded with."""
 
     class Plane(bytes):
@@ -115,14 +115,26 @@ def av_frame(kind="yuv420p", colorspace=2):
         planes.append(Plane(rng.integers(0, 256, size, "uint8")))
         vars(planes[-1]).update(line_size=pitch, height=46 // shrink, width=70 // shrink)
     format = SimpleNamespace(name=kind)
-    return SimpleNamespace(planes=planes, format=format, colorspace=colorspace, color_range=0)
+    described = {"colorspace": colorspace, "color_range": 0, "rotation": rotation}
+    rgb = rng.integers(0, 256, (46, 70, 3), "uint8")
+    own = {"height": 46, "width": 70, "to_ndarray": lambda format: {"rgb24": rgb}[format]}
+    return SimpleNamespace(planes=planes, format=format, **described, **own)
 
 
 def test_pyavs_frames(quick_device):
     assert models.checksum(vision.resize(av_frame(), (46, 70))) == models.recorded()["av"]["result"]
-    for frame, message in (av_frame("yuv444p"), "in yuv444p"), (av_frame(colorspace=9), "space=9"):
-        with pytest.raises(vkops.Error, match=f"images.0. .*{message}.*rgb24"):
-            vision.preprocess(frame, 8)
+    for frame in av_frame("yuv444p"), av_frame("yuv420p10le"), av_frame(colorspace=9):
+        np.testing.assert_array_equal(vision.resize(frame, (46, 70)), frame.to_ndarray("rgb24"))
+
+
+@pytest.mark.parametrize("kind", ["yuv420p", "yuv422p"])
+@pytest.mark.parametrize("rotation", [90, -90, 180])
+def test_a_frames_rotation_is_applied(quick_device, kind, rotation):
+    upright = np.rot90(vision.resize(av_frame(kind), (46, 70)), rotation // 90)
+    found, wanted = (
+        vision.preprocess(x, 32, fit="letterbox") for x in (av_frame(kind, 2, rotation), upright)
+    )
+    np.testing.assert_array_equal(found, wanted)
 
 
 def test_only_the_planes_are_on_the_device(fresh, rng):
@@ -133,6 +145,7 @@ def test_only_the_planes_are_on_the_device(fresh, rng):
         assert device.counters()["dispatches"] == 1
 
 
+@pytest.mark.slow
 def test_a_frame_past_the_limits(rng):
     frame, rgb = frame_and_rgb(rng, 301, 403)
     with shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 16, stream_bytes=1 << 18):

@@ -47,6 +47,18 @@ def _from_torch(name: str, tensor: Any) -> Array:
         raise ArgumentTypeError(f"{name} has type {plain.dtype}; cast it with .float()") from None
 
 
+def to_torch(array: Array) -> Any:
+    torch = sys.modules["torch"]
+    if array.dtype == dtypes.BFLOAT16:
+        return torch.from_numpy(array.view("uint16")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def in_kind_of(given: Any, result: Any) -> Any:
+    """Return an array as a torch tensor, if the caller gave one."""
+    return to_torch(result) if is_torch(given) and isinstance(result, np.ndarray) else result
+
+
 def as_array(name: str, value: Any) -> Array:
     """A NumPy view of anything that offers DLPack or `__array__` on the CPU."""
     if type(value) is np.ndarray:
@@ -60,7 +72,7 @@ def as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     if is_sliceable(value):
-        return np.asarray(Sliced(value))
+        return np.asarray(Sliced.probed(value))
     if (
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
@@ -78,8 +90,6 @@ def operand_of(array: HostArray) -> Operand:
     return Operand(array.shape, dtypes.native(array.dtype))
 
 
-def index_limit(indices: Array) -> int:
-    """The size of the smallest plane that holds all these indices; huge if one is negative."""
-    if indices.size == 0:
-        return 0
-    return int(indices.max()) + 1 if indices.min() >= 0 else sys.maxsize
+def value_range(integers: Array) -> range:
+    """Return the range from the least of the integers to the greatest."""
+    return range(int(integers.min()), int(integers.max()) + 1) if integers.size else range(0)

@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls import arrays, hosts
-from vkops.calls.device_array import AnyArray, DeviceArray, index_limit
-from vkops.calls.spec import Spec
+from vkops.calls import aliasing, arrays, hosts
+from vkops.calls.device_array import AnyArray, DeviceArray, value_ranges
+from vkops.calls.spec import IndexBound, Spec
 from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, engine_of
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced
-from vkops.errors import ArgumentError, ArgumentTypeError
-
-_OVERLAP_EFFORT: Any = 100_000
+from vkops.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 
 
 def destinations(out: Any) -> tuple[Any, ...]:
@@ -39,8 +37,11 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
             raise ArgumentTypeError(
                 f"{operator}: out is a {type(out).__name__}; give a NumPy array"
             )
-        if isinstance(out, DeviceArray) and any(out is other for other in others):
-            raise ArgumentError(f"{operator}: out is also another argument; give a separate Tensor")
+        source = out.source if isinstance(out, Sliced) else out
+        if not isinstance(out, np.ndarray) and any(
+            source is getattr(x, "source", x) for x in others
+        ):
+            raise ArgumentError(f"{operator}: out is also another argument; give a separate one")
         if dtypes.native(out.dtype) != result.dtype:
             raise ArgumentTypeError(
                 f"{operator}: out has type {dtypes.name_of(out.dtype)};"
@@ -51,47 +52,25 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
                 f"{operator}: out has shape {out.shape}; give one of {result.shape}"
             )
         if isinstance(out, np.ndarray):
-            _check_array(operator, out, others)
-        if isinstance(out, Sliced) and any(
-            out.source is getattr(x, "source", None) for x in others
-        ):
-            raise ArgumentError(f"{operator}: out is also another argument; give a separate array")
+            _check_array(operator, out)
+        if any(aliasing.overlap(out, other) for other in others):
+            raise ArgumentError(f"{operator}: out overlaps another argument; give a separate array")
 
 
-def _check_array(operator: str, out: Array, others: Sequence[Any]) -> None:
+def _check_array(operator: str, out: Array) -> None:
     if not out.flags.writeable:
         raise ArgumentError(f"{operator}: out is read-only; give a writeable array")
-    if _overlaps_itself(out):
+    if aliasing.overlaps_itself(out):
         raise ArgumentError(
             f"{operator}: out has strides {out.strides}, so its elements overlap; give a copy of it"
         )
-    if any(isinstance(other, np.ndarray) and _overlap(out, other) for other in others):
-        raise ArgumentError(f"{operator}: out overlaps another argument; give a separate array")
 
 
-def _overlaps_itself(array: Array) -> bool:
-    reach = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < reach:
-            return array.size > 0
-        reach += stride * (size - 1)
-    return False
-
-
-def _overlap(first: Array, second: Array) -> bool:
-    try:
-        return bool(np.shares_memory(first, second, _OVERLAP_EFFORT))
-    except RuntimeError:  # NumPy could not rule it out.
-        return True
-
-
-def check_indices(operator: str, plane: int, indices: AnyArray) -> None:
-    if (limit := index_limit(indices, plane)) > plane:
-        found = "a negative index" if limit == sys.maxsize else limit - 1
-        raise ArgumentError(
-            f"{operator}: indices holds {found}, outside a plane of {plane} elements;"
-            " give the pooling's own indices, and its input's size as output_size"
-        )
+def check_indices(operator: str, bound: IndexBound, indices: AnyArray) -> None:
+    for found in value_ranges(indices, bound):
+        if not bound.admits(found):
+            index = found[-1] if found[0] in bound.allowed else found[0]
+            raise OutOfRangeError(f"{operator}: {bound.refusal.format(index)}")
 
 
 def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:

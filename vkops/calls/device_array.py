@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkops.calls import arrays, hosts
-from vkops.calls.spec import Operand
+from vkops.calls.spec import IndexBound, Operand
 from vkops.compiler.descs import Layout
 from vkops.device import Device, common_device
 from vkops.dtypes import Array, DType, Shape
@@ -19,12 +19,12 @@ from vkops.errors import ArgumentError
 
 
 class DeviceArray:
-    __slots__ = ("__weakref__", "_index_limit", "_storage", "device")
+    __slots__ = ("__weakref__", "_storage", "_value_range", "device")
 
-    def __init__(self, device: Device, storage: Storage, index_limit: int | None = None) -> None:
+    def __init__(self, device: Device, storage: Storage, value_range: range | None = None) -> None:
         """Private: `vkops.tensor` makes one."""
         self.device, self._storage = device, storage
-        self._index_limit = index_limit  # All its values are known to be indices below this.
+        self._value_range = value_range  # All its values are known to lie in this.
 
     @property
     def shape(self) -> Shape:
@@ -50,7 +50,7 @@ def accept(name: str, value: Any) -> AnyArray:
     refuse_masked(name, value)
     if np.isnan(value.shape).any():
         raise ArgumentError(f"{name} has shape {value.shape}; call its compute_chunk_sizes() first")
-    return Sliced(value)
+    return Sliced.probed(value)
 
 
 def unpack(
@@ -84,12 +84,12 @@ def storage_of(held: AnyArray) -> Any:
     return held._storage if isinstance(held, DeviceArray) else held
 
 
-def refill(tensor: DeviceArray, storage: Storage, index_limit: int | None) -> None:
-    tensor._storage, tensor._index_limit = storage, index_limit
+def refill(tensor: DeviceArray, storage: Storage, value_range: range | None) -> None:
+    tensor._storage, tensor._value_range = storage, value_range
 
 
-def known_index_limit(tensor: DeviceArray) -> int | None:
-    return tensor._index_limit
+def known_range(tensor: DeviceArray) -> range | None:
+    return tensor._value_range
 
 
 def operand_of(held: AnyArray) -> Operand:
@@ -107,12 +107,12 @@ def signature_of(held: AnyArray) -> Hashable:
     return held.shape, held.dtype, hosts.fastest_axis(held)
 
 
-def index_limit(indices: AnyArray, bound: int) -> int:
-    """A Tensor is only downloaded if what is known of it does not put it within the bound."""
+def value_ranges(indices: AnyArray, bound: IndexBound) -> Iterable[range]:
+    """Return the range of each part. A Tensor is downloaded only if it may pass the bound."""
     if isinstance(indices, Sliced):
-        return max(map(arrays.index_limit, indices.parts()))
+        return map(arrays.value_range, indices.parts())
     if not isinstance(indices, DeviceArray):
-        return arrays.index_limit(np.asarray(indices))
-    if indices._index_limit is None or indices._index_limit > bound:
-        indices._index_limit = arrays.index_limit(arrays.as_array("indices", indices))
-    return indices._index_limit
+        return [arrays.value_range(np.asarray(indices))]
+    if indices._value_range is None or not bound.admits(indices._value_range):
+        indices._value_range = arrays.value_range(arrays.as_array("indices", indices))
+    return [indices._value_range]

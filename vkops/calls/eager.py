@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from vkops.calls import checks, hosts
 from vkops.calls.device_array import AnyArray, DeviceArray, operand_of, storage_of, unpack
-from vkops.calls.graphs import Executable, Graph
+from vkops.calls.executable import Executable
+from vkops.calls.graph_builder import GraphBuilder
 from vkops.calls.spec import Spec
 from vkops.device import Device, common_device, current_device, current_if_open, engine_of
 from vkops.dtypes import FLOAT32
@@ -33,7 +34,7 @@ def _build(
     inputs: Sequence[AnyArray],
     outs: Sequence[AnyArray],
 ) -> Executable:
-    graph, symbols = Graph(device), []
+    graph, symbols = GraphBuilder(device), []
     for held in inputs:
         if isinstance(held, DeviceArray):
             symbols.append(graph.input(storage_of(held).desc, False))

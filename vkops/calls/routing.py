@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Interpreter: TypeAlias = Callable[["Operator", tuple[Any, ...], tuple[Any, ...], Any], Any]
 
 _thread = threading.local()  # `torch.compile` can follow this, and not a context variable.
-to_torch: Interpreter
 _NEVER_TORCH = DeviceArray, np.ndarray  # These are told faster than a torch tensor is.
 
 
@@ -37,10 +36,12 @@ def under(
         _thread.interpreter = outer
 
 
-def bridge_to_torch(interpreter: Interpreter) -> None:
-    """The package sets this when it is imported, since the bridge lies above these modules."""
-    global to_torch
-    to_torch = interpreter
+def to_torch(
+    operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any
+) -> Any:
+    from vkops.torch import calls  # Late, because it imports torch, which the caller already has.
+
+    return calls.call(operator, operands, options, out)
 
 
 def route(

@@ -20,6 +20,19 @@ class Operand(NamedTuple):
     dtype: DType
 
 
+class IndexBound(NamedTuple):
+    """The values that an operand of indices may hold, and the words that refuse any other."""
+
+    allowed: range
+    refusal: str  # It has a pair of braces for the index.
+
+    def admits(self, found: range | None) -> bool:
+        """Return whether values that are known to lie in this range are all allowed."""
+        if found is None:
+            return False
+        return not found or (found[0] in self.allowed and found[-1] in self.allowed)
+
+
 class Spec(ABC):
     @property
     @abstractmethod
@@ -49,8 +62,8 @@ class Spec(ABC):
         return None
 
     @property
-    def index_bounds(self) -> dict[int, int]:
-        """For each operand that holds indices, the size that they must stay below."""
+    def index_bounds(self) -> dict[int, IndexBound]:
+        """The bound of each operand that holds indices, by its position."""
         return {}
 
     @property
@@ -68,9 +81,11 @@ class Spec(ABC):
         """About how much larger its gradients are than `grad_output`."""
         return 1
 
-    @property
-    def index_limits(self) -> dict[int, int]:
-        """For each result that holds indices, a size that they are known to be below."""
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        """Return what is known of each integer result's values, given as much of the operands.
+
+        Indices that are known to be in bounds need no check, and so no wait for the device.
+        """
         return {}
 
     def narrows(self, dtype: DType) -> bool:

@@ -41,9 +41,18 @@ def name_dropped(source: Path, dropped: Sequence[str]) -> None:
 
 
 def check_outside(source: Path, target: Path) -> None:
-    """Replacing a Zarr removes all that is in it."""
-    if target.resolve() in source.resolve().parents:
+    """Refuse an output that holds the input, or is a part of it. Replacing it removes it whole."""
+    is_part = target.exists() and source.resolve() in target.resolve().parents
+    if is_part or target.resolve() in source.resolve().parents:
         raise ArgumentError(f"--output {target} would replace the input; give another")
+
+
+def check_carried(source: Path, target: Path, dropped: Sequence[str]) -> None:
+    """Refuse to replace a file by a result that lacks some of what the file holds."""
+    if dropped and target.exists() and target.samefile(source):
+        raise ArgumentError(
+            f"replacing it would destroy {'; '.join(dropped)}; give another --output"
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,15 @@ class Writer:
             raise ArgumentError(f"{target} exists; give --overwrite to replace it")
         if target.is_dir() and not formats.is_zarr(target):
             raise ArgumentError(f"{target} is a folder of other things; give another --output")
+        if (
+            target.is_dir()
+            and not target.is_symlink()
+            and (others := formats.other_members(target))
+        ):
+            raise ArgumentError(
+                f"{target} also holds {', '.join(others)}, which replacing it would destroy;"
+                " give another --output, or move that out first"
+            )
 
     @contextmanager
     def writing(self, target: Path) -> Iterator[Path]:

@@ -19,7 +19,7 @@ from vkops.cli import formats
 from vkops.cli.formats import images
 from vkops.cli.formats.picture import Picture
 from vkops.cli.formats.volume import NARROWED
-from vkops.cli.jobs import FileJob, Writer, fault_in, name_dropped
+from vkops.cli.jobs import FileJob, Writer, check_carried, fault_in, name_dropped
 from vkops.cli.resize import PictureResize
 from vkops.device import Device
 from vkops.dtypes import FLOAT32, FLOAT64, UINT8, Array, Shape, largest_magnitude
@@ -198,6 +198,7 @@ def _write(job: Writer, source: Path, target: Path, picture: Picture, blends: bo
             _tiff().write(picture, path)
         else:
             lost = images.write(picture, path, suffix, is_lossless=not blends)
+        check_carried(source, target, [*picture.dropped, *lost])
     name_dropped(source, [*picture.dropped, *lost])
 
 

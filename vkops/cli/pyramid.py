@@ -26,7 +26,7 @@ from vkops import dtypes
 from vkops.cli import display, flags, formats, levels
 from vkops.cli.formats import units
 from vkops.cli.formats.volume import NARROWED, SPACE, Arranged, Spacing, Volume, present, scan_axes
-from vkops.cli.jobs import Writer, fault_in, name_dropped, name_leftovers
+from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_leftovers
 from vkops.cli.levels import Pyramid
 from vkops.compiler.descs import Box
 from vkops.dtypes import DType, Shape
@@ -176,8 +176,14 @@ def _write(options: argparse.Namespace) -> list[Shape]:
     volume, writer = _read(options), Writer(options.overwrite)
     source, output = options.input.resolve(), options.output.resolve()
     axes, has_labels, dtype = volume.axes or "", volume.labels is not None, _type(volume, options)
-    if source.is_relative_to(output):
+    if source == output:
         raise ArgumentError("--output would replace the input; give another")
+    check_outside(source, output)
+    if output.suffix.lower() != ".zarr" and formats.names_a_file(output):
+        raise ArgumentError(
+            f"--output {options.output} names another format, and a pyramid is an OME-Zarr folder;"
+            " give a name that ends in .zarr"
+        )
     writer.check_free(output)
     name_leftovers([output])
 

@@ -29,7 +29,14 @@ from vkops.cli.formats.volume import (
     reading,
     scan_axes,
 )
-from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_leftovers
+from vkops.cli.jobs import (
+    Writer,
+    check_carried,
+    check_outside,
+    fault_in,
+    name_dropped,
+    name_leftovers,
+)
 from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
 from vkops.errors import ArgumentError, Error
 from vkops.operators.ndimage.affine import ZOOM_LABELS
@@ -147,6 +154,7 @@ def _nifti(options: argparse.Namespace, partial: Path) -> _Resampling:
         axes = volume.axes or ""
         job = _Resampling(volume, "".join(axis for axis in "XYZ" if axis in axes), options)
         job.dropped += nifti.move_voxels(header, [job.scales.get(axis, 1) for axis in "XYZ"])
+        check_carried(options.input, options.output, job.dropped)
         with nifti.created(partial, options.output, header, job.shape, job.dtype) as array:
             job.run(array, axes)
     return job
@@ -158,8 +166,9 @@ def _other(options: argparse.Namespace, partial: Path) -> _Resampling:
     axes, suffix = scan_axes(volume, options.axes), options.output.suffix.lower()
     job = _Resampling(volume.with_axes(axes), "".join(a for a in axes if a in SPACE), options)
     new = formats.create_volume(partial, suffix, job.shape, job.dtype, job.result())
-    job.run(new.array, new.axes)
     job.dropped += new.lost
+    check_carried(options.input, options.output, job.dropped)
+    job.run(new.array, new.axes)
     return job
 
 

@@ -72,6 +72,7 @@ class PictureResize(Writer):
 
     def apply(self, images: list[Array], has_alpha: bool) -> Array:
         """To N x H x W x C. They all have the same channels, and the same `size_for`."""
+        margin = [_GREY] * (images[0].shape[2] - has_alpha) + [_OPAQUE] * has_alpha
         batch = vision.preprocess(
             images,
             self.size_for(images[0]),
@@ -79,7 +80,7 @@ class PictureResize(Writer):
             like=self.like,
             fit=self.fit,
             short_side=self.short_side,
-            fill=[_GREY] * (images[0].shape[2] - has_alpha) + [_OPAQUE] * has_alpha,
+            fill=margin if self.fit == "letterbox" else 0,
             dtype="uint8",
             layout="channels_last",
         )

@@ -20,7 +20,7 @@ from vkops.cli.formats.volume import (
     named_axes,
     present,
 )
-from vkops.cli.jobs import FileJob, check_outside, name_dropped
+from vkops.cli.jobs import FileJob, check_carried, check_outside, name_dropped
 from vkops.dtypes import FLOAT32, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 
@@ -113,8 +113,10 @@ def process(job: FileJob, source: Path, target: Path) -> None:
         for path, (_, dtype) in zip(targets, spec.results, strict=True):
             partial = stack.enter_context(job.writing(path))
             made.append(formats.create_volume(partial, path.suffix.lower(), shape, dtype, like))
+        dropped = [*like.dropped, *made[0].lost, *present({NARROWED: narrows})]
+        check_carried(source, target, dropped)
         for place in itertools.product(*(range(sizes[axis]) for axis in looped)):
             fixed = dict(zip(looped, place, strict=True))
             outs = [Arranged(new.array, new.axes, order, fixed) for new in made]
             job.apply(*operands(fixed, job.float32 or narrows), out=outs)
-    name_dropped(source, [*like.dropped, *made[0].lost, *present({NARROWED: narrows})])
+    name_dropped(source, dropped)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -16,6 +16,9 @@ from vkops.dtypes import Array, DType, Shape, arange
 
 PadMode: TypeAlias = Literal["replicate", "reflect", "circular"]
 _APPROXIMATE = {"SIGMOID", "POWER"}  # Each driver has its own exponential.
+
+# These steps give one of their arguments. Each has the picks for its least and greatest value.
+_CHOOSERS = {"CAST": (min, max), "WHERE": (min, max), "MAXIMUM": (max, max), "MINIMUM": (min, min)}
 
 
 class Pad(NamedTuple):
@@ -166,6 +169,25 @@ def reads(*expressions: Expression | None) -> list[Read]:
 def is_exact(whole: Expression) -> bool:
     """Whether every device gives the same bits for it."""
     return not any(isinstance(x, Apply) and x.operation in _APPROXIMATE for x in terms(whole))
+
+
+def value_range(term: Expression, known: Mapping[Value, range | None]) -> range | None:
+    """Return a range that holds all of an integer expression's values, or None for other types."""
+    if term.dtype.kind not in "iu":
+        return None
+    possible = dtypes.range_of(term.dtype)
+    if isinstance(term, Number):
+        value = int(dtypes.from_bits(term.bits, term.dtype))
+        return range(value, value + 1)
+    if isinstance(term, Read):
+        return known.get(term.value) or possible
+    if not isinstance(term, Apply) or term.operation not in _CHOOSERS:
+        return possible
+    choices = term.arguments[1:] if term.operation == "WHERE" else term.arguments
+    ranges = [value_range(choice, known) or possible for choice in choices]
+    lowest, highest = _CHOOSERS[term.operation]
+    found = range(lowest(r.start for r in ranges), highest(r.stop for r in ranges))
+    return found if found[0] in possible and found[-1] in possible else possible
 
 
 def rewritten(term: Expression, change: Callable[[Leaf], Expression]) -> Expression:

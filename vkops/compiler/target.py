@@ -37,7 +37,6 @@ class Target:
     limits: Limits
     # What tuning found: by a task's key, or for a whole kind of stage.
     choices: Mapping[str, Choice] = field(default_factory=dict)
-    family_tiles: Mapping[str, Tile] = field(default_factory=dict)  # From older tuning files.
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
     reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
     shrinks_tiles: bool = True  # Until there are enough invocations to keep the device busy.

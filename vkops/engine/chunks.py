@@ -6,6 +6,7 @@ also fits whole, so one that does not cut cleanly runs whole.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -96,7 +97,7 @@ class Chunks:
                 whole[place] if on_host else whole.part(*place)
                 for whole, place, on_host in zip(ends, places, self._on_host, strict=True)
             ]
-            _, started = job.start(executor, parts[:count], parts[count:], False)
+            _, started = job.start(executor, parts[:count], parts[count:], math.inf)
             executor.stream.flush()
             executor.transfers.finish_downloads([x for x in earlier if x.target is not None])
             # The device writes a pinned target itself, so the host need not stop for it.

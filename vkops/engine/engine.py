@@ -63,7 +63,7 @@ class Engine:
         self._executor: Executor | None = executor
         self._lock = threading.RLock()
         self._owner, self._flusher = weakref.ref(owner), Flusher(self._flush_pending)
-        self.plans: Lru[Any] = Lru(CACHE_BYTES)  # Of eager calls.
+        self.plans: Lru[Any] = Lru(CACHE_BYTES)  # It holds the tracer's steps too.
         self.is_closed = self.is_lost = False
         weakref.finalize(owner, self.close)
 
@@ -99,10 +99,7 @@ class Engine:
             self.executor.target = target
             self.plans.clear()
 
-    def run(
-        self, plan: Plan, operands: Operands, targets: Targets, may_import: bool = True
-    ) -> Operands:
-        """Without `may_import`, a whole job copies large arrays, so that it can be replayed."""
+    def run(self, plan: Plan, operands: Operands, targets: Targets) -> Operands:
         executor = self.executor
         stream, transfers = executor.stream, executor.transfers
         serial, count = stream.serial, len(stream.pending)
@@ -112,7 +109,7 @@ class Engine:
             elif Sliced in map(type, (*operands, *targets)):
                 results = _run_sliced(executor, plan, operands, targets)
             elif plan.is_whole:
-                results = _run_whole(executor, plan, operands, targets, may_import)
+                results = _run_whole(executor, plan, operands, targets)
             else:
                 _check_room(executor, plan)
                 results = Splitter(executor, plan, operands).run(targets)
@@ -175,7 +172,7 @@ def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Tar
         return Splitter(executor, plan, operands).run(targets)
     given = [np.asarray(x) if isinstance(x, Sliced) else x for x in operands]
     arrays = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
-    results = _run_whole(executor, plan, given, arrays, True)
+    results = _run_whole(executor, plan, given, arrays)
     for target, array in zip(targets, arrays, strict=True):
         if isinstance(target, Sliced) and isinstance(array, np.ndarray):
             target.write(target.box, array)
@@ -189,9 +186,7 @@ def _reused(executor: Executor, value: Value, target: Any) -> Any:
     return None if isinstance(target, TiledBuffer) else target
 
 
-def _run_whole(
-    executor: Executor, plan: Plan, operands: Operands, targets: Targets, may_import: bool
-) -> Operands:
+def _run_whole(executor: Executor, plan: Plan, operands: Operands, targets: Targets) -> Operands:
     if targets is not plan.host_results and None in plan.host_results:
         targets = list(map(partial(_reused, executor), plan.program.outputs, targets))
     if plan.may_overlap and (chunks := plan.in_chunks(executor, (*operands, *targets))):
@@ -205,7 +200,7 @@ def _run_whole(
         ]
         chunks.run(executor, operands, results)
         return results
-    results, downloads = plan.job.start(executor, operands, targets, may_import)
+    results, downloads = plan.job.start(executor, operands, targets, plan.imports_from)
     if downloads:
         executor.transfers.finish_downloads(downloads)
     return results

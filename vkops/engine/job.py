@@ -94,7 +94,11 @@ class Job:
         return results
 
     def start(
-        self, executor: Executor, operands: Sequence[Any], targets: Sequence[Any], may_import: bool
+        self,
+        executor: Executor,
+        operands: Sequence[Any],
+        targets: Sequence[Any],
+        imports_from: float,
     ) -> tuple[list[Any], list[Download]]:
         """Queues it all. A target is an array to fill, a view to write, or None for new memory."""
         transfers, allocate, views = executor.transfers, executor.pool.allocate, [*operands]
@@ -105,14 +109,14 @@ class Job:
                     array, route_in, self._view_for(position, targets)
                 )
             else:
-                in_place = transfers.in_place(array, route_in, may_import)
+                in_place = transfers.in_place(array, route_in, imports_from)
                 views[position] = in_place or transfers.upload(array, route_in)
         count = len(views)
         for (desc, request, route, alias), target in zip(self._outputs, targets, strict=True):
             if alias is not None:
                 views.append(views[alias])
             elif route:
-                in_place = transfers.in_place(target, route, may_import)
+                in_place = transfers.in_place(target, route, imports_from)
                 views.append(in_place or allocate(desc, request))
             else:
                 views.append(target or allocate(desc, request))

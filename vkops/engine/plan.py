@@ -15,6 +15,7 @@ from vkops.engine.chunks import Chunks
 from vkops.engine.executor import Executor
 from vkops.engine.gathered import Gathered
 from vkops.engine.job import Job
+from vkops.engine.transfers import IMPORTED_FROM
 from vkops.runtime.protocol import Limits
 from vkops.schedules import table
 from vkops.schedules.launch import Launch
@@ -34,7 +35,11 @@ def part_bytes(limits: Limits) -> int:
 class Plan:
     """A program as one job. If it is too large for that, `is_whole` is false and it is split."""
 
-    def __init__(self, program: Program, on_host: Sequence[bool], executor: Executor) -> None:
+    def __init__(
+        self, program: Program, on_host: Sequence[bool], executor: Executor, calls: int = 1
+    ) -> None:
+        # Commands that bind an imported array are recorded anew, which costs a long graph more.
+        self.imports_from = IMPORTED_FROM * calls
         self._source, program = program, table.fused(in_parts(program), executor.target)
         self.on_host = tuple(on_host)  # For each input, and then each output.
         ends = list(zip((*program.inputs, *program.outputs), on_host, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, TensorDesc, overlap
-from vkops.dtypes import Array, DType, Shape
+from vkops.dtypes import Array, DType, Shape, native
 from vkops.errors import ArgumentTypeError
 from vkops.support.lru import Lru
 
@@ -32,11 +32,17 @@ def refuse_masked(name: str, array: Any) -> None:
         raise ArgumentTypeError(f"{name} is a MaskedArray, whose mask would be lost; give {fix}")
 
 
-def unmasked(name: str, part: Any) -> Array:
-    """For what is only seen once it is read. netCDF4 gives masked arrays with nothing masked."""
+def checked_part(name: str, part: Any, dtype: DType) -> Array:
+    """Refuse what is only seen once it is read. netCDF4 gives masked arrays with nothing masked."""
     if type(part) is not np.ndarray and np.ma.is_masked(part):
         refuse_masked(name, part)
-    return np.asarray(part)
+    values = np.asarray(part)
+    if native(values.dtype) != native(dtype):
+        raise ArgumentTypeError(
+            f"{name} has type {values.dtype}, though the array says {dtype}; give it its true type,"
+            f" as Dask's .map_blocks(numpy.asarray, dtype='{values.dtype}') does"
+        )
+    return values
 
 
 def chunks_of(array: Any, writes: bool = False) -> Shape | None:
@@ -57,6 +63,18 @@ class Sliced:
         self.is_partial = tuple(map(len, self.box)) != self.shape
         self._blocks: Lru[Array] = Lru(0)
 
+    @classmethod
+    def probed(cls, source: Any) -> Sliced:
+        """Wrap an input, in the type that its slices really have.
+
+        nibabel and netCDF4 name the stored type, and scale the values as they read them. An array
+        in chunks would have to make one to tell, so its parts are only checked as they come.
+        """
+        sliced = cls(source)
+        if 0 not in sliced.shape and not chunks_of(source):
+            sliced.dtype = np.asarray(source[(slice(0, 1),) * sliced.ndim]).dtype
+        return sliced
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self._read(self.box), dtype)
 
@@ -66,7 +84,8 @@ class Sliced:
 
     def _read(self, box: Box) -> Array:
         part = self.source[boxes.slices(box, self.box)]
-        return unmasked("a part of an array", part.compute() if hasattr(part, "dask") else part)
+        part = part.compute() if hasattr(part, "dask") else part
+        return checked_part("a part of an array", part, self.dtype)
 
     def _block_shape(self, chunks: Shape) -> Shape:
         shape = list(chunks)

@@ -17,7 +17,7 @@ from vkops.engine.storage import BASE_UNIT, BufferView
 from vkops.engine.stream import Stream
 from vkops.runtime.protocol import Limits, Memory, Queue, Runtime
 
-_IMPORTED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
+IMPORTED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
 
 
 class Route(NamedTuple):
@@ -70,9 +70,11 @@ class Transfers:
             self._runtime.flush(*runs.view.allocation.range[1:])
         return runs
 
-    def in_place(self, array: Array, route: Route, may_import: bool = True) -> BufferView | None:
+    def in_place(
+        self, array: Array, route: Route, imports_from: float = IMPORTED_FROM
+    ) -> BufferView | None:
         """The array's own memory as a view, if kernels can use it as it lies."""
-        is_large = may_import and route.nbytes >= _IMPORTED_FROM
+        is_large = route.nbytes >= imports_from
         if route.upload or not (is_large or self._pool.pinned_blocks):
             return None
         desc = route.desc

@@ -34,6 +34,9 @@ class _Moved(Spec):
     def to_host(self) -> bool | None:
         return self.destination
 
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {0: operands[0]}
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         return (builder.relayout(operands[0], self.layout),)
 

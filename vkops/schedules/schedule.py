@@ -45,6 +45,5 @@ class Schedule(ABC, Generic[S]):
         """What tuning found, or else the default, within the device's limits."""
         target, choice, family = task.target, task.choice, self.family(task)
         found = choice.tile if choice and choice.schedule == self.name else None
-        found = found or target.family_tiles.get(family)
         found = found or getattr(tiles.FAMILIES[family], target.kind)
         return target.fitted(Tile(**{part: getattr(found, part) for part in self.sizes}))

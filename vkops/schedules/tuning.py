@@ -2,58 +2,66 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vkops.compiler.target import Choice, Target, Tile
 from vkops.runtime.protocol import DeviceInfo, Limits
-from vkops.schedules import tiles
 from vkops.schedules.table import ROWS
 from vkops.support.files import CacheFile
 
 _FILE_VERSION = 1
 SHIPPED = Path(__file__).with_name("tuned")
-# By a task's key: a schedule's name and its tile. By a family, as older files have: only a tile.
-Entries = dict[str, Choice | Tile]
+Entries = dict[str, Choice]  # By a task's key.
+# The first files held one tile for each family of kernels. These are the tasks that it was for.
+_FAMILIES = {
+    "blocks": {"block_pool": "pool_tile"},
+    "sliding": {"sliding_pool": "pool_tile"},
+    "sweep": {"interpolation": "filter_sweep"},
+    "nearest": {"nearest": "repeat"},
+    "table": {"pool": "pool_runs", "filter": "filter_axis"},
+    "copy": {"copy": "copy"},
+}
 
 
-def _allows(sizes: Mapping[str, tuple[int, ...]], tile: Tile) -> bool:
-    return all(getattr(tile, part) in values for part, values in sizes.items())
+def _migrated(found: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a file's entries, with each family's tile given to its tasks."""
+    migrated: dict[str, Any] = {}
+    for name, tile in found.items():
+        family, _, lanes = name.partition("/")
+        layout = "planar" if lanes == "1" else "packed"
+        for kind, schedule in _FAMILIES.get(family, {}).items() if len(tile) == 3 else ():
+            classes = itertools.product((1, 2, 4, 8), ("small", "odd", "even"))
+            keys = (f"{kind}/{layout}/{size}B/{shape}" for size, shape in classes)
+            migrated |= dict.fromkeys([kind] if kind == "copy" else keys, (schedule, *tile, 0))
+    return migrated | dict(found)
 
 
-def _entry(key: str, words: list[Any]) -> Choice | Tile | None:
-    """None for what this release does not know."""
-    if key in tiles.FAMILIES and len(words) == 3:
-        return Tile(*words) if _allows(tiles.ROWS_AND_COLUMNS, Tile(*words)) else None
+def _entry(key: str, words: Sequence[Any]) -> Choice | None:
+    """Return None for what this release does not know."""
     row = ROWS.get(key.partition("/")[0])
     for schedule in row.all if row and len(words) == 5 else ():
-        if schedule.name == words[0] and _allows(schedule.sizes, Tile(*words[1:])):
-            return Choice(schedule.name, Tile(*words[1:]))
+        tile = Tile(*words[1:])
+        is_allowed = all(getattr(tile, part) in values for part, values in schedule.sizes.items())
+        if schedule.name == words[0] and is_allowed:
+            return Choice(schedule.name, tile)
     return None
 
 
 def _parsed(found: Mapping[str, Any]) -> Entries:
-    return {key: entry for key, words in found.items() if (entry := _entry(key, words))}
+    return {key: entry for key, words in _migrated(found).items() if (entry := _entry(key, words))}
 
 
 def _as_json(entries: Entries) -> dict[str, list[Any]]:
-    return {
-        key: list(entry[:3]) if isinstance(entry, Tile) else [entry.schedule, *(entry.tile or ())]
-        for key, entry in entries.items()
-    }
+    return {key: [entry.schedule, *(entry.tile or ())] for key, entry in entries.items()}
 
 
 def applied(target: Target, entries: Entries) -> Target:
-    choices = {key: entry for key, entry in entries.items() if isinstance(entry, Choice)}
-    families = {key: entry for key, entry in entries.items() if isinstance(entry, Tile)}
-    return replace(
-        target,
-        choices={**target.choices, **choices},
-        family_tiles={**target.family_tiles, **families},
-    )
+    return replace(target, choices={**target.choices, **entries})
 
 
 def shipped_name(info: DeviceInfo, kind: str) -> str:

@@ -18,11 +18,12 @@ class Lru(Generic[T]):
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
     def get(self, key: Hashable) -> T | None:
-        entry = self._entries.get(key)
-        if entry is None:
+        """Return the entry, if there is one. This needs no lock, even while a thread writes."""
+        try:
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+        except KeyError:
             return None
-        self._entries.move_to_end(key)
-        return entry[0]
 
     def put(self, key: Hashable, value: T, weight: int = 1) -> T:
         self._weight += weight - self._entries.pop(key, (value, 0))[1]

@@ -4,57 +4,169 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-
-def attributes(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return getattr(value, "__dict__", {})
+Parts = dict[Any, Any]  # A container's contents, by position, key or name.
+Test = Callable[[Any], bool]
+_NOTHING: Parts = {}
 
 
-def is_record(value: Any) -> bool:
-    return isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(type(value))
+def _attributes(record: Any) -> Parts:
+    names = (field.name for field in dataclasses.fields(record) if hasattr(record, field.name))
+    return {name: getattr(record, name) for name in names} | getattr(record, "__dict__", {})
 
 
-class _Gap:
-    """Where a leaf was taken out."""
+@functools.lru_cache(256)
+def _reader(kind: type) -> Callable[[Any], Parts] | None:
+    if issubclass(kind, (tuple, list)):
+        return lambda items: dict(enumerate(items))
+    if issubclass(kind, dict):
+        return dict
+    if issubclass(kind, SimpleNamespace):
+        return lambda space: dict(vars(space))
+    return _attributes if dataclasses.is_dataclass(kind) else None
 
 
-def _mapped(function: Callable[[Any], Any], is_leaf: Callable[[Any], bool], tree: Any) -> Any:
-    """The same structure, with `function` applied to each leaf in order."""
-    if is_leaf(tree):
-        return function(tree)
-    if isinstance(tree, (tuple, list)):
-        items = [_mapped(function, is_leaf, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    if isinstance(tree, dict):
-        parts, put = tree, type(tree).__setitem__
-    elif is_record(tree):
-        parts, put = attributes(tree), object.__setattr__
-    else:
+def is_container(value: Any) -> bool:
+    return _reader(value.__class__) is not None
+
+
+def _parts(tree: Any) -> Parts:
+    """Return what a container holds. Anything else holds nothing."""
+    read = _reader(tree.__class__)
+    return read(tree) if read else _NOTHING
+
+
+def _are_same(first: Parts, second: Parts) -> bool:
+    return [*first] == [*second] and all(map(operator.is_, first.values(), second.values()))
+
+
+def _fill(container: Any, parts: Parts) -> Any:
+    """Give a mutable container these contents, and return it."""
+    if isinstance(container, list):
+        container[:] = parts.values()
+        return container
+    is_dict = isinstance(container, dict)
+    for key in _parts(container).keys() - parts.keys():
+        (operator.delitem if is_dict else object.__delattr__)(container, key)
+    for key, part in parts.items():
+        (operator.setitem if is_dict else object.__setattr__)(container, key, part)
+    return container
+
+
+def _rebuilt(tree: Any, parts: Parts) -> Any:
+    if type(tree) is dict:
+        return dict(parts)
+    if not isinstance(tree, tuple):
+        return _fill(copy.copy(tree), parts)
+    items = parts.values()
+    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+
+
+def leaves(tree: Any, is_leaf: Test) -> list[Any]:
+    if type(tree) not in (tuple, dict) and is_leaf(tree):
+        return [tree]
+    found = []
+    for part in tree if type(tree) is tuple else _parts(tree).values():
+        found += leaves(part, is_leaf)
+    return found
+
+
+def mapped(tree: Any, is_leaf: Test, change: Callable[[Any], Any]) -> Any:
+    """Return the tree with each leaf changed. Only the containers that hold a change are copied."""
+    if type(tree) is tuple:  # This is the commonest case.
+        items = [mapped(item, is_leaf, change) for item in tree]
+        return tree if all(map(operator.is_, items, tree)) else tuple(items)
+    if type(tree) is not dict and is_leaf(tree):
+        return change(tree)
+    if not (old := _parts(tree)):
         return tree
-    twin = copy.copy(tree)
-    for name, part in parts.items():
-        put(twin, name, _mapped(function, is_leaf, part))
-    return twin
+    new = {key: mapped(part, is_leaf, change) for key, part in old.items()}
+    return tree if _are_same(old, new) else _rebuilt(tree, new)
 
 
-def split(tree: Any, is_leaf: Callable[[Any], bool]) -> tuple[list[Any], Any]:
-    """The leaves, and the tree with gaps in their places."""
-    leaves = []
+class Gap:
+    """Marks where a leaf was taken out."""
+
+
+def split(tree: Any, is_leaf: Test) -> tuple[list[Any], Any]:
+    """Return the leaves, and the tree with gaps in their places."""
+    found = []
 
     def take(leaf: Any) -> Any:
-        leaves.append(leaf)
-        return _Gap
+        found.append(leaf)
+        return Gap
 
-    return leaves, _mapped(take, is_leaf, tree)
+    return found, mapped(tree, is_leaf, take)
 
 
-def join(skeleton: Any, leaves: list[Any]) -> Any:
-    if skeleton is _Gap:
-        return leaves[0]
-    remaining = iter(leaves)
-    return _mapped(lambda _: next(remaining), lambda part: part is _Gap, skeleton)
+def join(skeleton: Any, found: list[Any]) -> Any:
+    if skeleton is Gap:
+        return found[0]
+    remaining = iter(found)
+    return mapped(skeleton, lambda part: part is Gap, lambda _: next(remaining))
+
+
+class Loan:
+    """Lends a function its arguments with other leaves, and then takes over what it did to them.
+
+    The function gets a copy of each container that holds a leaf, since other threads may be
+    reading the original.
+    """
+
+    def __init__(self, is_leaf: Test, change: Callable[[Any], Any]) -> None:
+        self._is_leaf, self._change = is_leaf, change
+        self._lent: dict[int, Any] = {}  # What stands for each container, by its identity.
+        # By the identity of what was lent: that, the original, and what the lent one held.
+        self._records: dict[int, tuple[Any, Any, Parts]] = {}
+
+    def lend(self, tree: Any) -> Any:
+        if self._is_leaf(tree):
+            return self._change(tree)
+        if not is_container(tree):
+            return tree
+        if id(tree) not in self._lent:
+            old = _parts(tree)
+            new = {key: self.lend(part) for key, part in old.items()}
+            lent = self._lent[id(tree)] = tree if _are_same(old, new) else _rebuilt(tree, new)
+            self._records[id(lent)] = lent, tree, new
+        return self._lent[id(tree)]
+
+    def lend_call(self, args: Any, kwargs: Parts) -> tuple[list[Any], Parts]:
+        return [*map(self.lend, args)], {name: self.lend(x) for name, x in kwargs.items()}
+
+    def changed(self) -> list[Any]:
+        """Return the lent containers that the function has changed."""
+        return [x for x, _, held in self._records.values() if not _are_same(held, _parts(x))]
+
+    def additions(self, tree: Any, is_leaf: Test) -> list[Any]:
+        """Return a tree's leaves, but for those that still lie where they were lent."""
+        if is_leaf(tree):
+            return [tree]
+        found, (*_, lent) = [], self._records.get(id(tree), (_NOTHING,))
+        for key, part in _parts(tree).items():
+            if lent.get(key) is not part or is_container(part):
+                found += self.additions(part, is_leaf)
+        return found
+
+    def settle(self, tree: Any, is_leaf: Test, value_of: Callable[[Any], Any]) -> Any:
+        """Put values in place of the `additions`, and each original in place of its copy."""
+        if is_leaf(tree):
+            return value_of(tree)
+        if not is_container(tree):
+            return tree
+        _, original, lent = self._records.get(id(tree), (tree, tree, _NOTHING))
+        held, own = _parts(tree), _parts(original)
+        new = {
+            key: own.get(key)
+            if lent.get(key) is part and is_leaf(part)
+            else self.settle(part, is_leaf, value_of)
+            for key, part in held.items()
+        }
+        if _are_same(own, new) or (original is not tree and _are_same(lent, held)):
+            return original
+        return _rebuilt(tree, new) if isinstance(tree, tuple) else _fill(original, new)

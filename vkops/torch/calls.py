@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.overrides import handle_torch_function, has_torch_function
 
 from vkops.calls import arrays, checks, eager
 from vkops.calls.operator import Operator, Options
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.torch import derivatives, jit
 from vkops.torch.arguments import normal
+from vkops.torch.castable import Castable
 from vkops.torch.library import BY_OPERATOR
 from vkops.torch.tensors import operand_of
-from vkops.torch.tracing import StandIn
 
 
 def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> None:
@@ -25,9 +26,10 @@ def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> N
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
-    if stand_ins := [x for x in operands if isinstance(x, StandIn)]:
-        return stand_ins[0].tracer.operate(operator, operands, options, out)
-    tracing = not torch.compiler.is_compiling() and torch._C._is_tracing()
+    if any(isinstance(x, Castable) for x in operands) and has_torch_function(operands):
+        # The mode of a compiled function takes the whole call.
+        return handle_torch_function(operator, operands, operands, options, out)
+    tracing = not torch.compiler.is_compiling() and jit.is_tracing()
     if not torch.compiler.is_compiling() and not tracing:
         # Checked first, since the op's schema would refuse a bad argument in PyTorch's words.
         _check(operator, operands, options)

@@ -1,156 +1,237 @@
-"""A compiled function on torch tensors: one graph where it can be, and otherwise call by call."""
+"""A compiled function on torch tensors: one graph where it can be, and otherwise call by call.
+
+A mode hands the function's calls to the ordinary tracer, and answers with pending tensors. At the
+first call that a graph cannot make, PyTorch makes the calls so far, so that the pending tensors get
+its own values, strides and views. The function then goes on call by call, and never runs twice.
+"""
 
 from __future__ import annotations
 
-import gc
 import threading
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import weakref
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
-from vkops.calls import arrays
+from vkops import graph
+from vkops.calls import arrays, routing
 from vkops.calls.device_array import signature_of
-from vkops.device import current_device, engine_of
-from vkops.graph import Compiled, is_array, key_of, outer_arrays
+from vkops.device import current_device
+from vkops.errors import ArgumentError
+from vkops.operators.move import MOVE
 from vkops.support import trees
-from vkops.torch import fusable, tracing
-from vkops.torch.tensors import astype
-from vkops.torch.tracing import StandIn, TorchTracer, is_tensor, with_values
+from vkops.torch import castable, fusable
+from vkops.torch.tensors import TO_TORCH, is_tensor
+from vkops.tracer import Traced, Tracer
 
-_lock = threading.Lock()
-_callers = 0  # Of `_with_astype`, in all threads.
-_NOTE_WEIGHT = 4096  # In a function's cache, of the note that it does not fuse.
+_thread = threading.local()
 
 
-class _Keys(NamedTuple):
-    trace: Hashable
-    unfused: Hashable  # It has no shapes, so a function that cannot fuse does not try at each.
+@dataclass
+class _Slot:
+    """A tensor of the trace. The record of calls holds these, and so keeps no tensor alive."""
+
+    traced: Any
+    value: Any = None
+    is_of_argument: bool = False  # It is an argument, or a view of one.
 
 
-@contextmanager
-def _with_astype() -> Iterator[None]:
-    """PyTorch lacks that method. A subclass would miss tensors that a function finds or makes."""
-    global _callers
-    with _lock:
-        if not hasattr(torch.Tensor, "astype"):
-            torch.Tensor.astype = astype  # type: ignore[attr-defined]
-        _callers += 1
+class _Lent(castable.Castable):
+    """The function has this tensor in place of the value in its slot."""
+
+    __slots__ = ()
+    slot: _Slot
+    recorder: _Recorder
+
+
+class _Pending(_Lent, torch.Tensor):
+    """A result with no memory yet. A call that gets past the mode is made on its value."""
+
+    @classmethod
+    def __torch_function__(cls, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*_values(args), **_values(kwargs or {}))
+
+    __torch_dispatch__ = __torch_function__  # type: ignore[assignment]
+
+
+def _is_lent(value: Any) -> bool:
+    return isinstance(value, _Lent)
+
+
+def _value(lent: _Lent) -> torch.Tensor:
+    lent.recorder.catch_up()
+    return lent.slot.value
+
+
+def _values(tree: Any) -> Any:
+    return trees.mapped(tree, _is_lent, _value)
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, tracer: Tracer | None) -> None:
+        self.tracer = tracer  # It is None once the function goes call by call.
+        self.made = castable.Castables()
+        self.pending: weakref.WeakValueDictionary[int, _Pending] = weakref.WeakValueDictionary()
+        self._calls: deque[tuple[Callable[..., Any], Any, list[_Slot], list[_Slot]]] = deque()
+        self._outer_state = fusable.State.now()
+
+    def lend(self, tensor: torch.Tensor) -> Any:
+        """Return an alias of an argument, which has `.astype`."""
+        if not castable.can_subclass(tensor):
+            return tensor
+        traced = self.tracer and self.tracer.argument(arrays.as_array("an argument", tensor))
+        lent: Any = tensor.as_subclass(castable.subclass(type(tensor), _Lent))
+        vars(lent).update(vars(tensor), slot=_Slot(traced, tensor, True), recorder=self)
+        self.made.add(lent)
+        return lent
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call, name = (args, kwargs or {}), fusable.name_of(func)
+        if self.tracer and name in fusable.METADATA and _is_lent(args and args[0]):
+            return fusable.METADATA[name](args[0].slot.traced, *args[1:], **call[1])
+        tensors, skeleton = trees.split(call, is_tensor)
+        if self.tracer and any(map(_is_lent, tensors)):
+            # Where vkops refuses a call, PyTorch may take it, or else raises its own error.
+            with suppress(fusable.CannotFuse, ArgumentError, TypeError, RuntimeError):
+                return self._record(self.tracer, func, tensors, skeleton)
+        args, kwargs = _values(call)
+        if name in fusable.COPIES:  # These would keep the class.
+            castable.restore(args[0])
+        # A tensor that is given back, as by a method in place, is still the function's own.
+        given = {id(x.slot.value if _is_lent(x) else x): x for x in tensors}
+        return trees.mapped(func(*args, **kwargs), is_tensor, lambda x: self._own(x, given))
+
+    def _own(self, result: torch.Tensor, given: dict[int, torch.Tensor]) -> torch.Tensor:
+        if id(result) not in given:
+            self.made.add(result)
+        return given.get(id(result), result)
+
+    def _slot_of(self, tracer: Tracer, tensor: Any) -> _Slot:
+        if _is_lent(tensor) and tensor.recorder is self:
+            slot = tensor.slot
+        elif not _is_lent(tensor) and fusable.is_plain(tensor):
+            traced = tracer.operand("a tensor", arrays.as_array("a tensor", tensor))
+            slot = _Slot(traced, arrays.to_torch(tracer.inputs[-1]))  # type: ignore[arg-type]
+        else:
+            raise fusable.CannotFuse
+        original = slot.value if _is_lent(tensor) else tensor
+        may_train = torch.is_grad_enabled() or self._outer_state.trains
+        if original is not None and original.requires_grad and may_train:
+            raise fusable.CannotFuse
+        return slot
+
+    def _record(self, tracer: Tracer, func: Any, tensors: list[Any], skeleton: Any) -> Any:
+        """Make a call in the graph, and return pending tensors for its results."""
+        ours = fusable.equivalent(func, skeleton[0])
+        operands = [self._slot_of(tracer, tensor) for tensor in tensors]
+        args, kwargs = fusable.for_graph(skeleton, [slot.traced for slot in operands])
+        found = routing.under(fusable.guarded(tracer), ours, *args, **kwargs)
+        traced, nesting = trees.split(found, lambda x: isinstance(x, Traced))
+        if not traced:
+            raise fusable.CannotFuse
+        is_view = fusable.name_of(func) in fusable.VIEWS and len(operands) == 1
+        results = [_Slot(x, None, is_view and operands[0].is_of_argument) for x in traced]
+        self._calls.append((func, skeleton, operands, results))
+        return trees.join(nesting, list(map(self._pending, results)))
+
+    def _pending(self, slot: _Slot) -> _Pending:
+        scalar = torch.empty((), dtype=TO_TORCH[slot.traced.dtype])
+        made = scalar.expand(slot.traced.shape).as_subclass(_Pending)
+        scalar.untyped_storage().resize_(0)  # Code that reads its memory directly then raises.
+        made.slot, made.recorder = slot, self
+        self.pending[id(made)] = made
+        return made
+
+    def catch_up(self) -> None:
+        """End the trace, and have PyTorch make its calls."""
+        tracer, self.tracer = self.tracer, None
+        if tracer and self._calls:
+            tracer.check_unchanged()
+        if self._calls:
+            self._outer_state.replay(self._make_calls)
+
+    def _make_calls(self) -> None:
+        while self._calls:
+            func, skeleton, operands, results = self._calls[0]
+            args, kwargs = trees.join(skeleton, [slot.value for slot in operands])
+            found = routing.under(routing.to_torch, func, *args, **kwargs)
+            for slot, value in zip(results, trees.leaves(found, is_tensor), strict=True):
+                slot.value = value
+            self._calls.popleft()
+
+    def finish(self, results: Any) -> graph.StaticTrace | None:
+        """Give each pending tensor that is alive its value. Return the trace, if it can recur."""
+        returned, skeleton = trees.split(results, arrays.is_array_like)
+        wanted = {id(x): x for x in returned if isinstance(x, _Pending)} | dict(self.pending)
+        slots = [x.slot for x in wanted.values()]
+        if not (tracer := self.tracer) or not slots or any(x.is_of_argument for x in slots):
+            self.catch_up()
+            return None
+        executable = tracer.planned([_in_torchs_layout(tracer, slot.traced) for slot in slots])
+        values = graph.run(executable, tracer.device, tracer.inputs, tracer.argument_count)
+        self.tracer = None
+        self._calls.clear()
+        for slot, value in zip(slots, values, strict=True):
+            slot.value = arrays.to_torch(value)
+        trace = graph.StaticTrace(executable, tracer.inputs[tracer.argument_count :], skeleton)
+        return trace if [*map(id, returned)] == [*wanted] else None
+
+    def release(self) -> None:
+        """Turn whatever the function has kept into ordinary tensors."""
+        self.made.restore()
+        while self.pending:
+            kept = self.pending.popitem()[1]
+            if (value := kept.slot.value) is not None:
+                with suppress(RuntimeError):  # PyTorch holds it too, so it stays a go-between.
+                    torch.utils.swap_tensors(kept, value.as_subclass(type(value)))
+
+
+def _in_torchs_layout(tracer: Tracer, result: Traced) -> Traced:
+    """PyTorch has channels-last only for four axes or five."""
+    is_known = result.ndim > 3 or result.layout == "planar"
+    return result if is_known else tracer(MOVE, (result,), ("planar", True), None)
+
+
+def _run_python(
+    recorder: _Recorder, fn: Callable[..., Any], call: Any
+) -> tuple[Any, graph.StaticTrace | None]:
+    loan = trees.Loan(is_tensor, recorder.lend)
+    args, kwargs = loan.lend_call(*call)
+    _thread.is_recording = True
     try:
-        yield
-    finally:
-        with _lock:
-            _callers -= 1
-            if not _callers and vars(torch.Tensor).get("astype") is astype:
-                delattr(torch.Tensor, "astype")
-
-
-def _is_watched() -> bool:
-    """Whether a tracer, a transform or a mode of PyTorch's has to see each call."""
-    return bool(
-        torch._C._is_tracing()
-        or torch._C._functorch.peek_interpreter_stack()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._len_torch_function_stack()
-        or torch.is_autocast_enabled("cpu")
-        or torch.get_default_dtype() != torch.float32
-    )
-
-
-def _contents(tree: Any) -> Any:
-    tensors, skeleton = trees.split(tree, is_tensor)
-    return [*map(id, tensors)], key_of(skeleton)
-
-
-def _write_back(original: Any, copy: Any) -> None:
-    if isinstance(original, list):
-        original[:] = copy
-    elif isinstance(original, dict):
-        original.clear()
-        original.update(copy)
-    elif isinstance(original, tuple):
-        for pair in zip(original, copy, strict=True):
-            _write_back(*pair)
-    elif trees.is_record(original):
-        vars(original).update(vars(copy))
-
-
-def _traced(compiled: Compiled, tracer: TorchTracer, args: Any, kwargs: Any) -> tuple[Any, bool]:
-    """The results, and whether a later call would compute just the same."""
-    originals, given = [*args, *kwargs.values()], []
-    for original in originals:  # One that holds tensors is copied, with stand-ins in their places.
-        tensors, skeleton = trees.split(original, is_tensor)
-        stand_ins = list(map(tracer.stand_in_for, tensors))
-        given.append(trees.join(skeleton, stand_ins) if tensors else original)
-    before = [*map(_contents, given)]
-    named = dict(zip(kwargs, given[len(args) :], strict=True))
-    try:
-        with tracing.Outsiders() as outsiders, _with_astype():
-            results = compiled.fn(*given[: len(args)], **named)
+        with recorder:
+            results = fn(*args, **kwargs)
     except BaseException:
-        tracer.catch_up()
+        recorder.catch_up()
         raise
-    for original, copy, contents in zip(originals, given, before, strict=True):
-        if copy is not original and _contents(copy) != contents:
-            _write_back(original, with_values(copy))
-    has_arrays = any(not is_tensor(x) for x in trees.split(originals, is_array)[0])
-    return results, not (outsiders.were_used or has_arrays)
+    finally:
+        _thread.is_recording = False
+    trace = recorder.finish(results)
+    results, *_ = (loan.settle(x, _is_lent, _value) for x in (results, *loan.changed()))
+    return results, trace
 
 
-def _keeps_any(tracer: TorchTracer) -> bool:
-    """Whether the function stored a stand-in. One that only a cycle holds does not count."""
-    if tracer.alive:
-        gc.collect()
-    return bool(tracer.alive)
-
-
-def _first_call(compiled: Compiled, keys: _Keys, args: Any, kwargs: Any) -> Any:
-    device = current_device()
-    engine = engine_of(device)
-    with engine.locked():
-        cache = compiled.cache_on(device)
-    tracer = TorchTracer(device)
-    results, repeats = _traced(compiled, tracer, args, kwargs)
-    leaves, skeleton = trees.split(results, arrays.is_array_like)
-    are_new = all(isinstance(x, StandIn) and not x.is_of_argument for x in leaves)
-    if tracer.is_tracing and leaves and are_new:
-        slots = [x.slot for x in leaves]
-        del results, leaves
-        if not _keeps_any(tracer):
-            repeats &= not tracer.captured
-            wanted = [tracer.as_result(slot) for slot in slots]
-            with engine.locked():
-                executable = tracer.planned(wanted, cache, recurs=not repeats)
-                if repeats:
-                    cache.put(keys.trace, (executable, skeleton), executable.plan.weight)
-            return trees.join(skeleton, tracing.run(executable, device, tracer.inputs))
-        tracer.catch_up()
-        results = trees.join(skeleton, [x.value for x in slots])
-    tracer.catch_up()
-    with engine.locked():
-        cache.put(keys.unfused, True, _NOTE_WEIGHT)
-    return with_values(results)
-
-
-def call(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if torch.compiler.is_compiling():
+def call(compiled: graph.Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if torch.compiler.is_compiling() or getattr(_thread, "is_recording", False):
         return compiled.fn(*args, **kwargs)
-    tensors, skeleton = trees.split((args, kwargs), is_tensor)
-    if not _is_watched() and all(map(fusable.is_plain, tensors)):
-        device = current_device()
-        inputs = [arrays.as_array("compile: an argument", x) for x in tensors]
-        others = torch.is_grad_enabled(), key_of(skeleton), outer_arrays(compiled.fn)
-        keys = _Keys(
-            trace=(others, *map(signature_of, inputs)),
-            unfused=("unfused", others, *(x.dtype for x in inputs)),
-        )
-        with engine_of(device).locked():
-            trace, is_unfused = map(compiled.cache_on(device).get, keys)
-        if trace:
-            executable, results = trace
-            return trees.join(results, tracing.run(executable, device, inputs))
-        if not is_unfused:
-            return _first_call(compiled, keys, args, kwargs)
-    with _with_astype():
-        return compiled.fn(*args, **kwargs)
+    tensors = trees.leaves((args, kwargs), is_tensor)
+    fuses = fusable.can_trace(tensors)
+    if fuses and compiled.static:
+        device, inputs = current_device(), [arrays.as_array("an argument", x) for x in tensors]
+        others = graph.static_key(trees.split((args, kwargs), is_tensor)[1])
+        key = others, fusable.State.now(), *map(signature_of, inputs)
+        if trace := compiled.known_trace(device, key):
+            return trees.join(trace.skeleton, [*map(arrays.to_torch, trace.run(device, inputs))])
+    recorder = _Recorder(Tracer(current_device()) if fuses else None)
+    try:
+        results, trace = _run_python(recorder, compiled.fn, (args, kwargs))
+    finally:
+        recorder.release()
+    if trace and compiled.static:
+        compiled.keep_trace(device, key, trace)
+    return results

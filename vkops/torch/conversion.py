@@ -124,7 +124,7 @@ def _mentions(module: torch.nn.Module) -> set[str]:
                 for helper in (member, function.__globals__.get(name))
                 if inspect.isfunction(helper) and not str(helper.__module__).startswith("torch.")
             ]
-    return names - set(module._modules)
+    return names - {name for name, _ in module.named_children()}
 
 
 def _check_model(function: str, model: object) -> None:

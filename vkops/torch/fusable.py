@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from vkops.calls.operator import Operator
+from vkops.calls.operator import Operator, Options
+from vkops.calls.routing import Interpreter
 from vkops.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from vkops.operators import OPERATORS
 from vkops.operators.tensor.elementwise import promoted
@@ -18,12 +22,28 @@ from vkops.operators.tensor.mapped import TensorOperator, number
 from vkops.operators.tensor.methods import Methods
 from vkops.operators.tensor.topk import stable_topk
 from vkops.support import trees
+from vkops.torch import castable, jit
 from vkops.torch.derivatives import is_differentiated
-from vkops.torch.tensors import TO_TORCH
-from vkops.tracing import Traced
+from vkops.torch.tensors import TO_TORCH, astype
+from vkops.tracer import Traced, Tracer
+
+
+def _size(traced: Traced, dim: int | None = None) -> Any:
+    return torch.Size(traced.shape) if dim is None else traced.shape[dim]
+
 
 # Methods go by PyTorch's names, less their underscores.
-METADATA = {"shape", "size", "ndim", "dim", "numel", "len", "dtype", "device"}
+METADATA: dict[str, Callable[..., Any]] = {
+    "shape": lambda x: torch.Size(x.shape),
+    "size": _size,
+    "ndim": lambda x: x.ndim,
+    "dim": lambda x: x.ndim,
+    "numel": lambda x: math.prod(x.shape),
+    "len": len,
+    "dtype": lambda x: TO_TORCH[x.dtype],
+    "device": lambda x: torch.device("cpu"),
+}
+COPIES = {"reduce_ex", "deepcopy", "repr"}
 VIEWS = {"getitem", "permute", "reshape"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _LOGIC = {"and", "or", "xor", "rand", "ror", "rxor", "invert"}
@@ -31,6 +51,57 @@ _NAMES = "where", "clamp", "argmax", "amax", "cat", "sigmoid", "pixel_shuffle", 
 # What vkops' own functions call on torch tensors.
 _FUNCTIONS = {getattr(torch, name): name for name in _NAMES}
 _FUNCTIONS |= {torch.nn.functional.pad: "pad", stable_topk: "topk"}
+
+_PLAIN = {torch.Tensor, torch.nn.Parameter, castable.subclass(torch.Tensor)}
+
+
+class CannotFuse(Exception):
+    """The graph would not give PyTorch's result."""
+
+
+class State(NamedTuple):
+    """The part of PyTorch's state under which a trace may start, and a replay has to run."""
+
+    trains: bool
+    is_inference: bool
+
+    @classmethod
+    def now(cls) -> State:
+        return cls(torch.is_grad_enabled(), torch.is_inference_mode_enabled())
+
+    def replay(self, make: Callable[[], None]) -> None:
+        """Make earlier calls now, whatever the function has changed since it asked for them."""
+
+        def as_before() -> None:
+            with torch.inference_mode(self.is_inference), torch.no_grad():
+                make()
+
+        if _is_ordinary():
+            return as_before()
+        # Only the default type is global. A new thread has no transform, mode or autocast.
+        default = torch.get_default_dtype()
+        try:
+            torch.set_default_dtype(torch.float32)
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(copy_context().run, as_before).result()
+        finally:
+            torch.set_default_dtype(default)
+
+
+def _is_ordinary() -> bool:
+    """Return whether PyTorch would just compute, with no tracer, transform or mode at work."""
+    return not (
+        jit.is_tracing()
+        or torch.is_autocast_enabled("cpu")
+        or torch.get_default_dtype() != torch.float32
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
+def can_trace(tensors: list[torch.Tensor]) -> bool:
+    is_watched = torch.overrides.has_torch_function(tensors) or not _is_ordinary()
+    return not is_watched and all(map(is_plain, tensors))
 
 
 def _unrounded(method: Callable[..., Any], first: Traced, other: Any) -> Any:
@@ -70,32 +141,44 @@ def name_of(func: Any) -> str:
     return name[2:-2] if name.startswith("__") else name
 
 
-def equivalent(func: Any, first: Any) -> Callable[..., Any] | None:
-    """vkops' own function for one of PyTorch's, given its first argument."""
+def equivalent(func: Any, args: Sequence[Any]) -> Callable[..., Any]:
+    """Return vkops' own function for one of PyTorch's. `args` has a gap for each tensor."""
+    if not (args and _is_ordinary()):
+        raise CannotFuse
+    if isinstance(func, Operator):
+        return func
+    if func is astype:
+        return Methods.astype
     if func in _FUNCTIONS:
         return OPERATORS[_FUNCTIONS[func]].function
     is_method = getattr(func, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
-    return _METHODS.get(name_of(func)) if is_method and isinstance(first, torch.Tensor) else None
+    if not (is_method and args[0] is trees.Gap and name_of(func) in _METHODS):
+        raise CannotFuse
+    return _METHODS[name_of(func)]
 
 
-def in_python_numbers(tree: Any) -> Any:
-    """To PyTorch, NumPy's scalars are Python's numbers."""
-    scalars, skeleton = trees.split(tree, lambda leaf: isinstance(leaf, np.generic))
-    return trees.join(skeleton, [scalar.item() for scalar in scalars]) if scalars else tree
+def for_graph(skeleton: Any, operands: list[Traced]) -> Any:
+    """Fill a call's gaps with placeholders. To PyTorch, NumPy's scalars are Python's numbers."""
+    remaining = iter(operands)
+    return trees.mapped(
+        skeleton,
+        lambda leaf: leaf is trees.Gap or isinstance(leaf, np.generic),
+        lambda leaf: next(remaining) if leaf is trees.Gap else leaf.item(),
+    )
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether an array of its values is all that it is."""
     return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and (tensor.device.type, tensor.layout, tensor.is_nested) == ("cpu", torch.strided, False)
+        type(tensor) in _PLAIN
+        and (tensor.is_cpu, tensor.layout, tensor.is_nested) == (True, torch.strided, False)
         and tensor.dtype in TO_TORCH.values()
         and tensor.ndim <= 5
         and not is_differentiated((tensor,))
     )
 
 
-def agrees(operator: Operator, inputs: Sequence[Any]) -> bool:
+def _agrees(operator: Operator, inputs: Sequence[Any]) -> bool:
     """Whether vkops' rule for these operands is PyTorch's."""
     if not all(isinstance(x, Traced) and x.dtype != FLOAT64 for x in inputs):
         return False
@@ -107,3 +190,14 @@ def agrees(operator: Operator, inputs: Sequence[Any]) -> bool:
     theirs = functools.reduce(torch.promote_types, map(TO_TORCH.__getitem__, types))
     # A tensor with no axes gives way to the others' type.
     return all(x.shape for x in inputs) and theirs == TO_TORCH[functools.reduce(promoted, types)]
+
+
+def guarded(tracer: Tracer) -> Interpreter:
+    """Return an interpreter that records only the calls on which vkops and PyTorch agree."""
+
+    def record(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+        if not _agrees(operator, operands):
+            raise CannotFuse
+        return tracer(operator, operands, options, out)
+
+    return record

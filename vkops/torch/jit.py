@@ -6,18 +6,17 @@ A custom op cannot take those as integers. This one takes them as they are, and 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from vkops.support import trees
 from vkops.torch.library import BINDINGS, LIBRARY
+from vkops.torch.tensors import is_tensor
 
 _GAP = "<tensor>"
-
-
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor)
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
 
 def _traced(
@@ -33,7 +32,7 @@ LIBRARY.impl("traced", _traced, "CompositeImplicitAutograd")
 
 
 def call(name: str, operands: tuple[Any, ...], options: list[Any]) -> Any:
-    sizes, skeleton = trees.split(options, _is_tensor)
+    sizes, skeleton = trees.split(options, is_tensor)
     text = json.dumps(trees.join(skeleton, [_GAP] * len(sizes)))
     results = torch.ops.vkops.traced(name, list(operands), text, sizes)
     return results[0] if len(results) == 1 else tuple(results)

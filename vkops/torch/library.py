@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._compile import _disable_dynamo
 
 from vkops.calls import arrays, checks, eager
 from vkops.calls.operator import INTERNAL, Operator
@@ -22,7 +21,6 @@ from vkops.torch.arguments import schema_type
 from vkops.torch.tensors import empty_results, operand_of
 
 LIBRARY = torch.library.Library("vkops", "FRAGMENT")
-_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 
 class Binding:
@@ -43,7 +41,7 @@ class Binding:
         )
         self.op = getattr(torch.ops.vkops, name).default
         self._differentiable = derivatives.differentiable(self.op, operator, self._fixed)
-        LIBRARY.impl(name, _disable_dynamo(partial(self._real)), "CPU")
+        torch.library.register_kernel(self.op, "cpu", partial(self._real), lib=LIBRARY)
         LIBRARY.impl(name, self._autograd, "Autograd", with_keyset=True)
         LIBRARY.impl(name, self._autocast, "AutocastCPU")
         torch.library.register_fake(self.op, self._fake, lib=LIBRARY)
@@ -83,7 +81,7 @@ class Binding:
             operands = tuple(
                 x.float() if x.is_floating_point() and x.itemsize < 4 else x for x in operands
             )
-        with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):
+        with torch.autocast("cpu", enabled=False):
             return self.op(*operands, *values[self._count :])
 
     def _vmap(self, info: Any, dims: Sequence[int | None], *values: Any) -> Any:

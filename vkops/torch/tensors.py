@@ -8,13 +8,16 @@ import torch
 
 from vkops import dtypes
 from vkops.calls.spec import Operand, Spec
-from vkops.dtypes import Array
 from vkops.errors import ArgumentTypeError
 from vkops.operators.tensor.elementwise import CAST
 
 TO_TORCH = {dtype: getattr(torch, dtypes.name_of(dtype)) for dtype in dtypes.MOVED}
 _FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
 
 
 def operand_of(tensor: torch.Tensor) -> Operand:
@@ -36,14 +39,10 @@ def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:
     ]
 
 
-def from_array(array: Array) -> torch.Tensor:
-    if array.dtype == dtypes.BFLOAT16:
-        return torch.from_numpy(array.view("uint16")).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
 def astype(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
     """As a Tensor's: from a float to an integer it saturates, and NaN gives 0."""
+    if torch.overrides.has_torch_function_unary(tensor):
+        return torch.overrides.handle_torch_function(astype, (tensor,), tensor, dtype)
     wanted = TO_TORCH[CAST.check([Operand((), dtypes.FLOAT32)], (dtype,)).results[0].dtype]
     if not tensor.is_floating_point() or wanted.is_floating_point or wanted == torch.bool:
         return tensor.to(wanted, copy=True)

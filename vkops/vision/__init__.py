@@ -7,16 +7,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from vkops.calls import arrays
+from vkops.calls.operator import Operator
 from vkops.compiler.descs import Layout
 from vkops.device import current_device
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments
 from vkops.operators.common.types import Sizes
 from vkops.operators.sampling.coordinates import Mode
+from vkops.operators.tensor.elementwise import CAST
+from vkops.operators.vision import pillow
 from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.checks import checked, checked_warp, named
-from vkops.operators.vision.geometry import Fit, Frame, Placement
-from vkops.operators.vision.images import one_image
+from vkops.operators.vision.batches import Batch
+from vkops.operators.vision.checks import GREY, checked, checked_warp, named, rule_of
+from vkops.operators.vision.geometry import Fit, Frame, Placement, size_of
+from vkops.operators.vision.images import is_channels_first, is_mask, is_pillow, one_image
 from vkops.operators.vision.resizing import Resized
 from vkops.operators.vision.taps import Filter, Like
 from vkops.operators.vision.warping import Edges, Warped
@@ -51,14 +58,19 @@ def resize(
 
     `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image, a
     Tensor of either kind or a `YUV` frame. The result has the same axes, and is an array unless the
-    image is a Tensor.
+    image is a Tensor. A Pillow image keeps its mode, as in `image.resize`. Its palette's indices,
+    and the labels of a `tv_tensors.Mask`, are never blended.
 
     >>> board = np.array([[0, 255], [255, 0]], "uint8")
     >>> vkops.vision.resize(board, 4, filter="bicubic")[1].tolist()
     [53, 84, 171, 202]
     """
     with named(_RESIZE.name):
-        held = one_image("image", image)
+        rule_of(filter, like)
+        is_picture = is_pillow(image)
+        weighs = is_picture and pillow.weighs_by_alpha(image, size_of("size", size), filter, like)
+        held = one_image("image", pillow.bands(image, weighs) if is_picture else image)
+        filter = "nearest" if is_picture and image.mode in pillow.INDEXED else filter
         batch = checked(
             _RESIZE,
             [held],
@@ -70,7 +82,28 @@ def resize(
             layout="channels_last",
             image_axes=3 if held.chroma else held.source.ndim,
         )
-    return run(batch, image, out)
+    if weighs:
+        return _then(pillow.UNPREMULTIPLY, run(batch, image, None), (), out)
+    if is_picture and image.mode == "1":
+        return _then(CAST, run(batch, image, None), (bool,), out)
+    return _as_mask(batch, image, out) if is_mask(image) else run(batch, image, out)
+
+
+def _then(operator: Operator, resized: Any, options: tuple[Any, ...], out: Any) -> Any:
+    target = arrays.as_array(f"{_RESIZE.name}: out", out) if arrays.is_torch(out) else out
+    result = operator((resized,), options, target)
+    return result if out is None else out
+
+
+def _as_mask(batch: Batch, mask: Any, out: Any) -> Any:
+    """Return a mask that has its class and its order of axes, so that it stays one."""
+    order = (1, 2, 0) if is_channels_first(mask.shape) else range(mask.ndim)
+    if out is not None:
+        run(batch, mask, arrays.as_array(f"{_RESIZE.name}: out", out).transpose(*order))
+        return out
+    if not arrays.is_torch(result := run(batch, mask, None)):
+        return result
+    return result.permute(*np.argsort(order)).contiguous().as_subclass(type(mask))
 
 
 @outside_dynamo
@@ -85,7 +118,7 @@ def preprocess(
     stride: int | None = None,
     boxes: Any = None,
     flip: bool | Sequence[bool] = False,
-    fill: int | Sequence[int] = 114,
+    fill: int | Sequence[int] = GREY,
     swap_rb: bool = False,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
@@ -135,7 +168,7 @@ def warp(
     edges: Edges = "constant",
     boxes: Any = None,
     flip: bool | Sequence[bool] = False,
-    fill: int | Sequence[int] = 114,
+    fill: int | Sequence[int] = GREY,
     swap_rb: bool = False,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,

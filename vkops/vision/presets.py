@@ -32,20 +32,22 @@ class Recipe(NamedTuple):
     like: str
     mean: Any
     std: Any
-    channels: int = 3
+    channels: int | None = 3  # None leaves it to the images.
 
     def check(
         self, operator: ImageOperator, held: list[Image], channels: int | None, **options: Any
     ) -> Resizing:
         if (channels, self.channels) == (1, 3):
             held = list(map(in_colour, held))
-        elif channels not in (None, self.channels):
+        elif self.channels and channels not in (None, self.channels):
             raise ArgumentError(
                 f"images have {channels} channels, and the model takes {self.channels};"
                 " convert them first"
             )
         steps = {"filter": self.filter, "like": self.like, "mean": self.mean, "std": self.std}
-        return framed(operator, held, self.channels, self.frame, fill=0, **steps, **options)
+        return framed(
+            operator, held, self.channels or channels, self.frame, fill=0, **steps, **options
+        )
 
 
 class Preset:

@@ -22,16 +22,17 @@ from vkops.errors import ArgumentError
 from vkops.operators.common import shapes
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.cat import CAT
+from vkops.operators.vision import warping
 from vkops.operators.vision.assembly import ImageOperator
 from vkops.operators.vision.batches import Batch
-from vkops.operators.vision.boxes import count_of, first_of
+from vkops.operators.vision.boxes import count_of
 from vkops.operators.vision.checks import checked
 from vkops.operators.vision.images import Image, batch_of
 from vkops.operators.vision.resizing import Resized
 from vkops.operators.vision.sources import Finder
 from vkops.operators.vision.yuv import YUV
 from vkops.tensors import Tensor
-from vkops.tracing import Tracer
+from vkops.tracer import Tracer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,9 +61,7 @@ def room_on(device: Device) -> int:
 def in_kind(images: Any, result: Any) -> Any:
     """Torch tensors give a torch tensor."""
     first = images[0] if isinstance(images, (list, tuple)) and images else images
-    first = first.y if isinstance(first, YUV) else first
-    is_bridged = arrays.is_torch(first) and isinstance(result, np.ndarray)
-    return sys.modules["torch"].from_numpy(result) if is_bridged else result
+    return arrays.in_kind_of(first.y if isinstance(first, YUV) else first, result)
 
 
 def check_room(batch: Batch, count: int) -> None:
@@ -85,8 +84,9 @@ def batched(
     is_list = isinstance(images, (list, tuple))
     is_batch = is_list or getattr(images, "ndim", 0) == 4
     count = count_of(boxes) if boxes is not None else len(images) if is_batch else 1
+    count = max(count, warping.count_of(each.get("matrices")))
     if count > _MANY and out is None:
-        box = None if boxes is None else first_of(boxes)
+        box = None if boxes is None else [(0, 0, 2, 2)]
         first = check(*batch_of(images[:1] if is_batch else images), boxes=box)
         # An image may give many patches. That is known of the others only if they are alike.
         are_alike = not is_list or len({getattr(x, "shape", id(x)) for x in images}) == 1

@@ -55,15 +55,19 @@ _HARMLESS = {
     *("image_processor_type", "feature_extractor_type", "processor_class", "_processor_class"),
     *("do_reduce_labels", "reduce_labels", "format", "do_convert_annotations", "image_seq_length"),
     *("device", "disable_grouping", "return_tensors", "input_data_format", "_valid_processor_keys"),
-    *("crop_size", "pad_size", "default_to_square", "transformers_version"),
+    *("crop_size", "pad_size", "default_to_square", "transformers_version", "num_channels"),
 }
 
 
-def _class_name(config: Config, path: Path | None) -> Any:
+def _model_config(path: Path | None) -> Config:
+    beside = path and path.with_name("config.json")
+    return load(beside) if beside and beside.exists() else {}
+
+
+def _class_name(config: Config, model: Config) -> Any:
     if name := config.get("image_processor_type") or config.get("feature_extractor_type"):
         return name
-    beside = path and path.with_name("config.json")
-    kind = load(beside).get("model_type") if beside and beside.exists() else None
+    kind = model.get("model_type")
     if str(kind) not in MODEL_TYPES:
         raise ArgumentError(
             "config names no class; add its image_processor_type, such as 'ViTImageProcessor',"
@@ -102,6 +106,22 @@ def _filter(resample: Any, like: str) -> str:
         listed = ", ".join(f"{n} ({name})" for n, name in known.items())
         raise refused("resample", resample, f"like={like!r} has {listed}")
     return known[number]
+
+
+def _statistics(settings: Config) -> tuple[Any, Any, int | None]:
+    """Return the means, the deviations, and the model's channels if anything says how many."""
+    mean: Any = settings["image_mean"] if settings["do_normalize"] else None
+    std: Any = settings["image_std"] if settings["do_normalize"] else None
+    if "num_channels" in settings:
+        channels = arguments.integer("num_channels", settings["num_channels"], 1, 4)
+        # Files for such a model often keep a class's three equal numbers.
+        mean, std = (
+            x[0] if arguments.is_sequence(x) and len({*x}) == 1 else x for x in (mean, std)
+        )
+        return mean, std, channels
+    if settings["do_convert_rgb"]:
+        return mean, std, 3
+    return mean, std, len(mean) if arguments.is_sequence(mean) else None
 
 
 def _on_white(image: Any) -> Any:
@@ -155,10 +175,7 @@ class TransformersPreset(Preset):
         filter = _filter(settings["resample"], like)
         # Both backends round a crop's odd margin down, and differ over an odd padding.
         frame, self._patches = processor.geometry(settings, "trunc" if like == "torch" else "ceil")
-        mean, std = (
-            settings[f"image_{x}"] if settings["do_normalize"] else None for x in ("mean", "std")
-        )
-        self._recipe = Recipe(frame, filter, like, mean, std)
+        self._recipe = Recipe(frame, filter, like, *_statistics(settings))
         self._pads, self._whitens = settings.get("do_pad"), settings["do_convert_rgb"]
         self._recipe.check(_OPERATOR, [], None)
 
@@ -214,7 +231,9 @@ def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPr
         given: Any = load(path) if path else config
         if isinstance(given.get("image_processor"), dict):
             given = given["image_processor"]
-        settings = copy.deepcopy(dict(given)) | {"image_processor_type": _class_name(given, path)}
+        model = _model_config(path)
+        settings = {"num_channels": model["num_channels"]} if "num_channels" in model else {}
+        settings |= copy.deepcopy(dict(given)) | {"image_processor_type": _class_name(given, model)}
         return TransformersPreset(settings, like)
 
 

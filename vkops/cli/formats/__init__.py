@@ -36,6 +36,11 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
+def names_a_file(path: Path) -> bool:
+    others = (".h5", ".hdf5", ".n5", ".nrrd", ".zip")
+    return path.suffix.lower() in (*IMAGES, *VOLUMES, *others) or is_nifti(path)
+
+
 def is_tiff(path: Path) -> bool:
     """By its first bytes, since a TIFF may have any name."""
     with path.open("rb") as file:
@@ -102,6 +107,13 @@ def create_volume(path: Path, suffix: str, shape: Shape, dtype: DType, like: Vol
     level = ome_zarr.Level(tuple(shape[axes.index(axis)] for axis in order), like.spacing)
     (image,) = ome_zarr.create_image(path, like, order, [level], dtype, "resampled")
     return NewVolume(image, order, ome_zarr.lost(like, order))
+
+
+def other_members(path: Path) -> list[str]:
+    """Return the names of what a Zarr's folder holds beside its own image."""
+    from vkops.cli.formats import ome_zarr
+
+    return ome_zarr.other_members(path)
 
 
 def wait_for_writes(path: Path) -> None:

@@ -143,6 +143,15 @@ def read(path: Path) -> Volume:
     return _read_image(path, found, ome)
 
 
+def other_members(path: Path) -> list[str]:
+    found: Any = zarr.open(path, mode="r")
+    if isinstance(found, zarr.Array):
+        return []
+    image, *_ = _ome_of(found).get("multiscales") or [{"datasets": []}]
+    own = {"zarr.json", *(level["path"].partition("/")[0] for level in image["datasets"])}
+    return sorted(x.name for x in path.iterdir() if x.name not in own and x.name[0] != ".")
+
+
 def order_of(axes: str) -> str | None:
     """An image's axes, with S for its channels; or None if it cannot have these."""
     ranked = sorted(axes, key=lambda axis: ORDER.index(axis.replace("S", "C")))

@@ -25,19 +25,6 @@ from vkops.diagnostics.check.compare import mismatch
 from vkops.schedules import table, tuning
 from vkops.schedules.task import Task
 
-# The names of tuning files' first format, for a family of kernels and a number of lanes.
-_FAMILIES = {
-    "blocks": ["block_pool"],
-    "sliding": ["sliding_pool"],
-    "sweep": ["interpolation"],
-    "nearest": ["nearest"],
-    "table": ["pool", "filter"],
-}
-ALIASES = {"copy/4": ["copy"]} | {
-    f"{family}/{lanes}": [f"{kind}/{layout}" for kind in kinds]
-    for family, kinds in _FAMILIES.items()
-    for lanes, layout in ((1, "planar"), (4, "packed"))
-}
 KINDS = tuple(kind for kind in table.ROWS if kind != "zeros")
 _SHAPES = {"even": (24, 96, 128), "odd": (48, 69, 75), "small": (768, 18, 18)}
 _GPU_BATCH, _REPEATS = 32, 7
@@ -66,7 +53,7 @@ def is_selector(name: str) -> bool:
     kind, *parts = name.split("/")
     allowed = probes.LAYOUTS, ("4B", "2B", "1B"), tuple(_SHAPES)
     is_key = len(parts) <= 3 and all(x in some for x, some in zip(parts, allowed, strict=False))
-    return name in ALIASES or (kind in KINDS and is_key)
+    return kind in KINDS and is_key
 
 
 def _starts(key: str, selector: str) -> bool:
@@ -169,7 +156,7 @@ def tune(
     engine.retune(usual)
     try:
         with device:
-            for selector in (part for name in selectors for part in ALIASES.get(name, [name])):
+            for selector in selectors:
                 for race in _races(device, selector):
                     if time.time() > deadline:
                         return

@@ -59,7 +59,10 @@ def number(name: str, value: Any) -> float:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise ArgumentTypeError(f"{name} holds {value!r}, a {type(value).__name__}; give a number")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ArgumentError(f"{name} holds a number past 1.8e308; give a smaller one") from None
 
 
 def scale(name: str, value: Any) -> float:

@@ -22,7 +22,7 @@ def numbers_of(name: str, given: Any) -> Array:
         given = numerics.decode(given, BFLOAT16) if given.dtype == BFLOAT16 else given
     try:
         return np.asarray(given, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ArgumentTypeError(
             f"{name} is not all numbers in rows of one length; give an array"
         ) from None

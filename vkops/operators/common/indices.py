@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vkops import dtypes
-from vkops.calls.spec import Operand
+from vkops.calls.spec import IndexBound, Operand
 from vkops.dtypes import Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 
@@ -28,3 +28,8 @@ def check_plane(elements: int) -> None:
             f"a plane of {elements} elements is past the limit of 2**31 - 1 for indices;"
             " work on the input in parts"
         )
+
+
+def within_plane(elements: int, fix: str) -> IndexBound:
+    refusal = f"indices holds {{}}, outside a plane of {elements} elements; {fix}"
+    return IndexBound(range(elements), refusal)

@@ -72,12 +72,15 @@ class Fractional(Spec):
         return Operand(self.shape, self.dtype), *[Operand(self.shape, INT64)] * self.returns_indices
 
     @property
-    def index_limits(self) -> dict[int, int]:
-        return {1: math.prod(self.input[len(self.planes) :])}
+    def plane_in(self) -> int:
+        return math.prod(self.input[len(self.planes) :])
+
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {1: range(self.plane_in)}
 
     def check_limits(self) -> None:
         super().check_limits()
-        indices.check_plane(self.index_limits[1] * self.returns_indices)
+        indices.check_plane(self.plane_in * self.returns_indices)
         if (
             math.prod(self.window) > _LARGEST_WINDOW
             or max(self.input[-len(self.size) :]) > _LONGEST_SIDE

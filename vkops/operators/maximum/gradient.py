@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vkops.calls.spec import IndexBound
 from vkops.compiler import passes
 from vkops.compiler.axes import Anywhere
 from vkops.compiler.builder import Builder, Values
@@ -30,6 +31,12 @@ _GATHERED_TAPS = 16
 @dataclass(frozen=True)
 class MaxGradient(Separable):
     is_exact = False
+
+    @property
+    def index_bounds(self) -> dict[int, IndexBound]:
+        """A window that misses the input has an index outside it, and no gradient."""
+        fix = "give the indices that max pooling returned for this input"
+        return {} if self.misses_input else {1: indices.within_plane(self.plane_out, fix)}
 
     def check_limits(self) -> None:
         super().check_limits()
@@ -65,8 +72,7 @@ class MaxGradient(Separable):
         rows = np.broadcast_to(arange(count)[:, None], chosen.shape)
         result = np.zeros((count, self.plane_out))
         if not self.misses_input:
-            inside = (chosen >= 0) & (chosen < self.plane_out)
-            np.add.at(result, (rows[inside], chosen[inside]), values[inside])
+            np.add.at(result, (rows, chosen), values)
         return (result.reshape(self.shape),)
 
 

@@ -35,9 +35,8 @@ class Maximum(Separable):
     def results(self) -> tuple[Operand, ...]:
         return (*super().results, *[Operand(self.shape, INT64)] * self.returns_indices)
 
-    @property
-    def index_limits(self) -> dict[int, int]:
-        return {} if self.misses_input else {1: self.plane_in}
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {} if self.misses_input else {1: range(self.plane_in)}
 
     def check_limits(self) -> None:
         super().check_limits()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -93,6 +94,8 @@ def result_type(input: Operand, output: Any, order: int) -> DType:
 def destination(name: str, output: Any, out: Any) -> tuple[Any, Any]:
     """The result's type or None, and `out`. SciPy's `output` is either a type or an array."""
     if not arrays.is_array_like(output):
+        if output is None and arrays.is_torch(out):
+            return out.dtype, out
         is_typed = output is None and isinstance(getattr(out, "dtype", None), np.dtype)
         return dtypes.native(out.dtype) if is_typed else output, out
     if out is not None:
@@ -199,9 +202,14 @@ class NdimageOperator(Operator):
 
 
 def call(operator: Operator, input: Any, options: tuple[Any, ...], out: Any) -> Any:
-    """As for SciPy, a list or a torch tensor is an array."""
+    """As for SciPy, a list is an array. A torch tensor comes back as one."""
     if isinstance(input, (list, tuple)):
         input = np.asarray(input)
-    elif arrays.is_torch(input):
-        input = arrays.as_array(operator.labels[0], input)
-    return operator((input,), options, out)
+    name, target = operator.name, out
+    if arrays.is_torch(input) and input.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ArgumentError(f"{name}: input requires a gradient, which this lacks; detach it")
+    if arrays.is_torch(out):
+        target = arrays.as_array(f"{name}: out", out)
+    held = arrays.as_array(operator.labels[0], input) if arrays.is_torch(input) else input
+    result = operator((held,), options, target)
+    return arrays.in_kind_of(input, result) if out is None else out

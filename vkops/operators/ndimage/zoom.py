@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -103,8 +102,8 @@ class _Zoomed(Resampling):
 
 def zoomed_shape(shape: Shape, zoom: Any) -> Shape:
     factors = [check.number("zoom", factor) for factor in check.per_axis("zoom", zoom, len(shape))]
-    if not all(0 <= factor < math.inf for factor in factors):
-        raise ArgumentError(f"zoom={zoom!r}; give finite numbers that are not negative")
+    if not all(0 <= factor <= check.INT32_MAX for factor in factors):
+        raise ArgumentError(f"zoom={zoom!r}; give numbers from 0 to {check.INT32_MAX}")
     return tuple(round(size * factor) for size, factor in zip(shape, factors, strict=True))
 
 

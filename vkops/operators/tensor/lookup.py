@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls.spec import Operand, Spec
+from vkops.calls.spec import IndexBound, Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.selection import Lookup
 from vkops.compiler.stages import Value
@@ -20,7 +22,18 @@ from vkops.operators.tensor.mapped import (
 )
 
 
+@dataclass(frozen=True)
 class _LookedUp(Rearranged):
+    rows: int
+
+    @property
+    def index_bounds(self) -> dict[int, IndexBound]:
+        refusal = (
+            f"the index {{}} is out of range for a table of {self.rows} rows;"
+            " give the table more rows, or limit the indices with vkops.clamp"
+        )
+        return {1: IndexBound(range(-self.rows, self.rows), refusal)}
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         table, indices = (builder.relayout(value, "planar") for value in operands)
         check_binding(builder, "the table", table.desc.nbytes)
@@ -28,10 +41,7 @@ class _LookedUp(Rearranged):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         table, indices = operands
-        if indices.dtype == np.uint64:
-            indices = np.minimum(indices, len(table))
-        rows = indices.astype(np.int64).clip(-len(table), len(table) - 1)
-        return (np.array(table[rows]),)
+        return (np.array(table[indices.astype(np.int64)]),)
 
 
 class _Lookup(TensorOperator):
@@ -46,7 +56,7 @@ class _Lookup(TensorOperator):
         if not table.shape or (not table.shape[0] and 0 not in indices.shape):
             raise ArgumentError(f"the table has shape {table.shape}; give one with rows")
         check_rank("the result", shape := (*indices.shape, *table.shape[1:]))
-        return _LookedUp(Operand(shape, table.dtype))
+        return _LookedUp(Operand(shape, table.dtype), table.shape[0])
 
 
 LOOKUP = _Lookup("indexing")

@@ -206,6 +206,10 @@ class Mapped(Spec):
     def narrows(self, dtype: DType) -> bool:
         return dtype == FLOAT64 and all(value.desc.dtype != FLOAT64 for value in self.placeholders)
 
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        known = dict(zip(self.placeholders, operands, strict=True))
+        return {0: expressions.value_range(self.expression, known)}
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """The result takes the layout of the largest operand whose channels stay its channels."""
         given = dict(zip(self.placeholders, operands, strict=True))

@@ -115,6 +115,9 @@ class _Reduced(Spec):
     def batched(self) -> bool:
         return len(self.input.shape) > 3
 
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {0: range(self.input.shape[self.dim]) if self.kind == "argmax" else operands[0]}
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         reduce = _argmax if self.kind == "argmax" else _amax
         result = reduce(builder, operands[0], self.dim, self.keepdim)

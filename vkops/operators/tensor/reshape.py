@@ -29,6 +29,9 @@ def _long_axes(shape: Shape) -> dict[int, int]:
 
 
 class _Reshaped(Rearranged):
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {0: operands[0]}
+
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """Axes of size 1 come and go by an index map, which fuses with the step before."""
         (source,), shape = operands, self.result.shape

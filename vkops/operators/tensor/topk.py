@@ -7,11 +7,13 @@ few are left, which is linear in the input. On the way back, each level ranks on
 from __future__ import annotations
 
 import sys
+from collections import namedtuple
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
 
+from vkops.calls import routing
 from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
@@ -20,7 +22,7 @@ from vkops.compiler.selection import Ranking
 from vkops.compiler.stages import Value
 from vkops.dtypes import COMPARED, INT64, Array, Shape
 from vkops.errors import ArgumentError
-from vkops.operators.common import arguments as check, draws, numerics
+from vkops.operators.common import arguments as check, draws, numerics, shapes
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
     TensorOperator,
@@ -37,6 +39,16 @@ MOST = 1024
 _FEW = 64  # So many are ranked at once, whatever k is.
 
 
+if TYPE_CHECKING:  # Python 3.10 has no generic named tuples.
+
+    class TopK(NamedTuple, Generic[T]):
+        values: T
+        indices: T
+
+else:
+    TopK = namedtuple("TopK", ("values", "indices"))
+
+
 @dataclass(frozen=True)
 class _Best(Spec):
     input: Operand
@@ -48,6 +60,9 @@ class _Best(Spec):
     def results(self) -> tuple[Operand, ...]:
         shape = (*self.input.shape[: self.dim], self.k, *self.input.shape[self.dim + 1 :])
         return Operand(shape, narrowed(self.input.dtype)), Operand(shape, INT64)
+
+    def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
+        return {0: operands[0], 1: range(self.input.shape[self.dim])}
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (value,), dim, descs = operands, self.dim, [planar(*result) for result in self.results]
@@ -110,10 +125,8 @@ def stable_topk(input: Any, k: int, dim: int) -> Any:
 
 
 @TOPK.public
-def topk(
-    input: T | HostArray, k: int, dim: int = -1, *, out: tuple[T, T] | None = None
-) -> tuple[T, T]:
-    """The `k` largest values along an axis, largest first, and their indices.
+def topk(input: T | HostArray, k: int, dim: int = -1, *, out: tuple[T, T] | None = None) -> TopK[T]:
+    """Return the `k` largest `values` along an axis, largest first, and their `indices`.
 
     `input` has any type, and `k` is up to 1,024. The first of equal values wins, and NaN is the
     largest. The indices are int64.
@@ -123,5 +136,7 @@ def topk(
     """
     if is_for_pytorch(input):
         found = stable_topk(input, k, dim)
-        return found if out is None else stored("topk", out, *found)
-    return TOPK((input,), (k, dim), out)
+        return TopK(*(found if out is None else stored("topk", out, *found)))
+    found = TOPK((input,), (k, dim), out)
+    is_pair = isinstance(found, tuple) and routing.current() is not shapes.call
+    return TopK(*found) if is_pair else found

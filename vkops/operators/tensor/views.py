@@ -12,7 +12,7 @@ from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Inside, Pad, Read, identity_map
 from vkops.dtypes import MOVED, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
@@ -28,10 +28,6 @@ from vkops.operators.tensor.mapped import (
 
 Mode = Literal["constant", "reflect", "replicate", "circular"]
 _LONGEST_PADDED = 1 << 30
-
-
-class _OutOfRange(ArgumentError, IndexError):
-    """Iteration ends on an `IndexError`."""
 
 
 def _whole(value: Any) -> int:
@@ -61,7 +57,7 @@ class _Index(TensorOperator):
     def describe(self, input: Operand, key: tuple[Any, ...]) -> Spec:
         spare = len(input.shape) - sum(item is not None and item is not ... for item in key)
         if spare < 0 or key.count(...) > 1:
-            raise _OutOfRange(
+            raise OutOfRangeError(
                 f"{key} does not fit the shape {input.shape}; give at most one index for each axis"
             )
         at = key.index(...) if ... in key else len(key)
@@ -79,7 +75,7 @@ class _Index(TensorOperator):
             elif -size <= item < size:
                 axes.append(AxisMap(None, item % size))
             else:
-                raise _OutOfRange(
+                raise OutOfRangeError(
                     f"{item} is out of range for axis {len(axes)} of {input.shape};"
                     f" give one from {-size} to {size - 1}"
                 )

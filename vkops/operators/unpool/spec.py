@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vkops.calls.spec import IndexBound
 from vkops.compiler.axes import Anywhere
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box
@@ -20,6 +21,8 @@ from vkops.dtypes import (
 from vkops.operators.common import indices
 from vkops.operators.common.separable import Descs, Separable
 
+_FIX = "give the pooling's own indices, and its input's size as output_size"
+
 
 @dataclass(frozen=True)
 class Scatter(Separable):
@@ -28,8 +31,8 @@ class Scatter(Separable):
     is_exact = True
 
     @property
-    def index_bounds(self) -> dict[int, int]:
-        return {1: self.plane_out}
+    def index_bounds(self) -> dict[int, IndexBound]:
+        return {1: indices.within_plane(self.plane_out, _FIX)}
 
     def check_limits(self) -> None:
         super().check_limits()
@@ -58,8 +61,8 @@ class _Picked(Separable):
     is_exact = True
 
     @property
-    def index_bounds(self) -> dict[int, int]:
-        return {1: self.plane_in}
+    def index_bounds(self) -> dict[int, IndexBound]:
+        return {1: indices.within_plane(self.plane_in, _FIX)}
 
     def check_limits(self) -> None:
         super().check_limits()

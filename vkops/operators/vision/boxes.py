@@ -40,8 +40,15 @@ def count_of(boxes: Any) -> int:
         return 0
 
 
-def first_of(boxes: Any) -> Any:
-    return next(some for some in boxes if len(some))[:1] if _is_nested(boxes) else boxes[:1]
+def _check_in_pixels(boxes: Array, shapes: Array) -> None:
+    """Refuse shares of an image's size, which a detector may let stray a little past 0 and 1."""
+    largest = abs(boxes).max(initial=0)
+    are_shares = 0 < largest <= 1 or (largest < 2 and (boxes % 1).any())
+    if are_shares and shapes.min() > 1:
+        raise ArgumentError(
+            f"boxes all lie within 0 to 1, as {boxes[0].tolist()} does, so they are not in pixels;"
+            " multiply them by the image's (width, height, width, height)"
+        )
 
 
 def _rows(name: str, given: Any) -> Array:
@@ -75,6 +82,7 @@ def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
                 " image, or a list with an array of boxes for each"
             )
         owners = dtypes.arange(len(boxes)) * (len(shapes) > 1)
+    _check_in_pixels(boxes, shapes)
     return owners, boxes.clip(0, np.tile(shapes[owners, ::-1], 2)).astype(np.int64)
 
 

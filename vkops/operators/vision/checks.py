@@ -17,7 +17,7 @@ from vkops.operators.vision import tables, warping
 from vkops.operators.vision.assembly import ImageOperator, Settings
 from vkops.operators.vision.boxes import Cutouts, cut_out
 from vkops.operators.vision.geometry import Frame, size_of
-from vkops.operators.vision.images import Image
+from vkops.operators.vision.images import Image, filter_for
 from vkops.operators.vision.resizing import Resizing
 from vkops.operators.vision.scalings import Pair
 from vkops.operators.vision.tables import Crops
@@ -26,6 +26,13 @@ from vkops.operators.vision.warping import Edges, Warping
 
 _WIDEST_WINDOW = 1 << 14  # See the note on lavapipe's loops in `schedules/grid.py`.
 _TYPES = ("float32", "float16", "uint8")
+
+
+class _DefaultFill(int):
+    """Tells a `fill` that was left out from one that was given as 114."""
+
+
+GREY = _DefaultFill(114)
 
 
 @contextmanager
@@ -57,7 +64,7 @@ def _type_of(dtype: Any) -> DType:
 def _each(name: str, value: Any, count: int, what: str) -> Array:
     try:
         values = np.asarray(value, np.float64).ravel()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ArgumentTypeError(f"{name}={value!r}; give a number, or one for each") from None
     if values.size not in (1, count) or not np.isfinite(values).all():
         raise ArgumentError(
@@ -119,7 +126,7 @@ def _result(
     channels: int | None,
     size: Pair,
     *,
-    fill: Any = 114,
+    fill: Any = GREY,
     swap_rb: Any = False,
     mean: Any = None,
     std: Any = None,
@@ -148,7 +155,7 @@ def framed(
     flip: Any = False,
     **options: Any,
 ) -> Resizing:
-    rule, cutouts = rule_of(filter, like), cut_out(images, boxes)
+    rule, cutouts = rule_of(filter_for(images, filter), like), cut_out(images, boxes)
     offsets, resized, size = _placed(cutouts, frame, rule)
     count = len(cutouts.images)
     flips = _each("flip", flip, count, "results") != 0
@@ -171,6 +178,8 @@ def checked(
     **options: Any,
 ) -> Resizing:
     frame = Frame.checked(size, fit, short_side, stride)
+    if not isinstance(options.get("fill", GREY), _DefaultFill):
+        frame = frame._replace(margin=None)
     return framed(operator, images, channels, frame, **options)
 
 
@@ -187,12 +196,16 @@ def checked_warp(
     flip: Any = False,
     **options: Any,
 ) -> Warping:
-    modes = check.choice("filter", filter, Mode), check.choice("edges", edges, Edges)
-    size, matrices = size_of("size", size), warping.matrices_of(matrices)
-    cut = cut_out(images, boxes)
-    count = len(matrices) if len(cut.images) == 1 else len(cut.images)
-    if len(matrices) not in (1, count):
-        raise ArgumentError(f"there are {len(matrices)} matrices for {count} images; give one each")
+    modes = (
+        check.choice("filter", filter_for(images, filter), Mode),
+        check.choice("edges", edges, Edges),
+    )
+    size, cut, given = size_of("size", size), cut_out(images, boxes), warping.count_of(matrices)
+    count = len(cut.images)
+    if count != 1 and given not in (1, count):
+        raise ArgumentError(f"there are {given} matrices for {count} images; give one each")
+    matrices = warping.matrices_of(matrices)
+    count = given if count == 1 else count
     matrices, *columns = (np.resize(x, (count, *x.shape[1:])) for x in (matrices, *cut))
     inverses = warping.inverted(matrices, _each("flip", flip, count, "results") != 0, *size)
     header, settings, fill = _result(count, channels, size, **options)

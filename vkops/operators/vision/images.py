@@ -23,6 +23,7 @@ class Image(NamedTuple):
     place: int | None = None  # In `source`, if that is a whole batch on a device.
     chroma: tuple[Any, ...] = ()  # U and V, or one plane of both.
     coefficients: tuple[int, ...] = (0,) * 6
+    holds_labels: bool = False  # Its values are class numbers, which must not be blended.
 
     @property
     def shape(self) -> Shape:
@@ -48,6 +49,15 @@ def is_pillow(value: Any) -> bool:
     return module is not None and isinstance(value, module.Image)
 
 
+def is_mask(value: Any) -> bool:
+    """Return whether it is one of torchvision's `tv_tensors.Mask`."""
+    return arrays.is_torch(value) and any(kind.__name__ == "Mask" for kind in type(value).__mro__)
+
+
+def is_channels_first(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[0] <= 4 < shape[2]
+
+
 def _is_frame(value: Any) -> bool:
     return isinstance(value, yuv.YUV) or yuv.is_av_frame(value)
 
@@ -58,14 +68,20 @@ def is_listed(images: Any) -> bool:
     return isinstance(images, Iterable) and not is_text and not arrays.is_array_like(images)
 
 
-def _held(name: str, value: Any) -> Any:
-    if not is_pillow(value):
-        return yuv.held(name, value)
-    if value.mode == "F" or value.mode.startswith("I"):
+def check_mode(name: str, image: Any) -> None:
+    if image.mode == "F" or image.mode.startswith("I"):
         raise ArgumentTypeError(
-            f"{name} has mode {value.mode!r}, whose values do not fit in bytes; scale them to"
+            f"{name} has mode {image.mode!r}, whose values do not fit in bytes; scale them to"
             " uint8, or resize numpy.asarray of it with vkops.interpolate"
         )
+
+
+def _held(name: str, value: Any) -> Any:
+    if not is_pillow(value):
+        held = yuv.held(name, value)
+        is_moved = is_mask(value) and is_channels_first(held.shape[-3:])
+        return np.moveaxis(held, -3, -1) if is_moved else held
+    check_mode(name, value)
     return np.asarray(value if value.mode in ("L", "RGB") else value.convert("RGB"))
 
 
@@ -74,7 +90,7 @@ def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
         raise ArgumentTypeError(
             f"{name} has type {dtypes.name_of(dtype)}; give uint8, or use vkops.interpolate"
         )
-    if len(shape) == 3 and shape[0] <= 4 < shape[2]:
+    if is_channels_first(shape):
         raise ArgumentError(
             f"{name} has shape {shape}, which looks channels-first;"
             " move its channels last, as .transpose(1, 2, 0) or .permute(1, 2, 0) does"
@@ -87,14 +103,15 @@ def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
 
 
 def one_image(name: str, value: Any) -> Image:
-    if type(value) is not np.ndarray and _is_frame(value):
-        frame = value if isinstance(value, yuv.YUV) else yuv.from_av(name, value)
-        luma, *chroma = yuv.planes_of(frame)
+    if type(value) is not np.ndarray and yuv.is_av_frame(value):
+        value = yuv.from_av(name, value)
+    if isinstance(value, yuv.YUV):
+        luma, *chroma = yuv.planes_of(value)
         _check(name, luma.shape, luma.dtype)
-        return Image(luma, None, tuple(chroma), yuv.coefficients(frame))
+        return Image(luma, None, tuple(chroma), yuv.coefficients(value))
     held = _held(name, value)
     _check(name, held.shape, held.dtype)
-    return Image(held)
+    return Image(held, holds_labels=is_mask(value))
 
 
 def in_colour(image: Image) -> Image:
@@ -103,7 +120,7 @@ def in_colour(image: Image) -> Image:
     grey = grey if grey.ndim == 3 else grey[..., None]
     if image.is_resident:
         return Image(cat([grey] * 3, 2))
-    return Image(np.broadcast_to(grey, (*grey.shape[:2], 3)))
+    return image._replace(source=np.broadcast_to(grey, (*grey.shape[:2], 3)))
 
 
 def batch_of(given: Any) -> tuple[list[Image], int | None]:
@@ -113,12 +130,12 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
     if is_pillow(given) or arrays.is_array_like(given):
         held = _held("images", given)
         if held.ndim != 4:
-            image = one_image("images[0]", held)
+            image = one_image("images[0]", held)._replace(holds_labels=is_mask(given))
             return [image], image.shape[2]
         _check("images[0]", held.shape[1:], held.dtype)
         if isinstance(held, Methods):
             return [Image(held, n) for n in range(len(held))], held.shape[3]
-        return list(map(Image, held)), held.shape[3]
+        return [Image(x, holds_labels=is_mask(given)) for x in held], held.shape[3]
     if not is_listed(given):
         raise ArgumentTypeError(
             f"images is a {type(given).__name__}; give a list of images, or an array"
@@ -135,3 +152,16 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
         if count != channels:
             images[n] = in_colour(images[n])
     return images, channels
+
+
+def filter_for(images: list[Image], filter: Any) -> Any:
+    """Return the filter to use. Labels are never blended, so theirs is nearest."""
+    are_labels = [image.holds_labels for image in images]
+    if filter == "nearest" or not any(are_labels):
+        return filter
+    if not all(are_labels):
+        raise ArgumentError(
+            f"images[{are_labels.index(True)}] is a Mask, which filter={filter!r} would blend;"
+            " give the masks in a call of their own"
+        )
+    return "nearest"

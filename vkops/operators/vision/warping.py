@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 
@@ -36,20 +36,35 @@ _FARTHEST = 1 << 22
 _SINGULAR = 1e-12  # A determinant, over the size of its terms.
 
 
+def count_of(given: Any) -> int:
+    """Return how many matrices there are, from a look at the first."""
+    is_listed = isinstance(given, (list, tuple)) and given
+    ndim = 1 + numbers_of("matrices", given[0]).ndim if is_listed else getattr(given, "ndim", 0)
+    return len(given) if ndim == 3 or (isinstance(given, (list, tuple)) and not given) else 1
+
+
+def _refuse(n: int, matrix: Array) -> NoReturn:
+    raise ArgumentError(
+        f"matrices[{n}] is {matrix.tolist()!s:.80}; give finite numbers, 2 by 3 or 3 by 3"
+    )
+
+
 def matrices_of(given: Any) -> Array:
-    """As N x 3 x 3."""
+    """Return them as N x 3 x 3."""
     is_listed = isinstance(given, (list, tuple))
-    each = [numbers_of("matrices", m) for m in (given if is_listed else [given])]
-    if not all(matrix.ndim == 2 for matrix in each):  # They were one's rows, or all in one array.
+    if is_listed and (not given or numbers_of("matrices", given[0]).ndim == 2):
+        stacks = [numbers_of("matrices", matrix)[None] for matrix in given]
+    else:
         whole = numbers_of("matrices", given)
-        each = list(whole) if whole.ndim == 3 else [whole]
-    matrices = np.tile(np.eye(3), (len(each), 1, 1))
-    for n, matrix in enumerate(each):
-        if matrix.shape not in ((2, 3), (3, 3)) or not np.isfinite(matrix).all():
-            raise ArgumentError(
-                f"matrices[{n}] is {matrix.tolist()!s:.80}; give finite numbers, 2 by 3 or 3 by 3"
-            )
-        matrices[n, : len(matrix)] = matrix
+        stacks = [whole if whole.ndim == 3 else whole[None]]
+    matrices, start = np.tile(np.eye(3), (sum(map(len, stacks)), 1, 1)), 0
+    for stack in filter(len, stacks):
+        if stack.shape[1:] not in ((2, 3), (3, 3)):
+            _refuse(start, stack[0])
+        matrices[start : start + len(stack), : stack.shape[1]] = stack
+        start += len(stack)
+    for n in np.flatnonzero(~np.isfinite(matrices).all((1, 2)))[:1]:
+        _refuse(n, matrices[n])
     return matrices
 
 

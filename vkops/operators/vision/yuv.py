@@ -84,25 +84,25 @@ def is_av_frame(value: Any) -> bool:
     return hasattr(value, "planes") and hasattr(value, "colorspace")
 
 
-def from_av(name: str, frame: Any) -> YUV:
-    """Views of the decoder's own memory."""
+def from_av(name: str, frame: Any) -> YUV | Array:
+    """Return the upright picture: as views of the decoder's memory, or else as PyAV's own RGB."""
     kind, space = frame.format.name, int(frame.colorspace)
-    if kind not in _AV_CELLS:
+    turns, rest = divmod(getattr(frame, "rotation", 0), 90)
+    if rest:
         raise ArgumentError(
-            f"{name} is a video frame in {kind}; give one in yuv420p, yuvj420p or nv12,"
-            " or its .to_ndarray(format='rgb24')"
+            f"{name} has rotation={frame.rotation}, which is no quarter turn;"
+            " turn its .to_ndarray(format='rgb24') with vision.warp"
         )
-    if space not in _AV_MATRICES:
-        raise ArgumentError(
-            f"{name} has colorspace={space}, which is neither BT.601 nor BT.709;"
-            " give its .to_ndarray(format='rgb24')"
-        )
+    # Turning an odd side would part the pixels that share a chroma sample.
+    keeps_chroma = turns % 4 == 0 or frame.height % 2 == frame.width % 2 == 0
+    if kind not in _AV_CELLS or space not in _AV_MATRICES or not keeps_chroma:
+        return np.rot90(frame.to_ndarray(format="rgb24"), turns)
     planes = []
     for plane, cell in zip(frame.planes, _AV_CELLS[kind], strict=True):
         shape, pitch = (plane.height, plane.width, cell), plane.line_size
         first = max(-pitch, 0) * (plane.height - 1)  # Rows may run backwards.
         pixels: Array = np.ndarray(shape, UINT8, memoryview(plane), first, (pitch, cell, 1))
-        planes.append(pixels if cell == 2 else pixels[..., 0])
+        planes.append(np.rot90(pixels if cell == 2 else pixels[..., 0], turns))
     is_full = kind == "yuvj420p" or int(frame.color_range) == _AV_FULL_RANGE
     return YUV(*planes, matrix=_AV_MATRICES[space], full_range=is_full)
 

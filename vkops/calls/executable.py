@@ -1,0 +1,59 @@
+"""A graph of calls that has been planned, and is run with its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from vkops.calls import checks, hosts
+from vkops.calls.device_array import AnyArray, DeviceArray, refill, storage_of
+from vkops.compiler.descs import TensorDesc
+from vkops.device import Device, engine_of
+from vkops.dtypes import Array
+from vkops.engine.plan import Plan
+
+ValueCheck = Callable[[Any], None]  # It raises if an operand holds a value that is refused.
+
+
+class Executable(NamedTuple):
+    plan: Plan
+    input_checks: list[tuple[int, ValueCheck]]
+    output_checks: list[tuple[int, ValueCheck]]  # These intermediates are downloaded for them.
+    value_ranges: list[range | None]
+    narrowing: str | None  # The first operator that narrows float64.
+
+    def run(
+        self,
+        device: Device,
+        inputs: Sequence[AnyArray],
+        storages: Sequence[Any],
+        outs: Sequence[AnyArray],
+        tensor_type: type[DeviceArray],
+        empty: Callable[[TensorDesc], Array] = hosts.empty,
+    ) -> list[Any]:
+        """Return the results for these inputs. The caller holds the engine's lock."""
+        plan, input_checks, output_checks, ranges, narrowing = self
+        for position, check in input_checks:
+            check(inputs[position])
+        if narrowing:
+            checks.warn_of_narrowing(narrowing)
+        targets: list[Any] = plan.host_results
+        if outs:
+            targets = list(map(storage_of, outs))
+        elif any(targets):
+            targets = [desc and empty(desc) for desc in targets]
+        stored: Any = engine_of(device).run(plan, storages, targets)
+        for position, check in output_checks:
+            check(stored[position])
+        if targets is plan.host_results:
+            return list(map(tensor_type, repeat(device), stored, ranges))
+        if not outs:
+            return [
+                result if desc else tensor_type(device, result, known)
+                for result, desc, known in zip(stored, plan.host_results, ranges, strict=True)
+            ]
+        for out, result, known in zip(outs, stored, ranges, strict=True):
+            if isinstance(out, DeviceArray):
+                refill(out, result, known)
+        return list(outs)
