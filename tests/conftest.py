@@ -17,6 +17,7 @@ import torch
 
 import vkops
 from vkops.device import target_of
+from vkops.engine.pages import ResultPages
 from vkops.engine.pool import MemoryPool
 from vkops.runtime import kompute, protocol
 from vkops.runtime.vulkan import queues, recorder
@@ -45,12 +46,18 @@ def _poisoned(pool, *request, allocate=MemoryPool.allocate):
     return view
 
 
+def _poisoned_pages(pages, nbytes, take=ResultPages.take):
+    if (found := take(pages, nbytes)) is not None:
+        found[...] = 0x7D
+    return found
+
+
 def _backwards(commands, levels=protocol.levels):
     """Software drivers run dispatches in order, which would hide a missing barrier."""
     return [level[::-1] for level in levels(commands)]
 
 
-MemoryPool.allocate = _poisoned
+MemoryPool.allocate, ResultPages.take = _poisoned, _poisoned_pages
 recorder.levels = kompute.levels = _backwards
 
 

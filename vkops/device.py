@@ -30,6 +30,7 @@ _LEAST = {
     "memory_bytes": 4096,
     "stream_bytes": 16384,
     "storage_buffers": 4,
+    "result_bytes": 0,
 }
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("vkops.device", default=())
@@ -92,7 +93,9 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
         if name not in own:
             raise ArgumentError(f"limits holds {name!r}; give any of {', '.join(own)}")
         least = 0 if isinstance(own[name], bool) else _LEAST.get(name, 1)
-        most = 1 << 62 if name in ("stream_bytes", "dispatch_work") else int(own[name])
+        most = (
+            1 << 62 if name in ("stream_bytes", "dispatch_work", "result_bytes") else int(own[name])
+        )
         if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
             raise ArgumentError(
                 f"limits holds {name}={value!r}; give an integer from {least} to {most}"

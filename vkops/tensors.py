@@ -126,4 +126,4 @@ def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
     desc = TensorDesc((1, math.prod(sizes)), kind, "planar", False)
     hosts.check_room("pinned", sizes, desc.nbytes)
     engine = engine_of(current_device())
-    return engine.guarded(partial(hosts.pinned_empty, desc=desc)).reshape(sizes)
+    return engine.guarded(lambda _: hosts.pinned_empty(engine, desc)).reshape(sizes)

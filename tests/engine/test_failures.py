@@ -104,7 +104,7 @@ def test_vulkans_own_codes_become_errors(monkeypatch, function, result, error):
 @pytest.mark.parametrize("method", ["record", "submit", "wait", "collect"])
 @pytest.mark.parametrize("unified", [True, False])
 def test_ctrl_c_stops_a_long_job_and_loses_no_earlier_call(fresh, monkeypatch, method, unified):
-    with fresh(stream_bytes=1 << 20, unified_memory=unified) as device:
+    with fresh(stream_bytes=1 << 20, unified_memory=unified, result_bytes=0) as device:
         queued = vkops.max_pool2d(vkops.tensor(X[..., :20, :20]), 2)
         calls = inject(
             monkeypatch, device, method, lambda: os.kill(os.getpid(), signal.SIGINT), {3}

@@ -97,7 +97,7 @@ def test_chunks_change_no_bit(record, small_chunks, rng):
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_a_reused_plan_overlaps_in_chunks(kind, small_chunks):
     chain = vkops.compile(lambda x: (vkops.max_pool2d(x, 2), vkops.max_pool2d(x, 2)[..., 1:] * 2))
-    with open_device(DRIVERS[-1], "vulkan", kind=kind) as device:
+    with open_device(DRIVERS[-1], "vulkan", kind=kind, result_bytes=0) as device:
         t = vkops.tensor(X, layout="planar")
         device._engine.plans.clear()
         for call, wanted in (

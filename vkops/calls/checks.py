@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,7 +14,6 @@ from vkops import dtypes
 from vkops.calls import aliasing, arrays, hosts
 from vkops.calls.device_array import AnyArray, DeviceArray, value_ranges
 from vkops.calls.spec import IndexBound, Spec
-from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, engine_of
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced
@@ -83,7 +83,7 @@ def check_values(operator: str, check: Callable[[Array], None], operand: AnyArra
 
 def check_room(operator: str, spec: Spec, device: Device | None) -> None:
     """Refuse a result that no memory could hold, before any time goes into planning it."""
-    nbytes = sum(TensorDesc(*result, "planar", True).nbytes for result in spec.results)
+    nbytes = sum([math.prod(shape) * dtype.itemsize for shape, dtype in spec.results])
     if device is None:
         hosts.check_room(operator, spec.results[0].shape, nbytes)
     elif nbytes > device.limits.memory_bytes:

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 from vkops.calls import checks, hosts
 from vkops.calls.device_array import AnyArray, DeviceArray, refill, storage_of
-from vkops.compiler.descs import TensorDesc
 from vkops.device import Device, engine_of
-from vkops.dtypes import Array
 from vkops.engine.plan import Plan
 
 ValueCheck = Callable[[Any], None]  # It raises if an operand holds a value that is refused.
@@ -30,7 +28,7 @@ class Executable(NamedTuple):
         storages: Sequence[Any],
         outs: Sequence[AnyArray],
         tensor_type: type[DeviceArray],
-        empty: Callable[[TensorDesc], Array] = hosts.empty,
+        empty: hosts.Allocator = hosts.empty,
     ) -> list[Any]:
         """Return the results for these inputs. The caller holds the engine's lock."""
         plan, input_checks, output_checks, ranges, narrowing = self
@@ -38,12 +36,13 @@ class Executable(NamedTuple):
             check(inputs[position])
         if narrowing:
             checks.warn_of_narrowing(narrowing)
+        engine = engine_of(device)
         targets: list[Any] = plan.host_results
         if outs:
             targets = list(map(storage_of, outs))
         elif any(targets):
-            targets = [desc and empty(desc) for desc in targets]
-        stored: Any = engine_of(device).run(plan, storages, targets)
+            targets = [desc and empty(engine, desc) for desc in targets]
+        stored: Any = engine.run(plan, storages, targets)
         for position, check in output_checks:
             check(stored[position])
         if targets is plan.host_results:

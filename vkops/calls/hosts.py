@@ -12,9 +12,11 @@ from vkops.compiler.descs import TensorDesc
 from vkops.dtypes import Array, Shape
 from vkops.engine import pinned
 from vkops.engine.engine import Engine
-from vkops.engine.executor import Executor
+from vkops.engine.pages import POOLED_FROM
 from vkops.engine.splitter import HostArray
 from vkops.errors import ArgumentError, OutOfMemoryError
+
+Allocator = Callable[[Engine, TensorDesc], Array]
 
 
 def fastest_axis(array: HostArray) -> int:
@@ -54,35 +56,41 @@ def _exhausted(what: str, shape: Shape, nbytes: int) -> OutOfMemoryError:
     )
 
 
-def empty(desc: TensorDesc) -> Array:
+def _as_array(desc: TensorDesc, memory: Array) -> Array:
+    if desc.layout == "planar":
+        return np.ndarray(desc.shape, desc.dtype, memory)
+    return desc.arranged(memory.view(desc.dtype))
+
+
+def empty(engine: Engine, desc: TensorDesc) -> Array:
+    """Return an uninitialised array for a result. The caller holds the engine's lock."""
     try:
+        nbytes, pool = desc.nbytes, engine.executor.pool
+        if nbytes >= POOLED_FROM and (pages := pool.result_bytes(nbytes)) is not None:
+            return _as_array(desc, pages)
         if desc.layout == "planar":
             return np.empty(desc.shape, desc.dtype)
-        return desc.arranged(np.empty(desc.nbytes // desc.dtype.itemsize, desc.dtype))
+        return _as_array(desc, np.empty(nbytes, dtypes.UINT8))
     except MemoryError:
         raise _exhausted("an array", desc.shape, desc.nbytes) from None
 
 
-def pinned_empty(executor: Executor, desc: TensorDesc) -> Array:
-    """An ordinary array on a runtime that has no pinned memory."""
-    if not executor.runtime.has_transfers or not desc.nbytes:
-        return empty(desc)
-    return desc.arranged(pinned.allocate(executor.pool, desc.nbytes).view(desc.dtype))
+def pinned_empty(engine: Engine, desc: TensorDesc) -> Array:
+    """Return a pinned array, or an ordinary one on a runtime that has no pinned memory."""
+    if not engine.executor.runtime.has_transfers or not desc.nbytes:
+        return empty(engine, desc)
+    return _as_array(desc, pinned.allocate(engine.executor.pool, desc.nbytes))
 
 
-def allocator_like(engine: Engine, operands: Sequence[object]) -> Callable[[TensorDesc], Array]:
-    """Makes pinned arrays if all the arrays among the operands are, while that memory lasts."""
-    executor = engine.executor
-    arrays = (
-        [x for x in operands if isinstance(x, np.ndarray)] if executor.pool.pinned_blocks else []
-    )
-    if not arrays or not all(pinned.locate(executor.pool, array) for array in arrays):
-        return empty
+def _pinned_if_room(engine: Engine, desc: TensorDesc) -> Array:
+    try:
+        return pinned_empty(engine, desc)
+    except OutOfMemoryError:
+        return empty(engine, desc)
 
-    def allocate(desc: TensorDesc) -> Array:
-        try:
-            return pinned_empty(executor, desc)
-        except OutOfMemoryError:
-            return empty(desc)
 
-    return allocate
+def allocator_like(engine: Engine, operands: Sequence[object]) -> Allocator:
+    """Return what makes pinned arrays if all the arrays among the operands are pinned."""
+    pool, arrays = engine.executor.pool, [x for x in operands if isinstance(x, np.ndarray)]
+    are_pinned = arrays and all(pinned.is_pinned(pool, array) for array in arrays)
+    return _pinned_if_room if are_pinned else empty

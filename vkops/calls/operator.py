@@ -72,7 +72,7 @@ class Operator(ABC):
         """The one place where a call is checked and its results are sized."""
         try:
             spec = self.describe(*operands, *options)
-            if all(type(n) is int for x in (*operands, *spec.results) for n in x.shape):
+            if {type(n) for x in (*operands, *spec.results) for n in x.shape} <= {int}:
                 spec.check_limits()
         except (ArgumentError, ArgumentTypeError) as error:
             raise type(error)(f"{self.name}: {error}") from None

@@ -94,7 +94,7 @@ class Spec(ABC):
 
     def check_limits(self) -> None:
         for shape, _ in self.results:
-            if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+            if math.prod(filter(None, shape)) > MAX_ELEMENTS:
                 raise ArgumentError(
                     f"the result would have shape {shape}, past the limit of 2**40 elements;"
                     " ask for a smaller size or scale"

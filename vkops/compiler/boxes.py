@@ -21,6 +21,14 @@ def slices(box: Box, within: Box) -> tuple[slice, ...]:
     )
 
 
+def hull(*parts: Box) -> Box:
+    """Return the least box that holds all of these."""
+    if parts[0] == parts[-1] and len(parts) <= 2:
+        return parts[0]
+    axes = zip(*parts, strict=True)
+    return tuple(range(min(r.start for r in along), max(r.stop for r in along)) for along in axes)
+
+
 def flat_span(shape: Shape, box: Box) -> range:
     """From a box's first element to its last, in C order."""
     first = last = 0

@@ -46,7 +46,7 @@ class Builder:
     def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:
         """All move to packed buffers if one is a texture that no image can hold."""
         limits = self.limits
-        if all(
+        if "texture" not in [desc.layout for desc in descs] or all(
             desc.layout != "texture"
             or (
                 max(desc.image_shape[:3]) <= limits.image_extent
@@ -65,6 +65,8 @@ class Builder:
         return self.add(Convert, (value,), self.holdable(desc))[0]
 
     def convert(self, value: Value, desc: TensorDesc) -> Value:
+        if value.desc == desc:
+            return value
         (desc,), held = self.holdable(desc), value.desc
         if held.layout == desc.layout == "planar":
             held = held._replace(batched=desc.batched)

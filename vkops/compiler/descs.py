@@ -25,6 +25,8 @@ def as_dhw(spatial: tuple[T, ...], missing: T) -> tuple[T, ...]:
 
 def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
     full = values if batched else (missing, *values)
+    if len(full) == 4:  # This is the commonest case.
+        return full[0], full[1], missing, full[2], full[3]
     return (*full, missing, missing)[:2] + as_dhw(full[2:], missing)
 
 
@@ -77,8 +79,12 @@ class TensorDesc(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        n, c, d, h, w = as_ncdhw(self.shape, self.batched, 1)
-        return n * (c + -c % 4 if self.is_packed else c) * d * h * w * self.dtype.itemsize
+        shape, dtype, layout, batched = self
+        nbytes = math.prod(shape) * dtype.itemsize
+        if layout in ("planar", "channels_last") or not nbytes:
+            return nbytes
+        channels = shape[batched] if len(shape) > batched else 1
+        return nbytes // channels * (channels + -channels % 4)
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -106,7 +112,7 @@ class TensorDesc(NamedTuple):
 
     def of(self, box: Box) -> TensorDesc:
         """The description of a box of this tensor, held on its own."""
-        return self._replace(shape=tuple(map(len, box)))
+        return TensorDesc(tuple(map(len, box)), *self[1:])
 
     def is_one_image(self, box: Box, rank: int) -> bool:
         """Whether the next cut of this box, in the order of memory, is along a spatial axis."""

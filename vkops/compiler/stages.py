@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -156,6 +156,18 @@ class Program(NamedTuple):
     stages: tuple[Stage, ...]
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
+
+    def reads(self, wanted: Mapping[Value, Box]) -> dict[Value, Box]:
+        """Return the least box of each value that holds all that these boxes need of it."""
+        found = dict(wanted)
+        for stage in reversed(self.stages):
+            if needed := [found[value] for value in stage.results if value in found]:
+                box = stage.covering(boxes.hull(*needed))
+                found |= dict.fromkeys(stage.results, box)
+                for value, read in zip(stage.sources, stage.reads(box), strict=True):
+                    if all(read):
+                        found[value] = boxes.hull(read, found.get(value, read))
+        return found
 
     def pruned(self) -> Program:
         """With only the stages that the outputs need."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,40 +13,55 @@ from vkops.compiler.descs import Box, ceil_div
 from vkops.dtypes import Array, arange
 
 _BLOCK_TAPS = 1 << 16
-Payload = Callable[[Axis, Array], Array]  # 32-bit columns for these outputs.
+_NO_ROWS, _NO_COLUMNS = np.zeros((0, 4), np.int32), np.zeros((1, 0), np.int32)
+_CACHED_WORDS = 1 << 14  # The rows of a shorter axis are kept, for other shapes with that side.
+Payload = Callable[[Axis, Array, Array], Array]  # 32-bit columns, given outputs and their counts.
 
 
-def divisors(axis: Axis, outputs: Array) -> Array:
+def divisors(axis: Axis, outputs: Array, count: Array) -> Array:
     return axis.divisors(outputs).astype(np.float32)[:, None]
 
 
-def weights(axis: Axis, outputs: Array) -> Array:
-    taps, (_, count) = arange(axis.width), axis.windows(outputs)
-    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0).astype(
-        np.float32
-    )
+def weights(axis: Axis, outputs: Array, count: Array) -> Array:
+    taps = arange(axis.width)
+    found = np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0)
+    return found.astype(np.float32, copy=False)
+
+
+def _windows(axis: Axis, outputs: range) -> tuple[Array, Array]:
+    return axis.windows(arange(outputs.start, outputs.stop))
+
+
+_cached_windows = lru_cache(512)(_windows)
+
+
+def windows(axis: Axis, outputs: range) -> tuple[Array, Array]:
+    """Return each output's first input, and its number of taps. They must not be written."""
+    return (_cached_windows if 4 * len(outputs) <= _CACHED_WORDS else _windows)(axis, outputs)
 
 
 def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
-    return sum(
-        16 * len(outputs) * (ceil_div(2 + axis.width, 4) if weighted else 1)
-        for axis, outputs in zip(axes, box[-len(axes) :], strict=True)
-        if not axis.is_identity
-    )
+    total = 0
+    for axis, outputs in zip(axes, box[-len(axes) :], strict=True):
+        if not axis.is_identity:
+            total += 16 * len(outputs) * (ceil_div(2 + axis.width, 4) if weighted else 1)
+    return total
 
 
 class Table(NamedTuple):
-    rows: list[Array]  # By axis; empty for one that passes through.
+    rows: list[Array]  # By axis; empty for one that passes through. They are shared.
 
     @property
     def data(self) -> bytes:
-        return b"".join(block.data for block in self.rows if block.size) or bytes(16)
+        return b"".join([block.data for block in self.rows if block.size]) or bytes(16)
 
 
 def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     if axis.is_identity:
-        return np.zeros((0, 4), np.int32)
-    rows = np.zeros((0, 4), np.int32)
+        return _NO_ROWS
+    if len(outputs) * (4 + axis.width) <= _CACHED_WORDS:
+        return _cached_block(axis, inputs, outputs, payload)
+    rows = _NO_ROWS
     step = max(_BLOCK_TAPS // max(axis.width, 1) if payload is weights else _BLOCK_TAPS, 1)
     for at in range(0, len(outputs), step):  # In blocks, since the arithmetic takes far more room.
         block = _block(axis, inputs, outputs[at : at + step], payload)
@@ -55,15 +71,17 @@ def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) ->
 
 
 def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
-    positions = arange(outputs.start, outputs.stop)
-    first, count = axis.windows(positions)
-    extra = payload(axis, positions) if payload else np.zeros((1, 0), np.int32)
+    first, count = windows(axis, outputs)
+    extra = payload(axis, arange(outputs.start, outputs.stop), count) if payload else _NO_COLUMNS
     rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)
     # A shader reads one tap even of an empty window, so that tap has to exist.
-    rows[:, 0] = np.where(count > 0, first - inputs.start, 0)
+    rows[:, 0] = (first - inputs.start) * (count > 0)
     rows[:, 1] = count
     rows[:, 2 : 2 + extra.shape[1]] = extra.view(np.int32)
     return rows
+
+
+_cached_block = lru_cache(256)(_block)
 
 
 def build(axes: Sequence[Axis], inputs: Box, outputs: Box, payload: Payload | None) -> Table:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from vkops.runtime.protocol import Limits
@@ -41,23 +42,22 @@ class Target:
     reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
     shrinks_tiles: bool = True  # Until there are enough invocations to keep the device busy.
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """A virtual GPU, or one of no known kind, is taken for an integrated one."""
         return self.limits.kind if self.limits.kind in _SATURATION else "integrated"
 
-    @property
+    @cached_property
     def is_gpu(self) -> bool:
         """If so, its shared memory is fast, its registers are few, and its division is inexact."""
         return self.kind != "software"
 
-    @property
+    @cached_property
     def saturation(self) -> int:
         """Invocations that keep the device busy."""
         return _SATURATION[self.kind] if self.shrinks_tiles else 1
 
     def fitted(self, tile: Tile) -> Tile:
-        return tile._replace(
-            workgroup=min(tile.workgroup, self.limits.workgroup_size),
-            shared=min(tile.shared, self.limits.shared_bytes >> 10),
-        )
+        workgroup, rows, columns, shared = tile
+        most, kib = self.limits.workgroup_size, self.limits.shared_bytes >> 10
+        return Tile(min(workgroup, most), rows, columns, min(shared, kib))

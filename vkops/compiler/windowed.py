@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from vkops.compiler import tables
 from vkops.compiler.descs import Box
@@ -17,18 +18,21 @@ SMALL_TAPS, SMALL_SIDE = 49, 16
 
 def dense_windows(axes: Axes) -> list[Fixed]:
     """The forward pass's axes, if they are all fixed and undilated."""
-    forward = [getattr(axis, "forward", axis) for axis in axes]
-    dense = [axis for axis in forward if isinstance(axis, Fixed) and axis.dilation == 1]
-    return dense if len(dense) == len(axes) else []
+    forward: list[Any] = [getattr(axis, "forward", axis) for axis in axes]
+    for axis in forward:
+        if not isinstance(axis, Fixed) or axis.dilation != 1:
+            return []
+    return forward
 
 
 def is_small(axes: Axes, reducer: str) -> bool:
     """Whether a kernel can unroll these windows. Maxima at stride 1 share enough to be wide."""
-    dense = dense_windows(axes)
-    if not dense or not all(axis.stride <= axis.kernel <= SMALL_SIDE for axis in dense):
-        return False
-    slides = reducer == "maximum" and len(axes) == 2 and all(axis.stride == 1 for axis in dense)
-    return slides or math.prod(axis.kernel for axis in dense) <= SMALL_TAPS
+    taps, slides = 1, reducer == "maximum" and len(axes) == 2
+    for axis in (dense := dense_windows(axes)):
+        if not axis.stride <= axis.kernel <= SMALL_SIDE:
+            return False
+        taps, slides = taps * axis.kernel, slides and axis.stride == 1
+    return bool(dense) and (slides or taps <= SMALL_TAPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class Pooling(AxesStage):
     reducer: str  # "average", "maximum" or "argmax".
     divisor: int
 
-    @property
+    @cached_property
     def kind(self) -> str:
         if len(self.sources) > 1 or not is_small(self.axes, self.reducer):
             return "pool"
@@ -46,7 +50,7 @@ class Pooling(AxesStage):
 
     @property
     def overlaps(self) -> bool:
-        return any(axis.stride < axis.kernel for axis in dense_windows(self.axes))
+        return True in [axis.stride < axis.kernel for axis in dense_windows(self.axes)]
 
     @property
     def fuses(self) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -39,11 +38,13 @@ class Fixed(Sliding):
     def is_identity(self) -> bool:
         return self.kernel == self.stride == 1
 
-    @cached_property
+    @property
     def width(self) -> int:
         # Only an axis with a single output can miss the input altogether.
         if self.size_out == 1:
-            return int(self.windows(np.zeros(1, np.int64))[1][0])
+            skipped = -(-self.padding // self.dilation)
+            reached = min(-(-(self.size_in + self.padding) // self.dilation), self.kernel)
+            return max(reached - skipped, 0)
         return min(self.kernel, -(-self.size_in // self.dilation))
 
     @property

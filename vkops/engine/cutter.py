@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, TensorDesc
-from vkops.compiler.stages import RESULTS, TABLE, Stage, Value
+from vkops.compiler.stages import RESULTS, TABLE, Program, Stage, Value
 from vkops.dtypes import Shape
 from vkops.engine.sliced import Sliced, chunks_of
 
@@ -22,6 +22,7 @@ class Cutter:
         self, makers: Mapping[Value, Stage], part_bytes: int, operands: Sequence[object]
     ) -> None:
         self._makers, self._part_bytes = makers, part_bytes
+        self._program = Program(tuple(dict.fromkeys(makers.values())), (), ())
         self._table_bytes = min(part_bytes, _TABLE_BYTES)
         self._has_halos = any(stage.has_halo for stage in makers.values())
         self._chunked = next(
@@ -71,14 +72,8 @@ class Cutter:
         return min((usual, *axes), key=cost)
 
     def _work(self, value: Value, box: Box) -> int:
-        """The elements that go into a box, counting one box of each value."""
-        needed, total = {value: box}, 0
-        for made, stage in reversed([*self._makers.items()]):
-            if (part := needed.pop(made, None)) is not None and all(part):
-                part = stage.covering(part)
-                total += math.prod(map(len, part))
-                needed |= zip(stage.sources, stage.reads(part), strict=True)
-        return total + sum(math.prod(map(len, part)) for part in needed.values())
+        """Return how many elements go into a box."""
+        return sum(math.prod(map(len, part)) for part in self._program.reads({value: box}).values())
 
     def tiles(self, values: Values, box: Box) -> Iterator[Box]:
         def cut(part: Box) -> int | None:

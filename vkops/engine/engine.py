@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import threading
 import weakref
@@ -19,10 +20,12 @@ from vkops.dtypes import Array
 from vkops.engine.executor import Executor
 from vkops.engine.flusher import Flusher
 from vkops.engine.gathered import Gathered
+from vkops.engine.parts import Part, start_each
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.engine.sliced import Sliced
 from vkops.engine.splitter import Splitter
 from vkops.engine.storage import BufferView, Storage, TiledBuffer
+from vkops.engine.transfers import IMPORTED_FROM
 from vkops.errors import DeviceError, DeviceLostError, Error
 from vkops.runtime.protocol import Command
 from vkops.support.lru import Lru
@@ -106,15 +109,8 @@ class Engine:
         try:
             if plan.stays_on_device and targets is plan.host_results:
                 results: Operands = plan.job.run_on_device(executor, operands)
-            elif Sliced in map(type, (*operands, *targets)):
-                results = _run_sliced(executor, plan, operands, targets)
-            elif plan.is_whole:
-                results = _run_whole(executor, plan, operands, targets)
             else:
-                _check_room(executor, plan)
-                results = Splitter(executor, plan, operands).run(targets)
-            if transfers.uses_arrays:
-                transfers.release_arrays()
+                results = _run_with_arrays(executor, plan, operands, targets)
             if stream.pending:
                 stream.flush_if_idle()
             if stream.pending and not self._flusher.is_set and executor.runtime.is_asynchronous:
@@ -154,11 +150,26 @@ class Engine:
                 executor.pool.close()
 
 
+def _run_with_arrays(
+    executor: Executor, plan: Plan, operands: Operands, targets: Targets
+) -> Operands:
+    pool = executor.pool
+    while True:
+        if pool.pages.is_stale:
+            pool.import_pages_again()
+        if Sliced in map(type, (*operands, *targets)):
+            results = _run_sliced(executor, plan, operands, targets)
+        else:
+            results = _run_in_memory(executor, plan, operands, targets)
+        executor.transfers.release_arrays()
+        # If another thread forked meanwhile, the device may have written to pages that were moved.
+        if not (pool.pages.is_stale and pool.pages.imported and executor.target.is_gpu):
+            return results
+
+
 def _check_room(executor: Executor, plan: Plan) -> None:
-    on_host = plan.on_host[len(plan.program.inputs) :]
-    kept = sum(
-        request.nbytes for request, leaves in zip(plan.requests, on_host, strict=True) if not leaves
-    )
+    outputs = zip(plan.program.outputs, plan.host_results, strict=True)
+    kept = sum(executor.pool.request(value.desc).nbytes for value, leaves in outputs if not leaves)
     if kept > executor.limits.memory_bytes:
         raise executor.pool.exhausted(kept)
 
@@ -172,7 +183,7 @@ def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Tar
         return Splitter(executor, plan, operands).run(targets)
     given = [np.asarray(x) if isinstance(x, Sliced) else x for x in operands]
     arrays = [np.empty(x.shape, x.dtype) if isinstance(x, Sliced) else x for x in targets]
-    results = _run_whole(executor, plan, given, arrays)
+    results = _run_in_memory(executor, plan, given, arrays)
     for target, array in zip(targets, arrays, strict=True):
         if isinstance(target, Sliced) and isinstance(array, np.ndarray):
             target.write(target.box, array)
@@ -186,21 +197,37 @@ def _reused(executor: Executor, value: Value, target: Any) -> Any:
     return None if isinstance(target, TiledBuffer) else target
 
 
-def _run_whole(executor: Executor, plan: Plan, operands: Operands, targets: Targets) -> Operands:
+def _run_in_memory(
+    executor: Executor, plan: Plan, operands: Operands, targets: Targets
+) -> Operands:
+    """Run a plan as one job, or in planned parts, or else through the splitter."""
+    if not plan.is_whole:
+        _check_room(executor, plan)
+    is_cut = plan.may_overlap or not plan.is_whole
+    parts = plan.parts(executor, (*operands, *targets)) if is_cut else []
+    if not (parts or plan.is_whole):
+        return Splitter(executor, plan, operands).run(targets)
     if targets is not plan.host_results and None in plan.host_results:
         targets = list(map(partial(_reused, executor), plan.program.outputs, targets))
-    if plan.may_overlap and (chunks := plan.in_chunks(executor, (*operands, *targets))):
-        ends = zip(plan.program.outputs, plan.requests, targets, strict=True)
-        # An upload may go straight to an output, and needs idle memory.
-        results = [
-            executor.pool.allocate(value.desc, request, True)
-            if x is None or (value in plan.program.inputs and isinstance(x, BufferView))
-            else x
-            for value, request, x in ends
-        ]
-        chunks.run(executor, operands, results)
-        return results
+    if parts:
+        return _run_parts(executor, plan, parts, operands, targets)
     results, downloads = plan.job.start(executor, operands, targets, plan.imports_from)
     if downloads:
         executor.transfers.finish_downloads(downloads)
+    return results
+
+
+def _run_parts(
+    executor: Executor, plan: Plan, parts: list[Part], operands: Operands, targets: Targets
+) -> Operands:
+    # An upload may go straight to an output, and needs idle memory.
+    results = [
+        executor.pool.allocate(value.desc, executor.pool.request(value.desc), True)
+        if x is None or (value in plan.program.inputs and isinstance(x, BufferView))
+        else x
+        for value, x in zip(plan.program.outputs, targets, strict=True)
+    ]
+    imports_from = math.inf if executor.target.is_gpu else IMPORTED_FROM
+    started = start_each(executor, parts, (*operands, *results), len(operands), imports_from)
+    executor.transfers.finish_in_turn(started)
     return results

@@ -6,24 +6,20 @@ import struct
 from collections.abc import Hashable, Sequence
 from operator import itemgetter
 
-import numpy as np
-
 from vkops.compiler.copying import Copy
 from vkops.compiler.descs import Region, TensorDesc
 from vkops.compiler.stages import Stage, Value
 from vkops.compiler.target import Target
-from vkops.dtypes import UINT8
 from vkops.engine.commands import CommandList, Step, steps
 from vkops.engine.pool import MemoryPool
 from vkops.engine.storage import BASE_UNIT, BufferView
 from vkops.engine.stream import Recorded, Stream
 from vkops.engine.transfers import Transfers
-from vkops.runtime.protocol import Memory, Queue, Runtime, Transfer
+from vkops.runtime.protocol import Queue, Runtime, Transfer
 from vkops.schedules.launch import Launch
 from vkops.schedules.table import launches
 
 _address = itemgetter(2, 3)  # A view's resource and offset.
-_LEAST_WEIGHT = 8  # Of a recording in its cache, in commands.
 _OWN_QUEUE_FROM = 1 << 18  # A smaller copy takes less time than a semaphore between queues.
 
 
@@ -45,7 +41,7 @@ class Executor:
         return self.pool.allocate(desc, request)
 
     def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:
-        planned = list(steps(launch, slots, self.limits, self.features, joins))
+        planned = steps(launch, slots, self.limits, self.features, joins)
         if planned:
             self.runtime.prepare(planned[0].kernel)
         return planned
@@ -62,29 +58,40 @@ class Executor:
     def _record(
         self, key: Hashable, commands: CommandList, views: Sequence[BufferView]
     ) -> list[Recorded]:
-        batches = []
-        for batch in commands.batches:
-            bound = tuple(step.bound(views) for step in batch)
-            batches.append(Recorded(self.runtime.record(bound), sum(s.work for s in batch), bound))
-        self._keep(key, batches, views, sum(map(len, commands.batches)))
+        batches, weight = [], 0
+        for work, batch in commands.batches:
+            bound = tuple([dispatch.bound(views) for dispatch in batch])
+            batches.append(Recorded(self.runtime.record(bound), work, bound))
+            weight += len(bound)
+        self._keep(key, batches, views, weight, commands.is_new)
+        commands.is_new = False
         return batches
 
     def _keep(
-        self, key: Hashable, batches: list[Recorded], views: Sequence[BufferView], weight: int
+        self,
+        key: Hashable,
+        batches: list[Recorded],
+        views: Sequence[BufferView],
+        weight: int,
+        is_first: bool = False,
     ) -> None:
         """An imported array is let go when its call ends, and so is all that binds it."""
-        if all(view.resource.imported is None for view in views):
-            self.stream.recordings.put(key, batches, max(weight, _LEAST_WEIGHT))
+        if not [view for view in views if view.resource.imported is not None]:
+            self.stream.recordings.put(key, batches, weight, is_first)
+
+    def commands(self, launches: Sequence[Launch], count: int) -> CommandList:
+        """Return launches that take `count` views as commands. Equal ones share recordings."""
+        slots = tuple(range(count))
+        planned = [step for launch in launches for step in self.steps(launch, slots)]
+        commands = CommandList(planned, slots, self.limits.dispatch_work)
+        commands.key, commands.is_new = tuple(commands.batches), False
+        return commands
 
     def launch(self, launch: Launch, *views: BufferView) -> None:
-        planned = self.steps(launch, range(len(views)))
-        commands = CommandList(planned, len(views), self.limits.dispatch_work, {})
-        commands.key = commands.batches
-        self.enqueue(commands, views)
+        self.enqueue(self.commands([launch], len(views)), views)
 
     def run(self, stage: Stage, *views: BufferView, regions: Sequence[Region] = ()) -> None:
-        for launch in launches(stage, self.target, regions):
-            self.launch(launch, *views)
+        self.enqueue(self.commands(launches(stage, self.target, regions), len(views)), views)
 
     def copy(
         self,
@@ -114,10 +121,7 @@ class Executor:
 
     def _table(self, data: bytes) -> BufferView:
         if (view := self.pool.tables.get(data)) is None:
-            route = self.transfers.route(
-                TensorDesc((1, len(data)), UINT8, "planar", False), Memory.TABLE
-            )
-            view = self.transfers.upload(np.frombuffer(data, UINT8)[None], route)
+            view = self.transfers.upload_table(data)
             self.pool.tables.put(data, view, view.allocation.range.nbytes)
         return view
 

@@ -65,7 +65,7 @@ class Heap:
         best, least = None, 1 << 62
         for block, ranges in self._free.items():
             for position, (start, stop) in enumerate(ranges):
-                if nbytes + -start % alignment <= stop - start < least:
+                if nbytes <= stop - start < least and nbytes + -start % alignment <= stop - start:
                     best, least = (block, position), stop - start
         if best is None:
             return None

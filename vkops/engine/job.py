@@ -7,78 +7,82 @@ from typing import Any
 
 from vkops.compiler.copying import Reshape
 from vkops.compiler.descs import Box, Region
-from vkops.compiler.stages import Program, Value
-from vkops.engine import scratch
+from vkops.compiler.stages import Program, Stage, Value
 from vkops.engine.commands import CommandList, Step
 from vkops.engine.executor import Executor
+from vkops.engine.heap import AllocationRequest
 from vkops.engine.storage import BufferView
 from vkops.engine.transfers import Download
+from vkops.engine.wiring import Link, Need, Outline, wiring_of
 from vkops.schedules import table
 
 
+def _links(program: Program, numbers: dict[Value, int], is_whole: bool) -> tuple[Link, ...]:
+    """Return each stage by its values' numbers, and add its results to those."""
+    links = []
+    for stage in program.stages:
+        sources = tuple([numbers[value] for value in stage.sources])
+        results = tuple([numbers.setdefault(value, len(numbers)) for value in stage.results])
+        links.append(Link(sources, results, is_whole and type(stage) is Reshape))
+    return tuple(links)
+
+
 class Job:
-    """`on_host` is for each input, and then each output. `boxes` are by default whole."""
+    """Gives a program's wiring its sizes.
+
+    `on_host` is for each input, and then each output. `boxes` are by default whole.
+    """
 
     def __init__(
         self,
         program: Program,
-        on_host: Sequence[bool],
+        on_host: tuple[bool, ...],
         executor: Executor,
         boxes: Mapping[Value, Box] | None = None,
     ) -> None:
-        stages, inputs, outputs = program
-        holders = {} if boxes else scratch.holders_of(program, on_host)
+        request, route, count = executor.pool.request, executor.transfers.route, len(program.inputs)
+        numbers = {value: n for n, value in enumerate(program.inputs)}
+        links = _links(program, numbers, not boxes)
+        outputs = tuple([numbers.setdefault(value, len(numbers)) for value in program.outputs])
+        self.descs = descs = [v.desc.of(boxes[v]) if boxes else v.desc for v in numbers]
+        inner = {n: request(descs[n]) for n in range(count, len(descs)) if n not in outputs}
+        needs = tuple([(n, Need(x.memory, x.nbytes.bit_length() - 1)) for n, x in inner.items()])
+        self._wiring = wiring = wiring_of(Outline(links, outputs, on_host, needs))
+        self._program, self._boxes = program, boxes
 
-        def held(values: Sequence[Value]) -> tuple[Value, ...]:
-            return tuple(map(holders.get, values, values))
-
-        self.stages = [
-            s for s in stages if not isinstance(s, Reshape) or held(s.sources) != held(s.results)
-        ]
-        pool, count, ends = executor.pool, len(inputs), (*inputs, *outputs)
-        values = dict.fromkeys((*ends, *(v for stage in stages for v in stage.results)))
-        self._boxes = boxes
-        self._descs = descs = {v: v.desc.of(boxes[v]) if boxes else v.desc for v in values}
-        routes = [
-            executor.transfers.route(descs[value]) if is_hosted else None
-            for value, is_hosted in zip(ends, on_host, strict=True)
-        ]
         # An input that is also an output must not stay in the caller's memory.
-        self._uploads = [(n, r, inputs[n] in outputs) for n, r in enumerate(routes[:count]) if r]
-        self._downloads = [(n, route) for n, route in enumerate(routes[count:]) if route]
+        self._uploads = [(n, route(descs[n]), n in outputs) for n in range(count) if on_host[n]]
         self._outputs = [
-            (
-                descs[v],
-                pool.request(descs[v], bool(route)),
-                route,
-                inputs.index(holder) if holder in inputs else None,
+            (descs[n], request(descs[n], is_hosted), route(descs[n]) if is_hosted else None, alias)
+            for n, is_hosted, alias in zip(
+                outputs, on_host[count:], wiring.inputs_returned, strict=True
             )
-            for v, holder, route in zip(outputs, held(outputs), routes[count:], strict=True)
         ]
-        self._reshaped = [(n, descs[v]) for n, v in enumerate(outputs) if v in holders]
-        needs = {v: pool.request(descs[v]) for v in values.keys() - {*ends, *holders}}
-        uses = [(held(stage.sources), held(stage.results)) for stage in self.stages]
-        self.scratch, assigned = scratch.share(uses, needs)
-        self._intermediates = [(descs[value], buffer) for value, buffer in assigned.items()]
-        self._slots = {v: n for n, v in reversed([*enumerate((*ends, *assigned))])}
-        first = len(ends) + len(assigned)
-        self._aliases = {self._slots[value]: first + n for value, n in assigned.items()}
-        self._slots |= {value: self._slots[holder] for value, holder in holders.items()}
-        self._view_count = first
+        self._downloads = [(n, x[2]) for n, x in enumerate(self._outputs) if x[2]]
+        self._reshaped = [(n, descs[outputs[n]]) for n in wiring.reshaped]
+        self._intermediates = [(descs[n], buffer) for n, buffer in wiring.intermediates]
+        scratch: dict[int, AllocationRequest] = {}
+        for n, buffer in wiring.intermediates:
+            sizes = map(max, scratch.get(buffer, inner[n])[1:], inner[n][1:])
+            scratch[buffer] = AllocationRequest(inner[n].memory, *sizes)
+        self.scratch = [*scratch.values()]
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The stages that need a dispatch."""
+        return [self._program.stages[wire.stage] for wire in self._wiring.wires]
 
     def prepare(self, executor: Executor) -> None:
-        """Chooses its kernels and builds them. It can run after this."""
+        """Choose its kernels and build them. It can run after this."""
         planned: list[Step] = []
-        begun: set[Value] = set()
-        for stage in self.stages:
-            values, boxes = (*stage.sources, *stage.results), self._boxes
-            regions = [Region(self._descs[v], boxes[v]) for v in values] if boxes else ()
-            slots, joins = [self._slots[value] for value in values], stage.results[0] in begun
+        for position, slots, joins in self._wiring.wires:
+            stage, regions = self._program.stages[position], []
+            for value in (*stage.sources, *stage.results) if self._boxes else ():
+                box = self._boxes[value]  # type: ignore[index]
+                regions.append(Region(value.desc.of(box), box))
             for launch in table.launches(stage, executor.target, regions):
                 planned += executor.steps(launch, slots, joins=joins)
-            begun.add(stage.results[0])
-        most_work = executor.limits.dispatch_work
-        self.commands = CommandList(planned, self._view_count, most_work, self._aliases)
+        self.commands = CommandList(planned, self._wiring.memories, executor.limits.dispatch_work)
 
     def run_on_device(self, executor: Executor, operands: Sequence[Any]) -> list[BufferView]:
         """`start`, for the commonest call: from Tensors to new Tensors."""

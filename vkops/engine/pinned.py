@@ -10,6 +10,7 @@ import numpy as np
 from vkops.compiler.descs import TensorDesc
 from vkops.dtypes import UINT8, Array, arange
 from vkops.engine.heap import Allocation, AllocationRequest, Range
+from vkops.engine.pages import Owner
 from vkops.engine.pool import MemoryPool
 from vkops.engine.storage import BASE_UNIT, BufferView
 from vkops.runtime.protocol import Block, Memory
@@ -17,28 +18,30 @@ from vkops.runtime.protocol import Block, Memory
 _SHORTEST_RUN = 256  # For shorter runs, the list of copies costs more than the bytes.
 
 
-class _Owner:
-    """NumPy keeps this as the base of every view, so the memory stays while any of them lives."""
-
-    def __init__(self, view: BufferView) -> None:
-        self._view, mapped = view, view.allocation.range.block.mapped
-        assert mapped is not None
-        self.__array_interface__ = mapped[view.offset :][: view.desc.nbytes].__array_interface__
-
-
 def allocate(pool: MemoryPool, nbytes: int) -> Array:
-    """As bytes."""
+    """Return uninitialised bytes of pinned memory."""
     desc = TensorDesc((1, nbytes), UINT8, "planar", False)
-    return np.asarray(_Owner(pool.allocate(desc, AllocationRequest(Memory.PINNED, nbytes), True)))
+    view = pool.allocate(desc, AllocationRequest(Memory.PINNED, nbytes), True)
+    mapped = view.allocation.range.block.mapped
+    assert mapped is not None
+    return np.asarray(Owner(view.allocation, mapped.ctypes.data + view.offset, nbytes))
 
 
 def locate(pool: MemoryPool, array: Array) -> tuple[Block, int] | None:
-    """The block that holds an array's first element, and the offset there."""
-    address = array.__array_interface__["data"][0] if pool.pinned_blocks else 0
+    """Return the block that holds an array's first element, and the offset there."""
+    if not pool.pinned_blocks or array.base is None:
+        return None
+    address = array.__array_interface__["data"][0]
     for start, block in pool.pinned_blocks:
         if 0 <= address - start < block.nbytes:
             return block, address - start
     return None
+
+
+def is_pinned(pool: MemoryPool, array: Array) -> bool:
+    """Return whether it is in memory from `vkops.pinned`, and not in a result's pages."""
+    found = locate(pool, array)
+    return found is not None and found[0] not in pool.pages.imported
 
 
 def unowned_view(desc: TensorDesc, block: Block, offset: int, nbytes: int) -> BufferView:

@@ -8,27 +8,30 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler.concat import in_parts
-from vkops.compiler.descs import Region
+from vkops.compiler.descs import Region, ceil_div
 from vkops.compiler.stages import Program, Stage
 from vkops.engine import pinned
-from vkops.engine.chunks import Chunks
+from vkops.engine.commands import CommandList
 from vkops.engine.executor import Executor
-from vkops.engine.gathered import Gathered
 from vkops.engine.job import Job
+from vkops.engine.parts import Part, plan_parts
+from vkops.engine.storage import BufferView
 from vkops.engine.transfers import IMPORTED_FROM
 from vkops.runtime.protocol import Limits
 from vkops.schedules import table
-from vkops.schedules.launch import Launch
 
 CACHE_BYTES = 32 << 20
 _LEAST_WEIGHT = 64 << 10
+_COMMANDS_WEIGHT = 4 << 10  # About what one part's commands take, without their tables.
+_MOST_PARTS = 128  # More would cost too much to keep.
+_PART_TABLES = 1 << 20  # With larger tables, parts have to share them, as the splitter's do.
 _CHUNKS = 4
-_LEAST_CHUNK = 2 << 20  # Of the host's bytes. Each chunk costs about as much as copying 1 MiB.
-_PINNED_CHUNK = 24 << 20  # Larger, so that chunks cost the host far less than a copy would.
+_LEAST_CHUNK = 2 << 20  # Of the bytes that the host copies. A part costs as much as copying 1 MiB.
+_PINNED_CHUNK = 24 << 20  # Larger, so that parts cost the host far less than a copy would.
 
 
 def part_bytes(limits: Limits) -> int:
-    """The size of the parts that a large job is done in. A dozen can be alive at once."""
+    """The size of the boxes that the splitter works in. A dozen can be alive at once."""
     return min(limits.binding_bytes // 4, limits.stream_bytes // 16)
 
 
@@ -41,62 +44,84 @@ class Plan:
         # Commands that bind an imported array are recorded anew, which costs a long graph more.
         self.imports_from = IMPORTED_FROM * calls
         self._source, program = program, table.fused(in_parts(program), executor.target)
-        self.on_host = tuple(on_host)  # For each input, and then each output.
-        ends = list(zip((*program.inputs, *program.outputs), on_host, strict=True))
-        leaving = ends[len(program.inputs) :]
+        self.on_host = on_host = tuple(on_host)  # For each input, and then each output.
+        leaving = zip(program.outputs, on_host[len(program.inputs) :], strict=True)
         self.host_results = [value.desc if for_host else None for value, for_host in leaving]
-        self.requests = [executor.pool.request(value.desc, for_host) for value, for_host in leaving]
-        self.host_bytes = sum(value.desc.nbytes for value, is_hosted in ends if is_hosted)
+        ends = zip((*program.inputs, *program.outputs), on_host, strict=True)
+        self.host_bytes = sum([value.desc.nbytes for value, is_hosted in ends if is_hosted])
         self.job = Job(program, on_host, executor)
-        self.is_whole = self._fits(program, executor.limits)
+        self._sizes = [desc.nbytes for desc in self.job.descs]
+        self._table_sizes = [x.table_bytes(x.results[0].desc.whole) for x in program.stages]
+        self.is_whole = self._fits(executor.limits)
         self.program = program if self.is_whole else table.fused(self._source, executor.target)
         self.stays_on_device = self.is_whole and not any(on_host)
-        if self.is_whole:
-            self.job.prepare(executor)
         # A software driver shares the host's cores, and works in a large array itself.
         is_parallel = executor.target.is_gpu and executor.runtime.is_asynchronous
         self.may_overlap = is_parallel and self.host_bytes >= 2 * _LEAST_CHUNK
-        self._has_run, self._chunked = False, dict[int, Chunks | None]()
-        # Of its parts, if it is split. The first ones are kept, since every run needs them all.
-        self.launches: dict[tuple[Stage, tuple[Region, ...]], list[Launch]] = {}
-        tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in self.program.stages)
-        self._kept_bytes = 0 if self.is_whole else min(sum(tables), executor.limits.stream_bytes)
-        self._room, self._tables = self._kept_bytes + _LEAST_WEIGHT, dict[bytes, bytes]()
+        self._has_run = False
+        self._parts: dict[int, list[Part]] = {}  # By how many were asked for.
+        if self.is_whole:
+            self.job.prepare(executor)
+            tables = sum(map(len, self.job.commands.tables))
+            self.weight = _LEAST_WEIGHT + tables * (1 + _CHUNKS * self.may_overlap)
+            return
+        # The first commands of the splitter's boxes are kept, since every run needs them all.
+        self._commands: dict[tuple[Stage, tuple[Region, ...]], CommandList] = {}
+        self._tables: dict[bytes, bytes] = {}
+        kept_bytes = min(sum(self._table_sizes), executor.limits.stream_bytes)
+        self._room = kept_bytes + _MOST_PARTS * _COMMANDS_WEIGHT
+        # A large job's tables count for less in the cache, so that they stay.
+        self.weight = _MOST_PARTS * _COMMANDS_WEIGHT + kept_bytes // 12
 
-    def _fits(self, program: Program, limits: Limits) -> bool:
-        values = (*program.inputs, *(value for stage in program.stages for value in stage.results))
-        scratch = sum(request.nbytes for request in self.job.scratch) if self.host_bytes else 0
-        tables = (stage.table_bytes(stage.results[0].desc.whole) for stage in program.stages)
+    def _fits(self, limits: Limits) -> bool:
+        scratch = sum([request.nbytes for request in self.job.scratch]) if self.host_bytes else 0
         return (
-            max((value.desc.nbytes for value in values), default=0) <= limits.binding_bytes
+            max(self._sizes, default=0) <= limits.binding_bytes
             and self.host_bytes + scratch <= limits.stream_bytes // 4
-            and max(tables, default=0) <= part_bytes(limits)
+            and max(self._table_sizes, default=0) <= part_bytes(limits)
         )
 
-    @property
-    def weight(self) -> int:
-        """In a cache of `CACHE_BYTES`. A large job's tables count for less, so that they stay."""
-        tables = sum(map(len, self.job.commands.tables)) if self.is_whole else 0
-        return _LEAST_WEIGHT + self._kept_bytes // 12 + tables * (1 + _CHUNKS * self.may_overlap)
+    def parts(self, executor: Executor, ends: Sequence[Any]) -> list[Part]:
+        """Return the parts to run for these operands and targets, if it should run in any."""
+        if not all(end is None or isinstance(end, (np.ndarray, BufferView)) for end in ends):
+            return []
+        count = self._chunks(executor, ends) if self.is_whole else self._fitting(executor.limits)
+        if count > 1 and count not in self._parts:
+            program = table.fused(self._source, executor.target) if self.is_whole else self.program
+            self._parts[count] = plan_parts(program, self.on_host, executor, count)
+        return self._parts.get(count, [])
 
-    def in_chunks(self, executor: Executor, ends: Sequence[Any]) -> Chunks | None:
-        """The chunks for these operands and targets. Planning them pays only on reuse."""
-        if not self._has_run or Gathered in map(type, ends):
-            self._has_run = True
-            return None
-        count = min(_CHUNKS, self.host_bytes // _LEAST_CHUNK)
+    def _chunks(self, executor: Executor, ends: Sequence[Any]) -> int:
+        """Return how many parts would overlap best. Planning them pays only on reuse."""
+        is_first, self._has_run = not self._has_run, True
+        if is_first:
+            return 0
         arrays = (x for x in ends if isinstance(x, np.ndarray))
-        if all(pinned.locate(executor.pool, array) for array in arrays):
-            count = 0 if executor.limits.unified_memory else self.host_bytes // _PINNED_CHUNK
-        if count > 1 and count not in self._chunked:
-            program = table.fused(self._source, executor.target)
-            self._chunked[count] = Chunks.of(program, self.on_host, executor, count)
-        return self._chunked.get(count)
+        copied = sum(array.nbytes for array in arrays if not pinned.locate(executor.pool, array))
+        moved = 0 if executor.limits.unified_memory else self.host_bytes
+        return min(_CHUNKS, max(copied // _LEAST_CHUNK, moved // _PINNED_CHUNK))
 
-    def keep(self, stage: Stage, regions: tuple[Region, ...], launches: list[Launch]) -> None:
-        if self._room > 0 and any(launch.table for launch in launches):
-            fresh = {x.table: x.table for x in launches if x.table not in self._tables}
-            self._tables |= fresh  # Parts that differ only in their planes share their tables.
-            self._room -= sum(map(len, fresh))
-            kept = [x._replace(table=self._tables[x.table]) for x in launches]
-            self.launches[stage, regions] = kept
+    def _fitting(self, limits: Limits) -> int:
+        """Return how many parts would fit the device, or 0 if only the splitter can run it."""
+        ends = zip((*self.program.inputs, *self.program.outputs), self.on_host, strict=True)
+        if any(value.desc.nbytes > limits.binding_bytes for value, on_host in ends if not on_host):
+            return 0
+        by_total = ceil_div(sum(self._sizes), limits.stream_bytes // 8)
+        count = max(by_total, ceil_div(max(self._sizes), limits.binding_bytes // 2))
+        has_room = sum(self._table_sizes) <= min(_PART_TABLES, part_bytes(limits))
+        return count if has_room and count <= _MOST_PARTS else 0
+
+    def commands(
+        self, executor: Executor, stage: Stage, regions: tuple[Region, ...]
+    ) -> CommandList:
+        """Return the commands for one of the splitter's boxes."""
+        if commands := self._commands.get((stage, regions)):
+            return commands
+        commands = executor.commands(table.launches(stage, executor.target, regions), len(regions))
+        if self._room > 0 and stage in self.program.stages:
+            fresh = [data for data in commands.tables if data not in self._tables]
+            # Boxes that differ only in their planes share their tables.
+            commands.tables = [self._tables.setdefault(data, data) for data in commands.tables]
+            self._room -= _COMMANDS_WEIGHT + sum(map(len, fresh))
+            self._commands[stage, regions] = commands
+        return commands

@@ -9,7 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from vkops.compiler.descs import TensorDesc
+from vkops.dtypes import Array
 from vkops.engine.heap import Allocation, AllocationRequest, Heap, Range
+from vkops.engine.pages import ResultPages
 from vkops.engine.storage import BufferView
 from vkops.engine.stream import Stream
 from vkops.errors import DeviceError, OutOfMemoryError
@@ -28,7 +30,7 @@ class MemoryUse(NamedTuple):
 
     in_use: int
     cached: int
-    peak: int  # The most in use since the cache was last emptied.
+    peak: int  # The most in use since the cache was last emptied, without the results' pages.
 
 
 def _address(freed: tuple[Range, int]) -> tuple[int, int]:
@@ -55,7 +57,9 @@ class MemoryPool:
         self._allocated_bytes = self._peak_bytes = 0
         self._images: Lru[Resource] = Lru(_IMAGES)
         self.tables: Lru[BufferView] = Lru(TABLE_BLOCK // 2)
-        self.pinned_blocks: list[tuple[int, Block]] = []  # Each with its address on the host.
+        self.pages = ResultPages(runtime, limits)
+        # The host's blocks that the device reaches, pinned or imported, each with its address.
+        self.pinned_blocks: list[tuple[int, Block]] = []
 
     def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
         nbytes = desc.nbytes
@@ -102,13 +106,30 @@ class MemoryPool:
             image = self._images.put(key, self._runtime.image(block, offset, desc.image_shape))
         return BufferView(desc, allocation, image, 0)
 
+    def result_bytes(self, nbytes: int) -> Array | None:
+        """Return host memory for a result, or None if the pool of pages is full."""
+        if (found := self.pages.take(nbytes)) is not None or nbytes >= self._limits.result_bytes:
+            return found
+        if not self.pages.has_room(nbytes):
+            self._drop_idle(self.pages)
+        if self.pages.has_room(nbytes):
+            self.pages.grow(nbytes)
+            self._list_pinned()
+        return self.pages.take(nbytes)
+
+    def import_pages_again(self) -> None:
+        self._stream.drain()
+        self.pages.import_again()
+        self._forget_blocks()
+
     def use(self) -> MemoryUse:
         """Memory that queued work still needs counts as in use."""
         self._stream.poll()
         in_use = sum(found.nbytes for found, _ in self._trim()) + self._allocated_bytes
         self._peak_bytes = max(self._peak_bytes, in_use)
         held = sum(heap.nbytes for heap in self._heaps.values())
-        return MemoryUse(in_use, held - in_use, self._peak_bytes)
+        results, spare = self.pages.use()
+        return MemoryUse(in_use + results, held - in_use + spare, self._peak_bytes)
 
     def _trim(self) -> list[tuple[Range, int]]:
         """Gives released ranges back to their heaps. Returns those that the device still uses."""
@@ -181,9 +202,10 @@ class MemoryPool:
         return found
 
     def exhausted(self, nbytes: int) -> OutOfMemoryError:
+        in_use = self.use().in_use - self.pages.use()[0]
         return OutOfMemoryError(
             f"out of device memory: {_mib(nbytes)} more is needed,"
-            f" with {_mib(self.use().in_use)} in use of {_mib(self._limits.memory_bytes)};"
+            f" with {_mib(in_use)} in use of {_mib(self._limits.memory_bytes)};"
             " delete Tensors, or pass host arrays, which are streamed"
         )
 
@@ -197,20 +219,25 @@ class MemoryPool:
         self._list_pinned()
 
     def _list_pinned(self) -> None:
-        blocks = self._heaps[Memory.PINNED].blocks
+        blocks = self._heaps[Memory.PINNED].blocks + self.pages.imported
         self.pinned_blocks = [(b.mapped.ctypes.data, b) for b in blocks if b.mapped is not None]
 
-    def _drop_idle(self, *heaps: Heap) -> None:
+    def _drop_idle(self, *heaps: Heap | ResultPages) -> None:
         if sum(heap.drop_idle() for heap in heaps):
-            self._images.clear()
-            self._list_pinned()
-            self._stream.recordings.clear()
-            self._runtime.collect()
+            self._forget_blocks()
+
+    def _forget_blocks(self) -> None:
+        """Drop all that may refer to a block that has been let go, so that it is freed."""
+        self._images.clear()
+        self._list_pinned()
+        self._stream.recordings.clear()
+        self._runtime.collect()
 
     def close(self) -> None:
         """Pinned blocks are freed when nothing refers to them, so this lets go of them all."""
         for holder in (self._heaps, self._cached, self._released, self.pinned_blocks):
             holder.clear()
+        self.pages.close()
         self._stream.close()
 
     def empty(self) -> None:
@@ -220,5 +247,5 @@ class MemoryPool:
         self._drop_idle(*self._heaps.values())  # Submitting what is queued needs memory too.
         self._stream.drain()
         self._trim()
-        self._drop_idle(*self._heaps.values())
+        self._drop_idle(*self._heaps.values(), self.pages)
         self._peak_bytes = self._allocated_bytes

@@ -6,7 +6,7 @@ It knows no operator: a stage says what it reads, and where it is best cut.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,6 @@ from vkops.engine.plan import Plan, part_bytes
 from vkops.engine.sliced import Sliced
 from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
 from vkops.engine.transfers import Download
-from vkops.schedules import table
-from vkops.schedules.launch import Launch
 
 HostArray = Array | Sliced | Gathered
 
@@ -87,27 +85,23 @@ class Splitter:
                 else x[_slices(box, desc.whole)]
                 for v, x in targets.items()
             }
-            self._stream_out(values, arrays, box)
+            self._transfers.finish_in_turn(self._start_tiles(values, arrays, box))
             for value, target in targets.items():
                 if isinstance(target, Sliced):
                     self._transfers.release_arrays()
                     target.write(box, arrays[value])
 
-    def _stream_out(self, values: Values, arrays: dict[Value, Array], whole: Box) -> None:
-        """The host copies one tile out, and the next one in, while the device works on another."""
+    def _start_tiles(
+        self, values: Values, arrays: dict[Value, Array], whole: Box
+    ) -> Iterator[list[Download]]:
         transfers = self._transfers
-        earlier: list[Download] = []
         for box in self._cutter.tiles(values, whole):
             chunks = {value: array[_slices(box, whole)] for value, array in arrays.items()}
             views = dict(zip(values, self._pull(values, box, chunks), strict=True))
-            started = [
+            yield [
                 transfers.start_download(views[v], chunk, transfers.route(views[v].desc))
                 for v, chunk in chunks.items()
             ]
-            self._executor.stream.flush()
-            transfers.finish_downloads(earlier)
-            earlier = started
-        transfers.finish_downloads(earlier)
 
     def _store(
         self, values: Values, reused: dict[Value, HostArray | Storage | None]
@@ -190,8 +184,9 @@ class Splitter:
             } or self._kept
             held = [*reads, *[box] * len(results)]
             regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
-            for launch in self._launches(stage, tuple(regions)):
-                self._executor.launch(launch, *views)
+            self._executor.enqueue(
+                self._plan.commands(self._executor, stage, tuple(regions)), views
+            )
             self._executor.stream.flush_if_idle()
             stage = stage.resumed()
 
@@ -212,14 +207,6 @@ class Splitter:
             lows, highs = zip(*((int(x.min()), int(x.max())) for x in parts), strict=True)
             self._known_extremes[value, box] = range(min(lows), max(highs) + 1)
         return self._known_extremes[value, box]
-
-    def _launches(self, stage: Stage, regions: tuple[Region, ...]) -> list[Launch]:
-        """A long axis's tables cost more than its dispatches, so a plan keeps them."""
-        if (found := self._plan.launches.get((stage, regions))) is None:
-            found = table.launches(stage, self._executor.target, regions)
-            if stage in self._plan.program.stages:
-                self._plan.keep(stage, regions, found)
-        return found
 
     def _fetch(self, value: Value, box: Box) -> BufferView:
         held, desc = self._inputs[value], value.desc.in_buffer().of(box)

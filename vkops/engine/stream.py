@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from vkops.support.lru import Lru
 
 _MOST_PENDING = 128
 _IN_FLIGHT = 16
-_RECORDED_COMMANDS = 4096
+_RECORDED_COMMANDS, _FIRST_COMMANDS = 4096, 256
+_LEAST_WEIGHT = 8  # Of a recording in its cache, in commands.
 _POLL_SECONDS = 0.05  # Between chances for Ctrl-C.
 
 
@@ -21,6 +22,28 @@ class Recorded(NamedTuple):
     recording: Resource
     work: int
     commands: tuple[Command, ...]  # A transfer has none.
+
+
+class Recordings:
+    """Keeps recordings by their keys.
+
+    The first for any commands goes to a small cache of its own. So shapes that never recur push
+    out no others, and the driver can reuse their command buffers.
+    """
+
+    def __init__(self) -> None:
+        self._first: Lru[Sequence[Recorded]] = Lru(_FIRST_COMMANDS)
+        self._later: Lru[Sequence[Recorded]] = Lru(_RECORDED_COMMANDS)
+
+    def get(self, key: Hashable) -> Sequence[Recorded] | None:
+        return self._later.get(key) or self._first.get(key)
+
+    def put(self, key: Hashable, batches: Sequence[Recorded], weight: int, is_first: bool) -> None:
+        (self._first if is_first else self._later).put(key, batches, max(weight, _LEAST_WEIGHT))
+
+    def clear(self) -> None:
+        self._first.clear()
+        self._later.clear()
 
 
 class _Submission(NamedTuple):
@@ -36,7 +59,7 @@ class Stream:
         self.finished = self._work = 0
         self._dispatches = self._transfers = 0
         self.pending: list[Recorded] = []
-        self.recordings: Lru[Sequence[Recorded]] = Lru(_RECORDED_COMMANDS)
+        self.recordings = Recordings()
         self._in_flight: deque[_Submission] = deque()
         self._captured: list[Command] | None = None
 

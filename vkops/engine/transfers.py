@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from vkops.engine.stream import Stream
 from vkops.runtime.protocol import Limits, Memory, Queue, Runtime
 
 IMPORTED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
+_MOST_AHEAD = 3  # Parts whose memory is held while the device works on them.
 
 
 class Route(NamedTuple):
@@ -43,6 +45,10 @@ class Download(NamedTuple):
     target: Array | None  # None if `landing` is its own memory.
 
 
+def _needs_host(downloads: list[Download]) -> bool:
+    return any(download.target is not None for download in downloads)
+
+
 class Transfers:
     def __init__(
         self,
@@ -56,12 +62,13 @@ class Transfers:
         self._copy = copy
         self.uses_arrays = False  # Whether queued work touches the caller's own memory.
 
-    def route(self, desc: TensorDesc, memory: Memory = Memory.DEVICE) -> Route:
+    def route(self, desc: TensorDesc) -> Route:
         nbytes, strides, step = desc.nbytes, [0] * len(desc.shape), desc.dtype.itemsize
         for axis in reversed(desc.order):
             strides[axis], step = step, step * desc.shape[axis]
         upload = None if self._limits.unified_memory else AllocationRequest(Memory.UPLOAD, nbytes)
-        device, readback = (AllocationRequest(kind, nbytes) for kind in (memory, Memory.READBACK))
+        device = AllocationRequest(Memory.DEVICE, nbytes)
+        readback = AllocationRequest(Memory.READBACK, nbytes)
         return Route(desc, nbytes, tuple(strides), device, upload, readback)
 
     def _pinned(self, array: Array, desc: TensorDesc) -> pinned.Runs | None:
@@ -126,6 +133,14 @@ class Transfers:
             self._copy(staging, view, nbytes, Queue.UPLOAD)
         return view
 
+    def upload_table(self, data: bytes) -> BufferView:
+        desc = TensorDesc((1, len(data)), UINT8, "planar", False)
+        view = self._pool.allocate(desc, AllocationRequest(Memory.TABLE, len(data)), True)
+        if (mapped := view.allocation.range.block.mapped) is None:
+            return self.upload(np.frombuffer(data, UINT8)[None], self.route(desc), view)
+        mapped.data[view.offset : view.offset + len(data)] = data
+        return view
+
     def _pinned_pieces(
         self, array: Array | Gathered, desc: TensorDesc
     ) -> list[tuple[pinned.Runs, int]] | None:
@@ -164,6 +179,21 @@ class Transfers:
             self._runtime.invalidate(*landing.allocation.range[1:])
             if target is not None:
                 host_copies.copy([(target, route.mapped(landing))], route.nbytes)
+
+    def finish_in_turn(self, parts: Iterable[list[Download]]) -> None:
+        """Run a job in parts. Each is queued as it is taken, and gives its downloads.
+
+        The host copies one part in, and the one before it out, while the device works on both. The
+        device writes a pinned target itself, so there the host only keeps from running far ahead.
+        """
+        running: deque[list[Download]] = deque()
+        for started in parts:
+            self._stream.flush()
+            while running and (len(running) >= _MOST_AHEAD or _needs_host(running[-1])):
+                self.finish_downloads(running.popleft())
+            running.append(started)
+        while running:
+            self.finish_downloads(running.popleft())
 
     def download(self, view: BufferView, target: Array) -> None:
         self.finish_downloads([self.start_download(view, target, self.route(view.desc))])

@@ -112,6 +112,9 @@ class KomputeRuntime:
     def import_array(self, array: Array) -> None:
         """Kompute cannot import memory."""
 
+    def import_pages(self, pages: Array) -> None:
+        return None
+
     def flush(self, block: Block, offset: int, nbytes: int) -> None:
         """Kompute's host memory is coherent."""
 

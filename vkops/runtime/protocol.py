@@ -36,6 +36,7 @@ class Limits:
     shared_bytes: int = 16 << 10  # A workgroup's shared memory.
     subgroups: bool = False  # Invocations exchange values by subgroup shuffles.
     storage_buffers: int = 8  # That one kernel binds.
+    result_bytes: int = 512 << 20  # The host's pages that are pooled for results.
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,9 @@ class Runtime(Protocol):
 
     def import_array(self, array: Array) -> tuple[Block, int] | None:
         """The array's own memory and its offset there, if the device can work on it in place."""
+
+    def import_pages(self, pages: Array) -> Block | None:
+        """Return a lasting block that is these whole pages, if the device can reach them."""
 
     def flush(self, block: Block, offset: int, nbytes: int) -> None:
         """Let the device see what the host wrote to pinned memory."""

@@ -1,19 +1,24 @@
 """Finds the block of a result that a workgroup should take through shared memory.
 
-Sizes are along outer, D, H, W and inner. Each may be an array, to try all blocks at once.
+Sizes are along outer, D, H, W and inner. Each may be an array, to try all blocks at once. A search
+takes as long as thirty calls, so a shape first tries the blocks that won for shapes of its class.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+import operator
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkops.compiler.descs import ceil_div
 from vkops.dtypes import Shape
+from vkops.support.lru import Lru
 
 LINE, SECTOR = 128, 32  # The bytes that a GPU loads at once, and stores.
 BLOCK_COST = 4096  # What starting a block and waiting at its barriers is taken for, in bytes.
@@ -21,6 +26,9 @@ _OUTPUTS_PER_INVOCATION = 32
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 _STACKS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _STEPS = sorted(size << shift for shift in range(13) for size in (2, 3))
+_ROUND = frozenset(_STEPS)
+_NEARLY_AS_GOOD = 1.2  # A known block serves if it costs at most so much more for each byte.
+_KNOWN_BLOCKS = 4  # For each class.
 
 
 @lru_cache(256)
@@ -32,33 +40,44 @@ def lengths(size: int, grain: int = 1) -> Shape:
     return tuple(sorted({ceil_div(length, grain) * grain for length in (*steps, *even)}))
 
 
+def _least(first: Any, second: Any) -> Any:
+    """Return the minimum, of numbers as of arrays. NumPy's own is slow on numbers."""
+    return first + (second - first) * (second < first)
+
+
+def _most(first: Any, second: Any) -> Any:
+    return first + (second - first) * (second > first)
+
+
 def box_words(size: Sequence[Any], whole: Shape, itemsize: int) -> Any:
-    """The shared memory that `box_of` in `lib/boxes.glsl` takes."""
+    """Return the shared memory that `box_of` in `lib/boxes.glsl` takes."""
     grain, stride = 16 // itemsize, 1
     pitch: Any = 1
     is_dense: Any = True
     for axis in (4, 3, 2, 1):
         least, stride = size[axis] * pitch + grain - 1, stride * whole[axis]
         is_dense = is_dense & (size[axis] == whole[axis])
-        pitch = np.where(is_dense, stride, least + (stride - least) % grain)
+        padded = least + (stride - least) % grain
+        pitch = padded + (stride - padded) * is_dense
     return (size[0] * pitch + 30) & ~15
 
 
 def box_traffic(size: Sequence[Any], whole: Shape, itemsize: int, unit: int) -> Any:
-    """About how many bytes move, in lines or sectors. A run that is not aligned wastes one."""
+    """Return about how many bytes move, in lines or sectors. An unaligned run wastes one."""
     run: Any = itemsize
     pitch: Any = itemsize
     is_dense: Any = True
     for axis in (4, 3, 2, 1, 0):
-        run, pitch = (np.where(is_dense, n * m[axis], n) for n, m in ((run, size), (pitch, whole)))
+        run = run * (1 + (size[axis] - 1) * is_dense)
+        pitch = pitch * (1 + (whole[axis] - 1) * is_dense)
         is_dense = is_dense & (size[axis] == whole[axis])
     runs = math.prod(size) * itemsize // run
-    return runs * (run + np.where((run | pitch) % unit, LINE, 0))
+    return runs * (run + LINE * ((run | pitch) % unit != 0))
 
 
 def is_one_run(size: Shape, whole: Shape) -> bool:
     """Whether a box is contiguous in its buffer."""
-    cut = max((axis for axis in range(5) if size[axis] < whole[axis]), default=0)
+    cut = max([0] + [axis for axis in range(5) if size[axis] < whole[axis]])
     return math.prod(size[:cut]) == 1
 
 
@@ -67,13 +86,24 @@ class Side(NamedTuple):
 
     size_in: int
     size_out: int
-    lengths: Shape  # That a block may have.
-    spans: Shape  # For each of them, the most inputs that a block reads.
+    span: Callable[[int], int] = int  # The most inputs that a block of some length reads.
+    grain: int = 1  # A block's length is a multiple of this.
     table_words: int = 0  # For each output.
+    lengths: Shape = ()  # Those that a block may have, if not any.
 
     @classmethod
-    def passing(cls, size: int) -> Side:
-        return cls(size, size, lengths(size), lengths(size))
+    def passing(cls, size: int, lengths: Shape = ()) -> Side:
+        return cls(size, size, int, 1, 0, lengths)
+
+    def adapted(self, length: int, was_whole: bool) -> int:
+        """Return a length for this axis that is like one for another of about its size."""
+        if self.lengths:
+            return self.lengths[max(bisect_right(self.lengths, length) - 1, 0)]
+        if was_whole or length >= self.size_out:
+            length = min(self.size_out, _STEPS[-1])
+        elif length not in _ROUND:
+            length = ceil_div(self.size_out, ceil_div(self.size_out, length))
+        return length + -length % self.grain
 
 
 class Footprint(NamedTuple):
@@ -97,51 +127,129 @@ class ResultBlock(NamedTuple):
     traffic: float  # In bytes, over all the blocks.
 
 
-@lru_cache(256)
-def best_block(shape: Footprint, workgroup: int, words: int, wanted: int) -> ResultBlock | None:
-    """The one that moves least within `words`, among those that make about `wanted` workgroups."""
-    sides, stacks = shape.sides, _STACKS if shape.rolls else (1,)
-    *length, stack = np.ix_(*(side.lengths for side in sides), stacks)
-    *span, _ = np.ix_(*(side.spans for side in sides), stacks)
-    if shape.swaps:
-        span[2], span[3] = span[3], span[2]
-    whole_in, whole_out = tuple(s.size_in for s in sides), tuple(s.size_out for s in sides)
-    size = [np.minimum(part, most) for part, most in zip(length, whole_out, strict=True)]
-    outputs = math.prod(size)
-    table = sum(part * side.table_words for part, side in zip(size, sides, strict=True))
-    held = ((table + 15) & ~15) + sum(box_words(size, whole_out, n) for n in shape.stored)
+class Room(NamedTuple):
+    """What a workgroup has, and how many of them would keep the device busy."""
+
+    workgroup: int
+    words: int
+    wanted: int
+
+
+class _Weighed(NamedTuple):
+    """One block, or an array of them."""
+
+    fits: Any
+    cost: Any
+    held: Any  # The words of all but its sources.
+    counts: list[Any]
+    workgroups: Any
+    traffic: Any
+
+
+class _Winner(NamedTuple):
+    lengths: Shape
+    are_whole: tuple[bool, ...]
+    stack: int
+    cost: float  # For each element.
+
+
+_winners: Lru[tuple[_Winner, ...]] = Lru(1024)  # By the class of shape.
+_lock = threading.Lock()
+
+
+def _source_words(shape: Footprint, span: Sequence[Any], rows: Any) -> Any:
+    box, whole = (*span[:2], rows, *span[3:]), tuple([side.size_in for side in shape.sides])
+    return sum([box_words(box, whole, itemsize) for itemsize in shape.loaded])
+
+
+def _weigh(
+    shape: Footprint, room: Room, length: Sequence[Any], span: Sequence[Any], stack: Any
+) -> _Weighed:
+    whole_in, whole_out, _, _, table_words, _ = zip(*shape.sides, strict=True)
+    workgroup, size = room.workgroup, [*map(_least, length, whole_out)]
+    outputs, table = math.prod(size), sum(map(operator.mul, size, table_words))
+    held = ((table + 15) & ~15) + sum([box_words(size, whole_out, n) for n in shape.stored])
     rows = span[2]
     if shape.rolls:
         lines = outputs // size[2]
         held = held + ((lines * span[2] + 15) & ~15)
-        rows = np.minimum(span[2], np.maximum(2 * workgroup // lines, 4))
-
-    def sources(span: Sequence[Any], rows: Any) -> Any:
-        return sum(box_words((*span[:2], rows, *span[3:]), whole_in, n) for n in shape.loaded)
-
-    fits = held + sources(span, rows) <= words
-    fits &= outputs * shape.cluster <= workgroup * _OUTPUTS_PER_INVOCATION
+        rows = _least(span[2], _most(2 * workgroup // lines, 4))
+    fits = held + _source_words(shape, span, rows) <= room.words
+    fits = fits & (outputs * shape.cluster <= workgroup * _OUTPUTS_PER_INVOCATION)
     fits = fits & (outputs * shape.taps * stack <= workgroup * _TAPS_PER_INVOCATION)
+
+    counts = [*map(ceil_div, whole_out, length)]
+    blocks = math.prod(counts, start=1.0)
+    groups = blocks / counts[2] * ceil_div(counts[2], stack)
+    loaded = sum([box_traffic(span, whole_in, n, LINE) for n in shape.loaded])
+    stored = sum([box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,)])
+    # The block above leaves the columns' weights, and the rows that both read.
+    shared_rows = _most(1 - size[2] * whole_in[2] / whole_out[2] / span[2], 0)
+    kept = 4 * size[3] * table_words[3] + loaded * shared_rows
+    moved = blocks * (4 * table + loaded + stored) - (blocks - groups) * kept
+    busy = outputs * shape.cluster
+    idle, scarce = ceil_div(busy, workgroup) * workgroup / busy, _most(room.wanted / groups, 1)
+    cost = (moved + blocks * BLOCK_COST) * idle**0.25 * scarce**0.5
+    return _Weighed(fits, cost, held, counts, groups, moved)
+
+
+def _swapped(shape: Footprint, span: list[Any]) -> list[Any]:
+    return [*span[:2], span[3], span[2], span[4]] if shape.swaps else span
+
+
+def _search(shape: Footprint, room: Room) -> tuple[Shape, int] | None:
+    """Return the lengths and the stack that cost least, of all that fit."""
+    sides, stacks = shape.sides, _STACKS if shape.rolls else (1,)
+    tried = [side.lengths or lengths(side.size_out, side.grain) for side in sides]
+    spans = [[*map(side.span, some)] for side, some in zip(sides, tried, strict=True)]
+    (*length, stack), (*span, _) = np.ix_(*tried, stacks), np.ix_(*spans, stacks)
+    fits, cost, *_ = _weigh(shape, room, length, _swapped(shape, span), stack)
     if not fits.any():
         return None
-    counts = [-(-whole // part) for whole, part in zip(whole_out, length, strict=True)]
-    blocks = math.prod(count.astype(np.float64) for count in counts)
-    groups = blocks / counts[2] * -(-counts[2] // stack)
-    loaded = sum(box_traffic(span, whole_in, n, LINE) for n in shape.loaded)
-    stored = sum(box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,))
-    # The block above leaves the columns' weights, and the rows that both read.
-    shared_rows = np.maximum(1 - size[2] * whole_in[2] / whole_out[2] / span[2], 0)
-    kept = 4 * size[3] * sides[3].table_words + loaded * shared_rows
-    moved = blocks * (4 * table + loaded + stored) - (blocks - groups) * kept
-    idle = -(-outputs * shape.cluster // workgroup) * workgroup / (outputs * shape.cluster)
-    cost = (moved + blocks * BLOCK_COST) * idle**0.25 * np.maximum(wanted / groups, 1) ** 0.5
-    best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
+    *best, last = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
+    return tuple(some[n] for some, n in zip(tried, best, strict=True)), stacks[last]
 
-    def chosen(*parts: Any) -> Shape:
-        return tuple(int(np.broadcast_to(part, cost.shape)[best]) for part in parts)
 
-    reads, (room,) = chosen(*span), chosen(words - held)
-    chunk = int((sources(reads, np.arange(1, reads[2] + 1)) <= room).nonzero()[0][-1]) + 1
-    return ResultBlock(
-        chosen(*length), reads, chosen(*counts), chunk, *chosen(stack, groups, moved)
-    )
+def _block(
+    shape: Footprint, room: Room, size: Shape, stack: int
+) -> tuple[ResultBlock | None, float]:
+    """Return the block if it fits, and its cost for each element."""
+    span = _swapped(shape, [side.span(n) for side, n in zip(shape.sides, size, strict=True)])
+    fits, cost, held, counts, groups, moved = _weigh(shape, room, size, span, stack)
+    if not fits:
+        return None, math.inf
+    chunk = span[2]
+    if shape.rolls:
+        words = partial(_source_words, shape, span)
+        chunk = bisect_right(range(1, span[2] + 1), room.words - held, key=words)
+    elements = sum(map(math.prod, [*zip(*shape.sides, strict=True)][:2]))
+    block = ResultBlock(size, tuple(span), tuple(counts), chunk, stack, round(groups), moved)
+    # A small job costs more for each element, since it cannot fill the device.
+    return block, cost / elements / max(room.wanted / groups, 1) ** 0.5
+
+
+def _class_of(shape: Footprint, room: Room) -> Hashable:
+    """Shapes of one class have sides within a factor of two, and rows that align alike."""
+    sides = [
+        (n.bit_length(), m.bit_length(), grain, words) for n, m, _, grain, words, _ in shape.sides
+    ]
+    *_, across, inner = shape.sides
+    return *sides, across.size_in * inner.size_in % 4 == 0, inner.size_in, *shape[1:], room
+
+
+def best_block(shape: Footprint, room: Room) -> ResultBlock | None:
+    """Return a block that fits and moves little, or None if none fits."""
+    known = _winners.get(key := _class_of(shape, room)) or ()
+    for winner in known:
+        size = tuple(map(Side.adapted, shape.sides, winner.lengths, winner.are_whole))
+        block, cost = _block(shape, room, size, winner.stack)
+        if cost <= _NEARLY_AS_GOOD * winner.cost:
+            return block
+    if not (found := _search(shape, room)):
+        return None
+    size, stack = found
+    block, cost = _block(shape, room, size, stack)
+    are_whole = tuple(n >= side.size_out for n, side in zip(size, shape.sides, strict=True))
+    with _lock:
+        _winners.put(key, (_Winner(size, are_whole, stack, cost), *known)[:_KNOWN_BLOCKS])
+    return block

@@ -34,7 +34,7 @@ class FilterSeparable(StagedFilter):
     def footprint(self, task: Task[Filtering]) -> Footprint:
         shape = super().footprint(task)
         outer, depth, *rest = shape.sides
-        slabs = depth._replace(lengths=(1,), spans=(1,))
+        slabs = depth._replace(lengths=(1,))
         return shape._replace(sides=(outer, slabs, *rest), rolls=True)
 
     def applies(self, task: Task[Filtering]) -> bool:

@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
-import numpy as np
+from functools import lru_cache
 
 from vkops.compiler import tables
+from vkops.compiler.axes import Axis
 from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Filtering
-from vkops.dtypes import arange
 from vkops.schedules import tiles
-from vkops.schedules.grid import WindowGrid, per_axis
+from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
 
-def _sweeps(task: Task[Filtering]) -> bool:
-    """Whether each row's window is at most one after the last."""
-    grid = WindowGrid(task)
-    down, rows = grid.axes[1], grid.outputs[1]
-    if down.is_identity or down.step != 1 or not task.is_large:
-        return False
-    advances = np.diff(down.windows(arange(rows.start, rows.stop))[0])
+@lru_cache(256)
+def _advances_slowly(axis: Axis, rows: range) -> bool:
+    first, _ = tables.windows(axis, rows)
+    advances = first[1:] - first[:-1]
     return bool(((advances >= 0) & (advances <= 1)).all())
+
+
+def _sweeps(task: Task[Filtering]) -> bool:
+    """Return whether each row's window is at most one after the last."""
+    grid = window_grid(task)
+    down, rows = grid.axes[1], grid.outputs[1]
+    may_sweep = not down.is_identity and down.step == 1 and task.is_large
+    return may_sweep and _advances_slowly(down, rows)
 
 
 def _table(grid: WindowGrid) -> tables.Table:
     """In place of its number of taps, a row has how far the next one's window is from its own."""
-    table = grid.table(tables.weights)
-    table.rows[1][:-1, 1] = np.diff(table.rows[1][:, 0])
-    return table
+    deep, down, across = grid.table(tables.weights).rows
+    down = down.copy()
+    down[:-1, 1] = down[1:, 0] - down[:-1, 0]
+    return tables.Table([deep, down, across])
 
 
 def _settings(grid: WindowGrid) -> Settings:
-    return grid.table_settings | per_axis("TAPS", [axis.width for axis in grid.axes])
+    return grid.table_settings | per_axis("TAPS", grid.widths)
 
 
 class FilterSweep(Schedule[Filtering]):
@@ -51,7 +57,7 @@ class FilterSweep(Schedule[Filtering]):
         return f"sweep/{task.lanes}"
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
-        grid = WindowGrid(task)
+        grid = window_grid(task)
         details = taps_of(task.stage.axes), _settings(grid), _table(grid).data
         return [grid.in_strips("filter_sweep", task.bind("src"), tile, *details)]
 
@@ -69,7 +75,7 @@ class StagedFilterSweep(StagedWindows[Filtering]):
         return "rolling/1"
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
-        grid = WindowGrid(task)
+        grid = window_grid(task)
         config, block = self.in_blocks(
             task, tile, "filter_sweep", task.bind("src"), _settings(grid)
         )

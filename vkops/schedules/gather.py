@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from vkops.compiler.descs import ceil_div
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Gather
 from vkops.schedules import tiles
-from vkops.schedules.grid import WindowGrid
+from vkops.schedules.grid import WindowGrid, window_grid
 from vkops.schedules.launch import Config, Settings, as_bits
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
@@ -15,8 +14,10 @@ from vkops.schedules.task import Task
 
 def grid_of_words(task: Task[Gather]) -> tuple[WindowGrid, Settings]:
     """Only bits move, so the type is of no account, and an 8-byte element is two of 4 bytes."""
-    grid = WindowGrid(task)
-    grid.inner *= ceil_div(task.itemsize, 4)
+    grid = window_grid(task)
+    if task.itemsize > 4:
+        grid = WindowGrid(task)
+        grid.inner *= 2
     return grid, as_bits(min(task.itemsize, 4))
 
 

@@ -12,6 +12,7 @@ from vkops.compiler.descs import Box, TensorDesc, as_dhw, ceil_div
 from vkops.compiler.stages import AxesStage
 from vkops.compiler.target import Tile
 from vkops.compiler.windows import identity
+from vkops.dtypes import Shape
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.task import Task
 
@@ -19,10 +20,12 @@ from vkops.schedules.task import Task
 # for nested loops, and for the four workgroups that one of Kompute's may stand for.
 TAPS_PER_INVOCATION = 2048
 _GROUPS_PER_INVOCATION = 16
+_ONE, _NO_AXIS = range(1), identity(1)  # These stand for a missing D or H.
 
 
 def per_axis(prefix: str, values: Sequence[int]) -> Settings:
-    return {f"{prefix}_{axis}": value for axis, value in zip("DHW", values, strict=True)}
+    depth, height, width = values
+    return {f"{prefix}_D": depth, f"{prefix}_H": height, f"{prefix}_W": width}
 
 
 def index_fields(plane: Sequence[int], corner: Sequence[int]) -> Settings:
@@ -37,8 +40,8 @@ class Grid:
     """Boxes of `src` and `dst` as outer x D x H x W x inner, in elements of `lanes` channels."""
 
     def __init__(self, task: Task[Any], like: TensorDesc, src: Box, dst: Box, rank: int) -> None:
-        self.task, self.rank = task, rank
-        self.inputs, self.outputs = (as_dhw(box[-rank:], range(1)) for box in (src, dst))
+        self.target, self.row_limit, self.rank = task.target, task.row_limit, rank
+        self.inputs, self.outputs = as_dhw(src[-rank:], _ONE), as_dhw(dst[-rank:], _ONE)
         batch, self.channels = math.prod(like.shape[: -rank - 1]), like.shape[-rank - 1]
         self.is_channels_last = like.layout == "channels_last"
         self.lanes = 4 if like.is_packed or (self.is_channels_last and not self.channels % 4) else 1
@@ -59,7 +62,7 @@ class Grid:
         return {
             "WORKGROUP": tile.workgroup,
             "DEEP": self.rank == 3,
-            "EXACT_DIVISION": not self.task.target.is_gpu,
+            "EXACT_DIVISION": not self.target.is_gpu,
             "src_size": tuple(map(len, self.inputs)),
             "dst_size": tuple(map(len, self.outputs)),
         }
@@ -82,9 +85,9 @@ class Grid:
         strips = self.outer * depth * across * self.inner
         most = min(
             tile.rows,
-            self.task.row_limit or tile.rows,
+            self.row_limit or tile.rows,
             TAPS_PER_INVOCATION // (taps * row_grain),
-            strips * steps // self.task.target.saturation,
+            strips * steps // self.target.saturation,
         )
         down = ceil_div(steps, max(most, 1))
         rows = ceil_div(steps, down) * row_grain
@@ -112,7 +115,7 @@ class Grid:
     ) -> Config:
         """`chunks` invocations share a pixel's channels: by default, as few as fill the device."""
         if not chunks:
-            wanted = ceil_div(self.task.target.saturation, pixels)
+            wanted = ceil_div(self.target.saturation, pixels)
             chunks = min(max(wanted, ceil_div(self.groups, _GROUPS_PER_INVOCATION)), self.groups)
         frame = self.frame(tile) | {
             "INTERLEAVED": self.is_channels_last,
@@ -141,7 +144,12 @@ class WindowGrid(Grid):
     def __init__(self, task: Task[AxesStage]) -> None:
         (_, src), (like, dst) = task.regions[0], task.regions[-1]
         super().__init__(task, like, src, dst, len(task.stage.axes))
-        self.axes: tuple[Axis, ...] = as_dhw(task.stage.axes, identity(1))
+        self.axes: tuple[Axis, ...] = as_dhw(task.stage.axes, _NO_AXIS)
+
+    @property
+    def widths(self) -> Shape:
+        deep, down, across = self.axes
+        return deep.width, down.width, across.width
 
     def take_columns_as_lanes(self) -> None:
         """Where planar columns only pass through, four of them go as four channels would."""
@@ -165,6 +173,11 @@ class WindowGrid(Grid):
     def table_settings(self) -> Settings:
         """For `lib/table.glsl`."""
         return per_axis("TABLE", [not axis.is_identity for axis in self.axes]) | {
-            "taps": tuple(axis.width for axis in self.axes),
-            "step": tuple(axis.step for axis in self.axes),
+            "taps": self.widths,
+            "step": tuple([axis.step for axis in self.axes]),
         }
+
+
+def window_grid(task: Task[AxesStage]) -> WindowGrid:
+    """Return the task's grid, which is made once. Make a `WindowGrid` for one to change."""
+    return task.notes.get(WindowGrid) or task.notes.setdefault(WindowGrid, WindowGrid(task))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from vkops.compiler.descs import Region
@@ -55,30 +57,52 @@ def _tile(settings: Settings) -> Tile:
     return Tile(settings["WORKGROUP"], rows, columns, -(-settings.get("SHARED_WORDS", 0) // 256))
 
 
-def launch(config: Config, regions: Sequence[Region], schedule: str) -> Launch:
-    interface, settings = manifest.interface(config.name), config.settings
-    descs = {binding: regions[position].desc for binding, position in config.bound.items()}
-    known: Settings = {"FEATURES": 0}  # The engine knows those.
+class _Form(NamedTuple):
+    """All of a launch that its settings' values do not change."""
+
+    types: Settings
+    constants: Callable[[Settings], Any]
+    fields: list[str]
+    packing: struct.Struct
+    variant: Variant
+    operands: tuple[int, ...]
+
+
+@lru_cache(512)
+def _form(
+    name: str,
+    lanes: int,
+    bound: tuple[tuple[str, int], ...],
+    kinds: tuple[tuple[DType, bool], ...],
+    settings: tuple[str, ...],
+) -> _Form:
+    """`kinds` has each region's type, and whether it is a texture."""
+    interface, places = manifest.interface(name), dict(bound)
+    types: Settings = {"FEATURES": 0}  # The engine knows those.
     for binding in interface.bindings:
-        known |= element_type(binding, descs[binding].dtype if binding in descs else INT32)
-    known |= settings
-    declared = {*interface.constants, *interface.fields}
-    if faults := sorted((declared - known.keys()) | (settings.keys() - declared)):
-        raise KeyError(f"the kernel {config.name} and its launch disagree on {', '.join(faults)}")
-    target = descs[interface.bindings[interface.first_written]]
-    source = descs.get(interface.bindings[0], target.in_buffer())
-    image_bits = target.image_shape.bits if target.layout == "texture" else 0
-    variant = Variant(config.lanes, source.layout == "texture", image_bits)
-    values = [settings[field] for field in interface.fields]
-    numbers = [n for value in values for n in (value if isinstance(value, tuple) else (value,))]
-    return Launch(
-        Kernel(config.name, variant, tuple(int(known[key]) for key in interface.constants)),
-        tuple(config.bound.get(binding, TABLE) for binding in interface.bindings),
-        struct.pack(interface.packing, *numbers),
-        config.invocations,
-        config.work,
-        config.table,
-        config.joins,
-        schedule,
-        _tile(settings),
+        types |= element_type(binding, kinds[places[binding]][0] if binding in places else INT32)
+    declared, given = {*interface.constants, *interface.fields}, {*settings}
+    if faults := sorted((declared - given - types.keys()) | (given - declared)):
+        raise KeyError(f"the kernel {name} and its launch disagree on {', '.join(faults)}")
+    dtype, writes_image = kinds[places[interface.bindings[interface.first_written]]]
+    reads_image = interface.bindings[0] in places and kinds[places[interface.bindings[0]]][1]
+    return _Form(
+        types,
+        itemgetter(*interface.constants),
+        interface.fields,
+        struct.Struct(interface.packing),
+        Variant(lanes, reads_image, min(8 * dtype.itemsize, 32) if writes_image else 0),
+        tuple(places.get(binding, TABLE) for binding in interface.bindings),
     )
+
+
+def launch(config: Config, regions: Sequence[Region], schedule: str) -> Launch:
+    name, lanes, bound, settings, invocations, work, table, joins = config
+    kinds = tuple([(desc.dtype, desc.layout == "texture") for desc, _ in regions])
+    form = _form(name, lanes, tuple(bound.items()), kinds, tuple(settings))
+    numbers: list[Any] = []
+    for value in map(settings.__getitem__, form.fields):
+        numbers += value if type(value) is tuple else (value,)
+    kernel = Kernel(name, form.variant, tuple(map(int, form.constants(form.types | settings))))
+    fields, tile = form.packing.pack(*numbers), _tile(settings)
+    return Launch(kernel, form.operands, fields, invocations, work, table, joins, schedule, tile)

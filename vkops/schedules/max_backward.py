@@ -20,7 +20,7 @@ from vkops.schedules.task import Task
 BOUND = {"src": 0, "src_index": 1, "dst": 2}
 
 
-def _owners(axis: Axis, outputs: Array) -> Array:
+def _owners(axis: Axis, outputs: Array, _: Array) -> Array:
     segments = axis.segments if isinstance(axis, Segments) else 1
     return (outputs // segments).astype(np.int32)[:, None]
 

@@ -9,7 +9,7 @@ from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Pooling
 from vkops.schedules import tiles
-from vkops.schedules.grid import WindowGrid, index_fields
+from vkops.schedules.grid import WindowGrid, index_fields, window_grid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
@@ -21,8 +21,10 @@ def bound(task: Task[Pooling]) -> dict[str, int]:
 
 
 def widest_grid(task: Task[Pooling]) -> WindowGrid:
-    grid = WindowGrid(task)
-    if task.stage.reducer != "argmax" and task.is_large and not task.is_fused:
+    grid = window_grid(task)
+    may_widen = task.stage.reducer != "argmax" and task.is_large and not task.is_fused
+    if may_widen and grid.axes[2].is_identity:
+        grid = WindowGrid(task)
         grid.take_columns_as_lanes()
     return grid
 
@@ -69,7 +71,7 @@ class StagedPool(StagedWindows[Pooling]):
         return task.itemsize <= 4 and super().applies(task)
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
-        stage, grid = task.stage, WindowGrid(task)
+        stage, grid = task.stage, window_grid(task)
         config, block = self.in_blocks(
             task, tile, stage.reducer, bound(task), _settings(stage, grid)
         )

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Pooling
 from vkops.compiler.windows import Counted, Fixed
 from vkops.schedules import tiles
 from vkops.schedules.blocks import Side
-from vkops.schedules.grid import WindowGrid, per_axis
+from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.pool import bound, reducer_settings, widest_grid
 from vkops.schedules.schedule import Schedule
@@ -18,10 +16,11 @@ from vkops.schedules.task import Task
 
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
 _REGISTERS = 48  # For a tile on a GPU, which leaves a kernel under 96 in all.
+_UNSHIFTED = dict.fromkeys(("SRC_QUADS", "SKEW", "SHIFTS", "PADDED"), False)
 
 
 def _windows(grid: WindowGrid) -> tuple[Fixed, ...]:
-    return cast("tuple[Fixed, ...]", grid.axes)
+    return grid.axes  # type: ignore[return-value]
 
 
 def _span(width: Fixed, columns: int) -> int:
@@ -35,13 +34,12 @@ def _registers(stage: Pooling, grid: WindowGrid, columns: int, lanes: int) -> in
 
 
 def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
-    parts = list(zip(_windows(grid), grid.inputs, grid.outputs, strict=True))
-    settings = reducer_settings(stage, grid) | {
-        **per_axis("KERNEL", [axis.kernel for axis, _, _ in parts]),
-        **per_axis("STRIDE", [axis.stride for axis, _, _ in parts]),
-        **dict.fromkeys(("SRC_QUADS", "SKEW", "SHIFTS", "PADDED"), False),
-        "start": tuple(axis.start(outputs[0]) - inputs.start for axis, inputs, outputs in parts),
-    }
+    axes = _windows(grid)
+    parts = list(zip(axes, grid.inputs, grid.outputs, strict=True))
+    settings = reducer_settings(stage, grid) | _UNSHIFTED
+    settings |= per_axis("KERNEL", [axis.kernel for axis in axes])
+    settings |= per_axis("STRIDE", [axis.stride for axis in axes])
+    settings["start"] = tuple([axis.start(out.start) - held.start for axis, held, out in parts])
     if stage.reducer == "average":
         counted = {axis.counted for axis in _windows(grid)} - {Counted.NONE}
         settings["COUNTS"] = bool(counted)
@@ -119,7 +117,7 @@ class StagedPoolTile(StagedWindows[Pooling]):
         return "rolling/1" if task.stage.overlaps else "staged/1"
 
     def swizzles(self, task: Task[Pooling]) -> bool:
-        grid = WindowGrid(task)
+        grid = window_grid(task)
         return grid.is_planar and _windows(grid)[2].stride % 4 == 0
 
     def sides(self, task: Task[Pooling], grid: WindowGrid) -> list[Side]:
@@ -136,7 +134,7 @@ class StagedPoolTile(StagedWindows[Pooling]):
         return self.applies(task) and self.traffic(task) <= 2.5 * operand_bytes(task)
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
-        name, settings = f"{task.stage.reducer}_tile", _settings(task.stage, WindowGrid(task))
+        name, settings = f"{task.stage.reducer}_tile", _settings(task.stage, window_grid(task))
         return [self.in_blocks(task, tile, name, bound(task), settings)[0]]
 
 

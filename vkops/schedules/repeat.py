@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Gather
 from vkops.schedules.blocks import LINE
 from vkops.schedules.gather import DirectGather, grid_of_words
-from vkops.schedules.grid import WindowGrid, per_axis
+from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
 _UNROLLED_WRITES = 64
 
 
+@lru_cache(512)
 def _whole_factor(axis: Axis, inputs: range, outputs: range) -> int:
     """How many times each input is repeated, or 0. float32 positions can spoil a whole scale."""
     factor, rest = divmod(len(outputs), len(inputs))
@@ -37,11 +39,11 @@ class Repeat(DirectGather):
 
     def applies(self, task: Task[Gather]) -> bool:
         is_plain = task.is_large and not task.row_limit
-        return is_plain and 0 < math.prod(_factors(WindowGrid(task))) <= _UNROLLED_WRITES
+        return is_plain and 0 < math.prod(_factors(window_grid(task))) <= _UNROLLED_WRITES
 
     def suits(self, task: Task[Gather]) -> bool:
         """On a GPU, only where neighbouring invocations store whole lines between them."""
-        grid = WindowGrid(task)
+        grid = window_grid(task)
         has_lines = grid.inner * grid.lanes * task.itemsize % LINE == 0
         return not task.target.is_gpu or has_lines or task.has_textures
 

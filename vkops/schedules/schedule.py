@@ -43,7 +43,10 @@ class Schedule(ABC, Generic[S]):
 
     def tile(self, task: Task[S]) -> Tile:
         """What tuning found, or else the default, within the device's limits."""
-        target, choice, family = task.target, task.choice, self.family(task)
-        found = choice.tile if choice and choice.schedule == self.name else None
-        found = found or getattr(tiles.FAMILIES[family], target.kind)
-        return target.fitted(Tile(**{part: getattr(found, part) for part in self.sizes}))
+        if (tile := task.notes.get(self.name)) is None:
+            target, choice = task.target, task.choice
+            chosen = choice.tile if choice and choice.schedule == self.name else None
+            found = chosen or getattr(tiles.FAMILIES[self.family(task)], target.kind)
+            tile = Tile(**{part: getattr(found, part) for part in self.sizes})
+            tile = task.notes[self.name] = target.fitted(tile)
+        return tile

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from vkops.compiler import tables
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import ceil_div
 from vkops.compiler.stages import AxesStage, Stage
@@ -21,46 +22,70 @@ from vkops.schedules.blocks import (
     LINE,
     Footprint,
     ResultBlock,
+    Room,
     Side,
     best_block,
     is_one_run,
     lengths,
 )
-from vkops.schedules.grid import WindowGrid
+from vkops.schedules.grid import WindowGrid, window_grid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 S = TypeVar("S", bound=Stage)
 _LONGEST_AXIS = 1 << 20  # Whose windows are searched.
+_SHORT_AXIS = 1 << 11
 _CLUSTER_WORDS = 256
 _WORST_TRAFFIC = 4  # Times the operands' bytes. Past that, blocks mostly hold each other's edges.
 
 
 def strided_side(size_in: int, size_out: int, stride: int, window: int, grain: int = 1) -> Side:
     """Each `grain` outputs read `window` inputs, `stride` after the last ones."""
-    found = lengths(size_out, grain)
-    spans = (min((length // grain - 1) * stride + window, size_in) for length in found)
-    return Side(size_in, size_out, found, tuple(spans))
+
+    def span(length: int) -> int:
+        return min((length // grain - 1) * stride + window, size_in)
+
+    return Side(size_in, size_out, span, grain)
 
 
-def _reach(axis: Axis, inputs: range, outputs: range) -> tuple[Array, Array]:
+class _Reach:
     """The first and the last input that each output reads. An empty window's are out of order."""
-    first, count = axis.windows(arange(outputs.start, outputs.stop))
-    ends = np.clip(np.stack([first, first + (count - 1) * axis.step]) - inputs.start, 0, None)
-    low, high = np.minimum(ends, len(inputs) - 1)
-    return np.where(count > 0, low, len(inputs)), np.where(count > 0, high, -1)
+
+    def __init__(self, axis: Axis, inputs: range, outputs: range) -> None:
+        first, count = tables.windows(axis, outputs)
+        low, last = first - inputs.start, len(inputs) - 1
+        high = low + (count - 1) * axis.step
+        self._low, self._high = (np.minimum(np.maximum(end, 0), last) for end in (low, high))
+        (self.empty,) = (count == 0).nonzero()
+        self._low[self.empty], self._high[self.empty] = len(inputs), -1
+        self._inputs, self._blocks = len(inputs), dict[int, tuple[int, Array]]()
+
+    def blocks(self, length: int) -> tuple[int, Array]:
+        """Return the most inputs that a block of this length reads, and each block's first."""
+        if length not in self._blocks:
+            starts = arange(0, len(self._low), length)
+            low = np.minimum.reduceat(self._low, starts)
+            span = max(int((np.maximum.reduceat(self._high, starts) - low).max()) + 1, 1)
+            self._blocks[length] = span, np.minimum(low, self._inputs - span).astype(np.int32)
+        return self._blocks[length]
+
+    def span(self, length: int) -> int:
+        return self.blocks(length)[0]
 
 
-@lru_cache(32)
+_short_reach, _long_reach = lru_cache(256)(_Reach), lru_cache(4)(_Reach)
+
+
+def _reach(axis: Axis, inputs: range, outputs: range) -> _Reach:
+    return (_short_reach if len(outputs) <= _SHORT_AXIS else _long_reach)(axis, inputs, outputs)
+
+
 def _tabled_side(axis: Axis, inputs: range, outputs: range, weighted: bool) -> Side:
     if axis.is_identity:
         return Side.passing(len(outputs))
-    (low, high), found = _reach(axis, inputs, outputs), lengths(len(outputs))
-    starts = (arange(0, len(outputs), length) for length in found)
-    spans = (np.maximum.reduceat(high, at) - np.minimum.reduceat(low, at) + 1 for at in starts)
     words = 4 * ceil_div(2 + axis.width, 4) if weighted else 4
-    return Side(len(inputs), len(outputs), found, tuple(max(int(s.max()), 1) for s in spans), words)
+    return Side(len(inputs), len(outputs), _reach(axis, inputs, outputs).span, 1, words)
 
 
 def tabled_sides(grid: WindowGrid, weighted: bool = False) -> list[Side]:
@@ -70,16 +95,19 @@ def tabled_sides(grid: WindowGrid, weighted: bool = False) -> list[Side]:
 
 def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
     """After the rows comes the first input of each block, for each axis that has rows."""
-    found = []
+    blocks, origins = [], []
     for at, rows in enumerate(table.rows):
         if len(rows):
-            low, high = _reach(grid.axes[at], grid.inputs[at], grid.outputs[at])
-            length, last = block.size[at + 1], len(grid.inputs[at]) - block.span[at + 1]
-            origins = np.minimum(np.minimum.reduceat(low, arange(0, len(rows), length)), last)
-            (empty,) = (high < 0).nonzero()
-            rows[empty, 0] = origins[empty // length]  # Its one tap has to be in the block.
-            found.append(origins.astype(np.int32).tobytes())
-    data = table.data + b"".join(found)
+            length, reach = (
+                block.size[at + 1],
+                _reach(grid.axes[at], grid.inputs[at], grid.outputs[at]),
+            )
+            origins.append(first := reach.blocks(length)[1])
+            if len(reach.empty):  # An empty window's one tap has to be in its block.
+                rows = rows.copy()
+                rows[reach.empty, 0] = first[reach.empty // length]
+        blocks.append(rows)
+    data = b"".join([Table(blocks).data, *map(np.ndarray.tobytes, origins)])
     return data + bytes(-len(data) % 16)
 
 
@@ -100,10 +128,12 @@ class Staged(Schedule[S]):
         return tile.shared * 256
 
     def block(self, task: Task[S], tile: Tile) -> ResultBlock | None:
-        words = self.words(task, tile)
-        words -= ceil_div(words, 33) * self.swizzles(task)
-        wanted = task.target.saturation // tile.workgroup
-        return best_block(self.footprint(task), tile.workgroup, words, wanted)
+        if (key := (self, tile)) not in task.notes:
+            words = self.words(task, tile)
+            words -= ceil_div(words, 33) * self.swizzles(task)
+            room = Room(tile.workgroup, words, task.target.saturation // tile.workgroup)
+            task.notes[key] = best_block(self.footprint(task), room)
+        return task.notes[key]
 
     def applies(self, task: Task[S]) -> bool:
         is_plain = task.is_large and not (task.has_textures or task.row_limit)
@@ -126,49 +156,51 @@ class Staged(Schedule[S]):
         """A workgroup for each block. An item is a whole number of `grain` rows and columns."""
         shape, block = self.footprint(task), self.block(task, tile)
         assert block
-        (outer, *sides, inner), size = shape.sides, block.size
+        size, span = block.size, block.span
         lines = math.prod(size) // (size[2] * grain[1])
         # A strip is as tall as still gives each invocation an item.
         rows = tile.rows
         while rows > 1 and lines * ceil_div(size[2], rows * grain[0]) < tile.workgroup:
             rows //= 2
         loaded = (*block.span[:2], block.chunk, *block.span[3:])
-        boxes = (
-            (loaded, [s.size_in for s in shape.sides]),
-            (size, [s.size_out for s in shape.sides]),
-        )
+        whole_in, whole_out, *_ = zip(*shape.sides, strict=True)
         frame = {
-            "ONE_RUN": all(is_one_run(box, tuple(whole)) for box, whole in boxes),
+            "ONE_RUN": is_one_run(loaded, whole_in) and is_one_run(size, whole_out),
             "WORKGROUP": tile.workgroup,
             "STRIP": rows * grain[0],
             "COLUMNS": grain[1],
             "SHARED_WORDS": self.words(task, tile),
             "SWIZZLES": self.swizzles(task),
-            "INTERLEAVED": inner.size_out > 1,
-            "DEEP": sides[0].size_in > 1 or sides[0].size_out > 1,
+            "INTERLEAVED": whole_out[4] > 1,
+            "DEEP": whole_in[1] > 1 or whole_out[1] > 1,
             "DST_QUADS": False,
             "EXACT_DIVISION": not task.target.is_gpu,
-            "inner": inner.size_out,
-            "outers": outer.size_out,
+            "inner": whole_out[4],
+            "outers": whole_out[0],
             "planes": size[0] | size[4] << 16,
             "grid": block.counts[1:4],
-            "src_size": tuple(side.size_in for side in sides),
-            "dst_size": tuple(side.size_out for side in sides),
-            "block": tuple(size[at] | block.span[at] << 16 for at in (1, 2, 3)),
+            "src_size": whole_in[1:4],
+            "dst_size": whole_out[1:4],
+            "block": tuple([size[at] | span[at] << 16 for at in (1, 2, 3)]),
         }
         work = ceil_div(math.prod(size) * shape.taps + math.prod(block.span), tile.workgroup)
         launched = block.workgroups * tile.workgroup, work * block.stack
         return Config(f"{name}_staged", 1, bound, frame | settings, *launched), block
 
 
-def planes(outer: int, sides: list[Side], inner: int, itemsize: int) -> tuple[Side, ...]:
-    """All five sides. Small planes go several to a block, and long pixels are cut between lines."""
-    plane = inner * math.prod(max(side.size_in, side.size_out) for side in sides)
-    together = lengths(min(outer, max((1 << 14) // plane, 1)))
+@lru_cache(64)
+def _inner_side(inner: int, itemsize: int) -> Side:
+    """Long pixels are cut between lines."""
     cuts = (length for length in (LINE // itemsize << n for n in range(4)) if length < inner)
     parts = tuple(sorted({*cuts, *([inner] if inner <= 1024 else [])}))
-    parts = (8, 16, *parts) if inner > 32 and itemsize < 4 else parts
-    return Side(outer, outer, together, together), *sides, Side(inner, inner, parts, parts)
+    return Side.passing(inner, (8, 16, *parts) if inner > 32 and itemsize < 4 else parts)
+
+
+def planes(outer: int, sides: list[Side], inner: int, itemsize: int) -> tuple[Side, ...]:
+    """Return all five sides. Small planes go several to a block."""
+    plane = inner * math.prod([max(side[:2]) for side in sides])
+    together = lengths(min(outer, max((1 << 14) // plane, 1)))
+    return Side.passing(outer, together), *sides, _inner_side(inner, itemsize)
 
 
 W = TypeVar("W", bound=AxesStage)
@@ -180,13 +212,13 @@ class StagedWindows(Staged[W]):
     weighted = False  # Whether its table has weights.
 
     def grid(self, task: Task[W]) -> WindowGrid:
-        return WindowGrid(task)
+        return window_grid(task)
 
     def sides(self, task: Task[W], grid: WindowGrid) -> list[Side]:
         return tabled_sides(grid, self.weighted)
 
     def taps(self, task: Task[W]) -> int:
-        return math.prod(axis.width for axis in task.stage.axes)
+        return math.prod(self.grid(task).widths)
 
     def footprint(self, task: Task[W]) -> Footprint:
         if (found := task.notes.get(self)) is None:
@@ -194,7 +226,7 @@ class StagedWindows(Staged[W]):
             sizes = [region.desc.dtype.itemsize for region in task.regions]
             # An 8-byte element that only moves is two of 4 bytes.
             words = ceil_div(task.itemsize, 4)
-            sizes[0], sizes[count] = (min(sizes[at], 4) for at in (0, count))
+            sizes[0], sizes[count] = min(sizes[0], 4), min(sizes[count], 4)
             inner = grid.inner * grid.lanes * words
             found = task.notes[self] = Footprint(
                 planes(grid.outer, self.sides(task, grid), inner, sizes[0]),
@@ -206,7 +238,7 @@ class StagedWindows(Staged[W]):
 
     def applies(self, task: Task[W]) -> bool:
         longest = max(task.regions[-1].desc.shape[-len(task.stage.axes) :])
-        is_searchable = longest <= _LONGEST_AXIS and all(axis.width for axis in task.stage.axes)
+        is_searchable = longest <= _LONGEST_AXIS and all(self.grid(task).widths)
         return is_searchable and super().applies(task)
 
     def suits(self, task: Task[W]) -> bool:
@@ -222,7 +254,7 @@ class StagedWindows(Staged[W]):
 
 
 def operand_bytes(task: Task[Any]) -> int:
-    return sum(region.desc.nbytes for region in task.regions)
+    return sum([region.desc.nbytes for region in task.regions])
 
 
 def words_beside_clusters(tile: Tile) -> int:

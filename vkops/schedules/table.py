@@ -58,7 +58,7 @@ class Row(NamedTuple):
 
     @property
     def all(self) -> Schedules:
-        return list(dict.fromkeys((*self.gpu, *self.everywhere)))
+        return [*self.gpu, *[schedule for schedule in self.everywhere if schedule not in self.gpu]]
 
 
 ROWS = {
@@ -97,7 +97,10 @@ def choose(task: Task[Any]) -> Schedule[Any]:
         if choice and schedule.name == choice.schedule and can_run(schedule, task):
             return schedule
     *better, last = row.all if task.target.is_gpu else row.everywhere
-    return next((s for s in better if can_run(s, task) and s.suits(task)), last)
+    for schedule in better:
+        if can_run(schedule, task) and schedule.suits(task):
+            return schedule
+    return last
 
 
 def fused(program: Program, target: Target) -> Program:

@@ -15,7 +15,7 @@ S = TypeVar("S", bound=Stage, covariant=True)
 SMALL_PLANE = 32 * 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Task(Generic[S]):
     stage: S
     regions: tuple[Region, ...]  # Where its sources and then its results are held.
@@ -23,15 +23,20 @@ class Task(Generic[S]):
     is_fused: bool = False  # Other steps are folded into it, so its regions are only notional.
     row_limit: int = 0  # If set, it feeds a reduction, which keeps this many rows in registers.
     has_textures: bool = False
-    notes: dict[object, Any] = field(default_factory=dict)  # What schedules worked out about it.
+    is_large: bool = field(init=False)  # It is worth a pipeline of its own.
+    notes: dict[object, Any] = field(init=False)  # What schedules worked out about it.
+
+    def __post_init__(self) -> None:
+        elements = max([math.prod(region.desc.shape) for region in self.regions])
+        self.is_large, self.notes = elements >= self.target.specialise_from, {}
 
     @classmethod
     def of(cls, stage: S, target: Target, regions: tuple[Region, ...] = ()) -> Task[S]:  # type: ignore[misc]
-        """By default, over the whole of each operand."""
-        descs = [value.desc for value in (*stage.sources, *stage.results)]
-        regions = regions or tuple(Region(desc, desc.whole) for desc in descs)
-        has_textures = any(region.desc.layout == "texture" for region in regions)
-        return cls(stage, regions, target, has_textures=has_textures)
+        """Return the task over these regions, or else over the whole of each operand."""
+        values = (*stage.sources, *stage.results)
+        regions = regions or tuple([Region(value.desc, value.desc.whole) for value in values])
+        has_textures = "texture" in [region.desc.layout for region in regions]
+        return cls(stage, regions, target, False, 0, has_textures)
 
     @property
     def parameters(self) -> Settings:
@@ -44,12 +49,6 @@ class Task(Generic[S]):
     @property
     def itemsize(self) -> int:
         return self.regions[0].desc.dtype.itemsize
-
-    @property
-    def is_large(self) -> bool:
-        """Whether it is worth a pipeline of its own."""
-        elements = max(math.prod(region.desc.shape) for region in self.regions)
-        return elements >= self.target.specialise_from
 
     @property
     def shape_class(self) -> str:

@@ -8,7 +8,7 @@ from vkops.compiler.copying import Convert
 from vkops.compiler.descs import as_ncdhw
 from vkops.compiler.target import Tile
 from vkops.dtypes import Shape
-from vkops.schedules.blocks import Footprint, Side, lengths
+from vkops.schedules.blocks import Footprint, Side
 from vkops.schedules.launch import Config, as_bits
 from vkops.schedules.staged import Staged, planes
 from vkops.schedules.task import Task
@@ -38,10 +38,7 @@ class TransposeKernel(Staged[Convert]):
         matrices, itemsize = _as_matrices(task), task.itemsize
         assert matrices
         outer, rows, columns, inner = matrices
-        sides = [
-            Side(size_in, size_out, lengths(size_out), lengths(size_out))
-            for size_in, size_out in ((1, 1), (rows, columns), (columns, rows))
-        ]
+        sides = [Side(1, 1), Side(rows, columns), Side(columns, rows)]
         moved = (itemsize,)
         return Footprint(planes(outer, sides, inner, itemsize), moved, moved, 1, swaps=True)
 

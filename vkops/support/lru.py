@@ -19,11 +19,13 @@ class Lru(Generic[T]):
 
     def get(self, key: Hashable) -> T | None:
         """Return the entry, if there is one. This needs no lock, even while a thread writes."""
-        try:
-            self._entries.move_to_end(key)
-            return self._entries[key][0]
-        except KeyError:
+        if (entry := self._entries.get(key)) is None:
             return None
+        try:  # noqa: SIM105  # A context manager would cost every call more.
+            self._entries.move_to_end(key)
+        except KeyError:
+            pass
+        return entry[0]
 
     def put(self, key: Hashable, value: T, weight: int = 1) -> T:
         self._weight += weight - self._entries.pop(key, (value, 0))[1]

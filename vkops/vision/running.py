@@ -144,7 +144,10 @@ def _destination(batch: Batch, device: Device, out: Any, has_tensors: bool) -> A
         return out
     checks.check_room(name, spec, None if to_host is None else device)
     layout = "planar" if settings.image_axes else settings.layout
-    return None if stays or is_traced else hosts.empty(TensorDesc(*spec.results[0], layout, True))
+    if stays or is_traced:
+        return None
+    with (engine := engine_of(device)).locked():
+        return hosts.empty(engine, TensorDesc(*spec.results[0], layout, True))
 
 
 def _call(operator: Operator, operands: Sequence[Any], options: Options, out: Any) -> Any:

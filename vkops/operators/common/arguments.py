@@ -51,6 +51,8 @@ def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
 
 
 def integers(name: str, value: Any, rank: int, least: int, *, spread: bool = False) -> Shape:
+    if type(value) is int and least <= value <= INT32_MAX:  # This is the commonest case.
+        return (value,) * rank
     return tuple(integer(name, item, least) for item in per_axis(name, value, rank, spread=spread))
 
 
@@ -73,7 +75,7 @@ def scale(name: str, value: Any) -> float:
 
 def flag(name: str, value: Any) -> bool:
     """As in PyTorch, None, a number or a tensor of one element may stand for True or False."""
-    if not (
+    if type(value) is not bool and not (
         value is None or isinstance(value, numbers.Integral) or getattr(value, "shape", None) == ()
     ):
         raise ArgumentTypeError(f"{name}={value!r} is a {type(value).__name__}; give True or False")
@@ -104,7 +106,7 @@ def split_shape(
     if len(shape) != rank + 2 and (needs_batch or len(shape) != rank + 1):
         expected = f"(N, C, {axes})" if needs_batch else f"(N, C, {axes}) or (C, {axes})"
         raise ArgumentError(f"input has shape {shape}; reshape it to {expected}")
-    if any(size == 0 for size in shape[-rank - needs_channels :]):
+    if 0 in shape[-rank - needs_channels :]:
         raise ArgumentError(f"input has shape {shape}; only its batch may be empty")
     return shape[:-rank], shape[-rank:]
 

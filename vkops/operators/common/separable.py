@@ -45,7 +45,7 @@ class Separable(Spec):
 
     @property
     def shape(self) -> Shape:
-        return (*self.planes, *(axis.size_out for axis in self.axes))
+        return self.planes + tuple([axis.size_out for axis in self.axes])
 
     @property
     def plane_in(self) -> int:
@@ -62,7 +62,7 @@ class Separable(Spec):
     @property
     def misses_input(self) -> bool:
         """Whether every window is empty, as a dilated one can be."""
-        return any(axis.width == 0 for axis in self.axes)
+        return 0 in [axis.width for axis in self.axes]
 
     @property
     def is_zero(self) -> bool:
@@ -82,7 +82,7 @@ class Separable(Spec):
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """The results, and the other operands, take the layout of the first."""
         held = operands[0].desc.layout, self.batched
-        results = builder.holdable(*(TensorDesc(*result, *held) for result in self.results))
+        results = builder.holdable(*[TensorDesc(*result, *held) for result in self.results])
         if results[0].nbytes == 0:
             return tuple(map(Value, results))
         if operands[0].desc.nbytes == 0 or self.is_zero:

@@ -59,7 +59,7 @@ class Resize(NamedTuple):
     factor: float | None
 
     def scale(self, align_corners: bool = False) -> float:
-        if not all(isinstance(size, int) for size in (self.size_in, self.size_out)):
+        if not (isinstance(self.size_in, int) and isinstance(self.size_out, int)):
             return math.nan  # Symbolic sizes are only ever asked for a shape.
         if align_corners:
             gaps = self.size_out - 1

@@ -80,7 +80,7 @@ class Interpolated(Resampled):
         """The input at or before each position, and the fraction of the way to the next."""
         position = self.positions(outputs)
         before = np.minimum(_floor(position), self.size_in - 1)
-        return before, np.clip(position - _single(before), 0, 1)
+        return before, np.minimum(np.maximum(position - _single(before), 0), 1)
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
         return self.locate(outputs)[0] + 1 - self.width // 2, np.full_like(outputs, self.width)

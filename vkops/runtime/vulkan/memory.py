@@ -130,6 +130,18 @@ class Allocator:
             cleanup.callback(lib.vkDestroyBufferView, self._device, views[-1], NULL)
         return ffi.new("VkBufferView[]", views)
 
+    def _for_buffer(
+        self, cleanup: ExitStack, needs: Any, purpose: Memory
+    ) -> tuple[memory_types.MemoryType, Any]:
+        kind = self._memory_type(needs.memoryTypeBits, purpose)
+        try:
+            return self._adapter.memory_types[kind], self._memory(cleanup, needs.size, kind)
+        except OutOfMemoryError:
+            if purpose is not Memory.TABLE:
+                raise
+        # The mapped window onto a GPU's memory is small, and other programs may have filled it.
+        return self._for_buffer(cleanup, needs, Memory.DEVICE)
+
     def allocate(self, nbytes: int, purpose: Memory) -> Block:
         with ExitStack() as cleanup:
             if purpose is Memory.IMAGE:
@@ -139,12 +151,12 @@ class Allocator:
                 block = Block(Handles(memory), nbytes)
             else:
                 buffer, needs = self._buffer(cleanup, nbytes)
-                kind = self._memory_type(needs.memoryTypeBits, purpose)
-                memory = self._memory(cleanup, needs.size, kind)
+                kind, memory = self._for_buffer(cleanup, needs, purpose)
                 views = self._bind(cleanup, buffer, memory, nbytes)
-                coherent = self._adapter.memory_types[kind].has(memory_types.COHERENT)
+                coherent = kind.has(memory_types.COHERENT)
                 block = Block(Handles(memory, buffer, views, coherent), nbytes)
-                if memory_types.is_mapped(purpose, self._limits.unified_memory):
+                is_table = purpose is Memory.TABLE and kind.has(memory_types.COHERENT)
+                if is_table or memory_types.is_mapped(purpose, self._limits.unified_memory):
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
                     block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
             self._counters["allocations"] += 1
@@ -170,21 +182,39 @@ class Allocator:
         nbytes = -(-(offset + array.nbytes) // mmap.PAGESIZE) * mmap.PAGESIZE
         if nbytes > limits.binding_bytes:
             return None
+        if not (block := self._imported(array, address - offset, nbytes, Memory.DEVICE)):
+            return None
+        block.imported = array
+        return block, offset
+
+    def import_pages(self, pages: Array) -> Block | None:
+        address, alignment = pages.ctypes.data, self._adapter.import_alignment
+        if not alignment or (address | pages.nbytes) % alignment:
+            return None
+        if block := self._imported(pages, address, pages.nbytes, Memory.PINNED):
+            block.mapped = pages
+        return block
+
+    def _imported(self, owner: Array, address: int, nbytes: int, purpose: Memory) -> Block | None:
+        """Return None if the driver refuses, since copying still works."""
         external = struct("VkExternalMemoryBufferCreateInfo", handleTypes=_HOST_POINTER)
         imported = struct("VkImportMemoryHostPointerInfoEXT", handleType=_HOST_POINTER)
-        imported.pHostPointer = pointer = ffi.cast("void*", address - offset)
+        imported.pHostPointer = pointer = ffi.cast("void*", address)
+        types = enumerate(self._adapter.memory_types)
+        coherent = sum(kind.has(memory_types.COHERENT) << n for n, kind in types)
         with ExitStack() as cleanup:
-            cleanup.callback(id, array)  # The pages have to outlive their import.
+            cleanup.callback(id, owner)  # The pages have to outlive their import.
             try:
                 buffer, needs = self._buffer(cleanup, nbytes, external)
-                allowed = needs.memoryTypeBits & self._importable_types(pointer)
-                kind = self._memory_type(allowed, Memory.DEVICE)
-                memory = self._memory(cleanup, nbytes, kind, imported)
+                allowed = needs.memoryTypeBits & self._importable_types(pointer) & coherent
+                memory = self._memory(
+                    cleanup, nbytes, self._memory_type(allowed, purpose), imported
+                )
                 views = self._bind(cleanup, buffer, memory, nbytes)
-            except DeviceError:  # Copying still works.
+            except DeviceError:
                 return None
-            block = Block(Handles(memory, buffer, views), nbytes, imported=array)
-            return self._destructors.track(block, cleanup.pop_all().close), offset
+            block = Block(Handles(memory, buffer, views), nbytes)
+            return self._destructors.track(block, cleanup.pop_all().close)
 
     def synchronise(self, function: str, block: Block, offset: int, nbytes: int) -> None:
         """Flushes or invalidates the whole atoms that hold a range."""

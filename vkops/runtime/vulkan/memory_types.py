@@ -31,7 +31,7 @@ _CACHED_FIRST = (_MAPPED | CACHED, VISIBLE | CACHED, _MAPPED)
 _UNIFIED = (_PLAIN, LOCAL | _MAPPED, _MAPPED | CACHED, _MAPPED)
 _PREFERENCES = {
     Memory.DEVICE: (LOCAL,),
-    Memory.TABLE: (LOCAL,),
+    Memory.TABLE: (LOCAL | _MAPPED, LOCAL),  # They are small, and are then written with no copy.
     Memory.IMAGE: (LOCAL,),
     Memory.UPLOAD: (_MAPPED,),
     Memory.READBACK: _CACHED_FIRST,
@@ -62,7 +62,8 @@ def choose(types: Sequence[MemoryType], purpose: Memory, unified: bool, allowed:
     usable = [
         n for n, kind in enumerate(types) if allowed >> n & 1 and kind.flags | _PLAIN == _PLAIN
     ]
-    roomy = [n for n in usable if types[n].heap_bytes > _APERTURE]
+    is_small = purpose is Memory.TABLE and not unified
+    roomy = [n for n in usable if is_small or types[n].heap_bytes > _APERTURE]
     shared = unified and purpose in (Memory.DEVICE, Memory.TABLE)
     # Drivers list a type before any that has more flags, so the first match is the plainest.
     for candidates in (roomy, usable):

@@ -77,6 +77,9 @@ class VulkanRuntime:
     def import_array(self, array: Array) -> tuple[Block, int] | None:
         return self._allocator.import_array(array)
 
+    def import_pages(self, pages: Array) -> Block | None:
+        return self._allocator.import_pages(pages)
+
     def flush(self, block: Block, offset: int, nbytes: int) -> None:
         if not block.handle.coherent:
             self._allocator.synchronise("vkFlushMappedMemoryRanges", block, offset, nbytes)
