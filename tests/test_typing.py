@@ -21,6 +21,14 @@ vkops.interpolate(x, 2, mode="bilnear")  # type: ignore[arg-type]
 assert_type(vkops.grad.avg_pool2d(x, (1, 1, 8, 8), 2), Array)
 assert_type(vkops.grad.max_pool2d(vkops.tensor(x), vkops.tensor(x), 1), vkops.Tensor)
 assert_type(vkops.meta.avg_pool2d(x, 2), tuple[int, ...])
+batch = vkops.vision.preprocess([x, x], 8)
+assert_type(batch, Array)
+assert_type(vkops.vision.preprocess(x, 8), Array)
+assert_type(vkops.vision.preprocess([torch.ones(4, 4)], 8), torch.Tensor)
+assert_type(vkops.vision.warp(torch.ones(4, 4), x, 8), torch.Tensor)
+assert_type(vkops.vision.resize(vkops.tensor(x), 8), vkops.Tensor)
+unknown: Any = x
+small = vkops.vision.preprocess(unknown, 8)
 """
 
 

@@ -1,4 +1,4 @@
-// A batch of images of any sizes. vkops/operators/vision/tables.py writes this table: a header,
+// A batch of images of any sizes. vkops/vision/tables.py writes this table: a header,
 // a descriptor for each image, and then the taps.
 const int MEAN = 0, DEVIATION = 1, DESCRIPTORS = 2;
 const int FILL = 0, CHROMA = 1, PHASE = 2, GAINS = 3, SHARED_QUADS = 4;  // A warp's descriptor has these too.

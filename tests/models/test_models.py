@@ -22,7 +22,7 @@ from tests.models import cases
 from tests.processes import succeed
 from tests.vision import models
 from vkops import vision
-from vkops.vision.processors import PROCESSORS
+from vkops.vision.presets.processors import MODEL_TYPES, PROCESSORS
 
 
 def assert_close(found, wanted):
@@ -58,12 +58,42 @@ def test_every_kind_of_pretrained_timm_configuration():
 
 
 @pytest.mark.parametrize("like", ["torch", "pillow"])
-@pytest.mark.parametrize(("name", "settings"), [*cases.TRANSFORMERS, ("Detr", {})], ids=str)
+@pytest.mark.parametrize(
+    ("name", "settings"), [*cases.TRANSFORMERS, ("Detr", {}), ("Sam", {})], ids=str
+)
 def test_transformers(name, settings, like):
     made, images = cases.processor(name, settings, like), random_photos(len(str(settings)))
     wanted = made(images, return_tensors="np")
     for config in made.to_dict(), settings | {"image_processor_type": type(made).__name__}:
         assert_same_inputs(vision.from_transformers(config, like=like)(images), wanted)
+
+
+@pytest.mark.parametrize("like", ["torch", "pillow"])
+def test_a_processor_itself_and_channels_first_images(like):
+    made = cases.processor("CLIP", {}, like)
+    images = [torch.from_numpy(x).permute(2, 0, 1).contiguous() for x in random_photos(5, 3)]
+    whole = transformers.CLIPProcessor(made, transformers.CLIPTokenizer())
+    for source in made, whole:
+        found = vision.from_transformers(source)(images).to("cpu", torch.float64)
+        assert_close(
+            found.pixel_values.numpy(), made(images, return_tensors="pt").pixel_values.double()
+        )
+
+
+def test_each_model_type_gets_the_class_that_transformers_gives_it():
+    from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
+
+    theirs = {
+        kind: names.get("torchvision", "").removesuffix("ImageProcessor")
+        for kind, names in IMAGE_PROCESSOR_MAPPING_NAMES.items()
+    }
+    assert {kind: name for kind, name in theirs.items() if name in PROCESSORS} == MODEL_TYPES
+
+
+def test_depth_anythings_sizes():
+    made = transformers.DPTImageProcessor(size=518, keep_aspect_ratio=True, ensure_multiple_of=14)
+    for image in random_photos(6, 20):
+        assert_same_inputs(vision.from_transformers(made)(image), made(image, return_tensors="np"))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +164,8 @@ def test_a_published_timm_file_and_its_model():
     wanted = cases.timms(timm.data.resolve_data_config(model=model), images)
     found = vision.from_timm(Path(folder, "config.json"))(images, return_tensors="pt")
     assert torch.equal(model(found), model(wanted))
+    planes = [torch.from_numpy(x).permute(2, 0, 1) for x in images]
+    assert torch.equal(vision.from_timm(model)(planes), found)
 
 
 def test_torchvisions_masks_and_padded_crops():

@@ -7,7 +7,7 @@ from PIL import Image
 import vkops
 from tests.conftest import DRIVERS, shared_device
 from vkops import reference, vision
-from vkops.operators.vision.taps import RULES
+from vkops.vision.weights import RULES
 
 FILTERS = [(like, name) for like in ("pillow", "torch", "opencv") for name in RULES[like]]
 

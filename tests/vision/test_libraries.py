@@ -10,7 +10,7 @@ import vkops
 from tests.processes import ROOT, script
 from tests.vision import libraries
 from vkops import vision
-from vkops.operators.vision.taps import RULES
+from vkops.vision.weights import RULES
 
 PAIRS = [(like, name) for like in libraries.RESIZERS for name in RULES[like]]
 

@@ -12,8 +12,8 @@ import vkops
 from tests.conftest import DRIVERS, layouts_of, shared_device
 from tests.vision import libraries
 from vkops import vision
-from vkops.operators.vision import checks
-from vkops.operators.vision.boxes import cut_out
+from vkops.vision import checks
+from vkops.vision.boxes import cut_out
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 SHAPES = [(48, 64), (90, 31), (33, 33), (200, 40), (17, 120)]

@@ -7,7 +7,7 @@ import pytest
 
 import vkops
 from vkops import vision
-from vkops.operators.vision import checks, warping
+from vkops.vision import checks, warping
 
 IMAGE, BOX, MANY = np.zeros((9, 9, 3), "uint8"), [0, 0, 9, 9], 10**6
 

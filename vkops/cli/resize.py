@@ -21,10 +21,10 @@ from vkops.cli import flags
 from vkops.cli.jobs import Writer
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError
-from vkops.operators.vision.checks import rule_of
-from vkops.operators.vision.geometry import Fit, Frame
-from vkops.operators.vision.scalings import with_short_side
-from vkops.operators.vision.taps import Filter, Like
+from vkops.vision.checks import rule_of
+from vkops.vision.geometry import Fit, Frame
+from vkops.vision.scalings import with_short_side
+from vkops.vision.weights import Filter, Like
 
 _GREY, _OPAQUE = 114, 255
 

@@ -24,6 +24,11 @@ def padded(count: int, grain: int = 16) -> int:
     return count + -count % grain
 
 
+def rounded(count: int) -> int:
+    """Return a size that is at most a sixteenth larger, and that nearby sizes share."""
+    return padded(count, 1 << max(count.bit_length() - 5, 0))
+
+
 class Sizes(NamedTuple):
     """What the passes need to know of a table. Pairs are (down, across)."""
 

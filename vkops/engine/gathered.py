@@ -20,8 +20,16 @@ class Gathered:
         self.pieces, self.offsets, self.shape = pieces, offsets, (nbytes,)
 
     def pairs(self, row: Array) -> list[Pair]:
-        placed = zip(self.pieces, self.offsets, strict=True)
-        return [(np.ndarray(piece.shape, UINT8, row, offset), piece) for piece, offset in placed]
+        """Return each piece beside its place in the row."""
+        pairs: list[Pair] = []
+        for piece, offset in zip(self.pieces, self.offsets, strict=True):
+            place: Array = np.ndarray(piece.shape, UINT8, row, offset)
+            if piece.ndim == 3 and piece.strides[1:] != (piece.shape[2], 1):
+                # NumPy would copy such a piece a pixel at a time, so its channels go one by one.
+                pairs += zip(place.transpose(2, 0, 1), piece.transpose(2, 0, 1), strict=True)
+            else:
+                pairs.append((place, piece))
+        return pairs
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         row = np.zeros(self.shape, UINT8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,26 +15,27 @@ from vkops.compiler.descs import Layout
 from vkops.device import current_device
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments
-from vkops.operators.common.types import Sizes
+from vkops.operators.common.types import HostArray, Sizes, T
 from vkops.operators.sampling.coordinates import Mode
 from vkops.operators.tensor.elementwise import CAST
-from vkops.operators.vision import pillow
-from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.batches import Batch
-from vkops.operators.vision.checks import GREY, checked, checked_warp, named, rule_of
-from vkops.operators.vision.geometry import Fit, Frame, Placement, size_of
-from vkops.operators.vision.images import is_channels_first, is_mask, is_pillow, one_image
-from vkops.operators.vision.resizing import Resized
-from vkops.operators.vision.taps import Filter, Like
-from vkops.operators.vision.warping import Edges, Warped
-from vkops.operators.vision.yuv import YUV
-from vkops.vision.running import batched, outside_dynamo, run
+from vkops.vision import pillow
+from vkops.vision.assembly import ImageOperator
+from vkops.vision.batches import Batch
+from vkops.vision.checks import GREY, checked, checked_warp, named, rule_of
+from vkops.vision.geometry import Fit, Frame, Placement, size_of
+from vkops.vision.images import is_channels_first, is_mask, is_pillow, one_image
+from vkops.vision.presets.timm import from_timm
+from vkops.vision.presets.transformers import Inputs, from_transformers
+from vkops.vision.resizing import Resized
+from vkops.vision.running import batched, outside_dynamo, remembered, run
 from vkops.vision.streaming import streamed
-from vkops.vision.timm_presets import from_timm
-from vkops.vision.transformers_presets import from_transformers
+from vkops.vision.warping import Edges, Warped
+from vkops.vision.weights import Filter, Like
+from vkops.vision.yuv import YUV
 
 __all__ = [
     "YUV",
+    "Inputs",
     "Placement",
     "from_timm",
     "from_transformers",
@@ -45,6 +46,16 @@ __all__ = [
     "warp",
 ]
 
+
+class _Frame(Protocol):
+    """A frame of PyAV's."""
+
+    def to_ndarray(self) -> Any: ...
+
+
+HostImage: TypeAlias = HostArray | YUV | _Frame
+HostImages: TypeAlias = HostImage | Sequence[HostImage] | Iterator[HostImage]
+
 _RESIZE = ImageOperator("vision.resize", Resized)
 _PREPROCESS = ImageOperator("vision.preprocess", Resized)
 _WARP = ImageOperator("vision.warp", Warped)
@@ -52,8 +63,13 @@ _WARP = ImageOperator("vision.warp", Warped)
 
 @outside_dynamo
 def resize(
-    image: Any, size: Sizes, *, filter: Filter = "bilinear", like: Like = "pillow", out: Any = None
-) -> Any:
+    image: T | HostImage,
+    size: Sizes,
+    *,
+    filter: Filter = "bilinear",
+    like: Like = "pillow",
+    out: T | None = None,
+) -> T:
     """Resize one image to `size`, which is (height, width), with the bytes that `like` gives.
 
     `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image, a
@@ -65,23 +81,30 @@ def resize(
     >>> vkops.vision.resize(board, 4, filter="bicubic")[1].tolist()
     [53, 84, 171, 202]
     """
+    return _resize(image, size, filter, like, out)
+
+
+def _resize(image: Any, size: Sizes, filter: Filter, like: Like, out: Any) -> Any:
     with named(_RESIZE.name):
         rule_of(filter, like)
         is_picture = is_pillow(image)
         weighs = is_picture and pillow.weighs_by_alpha(image, size_of("size", size), filter, like)
         held = one_image("image", pillow.bands(image, weighs) if is_picture else image)
         filter = "nearest" if is_picture and image.mode in pillow.INDEXED else filter
-        batch = checked(
+        images = [held]
+        check = partial(
+            checked,
             _RESIZE,
-            [held],
+            images,
             held.shape[2],
-            size,
+            size=size,
             filter=filter,
             like=like,
             dtype="uint8",
             layout="channels_last",
             image_axes=3 if held.chroma else held.source.ndim,
         )
+        batch = remembered(check, images)
     if weighs:
         return _then(pillow.UNPREMULTIPLY, run(batch, image, None), (), out)
     if is_picture and image.mode == "1":
@@ -108,7 +131,7 @@ def _as_mask(batch: Batch, mask: Any, out: Any) -> Any:
 
 @outside_dynamo
 def preprocess(
-    images: Any,
+    images: T | Sequence[T] | HostImages,
     size: Sizes,
     *,
     filter: Filter = "bilinear",
@@ -124,8 +147,8 @@ def preprocess(
     std: float | Sequence[float] | None = None,
     dtype: Any = "float32",
     layout: Layout | None = None,
-    out: Any = None,
-) -> Any:
+    out: T | None = None,
+) -> T:
     """Make one N x C x H x W batch of float32, float16 or uint8 from images of any sizes.
 
     `images` is a list of what `resize` takes, one of them, or an N x H x W x C array. In order,
@@ -160,7 +183,7 @@ def preprocess(
 
 @outside_dynamo
 def warp(
-    images: Any,
+    images: T | Sequence[T] | HostImages,
     matrices: Any,
     size: Sizes,
     *,
@@ -174,8 +197,8 @@ def warp(
     std: float | Sequence[float] | None = None,
     dtype: Any = "float32",
     layout: Layout | None = None,
-    out: Any = None,
-) -> Any:
+    out: T | None = None,
+) -> T:
     """As `preprocess`, with a 2 x 3 or 3 x 3 matrix for each image in place of `fit`.
 
     A matrix maps a source pixel's (x, y) to the result's, as OpenCV's do. One matrix may serve all

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import sys
+import threading
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -22,36 +24,38 @@ from vkops.errors import ArgumentError
 from vkops.operators.common import shapes
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.cat import CAT
-from vkops.operators.vision import warping
-from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.batches import Batch
-from vkops.operators.vision.boxes import count_of
-from vkops.operators.vision.checks import checked
-from vkops.operators.vision.images import Image, batch_of
-from vkops.operators.vision.resizing import Resized
-from vkops.operators.vision.sources import Finder
-from vkops.operators.vision.yuv import YUV
+from vkops.support.lru import Lru
 from vkops.tensors import Tensor
 from vkops.tracer import Tracer
+from vkops.vision import warping
+from vkops.vision.assembly import ImageOperator
+from vkops.vision.batches import Batch
+from vkops.vision.boxes import count_of
+from vkops.vision.checks import checked
+from vkops.vision.images import Image, batch_of
+from vkops.vision.resizing import Resized
+from vkops.vision.sources import Finder
+from vkops.vision.yuv import YUV
 
-P = ParamSpec("P")
-T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 B = TypeVar("B", bound=Batch)
 _MANY = 1000  # Listing more images than this takes long enough to check their room first.
+_batches: Lru[Any] = Lru(32 << 20)
+_lock = threading.Lock()
 _CONVERT = ImageOperator("vision.YUV", Resized)
 
 
-def outside_dynamo(function: Callable[P, T]) -> Callable[P, T]:
+def outside_dynamo(function: F) -> F:
     """`torch.compile` would otherwise trace the whole engine."""
 
     @functools.wraps(function)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+    def guarded(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
         if torch and torch.compiler.is_compiling():
             return torch.compiler.disable(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
-    return guarded
+    return cast(F, guarded)
 
 
 def room_on(device: Device) -> int:
@@ -74,10 +78,21 @@ def check_room(batch: Batch, count: int) -> None:
     checks.check_room(batch.operator.name, spec, device)
 
 
-def batched(
-    check: Callable[..., B], images: Any, out: Any = None, boxes: Any = None, **each: Any
-) -> B:
-    """`check` of all the images and their channels, unless the first shows that they are too many.
+def remembered(check: partial[B], images: list[Image]) -> B:
+    """Return `check()`, or the batch of an earlier such call, whose tables are made already."""
+    others = [x for x in check.args if x is not images]
+    key = check.func, *others, eager.fingerprint(check.keywords), *[x.kind for x in images]
+    if known := _batches.get(key):
+        return known.with_images(images)
+    batch = check()
+    if batch.images is images:  # Or else they were converted, which has to be done each time.
+        with _lock:
+            _batches.put(key, batch.with_images([]), batch.nbytes)
+    return batch
+
+
+def batched(check: partial[B], images: Any, out: Any = None, boxes: Any = None, **each: Any) -> B:
+    """Return `check` of the images and their channels, unless the first shows they are too many.
 
     `each` has the other options that may hold a value for each result.
     """
@@ -91,11 +106,14 @@ def batched(
         # An image may give many patches. That is known of the others only if they are alike.
         are_alike = not is_list or len({getattr(x, "shape", id(x)) for x in images}) == 1
         check_room(first, count * first.settings.shape[0] if are_alike else count)
-    return check(*batch_of(images), boxes=boxes, **each)
+    held, channels = batch_of(images)
+    make = partial(check, held, channels, boxes=boxes, **each)
+    return make() if count > _MANY else remembered(make, held)
 
 
 def _on_devices(batch: Batch, out: Any) -> list[Any]:
-    return [x for x in (out, *batch.sources) if hasattr(x, "layout")]
+    held = (out, *batch.sources) if batch.is_resident else (out,)
+    return [x for x in held if hasattr(x, "layout")]
 
 
 def run(batch: Batch, images: Any, out: Any) -> Any:

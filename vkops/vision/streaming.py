@@ -9,9 +9,9 @@ from typing import Any
 from vkops.calls import eager
 from vkops.device import Device, engine_of
 from vkops.operators.move import MOVE
-from vkops.operators.vision.batches import Batch
-from vkops.operators.vision.checks import named
 from vkops.tensors import Tensor
+from vkops.vision.batches import Batch
+from vkops.vision.checks import named
 from vkops.vision.running import in_kind, room_on, run
 
 

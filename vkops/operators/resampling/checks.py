@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from vkops import dtypes
 from vkops.calls.spec import Operand, Spec
+from vkops.compiler import filters
 from vkops.compiler.axes import Axis
 from vkops.compiler.windows import identity
-from vkops.dtypes import Array, Shape
+from vkops.dtypes import Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.filtering import WeightedSum
@@ -24,17 +24,17 @@ from vkops.operators.resampling.nearest import Copied
 class FilterMode(NamedTuple):
     rank: int
     plain: type[taps.Interpolated] | None
-    antialiased: tuple[Callable[[Array], Array], int]  # A profile and its radius.
+    antialiased: filters.Filter
 
 
 FILTERS = {
-    "linear": FilterMode(1, taps.LinearAxis, (taps.triangle, 1)),
-    "bilinear": FilterMode(2, taps.LinearAxis, (taps.triangle, 1)),
-    "trilinear": FilterMode(3, taps.LinearAxis, (taps.triangle, 1)),
-    "cubic": FilterMode(1, taps.Cubic, (taps.catmull_rom, 2)),
-    "bicubic": FilterMode(2, taps.Cubic, (taps.catmull_rom, 2)),
-    "tricubic": FilterMode(3, taps.Cubic, (taps.catmull_rom, 2)),
-    "lanczos": FilterMode(2, None, (taps.lanczos, 3)),
+    "linear": FilterMode(1, taps.LinearAxis, filters.FILTERS["bilinear"]),
+    "bilinear": FilterMode(2, taps.LinearAxis, filters.FILTERS["bilinear"]),
+    "trilinear": FilterMode(3, taps.LinearAxis, filters.FILTERS["bilinear"]),
+    "cubic": FilterMode(1, taps.Cubic, filters.FILTERS["bicubic"]),
+    "bicubic": FilterMode(2, taps.Cubic, filters.FILTERS["bicubic"]),
+    "tricubic": FilterMode(3, taps.Cubic, filters.FILTERS["bicubic"]),
+    "lanczos": FilterMode(2, None, filters.FILTERS["lanczos"]),
 }
 Mode = Literal[
     "nearest",
@@ -92,7 +92,7 @@ def _filter_axis(mode: FilterMode, resize: Resize, align_corners: bool, antialia
         return mode.plain(*sizes, scale, align_corners)
     if not math.isnan(scale) and resize.size_in == resize.size_out:
         return identity(resize.size_in)
-    return taps.Antialiased(*sizes, scale, *mode.antialiased)
+    return taps.Antialiased(*sizes, scale, mode.antialiased)
 
 
 def resample(

@@ -6,12 +6,12 @@ an index. `scale` is always the distance between outputs, in inputs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from vkops.compiler.axes import Sliding
+from vkops.compiler.filters import Filter, keys_cubic
 from vkops.dtypes import Array, arange
 
 _HALF = np.float32(0.5)
@@ -114,12 +114,6 @@ class LinearAxis(Interpolated):
         return np.where(taps == 0, 1 - fraction, fraction)
 
 
-def _keys_cubic(distance: Array, a: float) -> Array:
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return np.where(distance < 1, near, np.where(distance < 2, far, 0))
-
-
 @dataclass(frozen=True)
 class Cubic(Interpolated):
     width = 4
@@ -129,33 +123,23 @@ class Cubic(Interpolated):
         distance = np.where(
             taps < 2, fraction + _single(1 - taps), 1 - fraction + _single(taps - 2)
         )
-        return _keys_cubic(distance, a=-0.75)
-
-
-def triangle(distance: Array) -> Array:
-    return np.maximum(1 - distance, 0)
-
-
-def catmull_rom(distance: Array) -> Array:
-    return _keys_cubic(distance, a=-0.5)
-
-
-def lanczos(distance: Array) -> Array:
-    return np.where(distance < 3, np.sinc(distance) * np.sinc(distance / 3), 0)
+        return keys_cubic(distance, a=-0.75)
 
 
 @dataclass(frozen=True)
 class Antialiased(Resampled):
     """A filter stretched over the inputs that an output covers, cut at the edges and normalised."""
 
-    profile: Callable[[Array], Array]
-    radius: int
+    filter: Filter
 
     def _middles(self, outputs: Array) -> Array:
         return _single((outputs + 0.5) * self.scale)
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
-        middle, support = self._middles(outputs), np.float32(self.radius * max(self.scale, 1))
+        middle, support = (
+            self._middles(outputs),
+            np.float32(self.filter.radius * max(self.scale, 1)),
+        )
         first = np.maximum(_floor((middle - support).astype(np.float64) + 0.5), 0)
         stop = np.minimum(_floor((middle + support).astype(np.float64) + 0.5), self.size_in)
         return first, np.clip(stop - first, 0, 2 * int(np.ceil(support)) + 1)
@@ -164,7 +148,7 @@ class Antialiased(Resampled):
         first, count = self.windows(outputs)
         offset = (_single(first + taps) - self._middles(outputs)).astype(np.float64) + 0.5
         distance = np.abs(_single(offset * float(np.float32(1 / max(self.scale, 1)))))
-        return np.where(taps < count, self.profile(distance), 0)
+        return np.where(taps < count, self.filter.profile(distance), 0)
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         distinct = np.unique(outputs)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from vkops.compiler.filters import keys_cubic
 from vkops.dtypes import Array, arange
 
 Mode = Literal["bilinear", "nearest", "bicubic"]
@@ -21,10 +22,8 @@ def tamed(values: Array) -> Array:
 def cubic(t: Array) -> tuple[Array, Array]:
     """Keys' weights at -0.75, and their derivatives, along a new last axis."""
     x, signs = np.stack([t + 1, t, 1 - t, 1 - t + 1], -1), np.array([1, 1, -1, -1])
-    near = (1.25 * x - 2.25) * x * x + 1, (3.75 * x - 4.5) * x
-    far = ((-0.75 * x + 3.75) * x - 6) * x + 3, (-2.25 * x + 7.5) * x - 6
-    weights, slopes = np.where([False, True, True, False], near, far)
-    return weights, slopes * signs
+    near, far = (3.75 * x - 4.5) * x, (-2.25 * x + 7.5) * x - 6
+    return keys_cubic(x, a=-0.75), np.where([False, True, True, False], near, far) * signs
 
 
 def reflected_span(low: float, high: float, period: float) -> tuple[float, float]:

@@ -12,27 +12,27 @@ import numpy as np
 from vkops.compiler.descs import Layout
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments
-from vkops.operators.vision import scalings
-from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.checks import named
-from vkops.operators.vision.geometry import Frame, size_of
-from vkops.operators.vision.resizing import Resized
-from vkops.operators.vision.scalings import Pair, Scaling
-from vkops.operators.vision.taps import RULES, Like
-from vkops.vision.presets import (
+from vkops.vision import scalings
+from vkops.vision.assembly import ImageOperator
+from vkops.vision.checks import named
+from vkops.vision.geometry import Frame, size_of
+from vkops.vision.images import channels_last
+from vkops.vision.presets.recipe import (
     IMAGENET,
     Config,
     Kind,
     Preset,
     Recipe,
-    Source,
     as_kind,
     check_kind,
     load,
     path_of,
     refused,
 )
+from vkops.vision.resizing import Resized
 from vkops.vision.running import batched, outside_dynamo, run
+from vkops.vision.scalings import Pair, Scaling
+from vkops.vision.weights import RULES, Like
 
 _OPERATOR = ImageOperator("vision.from_timm", Resized)
 _DEFAULTS: Config = {
@@ -109,7 +109,8 @@ class TimmPreset(Preset):
         return_tensors: Kind | None = None,
         out: Any = None,
     ) -> Any:
-        """N x C x H x W, from what `preprocess` takes. `return_tensors="pt"` makes it torch's."""
+        """Take what `preprocess` does, or C x H x W images, and return N x C x H x W."""
+        images = channels_last(images)
         with named(_OPERATOR.name):
             check_kind(return_tensors)
             check = partial(self._recipe.check, _OPERATOR, dtype=dtype, layout=layout)
@@ -117,10 +118,10 @@ class TimmPreset(Preset):
         return as_kind(return_tensors, run(batch, images, out))
 
 
-def from_timm(config: Source, *, like: Like = "pillow") -> TimmPreset:
+def from_timm(config: Any, *, like: Like = "pillow") -> TimmPreset:
     """A picklable function from images to the batch that timm's evaluation transform gives.
 
-    `config` is the dict of `timm.data.resolve_data_config`, or the path of a model's config.json.
+    `config` is a model, the dict of `timm.data.resolve_data_config`, or the path of config.json.
 
     >>> prepare = vkops.vision.from_timm({"input_size": (3, 224, 224), "crop_pct": 0.95})
     >>> prepare([np.zeros((480, 640, 3), "uint8")]).shape
@@ -128,6 +129,7 @@ def from_timm(config: Source, *, like: Like = "pillow") -> TimmPreset:
     """
     with named(_OPERATOR.name):
         arguments.choice("like", like, Like)
+        config = getattr(config, "pretrained_cfg", config)
         path = path_of(config, "config.json")
         given: Any = load(path) if path else config
         given = given["pretrained_cfg"] if isinstance(given.get("pretrained_cfg"), dict) else given

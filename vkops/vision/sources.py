@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkops.compiler.images import COLOUR_QUADS, padded
+from vkops.compiler.images import COLOUR_QUADS, padded, rounded
 from vkops.dtypes import Array
 from vkops.engine.gathered import Gathered
-from vkops.operators.vision.images import Image
+from vkops.engine.transfers import IMPORTED_FROM
+from vkops.vision.images import Image
 
 # From pieces of images to bytes that hold them all as they lie, and their offsets there; or None.
 Finder = Callable[[list[Array]], tuple[Array, Array] | None]
@@ -26,37 +28,46 @@ class Located(NamedTuple):
     colours: Array | int = 0
 
 
-class _Held(NamedTuple):
+class Pieces(NamedTuple):
+    """The parts of images that go to the device."""
+
+    images: list[int]  # Each piece's.
+    boxes: list[list[list[int]]] | None  # Each one's rows and columns, unless Tensors go whole.
+    numbers: Array  # Each result's piece.
+    corners: Array  # Each result's first row and column in its piece.
+
+
+class Held(NamedTuple):
     operands: list[Any]
-    offsets: Array  # These two are for each plane of each piece.
-    pitches: Array
+    offsets: list[int]  # These two are for each plane of each piece.
+    pitches: list[int]
 
 
-def locate(
-    images: list[Image], owners: Array, spans: Array, room: float, in_place: Finder | None
-) -> tuple[list[Any], Located]:
-    """Given each result's image, in order, and the start and stop of its rows and columns.
+def pieces_of(images: list[Image], owners: Array, spans: Array, room: float) -> Pieces:
+    """Return what to take, given each result's image and the rows and columns that it reads.
 
-    Tensors are read where they are, unless they are too large to bind whole. Otherwise only the
-    pieces that are needed are taken.
+    Tensors that fit in `room` are read where they are. Otherwise only what is needed is taken.
     """
     begins = np.append(True, owners[1:] != owners[:-1])
-    used = [images[n] for n in owners[begins].tolist()]
-    is_resident = any(image.is_resident for image in images)
-    if is_resident and _nbytes([plane for image in used for plane in image.planes]) <= room:
-        pieces = np.zeros_like(spans)
-        held = _joined([plane for image in used for plane in image.planes], used)
-    else:
-        begins, pieces = _pieces(spans, begins)
-        used = [images[n] for n in owners[begins].tolist()]
-        if len(used) == 1 and np.diff(pieces[0, 1]) >= NEARLY_WHOLE * used[0].shape[1]:
-            pieces[:, 1] = 0, used[0].shape[1]
-        if any(image.chroma for image in used):  # A piece starts with a whole chroma sample.
-            pieces[..., 0] &= ~1
-        pairs = zip(used, pieces[begins].tolist(), strict=True)
-        planes = [plane for image, piece in pairs for plane in _cut(image, piece)]
-        held = _joined(planes) if is_resident else _gathered(planes, _finder(in_place, used))
-    return held.operands, _located(used, held, np.cumsum(begins) - 1, (spans - pieces)[..., 0])
+    used = owners[begins].tolist()
+    if room and _nbytes([plane for n in used for plane in images[n].planes]) <= room:
+        return Pieces(used, None, np.cumsum(begins) - 1, spans[..., 0])
+    begins, boxes = _pieces(spans, begins)
+    used = owners[begins].tolist()
+    if len(used) == 1 and np.diff(boxes[0, 1]) >= NEARLY_WHOLE * images[used[0]].shape[1]:
+        boxes[:, 1] = 0, images[used[0]].shape[1]
+    if any(images[n].chroma for n in used):  # A piece starts with a whole chroma sample.
+        boxes[..., 0] &= ~1
+    return Pieces(used, boxes[begins].tolist(), np.cumsum(begins) - 1, (spans - boxes)[..., 0])
+
+
+def hold(images: list[Image], pieces: Pieces, is_resident: bool, in_place: Finder | None) -> Held:
+    """Return the operands that hold these pieces."""
+    used = [images[n] for n in pieces.images]
+    if pieces.boxes is None:
+        return _joined([plane for image in used for plane in image.planes], used)
+    planes = [plane for cut in map(_cut, used, pieces.boxes) for plane in cut]
+    return _joined(planes) if is_resident else _gathered(planes, _finder(in_place, used))
 
 
 def _finder(in_place: Finder | None, images: list[Image]) -> Finder | None:
@@ -82,26 +93,24 @@ def _pieces(spans: Array, begins: Array) -> tuple[Array, Array]:
 
 def _cut(image: Image, piece: list[list[int]]) -> list[Any]:
     (top, bottom), (left, right) = piece
-    leading = () if image.place is None else (image.place,)
-    return [
-        image.source[(*leading, slice(top, bottom), slice(left, right))],
-        *(x[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2] for x in image.chroma),
-    ]
+    source, rows, columns = image.source, slice(top, bottom), slice(left, right)
+    planes = [source[rows, columns] if image.place is None else source[image.place, rows, columns]]
+    for x in image.chroma:
+        planes.append(x[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2])
+    return planes
 
 
-def _gathered(planes: list[Array], in_place: Finder | None) -> _Held:
+def _gathered(planes: list[Array], in_place: Finder | None) -> Held:
     if found := in_place and in_place(planes):
-        return _Held([found[0]], found[1], np.array([plane.strides[0] for plane in planes]))
-    sizes, rows = np.array([(plane.size, len(plane)) for plane in planes], np.int64).T
-    offsets = np.cumsum(sizes) - sizes
-    is_one_run = len(planes) == 1 and planes[0].flags.c_contiguous
-    pixels = (
-        planes[0].ravel() if is_one_run else Gathered(planes, offsets.tolist(), int(sizes.sum()))
-    )
-    return _Held([pixels], offsets, sizes // rows)
+        return Held([found[0]], found[1].tolist(), [plane.strides[0] for plane in planes])
+    *offsets, total = itertools.accumulate([plane.size for plane in planes], initial=0)
+    # A software driver reads a large array in place. Any other is copied, into a round size.
+    is_one_run = len(planes) == 1 and total >= IMPORTED_FROM and planes[0].flags.c_contiguous
+    pixels = planes[0].ravel() if is_one_run else Gathered(planes, offsets, rounded(total))
+    return Held([pixels], offsets, [plane.size // len(plane) for plane in planes])
 
 
-def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> _Held:
+def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> Held:
     """Each is an operand, and the device joins them. Images that are `whole` may share one."""
     places = [image.place for image in whole for _ in image.planes] or [None] * len(planes)
     operands: dict[int, tuple[Any, int]] = {}
@@ -113,12 +122,13 @@ def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> _Held:
         rows, *row = plane.shape if place is None else plane.shape[1:]
         start, pitch = operands[id(plane)][1], math.prod(row)
         found.append((start + (place or 0) * rows * pitch, pitch))
-    return _Held([plane for plane, _ in operands.values()], *np.array(found, np.int64).T)
+    offsets, pitches = map(list, zip(*found, strict=True))
+    return Held([plane for plane, _ in operands.values()], offsets, pitches)
 
 
-def _located(used: list[Image], held: _Held, pieces: Array, corners: Array) -> Located:
-    """Given each result's piece, and its first row and column there."""
-    (_, offsets, pitches), (down, across) = held, corners.T
+def located(images: list[Image], taken: Pieces, held: Held) -> Located:
+    used, pieces, corners = [images[n] for n in taken.images], taken.numbers, taken.corners
+    (offsets, pitches), (down, across) = np.array(held[1:], np.int64), corners.T
     if len(offsets) == len(used):
         starts = offsets[pieces] + down * pitches[pieces] + across * used[0].shape[2]
         return Located(starts, pitches[pieces])

@@ -91,3 +91,17 @@ def between_areas(unit: int, least: int, most: int, height: int, width: int) -> 
         grow = math.sqrt(least / (height * width))
         units = [math.ceil(side * grow / unit) for side in (height, width)]
     return units[0] * unit, units[1] * unit
+
+
+def with_long_side(long_side: int, height: int, width: int) -> Pair:
+    """SAM's."""
+    scale = long_side / max(height, width)
+    return int(height * scale + 0.5), int(width * scale + 0.5)
+
+
+def in_multiples(size: Pair, unit: int, keeps_ratio: bool, height: int, width: int) -> Pair:
+    """DPT's. To keep the ratio, both axes take whichever scale is nearer to 1."""
+    down, across = size[0] / height, size[1] / width
+    if keeps_ratio:
+        down = across = across if abs(1 - across) < abs(1 - down) else down
+    return round(down * height / unit) * unit, round(across * width / unit) * unit

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkops.dtypes import Array, arange
-from vkops.operators.vision.resizing import Resizing
+from vkops.vision.resizing import Resizing
 
 
 class Patches(NamedTuple):

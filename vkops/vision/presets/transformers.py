@@ -16,14 +16,13 @@ from vkops.calls import arrays
 from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments
-from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.checks import named
-from vkops.operators.vision.images import is_listed, is_pillow
-from vkops.operators.vision.patches import Patches
-from vkops.operators.vision.resizing import Resized, Resizing
-from vkops.operators.vision.taps import RULES, Like
 from vkops.tensors import Tensor, tensor
-from vkops.vision.presets import (
+from vkops.vision.assembly import ImageOperator
+from vkops.vision.checks import named
+from vkops.vision.images import channels_last, is_listed, is_pillow
+from vkops.vision.patches import Patches
+from vkops.vision.presets.processors import MODEL_TYPES, PROCESSORS
+from vkops.vision.presets.recipe import (
     Config,
     Kind,
     Preset,
@@ -35,8 +34,9 @@ from vkops.vision.presets import (
     path_of,
     refused,
 )
-from vkops.vision.processors import MODEL_TYPES, PROCESSORS
+from vkops.vision.resizing import Resized, Resizing
 from vkops.vision.running import batched, check_room, outside_dynamo, run
+from vkops.vision.weights import RULES, Like
 
 _OPERATOR = ImageOperator("vision.from_transformers", Resized)
 _CLASS = re.compile(r"(\w+?)(?:ImageProcessor|FeatureExtractor)(Fast|Pil)?")
@@ -56,6 +56,7 @@ _HARMLESS = {
     *("do_reduce_labels", "reduce_labels", "format", "do_convert_annotations", "image_seq_length"),
     *("device", "disable_grouping", "return_tensors", "input_data_format", "_valid_processor_keys"),
     *("crop_size", "pad_size", "default_to_square", "transformers_version", "num_channels"),
+    *("mask_size", "mask_pad_size"),
 }
 
 
@@ -148,6 +149,13 @@ def _pixel_mask(batch: Resizing) -> dict[str, Array]:
     return {"pixel_mask": (rows[:, :, None] & columns[:, None, :]).astype(np.int64)}
 
 
+def _sizes(batch: Resizing) -> dict[str, Array]:
+    return {
+        "original_sizes": batch.crops.sizes.copy(),
+        "reshaped_input_sizes": batch.crops.resized.copy(),
+    }
+
+
 def _in_rows(patches: Patches, batch: Resizing, pixels: Any) -> tuple[Any, dict[str, Array]]:
     """A row for each patch, and what says where each image is among them."""
     grids, length = patches.grids(batch), math.prod(pixels.shape[1:])
@@ -159,6 +167,29 @@ def _in_rows(patches: Patches, batch: Resizing, pixels: Any) -> tuple[Any, dict[
     mask = (arange(patches.padded_to) < grids.prod(1)[:, None]).astype(np.int32)
     others = {"pixel_attention_mask": mask, "spatial_shapes": grids}
     return pixels.reshape(len(grids), patches.padded_to, length), others
+
+
+class Inputs(dict[str, Any]):
+    """A model's inputs by name. As in transformers' `BatchFeature`, each is an attribute too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"there is no {name}; the inputs are {', '.join(self)}")
+        return self[name]
+
+    def to(self, *args: Any, **kwargs: Any) -> Inputs:
+        """Return torch tensors, moved as by `Tensor.to`. Only floats change their type."""
+        tensors = {name: as_kind("pt", value) for name, value in self.items()}
+        device = tensors["pixel_values"][:0].to(*args, **kwargs).device
+        return Inputs(
+            {
+                name: x.to(*args, **kwargs) if x.is_floating_point() else x.to(device)
+                for name, x in tensors.items()
+            }
+        )
+
+
+Inputs.__module__ = "vkops.vision"  # For pickles.
 
 
 class TransformersPreset(Preset):
@@ -177,25 +208,26 @@ class TransformersPreset(Preset):
         frame, self._patches = processor.geometry(settings, "trunc" if like == "torch" else "ceil")
         self._recipe = Recipe(frame, filter, like, *_statistics(settings))
         self._pads, self._whitens = settings.get("do_pad"), settings["do_convert_rgb"]
+        self._gives_sizes = match[1] == "Sam"
         self._recipe.check(_OPERATOR, [], None)
 
     @outside_dynamo
     def __call__(
         self, images: Any, *, dtype: Any = "float32", return_tensors: Kind | None = None
-    ) -> dict[str, Any]:
-        """From what `preprocess` takes. `return_tensors="pt"` gives torch tensors."""
-        images = _on_white(images) if self._whitens else images
+    ) -> Inputs:
+        """Take what `preprocess` does, or C x H x W images, and return the model's inputs."""
+        images = channels_last(_on_white(images) if self._whitens else images)
         with named(_OPERATOR.name):
             check_kind(return_tensors)
             batch, patches = batched(partial(self._checked, dtype=dtype), images), self._patches
         if patches:
             check_room(batch, batch.settings.shape[0])
         pixels = run(patches.cut(batch) if patches else batch, images, None)
-        others = _pixel_mask(batch) if self._pads else {}
+        others = _sizes(batch) if self._gives_sizes else _pixel_mask(batch) if self._pads else {}
         if patches:
             pixels, others = _in_rows(patches, batch, pixels)
         found = {"pixel_values": pixels} | {key: _beside(pixels, x) for key, x in others.items()}
-        return {key: as_kind(return_tensors, value) for key, value in found.items()}
+        return Inputs({key: as_kind(return_tensors, value) for key, value in found.items()})
 
     def _checked(self, *images: Any, **options: Any) -> Resizing:
         batch = self._recipe.check(_OPERATOR, *images, **options)
@@ -215,10 +247,19 @@ class TransformersPreset(Preset):
         return batch
 
 
-def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPreset:
+def _settings_of(source: Any) -> Source:
+    """Return the settings of a processor or an image processor. Any other source is returned."""
+    processor = getattr(source, "image_processor", source)
+    if not hasattr(processor, "to_dict") or not _CLASS.fullmatch(type(processor).__name__):
+        return source
+    # Its own dict does not say whether it resizes with Pillow.
+    return processor.to_dict() | {"image_processor_type": type(processor).__name__}
+
+
+def from_transformers(config: Any, *, like: Like = "torch") -> TransformersPreset:
     """A picklable function from images to the dict that a transformers image processor gives.
 
-    `config` is the processor's `to_dict()`, or the path of its preprocessor_config.json. The
+    `config` is a processor, its `to_dict()`, or the path of its preprocessor_config.json. The
     default classes resize as `like="torch"` does, and those whose names end in Pil as "pillow".
 
     >>> prepare = vkops.vision.from_transformers({"image_processor_type": "Qwen2VLImageProcessor"})
@@ -227,7 +268,7 @@ def from_transformers(config: Source, *, like: Like = "torch") -> TransformersPr
     """
     with named(_OPERATOR.name):
         arguments.choice("like", like, Like)
-        path = _file(config)
+        path = _file(config := _settings_of(config))
         given: Any = load(path) if path else config
         if isinstance(given.get("image_processor"), dict):
             given = given["image_processor"]

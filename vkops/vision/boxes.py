@@ -10,7 +10,7 @@ from vkops import dtypes
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError
 from vkops.operators.common.host_numbers import numbers_of
-from vkops.operators.vision.images import Image
+from vkops.vision.images import Image
 
 
 class Cutouts(NamedTuple):

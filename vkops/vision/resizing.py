@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,13 +20,14 @@ from vkops.compiler.images import (
 )
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
-from vkops.operators.vision import tables, yuv
-from vkops.operators.vision.assembly import Assembled, Lowering, words
-from vkops.operators.vision.batches import Batch, Place
-from vkops.operators.vision.large_resize import LargeResize
-from vkops.operators.vision.tables import Crops, TableWriter
-from vkops.operators.vision.taps import BITS, Rule, goes_down_first
 from vkops.schedules.resize import is_one_dispatch
+from vkops.vision import axes, tables, yuv
+from vkops.vision.assembly import Assembled, Lowering, words
+from vkops.vision.batches import Batch, Draft
+from vkops.vision.large_resize import LargeResize
+from vkops.vision.sources import Located
+from vkops.vision.tables import Crops, TableWriter
+from vkops.vision.weights import BITS, Rule, goes_down_first
 
 
 @dataclass
@@ -46,31 +46,35 @@ class Resizing(Batch):
     def costs(self) -> tuple[Array, Array]:
         crops, (_, channels, *size) = self.crops, self.settings.shape
         window, early = np.array(size), self._early(crops).any()
-        taps = tables.widths(self.rule, crops.sizes, crops.resized) + 4
+        taps = axes.widths(self.rule, crops.sizes, crops.resized) + 4
         rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
         row = padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
         between = (rows + window[0] * early + 4) * row * (not self.rule.direct_taps)
         return rows * columns, between + 4 * (taps @ window)
 
-    def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
-        crops, (_, channels, *size) = self.crops.part(chosen), self.settings.shape
-        writer, early, each = TableWriter(self.rule, crops), self._early(crops), []
-        for axis, part in enumerate((tables.DOWN_TAPS, tables.ACROSS_TAPS)):
-            outputs = tables.outputs_of(crops, axis, range(size[axis]), size[axis])
-            writer.add_picture(axis, outputs)
-            each.append(writer.add_taps(part, axis, outputs))
-        spans, found = np.stack(each, 1), writer.descriptors
-        starts, pitches, found[:, COLOUR] = place(spans + crops.corners[..., None])
+    def draft(self, chosen: slice) -> Draft:
+        crops, (_, channels, height, width) = self.crops.part(chosen), self.settings.shape
+        writer, early, each = TableWriter(self.rule, crops, (height, width)), self._early(crops), []
+        for axis, part, side in (0, tables.DOWN_TAPS, height), (1, tables.ACROSS_TAPS, width):
+            writer.add_picture(axis, range(side))
+            each.append(writer.add_taps(part, axis, range(side)))
+        spans, found, header = np.stack(each, 1), writer.descriptors, self.header
         rows, columns = (spans[..., 1] - spans[..., 0]).T
         if has_early := bool(early.any()):
-            found[:, tables.EARLY_ROWS, :3] = np.stack([starts, pitches, rows], 1)
-            found[:, tables.EARLY_TAPS] = np.where(
-                early[:, None], found[:, tables.DOWN_TAPS], (0, 0, 0, BITS)
-            )
-            writer.copy_down(early, size[0])
-            rows, pitches = np.where(early, size[0], rows), -(-columns * channels // 4) * 4
-            starts = np.cumsum(rows * pitches) - rows * pitches
-        return writer.finish(self.header, starts, pitches, rows, has_early)
+            down = found[:, tables.DOWN_TAPS]
+            found[:, tables.EARLY_TAPS] = np.where(early[:, None], down, (0, 0, 0, BITS))
+            writer.copy_down(early, height)
+
+        def finish(located: Located) -> tuple[Array, Sizes]:
+            starts, pitches, found[:, COLOUR] = located
+            if not has_early:
+                return writer.finish(header, starts, pitches, rows, False)
+            found[:, tables.EARLY_ROWS, :3] = np.transpose([starts, pitches, rows])
+            left, pitches = np.where(early, height, rows), -(-columns * channels // 4) * 4
+            starts = np.cumsum(left * pitches) - left * pitches
+            return writer.finish(header, starts, pitches, left, True)
+
+        return Draft(spans + crops.corners[..., None], finish)
 
     def passes_in_parts(self, number: int) -> Lowering:
         crop = self.crops.part(slice(number, number + 1))

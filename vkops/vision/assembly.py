@@ -19,7 +19,7 @@ from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.images import HEADER_WORDS, Unpack, padded
 from vkops.compiler.stages import Value
 from vkops.dtypes import INT32, UINT8, Array, DType, Shape
-from vkops.operators.vision.geometry import BLANK
+from vkops.vision.geometry import BLANK
 
 # Adds the stages from one image's H x W x C bytes to a packed result.
 Lowering = Callable[[Builder, Value, TensorDesc], Value]

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vkops.operators.common import arguments as check
-from vkops.operators.vision import scalings
-from vkops.operators.vision.geometry import BLANK, LONGEST_SIDE, Frame, size_of
-from vkops.operators.vision.patches import Patches
-from vkops.operators.vision.scalings import Pair, Scaling
-from vkops.vision.presets import IMAGENET, Config, refused
+from vkops.vision import scalings
+from vkops.vision.geometry import BLANK, LONGEST_SIDE, Frame, size_of
+from vkops.vision.patches import Patches
+from vkops.vision.presets.recipe import IMAGENET, Config, refused
+from vkops.vision.scalings import Pair, Scaling
 
 Geometry = tuple[Frame, Patches | None]
 _HALVES = (0.5,) * 3, (0.5,) * 3
@@ -74,6 +74,19 @@ def _detr(config: Config, alignment: str) -> Geometry:
     return Frame(_scaling(config | {"default_to_square": False}), size, margin=BLANK), None
 
 
+def _sam(config: Config, alignment: str) -> Geometry:
+    if not (side := _sides(config).get("longest_edge")):
+        raise refused("size", config["size"], "give a longest_edge")
+    size = _rectangle(config, "pad_size") if config["do_pad"] else None
+    return Frame(partial(scalings.with_long_side, side), size, margin=BLANK), None
+
+
+def _dpt(config: Config, alignment: str) -> Geometry:
+    unit = check.integer("ensure_multiple_of", config["ensure_multiple_of"], 1, LONGEST_SIDE)
+    size, keeps_ratio = _rectangle(config, "size"), bool(config["keep_aspect_ratio"])
+    return Frame(partial(scalings.in_multiples, size, unit, keeps_ratio)), None
+
+
 def _siglip2(config: Config, alignment: str) -> Geometry:
     side = check.integer("patch_size", config["patch_size"], 1, _LARGEST_PATCH)
     most = check.integer("max_num_patches", config["max_num_patches"], 1, LONGEST_SIDE)
@@ -98,6 +111,7 @@ class Processor(NamedTuple):
     resample: int
     statistics: tuple[Any, Any]
     settings: Config  # All that its geometry reads, with their defaults.
+    model_types: str  # Those that transformers gives this class, when a file names none.
 
     @property
     def defaults(self) -> Config:
@@ -132,21 +146,66 @@ _QWEN2_VL = {
     "merge_size": 2,
     "temporal_patch_size": 2,
 }
+_SAM = {
+    "size": {"longest_edge": 1024},
+    "default_to_square": False,
+    "do_pad": True,
+    "pad_size": 1024,
+}
+_DPT = {"size": 384, "default_to_square": True, "ensure_multiple_of": 1, "keep_aspect_ratio": False}
+_RT_DETR = {"size": {"height": 640, "width": 640}, "do_normalize": False, "do_pad": False}
 PROCESSORS = {
-    "ViT": Processor(_cropped, _BILINEAR, _HALVES, _square(224) | _MAY_CROP),
-    "DeiT": Processor(_cropped, _BICUBIC, _HALVES, _square(256) | _CROPS),
-    "CLIP": Processor(_cropped, _BICUBIC, _CLIP, _short_side(224) | _CROPS | _RGB),
-    "Bit": Processor(_cropped, _BICUBIC, _CLIP, _short_side(224) | _CROPS | _RGB),
-    "ConvNext": Processor(_convnext, _BICUBIC, _HALVES, _short_side(384) | {"crop_pct": 0.875}),
-    "Siglip": Processor(_cropped, _BICUBIC, _HALVES, _SIGLIP | _MAY_CROP | _RGB),
-    "Segformer": Processor(_cropped, _BILINEAR, IMAGENET, _square(512)),
-    "Detr": Processor(_detr, _BILINEAR, IMAGENET, _DETR),
-    "Siglip2": Processor(_siglip2, _BILINEAR, _HALVES, {"patch_size": 16, "max_num_patches": 256}),
-    "Qwen2VL": Processor(_qwen2_vl, _BICUBIC, _CLIP, _QWEN2_VL | _RGB),
+    "ViT": Processor(
+        _cropped,
+        _BILINEAR,
+        _HALVES,
+        _square(224) | _MAY_CROP,
+        "vit clipseg dinat ijepa mgp-str swiftformer swin swinv2 trocr vit_mae vit_msn",
+    ),
+    "DeiT": Processor(_cropped, _BICUBIC, _HALVES, _square(256) | _CROPS, "deit"),
+    "CLIP": Processor(
+        _cropped,
+        _BICUBIC,
+        _CLIP,
+        _short_side(224) | _CROPS | _RGB,
+        "clip aimv2 aimv2_vision_model altclip florence2 git groupvit kosmos-2 metaclip_2 mlcd"
+        " vipllava xclip",
+    ),
+    "Bit": Processor(
+        _cropped,
+        _BICUBIC,
+        _CLIP,
+        _short_side(224) | _CROPS | _RGB,
+        "bit dinov2 focalnet hiera pixio",
+    ),
+    "ConvNext": Processor(
+        _convnext,
+        _BICUBIC,
+        _HALVES,
+        _short_side(384) | {"crop_pct": 0.875},
+        "convnext convnextv2 cvt regnet resnet",
+    ),
+    "Siglip": Processor(
+        _cropped, _BICUBIC, _HALVES, _SIGLIP | _MAY_CROP | _RGB, "siglip colpali gemma3n paligemma"
+    ),
+    "Segformer": Processor(_cropped, _BILINEAR, IMAGENET, _square(512), "segformer upernet"),
+    "Detr": Processor(_detr, _BILINEAR, IMAGENET, _DETR, "detr omdet-turbo table-transformer"),
+    "RTDetr": Processor(
+        _detr, _BILINEAR, IMAGENET, _DETR | _RT_DETR | {"max_size": None}, "rt_detr deimv2"
+    ),
+    "Sam": Processor(_sam, _BILINEAR, IMAGENET, _SAM | _RGB, "sam sam_hq"),
+    "DPT": Processor(_dpt, _BICUBIC, _HALVES, _DPT, "dpt depth_anything"),
+    "Siglip2": Processor(
+        _siglip2, _BILINEAR, _HALVES, {"patch_size": 16, "max_num_patches": 256}, "siglip2"
+    ),
+    "Qwen2VL": Processor(
+        _qwen2_vl,
+        _BICUBIC,
+        _CLIP,
+        _QWEN2_VL | _RGB,
+        "qwen2_vl colqwen2 cosmos3_omni dots3_note exaone4_5 hyperclovax_vision_v2 lfm3_vl"
+        " llava_onevision1_5 qwen2_5_omni qwen2_5_vl qwen3_5 qwen3_5_moe qwen3_omni_moe qwen3_vl"
+        " qwen4 qwen4_exp qwen4_moe",
+    ),
 }
-# For files that name no class, by the `model_type` of the model's own configuration.
-MODEL_TYPES = {name.lower(): name for name in PROCESSORS} | {
-    "dinov2": "Bit",
-    "qwen2_vl": "Qwen2VL",
-    "resnet": "ConvNext",
-}
+MODEL_TYPES = {kind: name for name, x in PROCESSORS.items() for kind in x.model_types.split()}

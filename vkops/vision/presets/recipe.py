@@ -12,13 +12,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from vkops.calls import arrays
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments
-from vkops.operators.vision.assembly import ImageOperator
-from vkops.operators.vision.checks import framed
-from vkops.operators.vision.geometry import Frame
-from vkops.operators.vision.images import Image, in_colour
-from vkops.operators.vision.resizing import Resizing
+from vkops.vision.assembly import ImageOperator
+from vkops.vision.checks import framed
+from vkops.vision.geometry import Frame
+from vkops.vision.images import Image, in_colour
+from vkops.vision.resizing import Resizing
 
 Config = dict[str, Any]
 Source = Mapping[str, Any] | str | os.PathLike[str]
@@ -69,7 +70,8 @@ def path_of(source: Source, name: str) -> Path | None:
         return None
     if not isinstance(source, (str, os.PathLike)):
         raise ArgumentTypeError(
-            f"config is a {type(source).__name__}; give a dict, or the path of {name}"
+            f"config is a {type(source).__name__}; give the library's own object, a dict, or the"
+            f" path of {name}"
         )
     return Path(source, name) if Path(source).is_dir() else Path(source)
 
@@ -99,7 +101,7 @@ def check_kind(kind: Any) -> None:
 
 
 def as_kind(kind: Kind | None, result: Any) -> Any:
-    if kind is None:
+    if kind is None or (kind == "pt" and arrays.is_torch(result)):
         return result
     array = np.asarray(result)
     return array if kind == "np" else importlib.import_module("torch").from_numpy(array)

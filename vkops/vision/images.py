@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,8 @@ from vkops.dtypes import UINT8, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.methods import Methods
-from vkops.operators.vision import yuv
-from vkops.operators.vision.geometry import LONGEST_SIDE
+from vkops.vision import yuv
+from vkops.vision.geometry import LONGEST_SIDE
 
 
 class Image(NamedTuple):
@@ -41,7 +41,14 @@ class Image(NamedTuple):
 
     @property
     def is_resident(self) -> bool:
-        return any(isinstance(plane, Methods) for plane in self.planes)
+        is_array = type(self.source) is np.ndarray and not self.chroma
+        return not is_array and any(isinstance(plane, Methods) for plane in self.planes)
+
+    @property
+    def kind(self) -> Hashable:
+        """All that a call's checks and tables depend on."""
+        source, place, chroma, *others = self
+        return source.shape, place, len(chroma), *others, self.is_resident
 
 
 def is_pillow(value: Any) -> bool:
@@ -66,6 +73,17 @@ def is_listed(images: Any) -> bool:
     """Whether these come one by one, and not as one image or one array."""
     is_text = isinstance(images, (str, bytes, dict))
     return isinstance(images, Iterable) and not is_text and not arrays.is_array_like(images)
+
+
+def channels_last(images: Any) -> Any:
+    """Return views of any C x H x W images among these, as H x W x C."""
+    if is_listed(images):
+        return [x if is_listed(x) else channels_last(x) for x in images]
+    shape = getattr(images, "shape", ())
+    if len(shape) > 4 or not is_channels_first(shape[-3:]) or is_mask(images):
+        return images
+    order = (*range(len(shape) - 3), *(len(shape) - n for n in (2, 1, 3)))
+    return images.permute(*order) if hasattr(images, "permute") else np.transpose(images, order)
 
 
 def check_mode(name: str, image: Any) -> None:
@@ -103,7 +121,10 @@ def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
 
 
 def one_image(name: str, value: Any) -> Image:
-    if type(value) is not np.ndarray and yuv.is_av_frame(value):
+    if type(value) is np.ndarray:
+        _check(name, value.shape, value.dtype)
+        return Image(value)
+    if yuv.is_av_frame(value):
         value = yuv.from_av(name, value)
     if isinstance(value, yuv.YUV):
         luma, *chroma = yuv.planes_of(value)

@@ -12,7 +12,7 @@ from vkops.compiler.expressions import Apply, AxisMap, Inside, Read, cast, ident
 from vkops.dtypes import BOOL, FLOAT32, UINT8, Array
 from vkops.errors import ArgumentTypeError
 from vkops.operators.tensor.mapped import Mapped, number, placeholder
-from vkops.operators.vision.images import check_mode
+from vkops.vision.images import check_mode
 
 INDEXED = ("1", "P")  # Pillow takes the nearest pixel of these, whatever the filter.
 _PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}

@@ -6,13 +6,12 @@ Every function takes many axes at once: sizes are (axes, 1), and outputs are (ax
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from vkops.compiler.filters import FILTERS, keys_cubic
 from vkops.dtypes import Array, arange
 
 Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos", "area"]
@@ -35,60 +34,17 @@ class Axes(NamedTuple):
 
 
 class Rule(NamedTuple):
-    taps: Callable[[Axes, int], Taps]  # Given the width of the weights.
+    taps: Callable[[Axes, int], Taps]  # Given the most taps that an output has.
     width: Callable[[Array], Array]  # The most taps, given inputs for each output.
     is_wide: bool = False  # It keeps 16 bits between its passes.
     truncates: bool = False
     direct_taps: int = 0  # If it never has more than two, which take one pass.
     centre: float = 0.5  # The point of an output pixel that its window is around.
-
-
-def distinct_rows(*columns: Array) -> tuple[Array, Array]:
-    """A row of each kind, and for every row which of those it is like."""
-    rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    last = dict(zip(rows, itertools.count()))
-    kinds = dict(zip(last, itertools.count()))
-    return np.array([*last.values()], np.int64), np.array([*map(kinds.get, rows)], np.int64)
-
-
-def _sinc(x: Array) -> Array:
-    angle = np.where(x == 0, 1, x * math.pi)
-    return np.where(x == 0, 1, np.sin(angle) / angle)
-
-
-def _hamming(x: Array) -> Array:
-    window = float(np.float32(0.54)) + float(np.float32(0.46)) * np.cos(x * math.pi)
-    return np.where(x == 0, 1, _sinc(x) * window * (abs(x) < 1))
-
-
-def _bicubic(x: Array) -> Array:
-    """In place, since a new array costs several times as much as a pass over one."""
-    np.minimum(np.abs(x, out=x), 2, out=x)
-    near, far = x * 1.5, x - 5
-    near -= 2.5
-    near *= x
-    near *= x
-    near += 1
-    far *= x
-    far += 8
-    far *= x
-    far -= 4
-    far *= -0.5
-    np.putmask(far, x < 1, near)
-    return far
-
-
-_PROFILES: dict[str, tuple[Callable[[Array], Array], float]] = {
-    "box": (lambda x: (x > -0.5) & (x <= 0.5), 0.5),
-    "bilinear": (lambda x: np.maximum(1 - abs(x), 0), 1),
-    "hamming": (_hamming, 1),
-    "bicubic": (_bicubic, 2),
-    "lanczos": (lambda x: _sinc(x) * _sinc(x / 3) * ((x >= -3) & (x < 3)), 3),
-}
+    is_isotropic: bool = False  # An axis's weights depend on nothing but that axis's own sizes.
 
 
 def _normalised(name: str, axes: Axes, width: int) -> tuple[Array, Array]:
-    profile, radius = _PROFILES[name]
+    profile, radius = FILTERS[name]
     scale = axes.size_in / axes.size_out
     stretch, centre = np.maximum(scale, 1), (axes.outputs + 0.5) * scale
     first = np.maximum((centre - radius * stretch + 0.5).astype(np.int64), 0)
@@ -98,8 +54,8 @@ def _normalised(name: str, axes: Axes, width: int) -> tuple[Array, Array]:
     x -= centre
     x += 0.5
     x *= 1 / stretch
-    weights = profile(x).astype(np.float64, copy=False)
-    np.putmask(weights, taps >= (stop - first).astype(np.float64), 0)
+    weights = profile(x)
+    weights *= taps < (stop - first).astype(np.float64)
     total = np.add.reduce(weights) if first.size > 1 else np.cumsum(weights, 0)[-1]  # In order.
     weights /= np.where(total == 0, 1, total)
     return first, weights
@@ -126,14 +82,11 @@ def _pillow(name: str, axes: Axes, width: int) -> Taps:
 
 def _torch(name: str, axes: Axes, width: int) -> Taps:
     """Weights have 16 bits. The largest of the whole axis decides how many are fraction."""
-    distinct, same = distinct_rows(axes.size_in[:, 0], axes.size_out[:, 0])
-    size_in, size_out = axes.size_in[distinct], axes.size_out[distinct]
-    every = np.minimum(arange(int(size_out.max())), size_out - 1)
-    whole = axes._replace(size_in=size_in, size_out=size_out, outputs=every)
-    first, weights = _normalised(name, whole, width)
-    largest, rows = weights.max((0, 2))[:, None], same[:, None]
-    bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1)
-    return _fixed(axes, first[rows, axes.outputs], weights[:, rows, axes.outputs], bits[rows])
+    every = np.minimum(arange(int(axes.size_out.max())), axes.size_out - 1)
+    first, weights = _normalised(name, axes._replace(outputs=every), width)
+    largest, rows = weights.max((0, 2))[:, None], arange(len(every))[:, None]
+    bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1, keepdims=True)
+    return _fixed(axes, first[rows, axes.outputs], weights[:, rows, axes.outputs], bits)
 
 
 def _copies(axes: Axes, sources: Array, width: int) -> Taps:
@@ -172,7 +125,7 @@ def _opencv_bilinear(axes: Axes, width: int) -> Taps:
     if axes.is_across:
         fraction[(first < 0) | (first >= axes.size_in - 1)] = 0
         first = np.clip(first, 0, axes.size_in - 1)
-    weights = np.zeros((*first.shape, width), np.int32)
+    weights = np.empty((*first.shape, 2), np.int32)
     weights[..., 0], weights[..., 1] = np.rint((1 - fraction) * 2048), np.rint(fraction * 2048)
     return Taps(first, weights, 4 if axes.is_across else 2)
 
@@ -185,9 +138,7 @@ def _with_six_bits(axes: Axes, first: Array, covered: Array) -> Taps:
 
 def _opencv_bicubic(axes: Axes, width: int) -> Taps:
     before, fraction = _opencv_position(axes)
-    x = abs(fraction[..., None] + 1 - arange(4))
-    near, far = (1.25 * x - 2.25) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.75
-    covered = np.cumsum(np.where(x < 1, near, far), -1)
+    covered = np.cumsum(keys_cubic(fraction[..., None] + 1 - arange(4), a=-0.75), -1)
     # Taps past an edge join the one on it.
     first = np.maximum(before - 1, 0)
     inputs = first[..., None] + arange(width)
@@ -212,14 +163,18 @@ def _filtered(taps: Callable[..., Taps], *names: str) -> dict[str, Rule]:
         return np.floor(2 * radius * np.maximum(scale, 1)) + 1
 
     return {
-        name: Rule(functools.partial(taps, name), functools.partial(width, _PROFILES[name][1]))
+        name: Rule(
+            functools.partial(taps, name),
+            functools.partial(width, FILTERS[name].radius),
+            is_isotropic=True,
+        )
         for name in names
     }
 
 
 _PILLOW = {
     "nearest": Rule(_pillow_nearest, np.ones_like, direct_taps=1),
-    **_filtered(_pillow, *_PROFILES),
+    **_filtered(_pillow, *FILTERS),
 }
 RULES: dict[str, dict[str, Rule]] = {
     "pillow": _PILLOW,

@@ -15,10 +15,11 @@ from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div
 from vkops.compiler.images import ROW_GROUP, ImagePart, ImagePass, ResizePass, padded
 from vkops.compiler.stages import Value
 from vkops.dtypes import INT32, Array
-from vkops.operators.vision import tables
-from vkops.operators.vision.assembly import Settings, words
-from vkops.operators.vision.tables import Crops, TableWriter
-from vkops.operators.vision.taps import Rule
+from vkops.vision import tables
+from vkops.vision.assembly import Settings, words
+from vkops.vision.axes import widths
+from vkops.vision.tables import Crops, TableWriter, first_outputs
+from vkops.vision.weights import Rule
 
 _STRIP = padded(1)  # Columns. The rows between passes are whole strips.
 
@@ -67,13 +68,14 @@ class LargeResize:
             )
         return builder.add(_Down, (pixels,), [result], self)[0]
 
-    def outputs(self, axis: int, positions: range) -> Array:
-        return tables.outputs_of(self.crop, axis, positions, self.settings.shape[2 + axis])
+    def writer(self) -> TableWriter:
+        return TableWriter(self.rule, self.crop, self.settings.shape[2:])
 
     def span(self, axis: int, positions: range) -> range:
         """The inputs of these positions in the result, and a few more, within the crop."""
         size, resized = int(self.crop.sizes[0, axis]), int(self.crop.resized[0, axis])
-        ends = [self.outputs(axis, end).item() for end in (positions[:1], positions[-1:])]
+        side = self.settings.shape[2 + axis]
+        ends = [first_outputs(self.crop, axis, positions[n], side)[0].item() for n in (0, -1)]
         scale = size / resized
         low, high = sorted(
             int((min(max(x, 0), resized - 1) + self.rule.centre) * scale) for x in ends
@@ -82,7 +84,7 @@ class LargeResize:
         return range(max(low - reach, 0), min(high + reach, size))
 
     def table_bytes(self, axis: int, count: int) -> int:
-        taps = tables.widths(self.rule, self.crop.sizes, self.crop.resized)[0, axis]
+        taps = widths(self.rule, self.crop.sizes, self.crop.resized)[0, axis]
         return 4 * count * (int(taps) + 4)
 
     def in_image(self, rows: range, columns: range) -> Box:
@@ -112,7 +114,7 @@ class _Pass(ImagePart):
     ) -> tuple[ImagePass, bytes]:
         image, (starts, pitches, counts) = self.image, np.array(rows)[:, None]
         table, sizes = writer.finish(
-            image.header, starts, pitches, counts, isinstance(self, _Early)
+            image.header, starts, pitches, counts, isinstance(self, _Early), is_part=True
         )
         sources, shape = (*self.sources, Value(words(len(table)))), (1, image.channels, *size)
         stage = ResizePass(
@@ -137,11 +139,8 @@ class _Early(_Pass):
 
     def as_pass(self, source: Region, result: Region) -> tuple[ImagePass, bytes]:
         image, (rows, row_words) = self.image, result.box
-        writer, (top, start, pitch, count) = (
-            TableWriter(image.rule, image.crop),
-            image.rows_in(source),
-        )
-        writer.add_taps(tables.EARLY_TAPS, 0, image.outputs(0, rows), top)
+        writer, (top, start, pitch, count) = image.writer(), image.rows_in(source)
+        writer.add_taps(tables.EARLY_TAPS, 0, rows, top)
         start += 4 * row_words.start - image.origin(source)[1] * image.channels
         writer.descriptors[0, tables.EARLY_ROWS, :3] = start, pitch, count
         return self._finish(writer, (0, 4 * len(row_words), len(rows)), (len(rows), 1))
@@ -178,8 +177,8 @@ class _Across(_Pass):
         else:
             (top, left), pitch = image.origin(source), len(source.box[1]) * image.channels
             left *= image.channels
-        writer = TableWriter(image.rule, image.crop)
-        writer.add_taps(tables.ACROSS_TAPS, 1, image.outputs(1, columns), 0)
+        writer = image.writer()
+        writer.add_taps(tables.ACROSS_TAPS, 1, columns, 0)
         start = (rows.start - top) * pitch - left
         return self._finish(writer, (start, pitch, len(rows)), (len(rows), len(columns)))
 
@@ -205,20 +204,17 @@ class _Down(_Pass):
 
     def as_pass(self, source: Region, result: Region) -> tuple[ImagePass, bytes]:
         image, (rows, columns) = self.image, result.box[2:]
-        writer, outputs = (
-            TableWriter(image.rule, image.crop),
-            (image.outputs(0, rows), image.outputs(1, columns)),
-        )
-        for axis in range(2):
-            writer.add_picture(axis, outputs[axis])
+        writer = image.writer()
+        writer.add_picture(0, rows)
+        writer.add_picture(1, columns)
         if image.rule.direct_taps:
             top, start, pitch, count = image.rows_in(source)
-            writer.add_taps(tables.ACROSS_TAPS, 1, outputs[1], image.origin(source)[1])
+            writer.add_taps(tables.ACROSS_TAPS, 1, columns, image.origin(source)[1])
         else:
             held = _from_units(source.box[0], ROW_GROUP, image.middle_rows)
             top, start, pitch, count = held.start, 0, 0, len(held)
         if image.has_early:
             writer.copy_down(slice(None), len(rows), rows.start - top)
         else:
-            writer.add_taps(tables.DOWN_TAPS, 0, outputs[0], top)
+            writer.add_taps(tables.DOWN_TAPS, 0, rows, top)
         return self._finish(writer, (start, pitch, count), (len(rows), len(columns)))

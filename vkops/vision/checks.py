@@ -13,16 +13,16 @@ from vkops.dtypes import UINT8, Array, DType
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.sampling.coordinates import Mode
-from vkops.operators.vision import tables, warping
-from vkops.operators.vision.assembly import ImageOperator, Settings
-from vkops.operators.vision.boxes import Cutouts, cut_out
-from vkops.operators.vision.geometry import Frame, size_of
-from vkops.operators.vision.images import Image, filter_for
-from vkops.operators.vision.resizing import Resizing
-from vkops.operators.vision.scalings import Pair
-from vkops.operators.vision.tables import Crops
-from vkops.operators.vision.taps import RULES, Rule
-from vkops.operators.vision.warping import Edges, Warping
+from vkops.vision import axes, warping
+from vkops.vision.assembly import ImageOperator, Settings
+from vkops.vision.boxes import Cutouts, cut_out
+from vkops.vision.geometry import Frame, size_of
+from vkops.vision.images import Image, filter_for
+from vkops.vision.resizing import Resizing
+from vkops.vision.scalings import Pair
+from vkops.vision.tables import Crops
+from vkops.vision.warping import Edges, Warping
+from vkops.vision.weights import RULES, Rule
 
 _WIDEST_WINDOW = 1 << 14  # See the note on lavapipe's loops in `schedules/grid.py`.
 _TYPES = ("float32", "float16", "uint8")
@@ -97,28 +97,35 @@ def _fill(fill: Any, channels: int) -> Array:
 def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, Pair]:
     """Each result's offset and resized size, and the size that holds them all."""
     owners, _, sizes, are_empty = cutouts
+    if frame.is_stretched and frame.size:  # Every size is placed alike, so none need be tried.
+        offsets, resized = np.zeros_like(sizes), np.full_like(sizes, frame.size)
+        offsets[are_empty], resized[are_empty] = -1, 1  # Nothing of an empty box is shown.
+        _check_windows(cutouts, resized, rule)
+        return offsets, resized, frame.size
     keys = list(zip(*(sizes * ~are_empty[:, None]).T.tolist(), strict=True))
-    places = {(0, 0): ((-1, -1), (1, 1))}  # By size. Nothing of an empty box is shown.
+    places = {(0, 0): ((-1, -1), (1, 1))}
     for owner, size in zip(owners.tolist(), keys, strict=True):
-        if size in places:
-            continue
         try:
-            _, offset, resized_size = frame.place(*size)
+            places[size] = places.get(size) or frame.place(*size)[1:]
         except ArgumentError as error:
             raise ArgumentError(f"images[{owner}]: {error}") from None
-        places[size] = offset, resized_size
     placed = np.array([*map(places.get, keys)], np.int64).reshape(-1, 2, 2)
-    offsets, resized = placed.swapaxes(0, 1)
-    for n in np.flatnonzero((tables.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
-        raise ArgumentError(
-            f"images[{owners[n]}] shrinks from {sizes[n].tolist()} to {resized[n].tolist()}, past"
-            f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
-        )
+    offsets, resized = placed[:, 0], placed[:, 1]
+    _check_windows(cutouts, resized, rule)
     del places[0, 0]
     extents = [frame.extent(size) for _, size in places.values()]
     extents = extents or [frame.size or frame.scaling(1, 1)]
     height, width = map(max, zip(*extents, strict=True))
     return offsets, resized, (height, width)
+
+
+def _check_windows(cutouts: Cutouts, resized: Array, rule: Rule) -> None:
+    owners, _, sizes, _ = cutouts
+    for n in np.flatnonzero((axes.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
+        raise ArgumentError(
+            f"images[{owners[n]}] shrinks from {sizes[n].tolist()} to {resized[n].tolist()}, past"
+            f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
+        )
 
 
 def _result(

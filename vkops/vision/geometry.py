@@ -6,10 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from vkops.calls import arrays
+from vkops.dtypes import Array
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check
-from vkops.operators.vision import scalings
-from vkops.operators.vision.scalings import Pair, Scaling
+from vkops.operators.common.host_numbers import numbers_of
+from vkops.vision import scalings
+from vkops.vision.scalings import Pair, Scaling
 
 Fit = Literal["stretch", "crop", "letterbox"]
 LONGEST_SIDE = 1 << 20
@@ -31,6 +36,35 @@ class Placement(NamedTuple):
     scale: tuple[float, float]
     offset: tuple[int, int]
     resized: tuple[int, int]  # The image's height and width, before any crop or margin.
+
+    def to_result(self, boxes: Any) -> Any:
+        """Return where (x1, y1, x2, y2) boxes or (x, y) points of the image lie in the result.
+
+        >>> place = vkops.vision.placement((1080, 1920), 640, fit="letterbox")
+        >>> place.to_result([960, 540]).tolist()
+        [320.0, 320.0]
+        """
+        return self._moved(boxes, lambda x, scale, offset: x * scale + offset)
+
+    def to_source(self, boxes: Any) -> Any:
+        """Return where boxes or points of the result lie in the image. They are not clipped."""
+        return self._moved(boxes, lambda x, scale, offset: (x - offset) / scale)
+
+    def _moved(self, boxes: Any, move: Callable[[Array, Array, Array], Array]) -> Any:
+        given = numbers_of("placement: boxes", boxes)
+        given = given.reshape(0, 4) if given.shape == (0,) else given
+        if given.shape[-1:] not in ((2,), (4,)):
+            raise ArgumentError(
+                f"placement: boxes has shape {given.shape};"
+                " give rows of (x1, y1, x2, y2), or of (x, y)"
+            )
+        scale, offset = (np.resize(yx[::-1], given.shape[-1]) for yx in (self.scale, self.offset))
+        moved = move(given, scale, offset)
+        is_single = str(getattr(boxes, "dtype", "")).endswith("float32")
+        return arrays.in_kind_of(boxes, moved.astype(np.float32) if is_single else moved)
+
+
+Placement.__module__ = "vkops.vision"  # For pickles.
 
 
 def size_of(name: str, given: Any) -> Pair:
@@ -62,6 +96,13 @@ class Frame(NamedTuple):
         if short_side is None:
             return cls(partial(scalings.covering, size), size, "torchvision")
         return cls(partial(scalings.with_short_side, short_side), size, "torchvision", 0)
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether every image is resized to the result's own size."""
+        return getattr(self.scaling, "func", None) is scalings.stretched and (
+            self.scaling(1, 1) == self.size
+        )
 
     def extent(self, resized: Pair) -> Pair:
         """The result's size, for one image alone."""

@@ -25,11 +25,11 @@ from vkops.dtypes import Array, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
-from vkops.operators.vision import yuv
-from vkops.operators.vision.assembly import Assembled, Lowering, words
-from vkops.operators.vision.batches import Batch, Place
-from vkops.operators.vision.boxes import Cutouts
-from vkops.operators.vision.sources import Located
+from vkops.vision import yuv
+from vkops.vision.assembly import Assembled, Lowering, words
+from vkops.vision.batches import Batch, Draft
+from vkops.vision.boxes import Cutouts
+from vkops.vision.sources import Located
 
 Edges = Literal["constant", "border", "reflect"]
 _FARTHEST = 1 << 22
@@ -139,10 +139,16 @@ class Warping(Batch):
         descriptors = np.column_stack([shared.reshape(len(spans), -1), *own])
         return np.append(self.header, descriptors.astype(np.int32))
 
-    def table(self, chosen: slice, place: Place) -> tuple[Array, Any]:
-        spans = self.spans(chosen, *map(range, self.settings.shape[2:]))
-        found = place(spans + self.cutouts.corners[chosen, :, None])
-        return self.words(chosen, (0, 0), spans, found), (self.filter, self.edges)
+    def draft(self, chosen: slice) -> Draft:
+        spans, alone = (
+            self.spans(chosen, *map(range, self.settings.shape[2:])),
+            self.with_images([]),
+        )
+
+        def finish(located: Located) -> tuple[Array, Any]:
+            return alone.words(chosen, (0, 0), spans, located), (alone.filter, alone.edges)
+
+        return Draft(spans + self.cutouts.corners[chosen, :, None], finish)
 
     def passes_in_parts(self, number: int) -> Lowering:
         # Plans are keyed by this, and should not keep the images.

@@ -1,1 +1,0 @@
-"""Photographs to a model's input, with another library's exact bytes."""

@@ -1,0 +1,1 @@
+"""A model's own steps from images to its input, from its configuration."""
