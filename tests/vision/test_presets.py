@@ -143,7 +143,10 @@ def test_a_preset_pickles_by_its_public_name():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: of_class("Sam"), "image_processor_type='DINOv3ViTImageProcessor' is not reproduced"),
+        (
+            lambda: of_class("DINOv3ViT"),
+            "image_processor_type='DINOv3ViTImageProcessor' is not reproduced",
+        ),
         (lambda: of_class("ViT", do_rescale=False), "do_rescale=False is not"),
         (lambda: of_class("ViT", do_rescale=None), "do_rescale=False is not"),
         (lambda: of_class("ViT", rescale_factor=0.5), "rescale_factor=0.5 is not"),

@@ -30,21 +30,21 @@ def is_torch(value: Any) -> bool:
 
 
 def check_torch(name: str, tensor: Any, devices: tuple[str, ...] = ("cpu",)) -> None:
-    if tensor.device.type not in devices:
+    if not tensor.is_cpu and tensor.device.type not in devices:
         raise ArgumentError(f"{name} is on the device {tensor.device}; move it with .cpu()")
-    if str(tensor.layout) != "torch.strided":
+    if tensor.layout != sys.modules["torch"].strided:
         raise ArgumentTypeError(f"{name} has layout {tensor.layout}; convert it with .to_dense()")
 
 
 def _from_torch(name: str, tensor: Any) -> Array:
     check_torch(name, tensor)
-    torch, plain = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg()
+    torch = sys.modules["torch"]
     try:
-        if plain.dtype == torch.bfloat16:
-            return np.asarray(plain.view(torch.uint16).numpy().view(dtypes.BFLOAT16))
-        return np.asarray(plain.numpy())
+        if tensor.dtype == torch.bfloat16:
+            return tensor.detach().resolve_neg().view(torch.uint16).numpy().view(dtypes.BFLOAT16)
+        return np.asarray(tensor.numpy(force=True))
     except TypeError:
-        raise ArgumentTypeError(f"{name} has type {plain.dtype}; cast it with .float()") from None
+        raise ArgumentTypeError(f"{name} has type {tensor.dtype}; cast it with .float()") from None
 
 
 def to_torch(array: Array) -> Any:

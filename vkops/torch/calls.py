@@ -10,10 +10,10 @@ from torch.overrides import handle_torch_function, has_torch_function
 from vkops.calls import arrays, checks, eager
 from vkops.calls.operator import Operator, Options
 from vkops.errors import ArgumentError, ArgumentTypeError
-from vkops.torch import derivatives, jit
+from vkops.torch import derivatives, jit, modes
 from vkops.torch.arguments import normal
 from vkops.torch.castable import Castable
-from vkops.torch.library import BY_OPERATOR
+from vkops.torch.library import BY_OPERATOR, compute
 from vkops.torch.tensors import operand_of
 
 
@@ -26,6 +26,8 @@ def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> N
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    if out is None and not torch.compiler.is_compiling() and modes.are_unwatched(operands):
+        return compute(operator, operands, options)  # The dispatcher would triple its cost.
     if any(isinstance(x, Castable) for x in operands) and has_torch_function(operands):
         # The mode of a compiled function takes the whole call.
         return handle_torch_function(operator, operands, operands, options, out)

@@ -25,7 +25,7 @@ from vkops.device import current_device
 from vkops.errors import ArgumentError
 from vkops.operators.move import MOVE
 from vkops.support import trees
-from vkops.torch import castable, fusable
+from vkops.torch import castable, fusable, modes
 from vkops.torch.tensors import TO_TORCH, is_tensor
 from vkops.tracer import Traced, Tracer
 
@@ -114,7 +114,7 @@ class _Recorder(TorchFunctionMode):
     def _slot_of(self, tracer: Tracer, tensor: Any) -> _Slot:
         if _is_lent(tensor) and tensor.recorder is self:
             slot = tensor.slot
-        elif not _is_lent(tensor) and fusable.is_plain(tensor):
+        elif not _is_lent(tensor) and modes.is_plain(tensor):
             traced = tracer.operand("a tensor", arrays.as_array("a tensor", tensor))
             slot = _Slot(traced, arrays.to_torch(tracer.inputs[-1]))  # type: ignore[arg-type]
         else:
@@ -220,7 +220,7 @@ def call(compiled: graph.Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]
     if torch.compiler.is_compiling() or getattr(_thread, "is_recording", False):
         return compiled.fn(*args, **kwargs)
     tensors = trees.leaves((args, kwargs), is_tensor)
-    fuses = fusable.can_trace(tensors)
+    fuses = modes.are_unwatched(tensors)
     if fuses and compiled.static:
         device, inputs = current_device(), [arrays.as_array("an argument", x) for x in tensors]
         others = graph.static_key(trees.split((args, kwargs), is_tensor)[1])

@@ -22,8 +22,7 @@ from vkops.operators.tensor.mapped import TensorOperator, number
 from vkops.operators.tensor.methods import Methods
 from vkops.operators.tensor.topk import stable_topk
 from vkops.support import trees
-from vkops.torch import castable, jit
-from vkops.torch.derivatives import is_differentiated
+from vkops.torch.modes import is_ordinary
 from vkops.torch.tensors import TO_TORCH, astype
 from vkops.tracer import Traced, Tracer
 
@@ -52,8 +51,6 @@ _NAMES = "where", "clamp", "argmax", "amax", "cat", "sigmoid", "pixel_shuffle", 
 _FUNCTIONS = {getattr(torch, name): name for name in _NAMES}
 _FUNCTIONS |= {torch.nn.functional.pad: "pad", stable_topk: "topk"}
 
-_PLAIN = {torch.Tensor, torch.nn.Parameter, castable.subclass(torch.Tensor)}
-
 
 class CannotFuse(Exception):
     """The graph would not give PyTorch's result."""
@@ -76,7 +73,7 @@ class State(NamedTuple):
             with torch.inference_mode(self.is_inference), torch.no_grad():
                 make()
 
-        if _is_ordinary():
+        if is_ordinary():
             return as_before()
         # Only the default type is global. A new thread has no transform, mode or autocast.
         default = torch.get_default_dtype()
@@ -86,22 +83,6 @@ class State(NamedTuple):
                 return thread.submit(copy_context().run, as_before).result()
         finally:
             torch.set_default_dtype(default)
-
-
-def _is_ordinary() -> bool:
-    """Return whether PyTorch would just compute, with no tracer, transform or mode at work."""
-    return not (
-        jit.is_tracing()
-        or torch.is_autocast_enabled("cpu")
-        or torch.get_default_dtype() != torch.float32
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-    )
-
-
-def can_trace(tensors: list[torch.Tensor]) -> bool:
-    is_watched = torch.overrides.has_torch_function(tensors) or not _is_ordinary()
-    return not is_watched and all(map(is_plain, tensors))
 
 
 def _unrounded(method: Callable[..., Any], first: Traced, other: Any) -> Any:
@@ -143,7 +124,7 @@ def name_of(func: Any) -> str:
 
 def equivalent(func: Any, args: Sequence[Any]) -> Callable[..., Any]:
     """Return vkops' own function for one of PyTorch's. `args` has a gap for each tensor."""
-    if not (args and _is_ordinary()):
+    if not (args and is_ordinary()):
         raise CannotFuse
     if isinstance(func, Operator):
         return func
@@ -164,17 +145,6 @@ def for_graph(skeleton: Any, operands: list[Traced]) -> Any:
         skeleton,
         lambda leaf: leaf is trees.Gap or isinstance(leaf, np.generic),
         lambda leaf: next(remaining) if leaf is trees.Gap else leaf.item(),
-    )
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether an array of its values is all that it is."""
-    return (
-        type(tensor) in _PLAIN
-        and (tensor.is_cpu, tensor.layout, tensor.is_nested) == (True, torch.strided, False)
-        and tensor.dtype in TO_TORCH.values()
-        and tensor.ndim <= 5
-        and not is_differentiated((tensor,))
     )
 
 

@@ -11,16 +11,24 @@ from typing import Any
 
 import torch
 
-from vkops.calls import arrays, checks, eager
-from vkops.calls.operator import INTERNAL, Operator
+from vkops.calls import arrays, eager
+from vkops.calls.operator import INTERNAL, Operator, Options
 from vkops.calls.options import INPUT_SHAPE
 from vkops.calls.spec import Spec
 from vkops.operators import BACKWARDS, bridged
 from vkops.torch import derivatives
 from vkops.torch.arguments import schema_type
-from vkops.torch.tensors import empty_results, operand_of
+from vkops.torch.tensors import empty_results, memory_format, operand_of
 
 LIBRARY = torch.library.Library("vkops", "FRAGMENT")
+
+
+def compute(operator: Operator, operands: tuple[Any, ...], options: Options) -> Any:
+    """Run an operator on CPU tensors. Its results lie in memory as its fake ones do."""
+    found, order = eager.call(operator, operands, options, None), memory_format(operands[0])
+    if not isinstance(found, tuple):
+        return arrays.to_torch(found).contiguous(memory_format=order)
+    return tuple([arrays.to_torch(x).contiguous(memory_format=order) for x in found])
 
 
 class Binding:
@@ -60,13 +68,7 @@ class Binding:
         return results[0] if len(results) == 1 else tuple(results)
 
     def _real(self, *values: Any) -> Any:
-        spec = self._describe(values)
-        checks.check_room(self.operator.name, spec, None)
-        results = empty_results(spec, values[0])
-        eager.call(
-            self.operator, *self._split(values), [arrays.as_array("out", x) for x in results]
-        )
-        return results[0] if len(results) == 1 else tuple(results)
+        return compute(self.operator, *self._split(values))
 
     def _autograd(self, keyset: Any, *values: Any) -> Any:
         if not derivatives.is_differentiated(values[: self._count]):

@@ -28,11 +28,15 @@ def operand_of(tensor: torch.Tensor) -> Operand:
     return Operand(tuple(tensor.shape), _FROM_TORCH[tensor.dtype])
 
 
-def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:
-    """Channels-last if `like` is."""
-    order = torch.contiguous_format
+def memory_format(like: torch.Tensor) -> torch.memory_format:
+    """Return how a result lies in memory: channels-last if its first operand does."""
     if like.ndim in _CHANNELS_LAST and like.stride(1) == 1 and like.stride(-1) > 1:
-        order = _CHANNELS_LAST[like.ndim]
+        return _CHANNELS_LAST[like.ndim]
+    return torch.contiguous_format
+
+
+def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:
+    order = memory_format(like)
     return [
         torch.empty(shape, dtype=TO_TORCH[dtype], device=like.device, memory_format=order)
         for shape, dtype in spec.results
