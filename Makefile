@@ -41,7 +41,8 @@ test: lint .deps/pillow12
 	$(ON_DRIVERS) $(PYTEST) $(or $(TESTS),-m 'not slow')
 
 test-slow: shaders .deps/pillow12 $(if $(filter all,$(DRIVERS)),test-mesa26)
-	tools/spirv-cross.sh --revision  # It is fetched now, and not by two tests at once.
+	tools/spirv-cross.sh --revision  # These two are fetched now, and not by two tests at once.
+	PYTHON="$(DEV)/bin/python" tools/null_gpu.sh rdna3 -m vkops --version
 	$(ON_DRIVERS) $(PYTEST) -m slow $(TESTS)
 	$(if $(MESA26),,@echo "Left out Mesa 26's lavapipe, because micromamba is not installed")
 

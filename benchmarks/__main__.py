@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks import amd, chart, report
+from benchmarks import chart, compilers, report
 from benchmarks.probes import PROBES, SLOW
 from vkops.diagnostics.bench import peers
 
@@ -23,6 +23,12 @@ def _json_from(drivers: str, *arguments: str) -> Any:
     print(drivers, *arguments, file=sys.stderr)
     command = [str(FOLDER.parent / "tools/drivers.sh"), drivers, sys.executable, "-m", *arguments]
     return json.loads(subprocess.check_output(command))
+
+
+def _ceiling(chip: str) -> Any:
+    print(chip, "benchmarks.ceiling", file=sys.stderr)
+    kept = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 30))
+    return compilers.on_chip(chip, "benchmarks.ceiling", **kept)
 
 
 def _processor() -> str:
@@ -54,7 +60,7 @@ def _measure_device(drivers: str, info: dict[str, Any]) -> dict[str, Any]:
 def _arithmetic() -> list[dict[str, Any]]:
     runs = _json_from("all", "benchmarks.arithmetic")
     found: dict[str, dict[str, Any]] = {}
-    for run, built in zip(runs, amd.build(amd.CHIPS[-1], [r["kernel"] for r in runs]), strict=True):
+    for run, built in zip(runs, compilers.build("rdna3", [r["kernel"] for r in runs]), strict=True):
         row = found.setdefault(run["workload"], {"workload": run["workload"]})
         row[f"{run['way']}: for an output"] = round(run["each"])
         row[f"{run['way']}: AMD's, in all"] = built["instructions"]
@@ -74,9 +80,13 @@ def measure(driver_sets: list[str]) -> dict[str, Any]:
         "processor": _processor(),
         "peers": {name: metadata.version(name) for name in peers.installed()},
         "devices": devices,
+        "ceiling": {chip: _ceiling(chip) for chip in ("rdna3", "renoir")},
         "traffic": _json_from("all", "benchmarks.traffic"),
         "arithmetic": _arithmetic(),
-        "amd": {chip: amd.worst_by_workload(amd.measure(chip)) for chip in amd.CHIPS},
+        "compilers": {
+            chip: compilers.worst_by_workload(compilers.measure(chip))
+            for chip in compilers.ONE_OF_EACH_COMPILER
+        },
     }
 
 

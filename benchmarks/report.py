@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from benchmarks import amd
 from benchmarks.targets import Verdict, count_verdicts, verdicts
 from vkops.diagnostics.markdown import grid, table
 
@@ -61,6 +60,8 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     for name, device in results["devices"].items():
         parts += _section(name, device)
+    for chip, tables in results["ceiling"].items():
+        parts += [f"## The host's ceiling, on {chip}", *map(table, tables.values())]
     parts += [
         "## A discrete GPU's kernels, counted",
         "These are counts on lavapipe and from AMD's compiler, and not speeds.",
@@ -70,13 +71,13 @@ def markdown(results: dict[str, Any]) -> str:
         table(results["traffic"]),
         "### Instructions for each output",
         "Planar float32. `direct` kernels use no shared memory, and a GPU gets the `staged` ones."
-        f" AMD's figure is the length of the kernel on {amd.CHIPS[-1]}.",
+        " AMD's figure is the length of the kernel on RDNA 3.",
         table(results["arithmetic"]),
     ]
     parts.append("## AMD's compiler")
     parts.append(
         "Each workload's largest kernel, of any type and layout, with a discrete GPU's tiles."
     )
-    for chip, rows in results["amd"].items():
+    for chip, rows in results["compilers"].items():
         parts += [f"### {chip}", table(rows)]
     return "\n\n".join(parts) + "\n"

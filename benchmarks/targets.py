@@ -108,7 +108,7 @@ def count_verdicts(results: dict[str, Any]) -> Iterator[Verdict]:
             f"Traffic, {group}", "2, none over 4", found, mean <= 2 and counts[worst] <= 4
         )
     core = {workload.id for workload in workloads.load() if workload.set == "core"}
-    for chip, rows in results["amd"].items():
+    for chip, rows in results["compilers"].items():
         most = max(row["registers"] for row in rows if row["workload"] in core)
         yield Verdict(f"Registers of `core` on {chip}", "at most 64", str(most), most <= 64)
 

@@ -7,7 +7,7 @@ import json
 from tests.processes import ROOT
 
 FOLDER = ROOT / ".deps/verdicts"
-_SHAPERS = ("vkops/runtime/spirv.py", "vkops/runtime/dead_code.py", "benchmarks/amd.py")
+_SHAPERS = ("vkops/runtime/spirv.py", "vkops/runtime/dead_code.py", "benchmarks/compilers.py")
 
 
 @functools.cache

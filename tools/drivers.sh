@@ -4,30 +4,22 @@
 #   drivers.sh any COMMAND...      the machine's own driver if it has one, or else SwiftShader
 #   drivers.sh all COMMAND...      SwiftShader, lavapipe 22 and the validation layer, and no other
 #   drivers.sh mesa26 COMMAND...   conda-forge's lavapipe 26, which cannot share a process with 22
-#   drivers.sh radv COMMAND...     AMD's driver, for its compiler: see benchmarks/amd.py
 set -euo pipefail
 source "$(dirname "$0")/debian.sh"
 
 add_library_path() { export LD_LIBRARY_PATH="$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; }
 
-# Debian's manifests name libraries by their installed path, so each driver gets one of ours.
-add_driver() {
-    local manifest="$DEPS/$1.json"
-    printf '{"file_format_version": "1.0.0", "ICD": {"library_path": "%s", "api_version": "1.3.0"}}\n' \
-        "$2" >"$manifest.$$"
-    mv "$manifest.$$" "$manifest"
-    manifests+=("$manifest")
-}
+add_driver() { manifests+=("$(manifest_for "$@")"); }
 
 add_swiftshader() {
     unpack --alone "$DEPS/swiftshader" chromium-common
     add_driver swiftshader "$DEPS/swiftshader/usr/lib/chromium/libvk_swiftshader.so"
 }
 
-add_mesa() {
+add_mesa22() {
     unpack "$DEPS/mesa" mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
-    local library; library=$(echo "$DEPS"/mesa/usr/lib/*/"libvulkan_$2.so")
-    add_driver "$1" "$library"
+    local library; library=$(echo "$DEPS"/mesa/usr/lib/*/libvulkan_lvp.so)
+    add_driver lavapipe "$library"
     add_library_path "$(dirname "$library")"
 }
 
@@ -56,13 +48,12 @@ any)
     ;;
 all)
     add_swiftshader
-    add_mesa lavapipe lvp
+    add_mesa22
     export VK_LAYER_PATH="$DEPS/mesa/usr/share/vulkan/explicit_layer.d"
     ;;
 mesa26) add_mesa26 ;;
-radv) add_mesa radv radeon ;;
 *)
-    echo "usage: $0 any|all|mesa26|radv COMMAND..." >&2
+    echo "usage: $0 any|all|mesa26 COMMAND..." >&2
     exit 2
     ;;
 esac

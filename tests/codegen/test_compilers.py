@@ -1,14 +1,15 @@
 """The shaders under real GPUs' compilers, and under the liberties that those take."""
 
-import functools
+import os
 import subprocess
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
 
 import vkops
-from benchmarks import amd
+from benchmarks import compilers, kernels
 from tests import oracle
 from tests.codegen import hostile
 from tests.codegen.test_build import KERNELS
@@ -16,8 +17,7 @@ from tests.conftest import DRIVERS, EVERY_DEVICE, open_device, specialised
 from tests.digests import kept
 from tests.processes import ROOT
 from tests.records import RECORDS, SPECIALISED
-from vkops.compiler.descs import LAYOUTS
-from vkops.diagnostics.bench import jobs, photos, workloads
+from vkops.diagnostics.bench import photos, workloads
 from vkops.runtime import manifest
 from vkops.runtime.spirv import Dialect, specialise
 from vkops.runtime.vulkan import adapters, pipelines
@@ -28,34 +28,63 @@ pytestmark = pytest.mark.slow
 MOLTENVK = 14
 
 
-@functools.cache
-def amd_calls():
-    return list(amd.every_kernel())
+SCHEDULES = {schedule.name for row in table.ROWS.values() for schedule in row.all}
+# Pooling, nearest, bilinear and photographs.
+COMMON = {w.id for w in workloads.load() if w.set == "core"} | {job.id for job in photos.JOBS}
+COMMON |= {"deeplab-logits", "labels-720p"}
 
 
-def test_amds_compiler_is_given_every_workload_and_schedule():
-    given = {(call["workload"], call["dtype"], call["layout"]) for call, _ in amd_calls()}
-    for workload in (*workloads.load(), *jobs.JOBS, *photos.JOBS):
-        assert {(workload.id, t, x) for t in ("float32", "float16") for x in LAYOUTS} <= given
-    assert {s.name for row in table.ROWS.values() for s in row.all} <= {name for name, *_ in given}
+def sample(chip):
+    """Return a kernel of each template for each call, and all that label, unless it takes all.
 
-
-@pytest.mark.parametrize("chip", amd.CHIPS)
-def test_amds_compiler_spills_nothing_and_needs_few_registers(chip):
-    """The chips share out a kernel of each template for each call, unless they are to take all."""
-    core, alike = {w.id for w in workloads.load() if w.set == "core"}, {}
-    for call, kernel in amd_calls():
+    A compiler's later chips get only the schedules.
+    """
+    alike = {}
+    for call, kernel in kernels.every_kernel(compilers.limits_of(chip)):
         alike.setdefault((call["workload"], kernel.name), []).append(kernel)
-    if not EVERY_DEVICE:
-        own = list(alike.items())[amd.CHIPS.index(chip) :: len(amd.CHIPS)]
-        alike = {key: [kernels[n % len(kernels)]] for n, (key, kernels) in enumerate(own)}
-    kernels = list(dict.fromkeys(kernel for some in alike.values() for kernel in some))
-    built = dict(zip(kernels, kept(chip, kernels, partial(amd.build, chip)), strict=True))
-    for (workload, name), some in alike.items():
-        for row in map(built.get, some):
-            assert row["instructions"], (workload, name)
-            assert not row["spills"] + row["scratch"], (workload, name)
-            assert 0 < row["registers"] <= (64 if workload in core else 96), (workload, name)
+    turn = list(compilers.CHIPS).index(chip)
+    return [
+        (workload, kernel)
+        for n, ((workload, _), some) in enumerate(alike.items())
+        if EVERY_DEVICE or chip in compilers.ONE_OF_EACH_COMPILER or workload in SCHEDULES
+        for kernel in (
+            some if EVERY_DEVICE or workload == "labels-720p" else [some[(n + turn) % len(some)]]
+        )
+    ]
+
+
+@pytest.mark.parametrize("chip", compilers.CHIPS)
+def test_real_compilers_build_every_schedule_with_no_spill_and_room_for_waves(chip):
+    chosen = sample(chip)
+    assert {workload for workload, _ in chosen} >= SCHEDULES
+    distinct = list(dict.fromkeys(kernel for _, kernel in chosen))
+    built = dict(zip(distinct, kept(chip, distinct, partial(compilers.build, chip)), strict=True))
+    for workload, kernel in chosen:
+        row, name = built[kernel], (workload, kernel.name)
+        assert row["instructions"], name
+        assert not row["spills"], name
+        if chip in ("rdna3", "adreno750") and workload in COMMON:
+            assert row["occupancy"] >= 0.5, name
+        if chip == "rdna3":
+            assert row["registers"] <= 96, name
+        if (chip, workload) == ("ampere", "labels-720p"):
+            assert row["registers"] <= 128, name
+
+
+@pytest.mark.parametrize("chip", compilers.CHIPS)
+def test_each_chip_opens_and_takes_calls(chip):
+    """No kernel runs there, so only the shapes mean anything."""
+    code = (
+        "import numpy as np, vkops; x = np.ones((1, 8, 300, 300), 'f');"
+        "print(vkops.current_device().runtime, vkops.max_pool2d(x, 3, 2).shape)"
+    )
+    command = [ROOT / "tools/null_gpu.sh", chip, "-c", code]
+    environment = {"PATH": os.environ["PATH"], "PYTHON": sys.executable}
+    environment |= {
+        name: os.environ[name] for name in ("PYTHONPATH", "VKOPS_CACHE_DIR") if name in os.environ
+    }
+    found = subprocess.check_output(command, env=environment, cwd=ROOT, text=True)
+    assert found == "vulkan (1, 8, 149, 149)\n"
 
 
 def modules_of(kernel):

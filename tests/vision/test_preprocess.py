@@ -255,6 +255,18 @@ def test_placement():
     )
 
 
+def test_a_placement_maps_boxes_and_points_both_ways():
+    place = vision.placement((1080, 1920, 3), 640, fit="letterbox")
+    boxes = torch.tensor([[0.0, 140, 640, 500], [320, 320, 330, 340]])
+    found = place.to_source(boxes)
+    torch.testing.assert_close(found, torch.tensor([[0.0, 0, 1920, 1080], [960, 540, 990, 600]]))
+    torch.testing.assert_close(place.to_result(found), boxes)
+    assert place.to_result([[3, 0]]).tolist() == [[1, 140]]
+    assert place.to_source([]).shape == (0, 4)
+    with pytest.raises(vkops.ArgumentError, match=r"boxes has shape \(1, 6\)"):
+        place.to_source([[0] * 6])
+
+
 def test_stream_keeps_order_and_reads_one_batch_ahead(fresh, photos):
     taken = []
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -180,3 +181,39 @@ def test_a_preset_pickles_by_its_public_name():
 def test_what_is_not_reproduced_is_refused_by_name(call, message):
     with pytest.raises(vkops.Error, match=f"vision.from_.*{message}"):
         call()
+
+
+class CLIPImageProcessorPil:
+    def to_dict(self):
+        return {"image_processor_type": "CLIPImageProcessor", "size": 40, "crop_size": 32}
+
+
+def test_a_processor_or_a_model_serves_as_its_configuration(quick_device):
+    processor, photos = CLIPImageProcessorPil(), models.photos()
+    wanted = vision.from_transformers(processor.to_dict(), like="pillow")(photos)
+    for source in processor, SimpleNamespace(image_processor=processor):
+        assert_same(vision.from_transformers(source)(photos), wanted)
+    config = {"input_size": (3, 24, 24), "crop_pct": 0.9}
+    model = SimpleNamespace(pretrained_cfg=config)
+    np.testing.assert_array_equal(vision.from_timm(model)(photos), vision.from_timm(config)(photos))
+
+
+def test_channels_first_images_are_taken_as_the_libraries_take_them(quick_device):
+    photos, prepare = models.photos(), vision.from_timm({"input_size": (3, 24, 24)})
+    planes = [torch.from_numpy(x).permute(2, 0, 1).contiguous() for x in photos]
+    wanted = torch.from_numpy(prepare(photos))
+    assert torch.equal(prepare(planes), wanted)
+    assert torch.equal(prepare(torch.stack([planes[0]] * 2)), wanted[[0, 0]])
+    assert_same(of_class("ViT", size=8)(planes[1].numpy()), of_class("ViT", size=8)(photos[1]))
+
+
+def test_inputs_have_attributes_and_move_as_a_batch_feature_does(quick_device):
+    inputs = of_class("Detr", size=20)(models.photos())
+    assert inputs.pixel_mask is inputs["pixel_mask"]
+    assert not hasattr(inputs, "labels")
+    assert_same(pickle.loads(pickle.dumps(inputs)), inputs)
+    moved = inputs.to("meta", torch.float16)
+    assert [(x.is_meta, x.dtype) for x in moved.values()] == [
+        (True, torch.half),
+        (True, torch.long),
+    ]

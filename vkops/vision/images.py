@@ -71,8 +71,8 @@ def _is_frame(value: Any) -> bool:
 
 def is_listed(images: Any) -> bool:
     """Whether these come one by one, and not as one image or one array."""
-    is_text = isinstance(images, (str, bytes, dict))
-    return isinstance(images, Iterable) and not is_text and not arrays.is_array_like(images)
+    is_whole = isinstance(images, (np.ndarray, str, bytes, dict))
+    return not is_whole and isinstance(images, Iterable) and not arrays.is_array_like(images)
 
 
 def channels_last(images: Any) -> Any:

@@ -1,13 +1,14 @@
-"""Overlaps the host's work on one batch with the device's on the one before."""
+"""Plans each batch while the device computes the one before and copies it back."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from vkops.calls import eager
-from vkops.device import Device, engine_of
+from vkops.device import Device
 from vkops.operators.move import MOVE
 from vkops.tensors import Tensor
 from vkops.vision.batches import Batch
@@ -15,47 +16,33 @@ from vkops.vision.checks import named
 from vkops.vision.running import in_kind, room_on, run
 
 
-class _Upload:
-    """A batch, which has been copied: its caller may reuse the images."""
-
-    def __init__(self, images: Any, batch: Batch, device: Device) -> None:
-        self._batch, self._device, room = batch, device, room_on(device)
-        self._kind = images[:1] if isinstance(images, (list, tuple)) else images
-        self._call = self._result = None
-        whole = slice(0, batch.settings.shape[0])
-        if batch.stays or not whole.stop or batch.groups(room) != [whole]:
-            self._result = run(batch, images, None)
-        else:
-            operands, options = batch.call(whole, room)
-            uploads = (eager.call(MOVE, (x,), ("planar", False), None, Tensor) for x in operands)
-            self._call = tuple(uploads), options
-
-    def start(self) -> None:
-        if self._call:
-            self._result = self._batch.operator(*self._call)
-        engine_of(self._device).guarded(lambda executor: executor.stream.flush())
-
-    def finish(self) -> Any:
-        if not self._call:
-            return self._result
-        layout = self._batch.settings.layout
-        return in_kind(self._kind, eager.call(MOVE, (self._result,), (layout, True), None))
+def _uploaded(images: Any, batch: Batch, device: Device) -> Callable[[], Any]:
+    """Copy a batch, so that its caller may reuse the images. Return what gives its result."""
+    room, whole = room_on(device), slice(0, batch.settings.shape[0])
+    if batch.stays or not whole.stop or batch.groups(room) != [whole]:
+        result = run(batch, images, None)
+        return lambda: result
+    operands, (settings, details) = batch.call(whole, room)
+    uploads = tuple(eager.call(MOVE, (x,), ("planar", False), None, Tensor) for x in operands)
+    first = images[:1] if isinstance(images, (list, tuple)) else images
+    options = settings._replace(to_host=True), details
+    return lambda: in_kind(first, eager.call(batch.operator, uploads, options, None))
 
 
 def streamed(
     batches: Iterator[Any], check: Callable[[Any], Batch], device: Device
 ) -> Iterator[Any]:
-    running: list[_Upload] = []
-    for number in itertools.count():
-        try:
-            images = next(batches)
-            with named(f"vision.stream: batches[{number}]"), device:
-                following = _Upload(images, check(images), device)
-        except Exception as error:  # What came before a bad batch is still delivered.
-            yield from (upload.finish() for upload in running)
-            if isinstance(error, StopIteration):
-                return
-            raise
-        finished, running = [upload.finish() for upload in running], [following]
-        following.start()
-        yield from finished
+    running: list[Future[Any]] = []
+    with ThreadPoolExecutor(1, "vkops-stream") as thread:
+        for number in itertools.count():
+            try:
+                images = next(batches)
+                with named(f"vision.stream: batches[{number}]"), device:
+                    finish = _uploaded(images, check(images), device)
+            except Exception as error:  # What came before a bad batch is still delivered.
+                yield from map(Future.result, running)
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            finished, running = running, [thread.submit(finish)]
+            yield from map(Future.result, finished)

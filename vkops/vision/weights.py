@@ -84,9 +84,10 @@ def _torch(name: str, axes: Axes, width: int) -> Taps:
     """Weights have 16 bits. The largest of the whole axis decides how many are fraction."""
     every = np.minimum(arange(int(axes.size_out.max())), axes.size_out - 1)
     first, weights = _normalised(name, axes._replace(outputs=every), width)
-    largest, rows = weights.max((0, 2))[:, None], arange(len(every))[:, None]
+    largest = weights.max(0).max(1, keepdims=True)
     bits = (np.floor(0.5 + largest * 2.0 ** arange(1, BITS + 1)) < 1 << 15).sum(1, keepdims=True)
-    return _fixed(axes, first[rows, axes.outputs], weights[:, rows, axes.outputs], bits)
+    wanted = axes.outputs + arange(len(every))[:, None] * every.shape[1]
+    return _fixed(axes, first.take(wanted), weights.reshape(width, -1).take(wanted, 1), bits)
 
 
 def _copies(axes: Axes, sources: Array, width: int) -> Taps:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
 from vkops.runtime.manifest import Kernel
-from vkops.runtime.protocol import Limits, check_buffers
+from vkops.runtime.protocol import check_buffers
 from vkops.runtime.spirv import Dialect, specialise, used_bindings
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS
@@ -25,6 +25,7 @@ DESCRIPTOR_TYPES = {
     "texture": vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
     "image": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
 }
+FLAGS = 0  # The benchmark sets one, to ask compilers for their statistics.
 _PUSH_BYTES = 128
 _PIPELINES = 512
 _CACHE_VERSION = 1
@@ -51,11 +52,10 @@ class Pipelines:
         dialect: Dialect,
         destructors: Destructors,
         counters: Counter[str],
-        flags: int = 0,
-        storage_buffers: int = Limits.storage_buffers,
+        storage_buffers: int,
     ) -> None:
         self._device, self._destructors, self._counters = device, destructors, counters
-        self._dialect, self._flags, self._storage_buffers = dialect, flags, storage_buffers
+        self._dialect, self._storage_buffers = dialect, storage_buffers
         self._built: Lru[Pipeline] = Lru(_PIPELINES)
         self._signatures: dict[tuple[str, ...], Signature] = {}
         self._sampler = self._lasting("Sampler")
@@ -110,9 +110,7 @@ class Pipelines:
         try:
             # In a variable, because a struct nested by value does not keep its strings alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")
-            info = vk.VkComputePipelineCreateInfo(
-                flags=self._flags, stage=stage, layout=signature.layout
-            )
+            info = vk.VkComputePipelineCreateInfo(flags=FLAGS, stage=stage, layout=signature.layout)
             arguments = self._device, self._cache, 1, ffi.addressof(info), NULL
             handle = queried("VkPipeline", "vkCreateComputePipelines", *arguments)
         finally:

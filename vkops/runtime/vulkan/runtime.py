@@ -62,7 +62,6 @@ class VulkanRuntime:
             adapter.dialect,
             destructors,
             self.counters,
-            0,
             limits.storage_buffers,
         )
         self._recorder = Recorder(device, families, self._pipelines, destructors)
