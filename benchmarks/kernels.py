@@ -61,7 +61,7 @@ def launches_of(
 
     results = routing.under(tracer, whole, *map(tracer.argument, arrays))
     graph, symbols = tracer.graph()
-    program = table.fused(graph.program([symbols[x.number].value for x in results]), target)
+    program = table.scheduled(graph.program([symbols[x.number].value for x in results]), target)
     stages = Copy(program.inputs[:1], program.inputs[:1]), *program.stages
     return [launch for stage in stages for launch in table.launches(stage, target)]
 

@@ -83,10 +83,10 @@ class ProbedModule(Module):
         kind = self.type(1, TYPE_POINTER, _PHYSICAL, self.type(lanes, *UINT))
         return self.emit(_TO_POINTER, kind, address)
 
-    def count(self, address: int) -> int:
-        """Adds 1 to the word there, and gives what it held."""
+    def count(self, address: int, amount: int | None = None) -> int:
+        """Add to the word there, by default 1, and return what it held."""
         word = self.pointer(self.constant(1, address, *ULONG))
-        return self.emit(_ATOMIC_ADD, self.uint, word, self._one, self._zero, self._one)
+        return self.emit(_ATOMIC_ADD, self.uint, word, self._one, self._zero, amount or self._one)
 
 
 @contextmanager

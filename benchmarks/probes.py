@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import vkops
-from benchmarks import last_release, whole_jobs
+from benchmarks import algorithms, last_release, self_tuning, whole_jobs
 from vkops.calls.device_array import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
@@ -207,11 +207,13 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "near_shapes": near_shapes,
     "backward": backward,
     "last_release": last_release.ratios,
+    "self_tuning": self_tuning.ratios,
+    "algorithms": algorithms.ratios,
     "pyramid": pyramid,
     "spline": whole_jobs.spline,
     "folder": whole_jobs.folder,
 }
-SLOW = ("pyramid", "spline", "folder")  # These are left out on SwiftShader.
+SLOW = ("self_tuning", "pyramid", "spline", "folder")  # These are left out on SwiftShader.
 
 if __name__ == "__main__":
     print(json.dumps(PROBES[sys.argv[1]](sys.argv[2])))

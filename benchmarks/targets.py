@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
-from vkops.diagnostics.bench import workloads
+from benchmarks import algorithms
+from vkops.diagnostics.bench import photos, workloads
 
 VULKAN_PEERS = ("ncnn", "torchvulkan")
 
@@ -62,18 +64,18 @@ def _job_verdicts(jobs: dict[str, Any]) -> Iterator[Verdict]:
     yield from _at_least("`jobs`, on the device, compiled over eager", gains, 1.5, 1.5)
 
 
-def _photo_verdicts(photos: list[Any]) -> Iterator[Verdict]:
-    ratios = speedups([row for row in photos if "imagenet" in row["id"]], "array_ms", ("pillow",))
+def _photo_verdicts(rows: list[Any]) -> Iterator[Verdict]:
+    ratios = speedups([row for row in rows if "imagenet" in row["id"]], "array_ms", ("pillow",))
     yield from _at_least(
         "ImageNet's steps, array to array, over Pillow with NumPy", ratios, 2.5, 2.5
     )
-    ratios = speedups([row for row in photos if "boxes" in row["id"]], "array_ms", ("opencv",))
+    ratios = speedups([row for row in rows if "boxes" in row["id"]], "array_ms", ("opencv",))
     yield _at_most("100 new boxes: time over OpenCV's", {k: 1 / v for k, v in ratios.items()}, 3)
-    ratios = speedups(photos, "array_ms", ("vkops-rgb",))
+    ratios = speedups(rows, "array_ms", ("vkops-rgb",))
     yield _at_most(
         "A YUV frame's time, over an RGB one's", {k: 1 / v for k, v in ratios.items()}, 1.5
     )
-    host = max(row["host_ms"] for row in photos if row["id"] in ("imagenet-32", "boxes-100"))
+    host = max(row["host_ms"] for row in rows if row["id"] in ("imagenet-32", "boxes-100"))
     yield Verdict(
         "The host's time for an image of a new size", "0.1 ms", f"{host:.2f} ms", host <= 0.1
     )
@@ -107,10 +109,41 @@ def count_verdicts(results: dict[str, Any]) -> Iterator[Verdict]:
         yield Verdict(
             f"Traffic, {group}", "2, none over 4", found, mean <= 2 and counts[worst] <= 4
         )
-    core = {workload.id for workload in workloads.load() if workload.set == "core"}
+    conflicts = defaultdict[str, list[float]](list)
+    for row in results["traffic"]:
+        conflicts[f"{' and '.join(row['kernels'])}, {row['call'].split()[-1]}"].append(
+            row["conflict"]
+        )
+    means = {name: fmean(some) for name, some in conflicts.items()}
+    yield _at_most("Bank conflicts: each kernel's mean, in each type", means, 2)
+    common = {workload.id for workload in workloads.load() if workload.set == "core"}
+    common |= {"deeplab-logits", *(job.id for job in photos.JOBS)}
     for chip, rows in results["compilers"].items():
-        most = max(row["registers"] for row in rows if row["workload"] in core)
-        yield Verdict(f"Registers of `core` on {chip}", "at most 64", str(most), most <= 64)
+        spills = sum(row["spills"] for row in rows)
+        yield Verdict(f"Spills on {chip}", "none", str(spills), not spills)
+        if chip in ("rdna3", "adreno750"):
+            least = min(row["occupancy"] for row in rows if row["workload"] in common)
+            yield Verdict(
+                f"Waves of common kernels on {chip}", "half", f"{least:.0%}", least >= 0.5
+            )
+    (labels,) = (
+        x["registers"] for x in results["compilers"]["ampere"] if x["workload"] == "labels-720p"
+    )
+    yield Verdict(
+        "Registers of bilinear with `argmax` on ampere", "at most 128", str(labels), labels <= 128
+    )
+
+
+def ceiling_verdicts(tables: dict[str, Any]) -> Iterator[Verdict]:
+    for row in tables["jobs"]:
+        found, target = row["ceiling over the peer"], row["target"]
+        yield Verdict(
+            f"{row['call']}, over {row['peer']}", f"{target}x", f"{found:.1f}x", found >= target
+        )
+    for row in tables["shapes"]:
+        yield _at_most(
+            f"A new shape, in warm calls: {row['call']}", {"": row["in warm calls"]}, row["target"]
+        )
 
 
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
@@ -182,6 +215,13 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
                 f"Ten times the size: {word.lower()}",
                 {k: v for k, v in growth.items() if word in k},
                 most,
+            )
+        for call, most in algorithms.TARGETS.items():
+            yield _at_most(call, {"": probes["algorithms"][call]}, most)
+        for words, most in ("after 30 s", 2), ("in the next process", 2), ("share", 0.05):
+            tuned = {k: v for k, v in probes["self_tuning"].items() if words in k}
+            yield _at_most(
+                f"A stand-in that tunes itself, over the driver's own: {words}", tuned, most
             )
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])

@@ -99,9 +99,10 @@ class Declaration:
         """Fusion puts four inputs and a result in place of `src` and `dst`, and needs the table."""
         if not self.is_fused:
             return self.own_bindings
-        inputs = [Binding(f"input{n}", "src", is_mapped=True) for n in range(4)]
+        has_images = any(binding.may_be_image for binding in self.own_bindings)
+        inputs = [Binding(f"input{n}", "src", False, has_images, True) for n in range(4)]
         others = [b for b in self.own_bindings if b.name not in ("src", "dst", "table")]
-        result = Binding("result", "dst", writes=True, is_mapped=True)
+        result = Binding("result", "dst", True, has_images, True)
         return sorted([*inputs, TABLE, result, *others], key=lambda binding: binding.writes)
 
     def _fused_constants(self) -> list[str]:
@@ -181,7 +182,7 @@ def on_grid(
         direct,
         name=f"{name}_staged",
         own_fields=["int inner outers planes", f"{sizes} block", *fields],
-        own_constants=["int STRIP SHARED_WORDS", "bool SWIZZLES ONE_RUN", *constants],
+        own_constants=["int STRIP SHARED_WORDS", "bool ONE_RUN", *constants],
         holds=holds,
     )
     built = {

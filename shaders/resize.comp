@@ -11,13 +11,13 @@
 {% include "lib/batch.glsl" %}
 {% include "lib/yuv.glsl" %}
 {% include "lib/normalise.glsl" %}
-const bool SWIZZLES = false, ONE_RUN = false;
+const bool ONE_RUN = false;
 {% set moved = kernel.bindings | selectattr("writes") | list %}
 {% include "lib/boxes.glsl" %}
 
 // Shared memory has the header and the descriptor, each axis's taps, and then the parts that `p` names.
 const int DESCRIPTOR_AT = DESCRIPTORS * 4, TAPS_AT = DESCRIPTOR_AT + QUADS * 4;
-#define shared_quad(at) ivec4(words[at], words[(at) + 1], words[(at) + 2], words[(at) + 3])
+#define shared_quad(at) ivec4(word_at(at), word_at((at) + 1), word_at((at) + 2), word_at((at) + 3))
 #define part(name) shared_quad(DESCRIPTOR_AT + (name) * 4)
 
 // A block's taps along one axis. An odd pitch puts neighbours' weights in different banks.
@@ -27,17 +27,17 @@ Axis across, down;
 Axis load_axis(ivec4 taps, int first, int outputs, int at) {
     int quads = taps.z + 3 >> 2;
     Axis axis = Axis(at, at + outputs, quads * 4 + 1, at + outputs * (quads * 4 + 2), taps.z, taps.w, outputs);
-    for (int n = LOCAL; n < outputs; n += WORKGROUP) words[at + n] = entry(taps.x + first + n);
+    for (int n = LOCAL; n < outputs; n += WORKGROUP) word_at(at + n) = entry(taps.x + first + n);
     for (int n = LOCAL; n < outputs * quads; n += WORKGROUP) {
         ivec4 four = four_entries((taps.y >> 2) + first * quads + n);
         int position = n, quad = next_small_digit(position, quads);
-        unrolled(i, 4) words[axis.weights + position * axis.pitch + quad * 4 + i] = four[i];
+        unrolled(i, 4) word_at(axis.weights + position * axis.pitch + quad * 4 + i) = four[i];
     }
     return axis;
 }
 
-#define first_of(axis, position) int(words[axis.firsts + (position)])
-#define weight_of(axis, position, tap) int(words[axis.weights + (position) * axis.pitch + (tap)])
+#define first_of(axis, position) int(word_at(axis.firsts + (position)))
+#define weight_of(axis, position, tap) int(word_at(axis.weights + (position) * axis.pitch + (tap)))
 
 // The first input that a block reads, and how many. A flip reverses their order.
 ivec2 span_of(Axis axis) {
@@ -66,7 +66,7 @@ void convert_chunk(int top, int count, int left, int quads) {
     for (int n = LOCAL; n < count * runs; n += WORKGROUP) {
         int row = n, run = next_small_digit(row, runs);
         uvec3 bytes = run_at(FRAME, image_row(top + row), (left / 12 + run) * 4);
-        unrolled(i, 3) if (run * 3 + i < quads * 4) words[p.chunk_at + row * quads * 4 + run * 3 + i] = bytes[i];
+        unrolled(i, 3) if (run * 3 + i < quads * 4) word_at(p.chunk_at + row * quads * 4 + run * 3 + i) = bytes[i];
     }
 }
 
@@ -77,13 +77,14 @@ void copy_chunk(int top, int count, int left, int quads) {
     for (int first = LOCAL; first < count * slots; first += BURST * WORKGROUP) {
         uvec4 loaded[BURST];
         int places[BURST];
-        unrolled(k, BURST) if (first + k * WORKGROUP < count * slots) {
-            int row = first + k * WORKGROUP, slot = next_small_digit(row, slots);
-            int start = row_start(top + row) + left >> 4, quad = clamp(slot - (start & 7), 0, quads - 1);
-            loaded[k] = src_quads(p.src_base + min(start + quad, p.last_word >> 2)), places[k] = row * quads + quad;
+        unrolled(k, BURST) {
+            int row = min(first + k * WORKGROUP, count * slots - 1), slot = next_small_digit(row, slots);
+            int start = row_start(top + row) + left >> 4, quad = slot - (start & 7);
+            places[k] = first + k * WORKGROUP < count * slots && uint(quad) < quads ? row * quads + quad : -1;
+            if (places[k] >= 0) loaded[k] = src_quads(p.src_base + min(start + quad, p.last_word >> 2));
         }
-        unrolled(k, BURST) if (first + k * WORKGROUP < count * slots) {
-            unrolled(i, 4) words[(p.chunk_at & ~3) + places[k] * 4 + i] = loaded[k][i];
+        unrolled(k, BURST) if (places[k] >= 0) {
+            unrolled(i, 4) words[skipping(p.chunk_at + places[k] * 4) + i] = loaded[k][i];
         }
     }
 }
@@ -102,13 +103,13 @@ int chunk_byte(int top, int row, int left, int quads) {
 // One pixel of the pass across, from the byte at which its taps start.
 void sum_across(int byte, int row, int x) {
     ivec4 sums = ivec4(TRUNCATES ? 0 : 1 << across.shift - 1);
-    uint carried = words[byte >> 2];
+    uint carried = word_at(byte >> 2);
     int tap = 0;
     do {
         ivec4 weights;
         unrolled(i, 4) weights[i] = weight_of(across, x, tap + i);
         unrolled(k, CHANNELS) {
-            uint next = words[(byte >> 2) + (tap >> 2) * CHANNELS + k + 1];
+            uint next = word_at((byte >> 2) + (tap >> 2) * CHANNELS + k + 1);
             ivec4 bytes = bytes_of(straddled(carried, next, byte));
             unrolled(i, 4) if (!TRUNCATES || k * 4 + i < 2 * CHANNELS) {
                 sums[(k * 4 + i) % CHANNELS] += bytes[i] * weights[(k * 4 + i) / CHANNELS];
@@ -118,14 +119,14 @@ void sum_across(int byte, int row, int x) {
     } while ((tap += 4) < across.count);
     sums >>= across.shift;
     int at = row * across.outputs + x;
-    if (!WIDE) words[p.between_at + at] = word_of(sums);
-    else unrolled(k, 2) words[p.between_at + at * 2 + k] = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
+    if (!WIDE) word_at(p.between_at + at) = word_of(sums);
+    else unrolled(k, 2) word_at(p.between_at + at * 2 + k) = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
 }
 
 ivec4 pixel_between(int row, int x) {
     int at = row * across.outputs + x;
-    if (!WIDE) return bytes_of(words[p.between_at + at]);
-    uvec4 pairs = uvec2(words[p.between_at + at * 2], words[p.between_at + at * 2 + 1]).xxyy;
+    if (!WIDE) return bytes_of(word_at(p.between_at + at));
+    uvec4 pairs = uvec2(word_at(p.between_at + at * 2), word_at(p.between_at + at * 2 + 1)).xxyy;
     return ivec4(pairs << uvec4(16, 0, 16, 0)) >> 16;
 }
 
@@ -134,7 +135,7 @@ ivec4 pixel_between(int row, int x) {
 
 void rows_first(ivec2 columns, int rows) {
     int left = columns.x * CHANNELS, quads = quads_for(columns.y * CHANNELS);
-    int chunk = (SHARED_WORDS - p.chunk_at) / (quads * 4);
+    int chunk = (ROOM - p.chunk_at) / (quads * 4);
     for (int top = 0; top < rows; top += chunk) {
         int count = min(chunk, rows - top);
         load_chunk(top, count, left, quads);
@@ -149,7 +150,7 @@ void rows_first(ivec2 columns, int rows) {
 // Pillow 13's order for some sizes. The chunks are strips, of all the rows.
 void columns_first(ivec2 columns, int rows) {
     int pitch = quads_for(columns.y * CHANNELS) * 4, length = columns.y * CHANNELS + 3 >> 2;
-    int quads = min((SHARED_WORDS - p.chunk_at) / (rows * 4), (length + 11) / 4), strip = quads * 4 - 5;
+    int quads = min((ROOM - p.chunk_at) / (rows * 4), (length + 11) / 4), strip = quads * 4 - 5;
     for (int done = 0; done < length; done += strip) {
         int left = columns.x * CHANNELS + done * 4, count = min(strip, length - done);
         load_chunk(0, rows, left, quads);
@@ -158,9 +159,9 @@ void columns_first(ivec2 columns, int rows) {
             ivec4 sums = ivec4(1 << down.shift - 1);
             do {
                 int byte = chunk_byte(0, row_of(y) + tap, left, quads) + word * 4;
-                sums += bytes_of(straddled(words[byte >> 2], words[(byte >> 2) + 1], byte)) * weight_of(down, y, tap);
+                sums += bytes_of(straddled(word_at(byte >> 2), word_at((byte >> 2) + 1), byte)) * weight_of(down, y, tap);
             } while (++tap < down.count);
-            words[p.early_at + y * pitch + done + word] = word_of(sums >> down.shift);
+            word_at(p.early_at + y * pitch + done + word) = word_of(sums >> down.shift);
         }
         barrier();
     }
@@ -185,7 +186,7 @@ void invoke(uint id) {
     int top = next_digit(image, (p.height + p.rows - 1) / p.rows) * p.rows;
     int columns = min(p.columns, p.width - left), rows = min(p.rows, p.height - top);
     if (SHARES_GROUPS) barrier();  // The last block's words are free.
-    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) words[n] = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * QUADS * 4));
+    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) word_at(n) = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * QUADS * 4));
     barrier();
     bool is_early = HAS_EARLY && part(EARLY_TAPS).z > 0;
     source = part(HAS_EARLY ? EARLY_ROWS : ACROSS_ROWS);
@@ -208,7 +209,7 @@ void invoke(uint id) {
         ivec4 bytes = mix(header.fill, is_early ? pixel_between(y, x) : sum_down(y, x), bvec4(is_shown));
         unrolled(c, PLANES * CELL) {
             int at = place_in(box, int(image), PLANAR ? c : 0, top + y, left + x, PLANAR ? 0 : c);
-            words[at] = normalised(header, c, bytes[channel_for(c)]);
+            word_at(at) = normalised(header, c, bytes[channel_for(c)]);
         }
     }
     barrier();

@@ -46,7 +46,7 @@ void find_taps_across(int image, int x) {
 
 void add_image_row(int row, int weight) {
     uvec4 words[2];
-    unrolled(i, 4) {
+    if (YUV < 2) unrolled(i, 4) {
         int at = frame.luma.x + row * frame.luma.y + lefts[i] * CHANNELS;
         uvec2 low = pair_with(at), high = pair_with(at + DIRECT_TAPS * CHANNELS - 1);
         uvec3 near = mix(uvec3(low, high.x), uvec3(low.y, high), bvec3((at & 4) != 0));

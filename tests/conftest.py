@@ -37,12 +37,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job sta
 torch.set_num_threads(1)  # With more, PyTorch's unpooling of a repeated index is a race.
 
 
-def _poisoned(pool, *request, allocate=MemoryPool.allocate):
+unpoisoned_allocate = MemoryPool.allocate
+
+
+def _poisoned(pool, *request):
     """Or an output that a kernel never wrote could still hold an earlier call's right answer."""
-    view = allocate(pool, *request)
+    view = unpoisoned_allocate(pool, *request)
     _, block, offset, nbytes = view.allocation.range
     if block.mapped is not None and view.allocation.last_use <= pool._stream.finished:
         block.mapped[offset:][:nbytes] = 0x7D
+        pool._runtime.flush(block, offset, nbytes)
     return view
 
 

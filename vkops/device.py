@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import logging
 import numbers
 import operator
 import os
@@ -18,6 +20,7 @@ from vkops.engine.engine import Engine, enter_driver
 from vkops.engine.executor import Executor
 from vkops.engine.pool import MemoryUse
 from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
+from vkops.runtime import hints
 from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
 from vkops.schedules import tuning
 
@@ -64,10 +67,23 @@ def _choose(which: int | str | None) -> DeviceInfo:
     if not matches:
         listed = ", ".join(f"{info.index} ({info.name})" for info in found)
         raise DeviceError(
-            f"{name}={which!r} matches no device; give one of {listed},"
-            " or install that device's driver"
+            f"{name}={which!r} matches no device; give one of {listed}, or install that"
+            + (
+                f" device's driver: {hint}"
+                if (hint := hints.hidden_gpu(found))
+                else " device's driver"
+            )
         )
-    return min(matches, key=lambda info: _PREFERENCE.index(info.kind))
+    best = min(matches, key=lambda info: _PREFERENCE.index(info.kind))
+    if which is None and best.kind == "software":
+        _say_once(
+            f"vkops is running on the CPU, through the software driver {best.name};"
+            f" {hints.install_hint(found)}. To accept it, set VKOPS_DEVICE={best.index}"
+        )
+    return best
+
+
+_say_once = functools.cache(logging.getLogger("vkops").warning)
 
 
 def _standing_in(limits: Limits, kind: object) -> Limits:
@@ -107,13 +123,28 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
     return Limits(**own)
 
 
+def _tunes(given: bool | None, info: DeviceInfo, runtime: str) -> bool:
+    """Return whether to tune. Kompute has no timestamps on a GPU, and cannot build ahead."""
+    if given is None:
+        setting = os.environ.get("VKOPS_TUNE") or ("off" if info.kind == "software" else "on")
+        if setting not in ("on", "off"):
+            raise ArgumentError(f"VKOPS_TUNE={setting!r} is unknown; give on or off")
+        return setting == "on" and runtime == "vulkan"
+    if not isinstance(given, bool):
+        raise ArgumentTypeError(f"tune={given!r}; give True, False or None")
+    if given and runtime != "vulkan":
+        raise ArgumentError(f"tune=True does not work on {runtime}; give runtime='vulkan'")
+    return given
+
+
 class Device:
     """An open Vulkan device, with its own memory pool and queue. Threads may share one.
 
     `which` is an index or part of a name, and `runtime` is "kompute" or "vulkan". They default to
     `VKOPS_DEVICE` and `VKOPS_RUNTIME`, and then to the best device. The default runtime is Kompute
-    only where it is installed and reads results from cached memory. `limits` overrides fields of
-    `.limits`. `with device:` makes it this thread's current device.
+    only on a software driver, if it is installed. `limits` overrides fields of `.limits`. With
+    `tune`, calls that run often are tuned by the device's clock. It defaults to `VKOPS_TUNE`, and
+    then to True on a GPU. `with device:` makes it this thread's current device.
     """
 
     def __init__(
@@ -122,14 +153,19 @@ class Device:
         *,
         runtime: str | None = None,
         limits: Mapping[str, int | str] | None = None,
+        tune: bool | None = None,
     ) -> None:
         self.info = _choose(which)
-        self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or runtimes.default(self.info)
+        is_asked = tune or (tune is None and os.environ.get("VKOPS_TUNE") == "on")
+        usual = "vulkan" if is_asked else runtimes.default(self.info)
+        self.runtime = runtime or os.environ.get("VKOPS_RUNTIME") or usual
+        self.tunes = _tunes(tune, self.info, self.runtime)
         self.limits = _lowered(runtimes.limits_of(self.runtime, self.info), limits or {})
         target = tuning.load(self.info, self.limits)
         with _opening:
             opened = runtimes.open_runtime(self.runtime, self.info, self.limits)
-        self._engine = Engine(executor := Executor(opened, target), self)
+        store = functools.partial(tuning.add, self.info, self.limits.kind)
+        self._engine = Engine(executor := Executor(opened, target), self, store, self.tunes)
         executor.features = features.of(executor, shares_groups=self.runtime == "kompute")
         self.empty_cache()
 

@@ -19,7 +19,6 @@ from vkops.calls.device_array import AnyArray, accept, storage_of, unpack
 from vkops.calls.executable import Executable
 from vkops.compiler.listing import listing
 from vkops.compiler.stages import Stage
-from vkops.compiler.target import Target
 from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.errors import ArgumentTypeError
@@ -256,29 +255,33 @@ def compile(fn: Function, *, static: bool = False) -> Function:
     return cast("Function", Compiled(fn, arguments.flag("compile: static", static)))
 
 
-def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Plan, Target]:
+def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> Plan:
     device = _device_of(trees.leaves((args, kwargs), is_array))
-    return Compiled(fn).trace(device, args, kwargs).executable.plan, target_of(device)
+    return Compiled(fn).trace(device, args, kwargs).executable.plan
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """The graph that `compile` makes of `fn` for these arguments, a line for each dispatch.
 
-    Each line ends with its schedule and its tile: the workgroup, rows and columns.
+    Each line ends with its schedule, its tile (the workgroup, rows and columns), and whether
+    tuning measured them.
 
     >>> print(vkops.explain(lambda x: vkops.avg_pool2d(x[..., 2:], 2) * 2, np.ones((1, 8, 8), "f")))
     input v0: float32[1, 8, 8] planar
     v1: float32[1, 4, 3] planar = multiply(average(v0[i0, i1, i2+2]), 2.0)  # pool, ...
     return v1
     """
-    plan, target = plan_of(fn, args, kwargs)
+    plan = plan_of(fn, args, kwargs)
+    latest = target_of(_device_of(trees.leaves((args, kwargs), is_array)))
 
     def note(stage: Stage) -> str:
         if not plan.is_whole:  # Each part has the schedule for its own shape.
             return "in parts"
         if stage not in plan.job.stages:
             return "no dispatch"
-        last = table.launches(stage, target)[-1]
-        return f"{last.schedule}, {last.tile}"
+        last = table.launches(stage, plan.target)[-1]
+        choice = table.task_of(stage, latest).choice
+        is_measured = choice and choice.schedule == last.schedule
+        return f"{last.schedule}, {last.tile}, {'measured' if is_measured else 'unmeasured'}"
 
     return listing(plan.program, note)

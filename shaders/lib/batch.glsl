@@ -31,19 +31,4 @@ uint word_of(ivec4 values) {
     return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
 }
 
-// The four bytes that start `byte & 3` into a word.
-uint straddled(uint low, uint high, int byte) {
-    int shift = (byte & 3) * 8;
-    return low >> shift | high << 1 << 31 - shift;
-}
-
-// The sixteen that start `byte & 15` into a quad. Whole quads take the fewest loads.
-uvec4 straddled(uvec4 low, uvec4 high, int byte) {
-    bool two = (byte & 8) != 0, one = (byte & 4) != 0;
-    uvec4 first = mix(low, uvec4(low.zw, high.xy), bvec4(two));
-    uvec2 rest = mix(high.xy, high.zw, bvec2(two));
-    uint last = mix(rest.x, rest.y, one);
-    first = mix(first, uvec4(first.yzw, rest.x), bvec4(one));
-    int shift = (byte & 3) * 8;
-    return first >> shift | uvec4(first.yzw, last) << 1 << 31 - shift;
-}
+{% include "lib/straddled.glsl" %}

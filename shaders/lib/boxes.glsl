@@ -4,7 +4,9 @@
 // vkops/schedules/blocks.py counts these words too.
 shared uint words[SHARED_WORDS];
 // A word skipped in every 32 spreads a column, or any stride of a power of two, over the banks.
-#define word_at(at) words[SWIZZLES ? uint(at) + (uint(at) >> 5) : uint(at)]
+#define skipping(at) (uint(at) + (uint(at) >> 5))
+#define word_at(at) words[skipping(at)]
+const int ROOM = SHARED_WORDS - (SHARED_WORDS + 32) / 33;
 
 struct Box {
     int corner[5], size[5], stride[5], pitch[5];
@@ -63,12 +65,12 @@ int quads_in_run(Box box, int grain) { return (box.run + (box.is_ragged ? 2 : 1)
 // A single run is taken from the start of a cache line.
 int first_quad(Box box, int grain) { return LOCAL - (box.runs == 1 ? int(uint(box.start) / grain & 7) : 0); }
 
-// A quad's first element: in the buffer, here, and within its run. Past a run's end, it is the last.
+// A quad's first element: in the buffer, here, and within its run, which it may lie past.
 ivec3 quad_start(Box box, int quad, int grain) {
     int run = 0;
     if (!ONE_RUN) run = quad, quad = next_small_digit(run, quads_in_run(box, grain));
     ivec2 start = run_start(box, run);
-    int skew = start.x & grain - 1, within = min(quad * grain, skew + box.run - 1 & -grain) - skew;
+    int skew = start.x & grain - 1, within = quad * grain - skew;
     return ivec3(start + within & -grain, within);
 }
 
@@ -84,15 +86,17 @@ void {{ name }}_load_box(Box box) {
     for (int first = first_quad(box, GRAIN); first < total; first += BURST * WORKGROUP) {
         uvec4 quads[BURST];
         int places[BURST];
-        unrolled(k, BURST) if (first + k * WORKGROUP < total) {
-            ivec3 at = quad_start(box, max(first + k * WORKGROUP, 0), GRAIN);
-            quads[k] = {{ name }}_quads(p.{{ name }}_base + uint(at.x) / GRAIN), places[k] = at.y;
+        unrolled(k, BURST) {
+            int quad = first + k * WORKGROUP;
+            ivec3 at = quad_start(box, clamp(quad, 0, total - 1), GRAIN);
+            places[k] = uint(quad) < total && at.z < box.run ? at.y : -1;
+            if (places[k] >= 0) quads[k] = {{ name }}_quads(p.{{ name }}_base + uint(at.x) / GRAIN);
         }
-        unrolled(k, BURST) if (first + k * WORKGROUP < total) unrolled(i, GRAIN) {
+        unrolled(k, BURST) if (places[k] >= 0) unrolled(i, GRAIN) {
             uint bits = quads[k][i * {{ BYTES }} / 4];
             if ({{ BYTES }} < 4) bits = bitfieldExtract(bits, i * {{ BYTES }} % 4 * 8, {{ BYTES }} * 8);
             if ({{ BYTES }} == 8) bits = quads[k][i * 2 + 1 & 3] == 0 ? bits : ~0u;
-            word_at((places[k] & -GRAIN) + i) = {{ prepared }};
+            words[skipping(places[k]) + i] = {{ prepared }};
         }
     }
 }
@@ -106,17 +110,21 @@ void {{ name }}_store_box(Box box) {
     for (int first = first_quad(box, GRAIN); first < total; first += BURST * WORKGROUP) {
         unrolled(k, BURST) if (uint(first + k * WORKGROUP) < total) {
             ivec3 at = quad_start(box, first + k * WORKGROUP, GRAIN);
-            uvec4 quad = uvec4(0);
-            unrolled(i, GRAIN) quad[i * {{ BYTES }} / 4] |= word_at(at.y + i) << i * {{ BYTES }} % 4 * 8;
-            if (at.z >= 0 && at.z + GRAIN <= box.run) {{ name }}_quads(p.{{ name }}_base + uint(at.x) / GRAIN) = quad;
+            if (at.z >= 0 && at.z + GRAIN <= box.run) {
+                uvec4 quad = uvec4(0);
+                unrolled(i, GRAIN) quad[i * {{ BYTES }} / 4] |= words[skipping(at.y) + i] << i * {{ BYTES }} % 4 * 8;
+                {{ name }}_quads(p.{{ name }}_base + uint(at.x) / GRAIN) = quad;
+            }
         }
     }
     // Other boxes share the quads at the two ends of a run, so those go an element at a time.
     int ends = box.is_ragged || box.run % GRAIN != 0 ? box.runs * 2 * GRAIN : 0;
     for (int end = LOCAL; end < ends; end += WORKGROUP) {
         ivec2 start = run_start(box, end / (2 * GRAIN));
-        int quad = (start.x + ((end & GRAIN) == 0 ? 0 : box.run - 1) & -GRAIN) - start.x, at = quad + (end & GRAIN - 1);
-        if ((quad < 0 || quad + GRAIN > box.run) && uint(at) < box.run) {
+        bool is_tail = (end & GRAIN) != 0;
+        int quad = (start.x + (is_tail ? box.run - 1 : 0) & -GRAIN) - start.x, at = quad + (end & GRAIN - 1);
+        bool is_partial = quad < 0 || quad + GRAIN > box.run, is_head_too = is_tail && quad <= 0;
+        if (is_partial && !is_head_too && uint(at) < box.run) {
             {{ name }}_store1(start.x + at, word_at(start.y + at), 0);
         }
     }

@@ -5,7 +5,7 @@
 {% include "lib/maps.glsl" %}
 {% set inputs = kernel.bindings | selectattr("is_mapped") | rejectattr("writes") | map(attribute="name") | list %}
 
-const int READ_BEFORE = 1, READ_AFTER = 2, AMAX = 1, ARGMAX = 2;
+const int READ_BEFORE = 1, READ_AFTER = 2, AMAX = 1, ARGMAX = 2, RANKED = 3;
 const int RUN = {{ count }};
 int image, channel, channels;
 ivec4 frame;  // Its outer items for each image, its channels, those in a segment, and the first one's number.

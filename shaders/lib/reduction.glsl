@@ -55,17 +55,23 @@ Word outcome(int at, int first_index) {
         keep_better(key, winner, other, Int(partners(Bits(winner), distance)));
     }
 {% endif %}
+    if (REDUCES == RANKED) return Word(~Bits(winner + first_index), key.high);
     return REDUCES == ARGMAX ? word(Bits(winner + first_index)) : value_of(key);
 }
 
 void reduce_channels(Item item, int segment, int size, int first_index) {
 {% set cluster, member = ("CLUSTER", "member") if kernel.in_clusters else (1, 0) %}
+    // A step that only loads is shorter than a turn of the loop, so several go in each.
+    const int TURNS = {{ 'COLUMNS == 1 && LANES == 4 ? 4 : 1' if kernel.name == 'map_fused' else 1 }};
     int first = segment * size, k = 0;
     unrolled(i, ROWS * RUN) best[i] = Word(Bits(0), Bits(1u << 31)), winners[i] = Int(first);
     do {  // A short segment repeats its last channels: see the note on loops in lib/table.glsl.
-        channel = min(first + min(k + {{ member }} * LANES, size - LANES), channels - 1 & ~(LANES - 1));
-        run(item);
-    } while ((k += {{ cluster }} * LANES) < size);
+        unrolled(turn, TURNS) {
+            int offset = k + (turn * {{ cluster }} + {{ member }}) * LANES;
+            channel = min(first + min(offset, size - LANES), channels - 1 & ~(LANES - 1));
+            run(item);
+        }
+    } while ((k += TURNS * {{ cluster }} * LANES) < size);
     Word results[RUN], none[{{ inputs | length }}];
     unrolled(r, ROWS) if (r == 0 || item.h + r < item.stop) {
         Position at = Position(image, segment, item.d, item.h + r, item.w);

@@ -29,6 +29,7 @@ MOLTENVK = 14
 
 
 SCHEDULES = {schedule.name for row in table.ROWS.values() for schedule in row.all}
+SCHEDULES -= {"resize_in_passes"}  # Its passes have schedules of their own.
 # Pooling, nearest, bilinear and photographs.
 COMMON = {w.id for w in workloads.load() if w.set == "core"} | {job.id for job in photos.JOBS}
 COMMON |= {"deeplab-logits", "labels-720p"}
@@ -76,7 +77,8 @@ def test_each_chip_opens_and_takes_calls(chip):
     """No kernel runs there, so only the shapes mean anything."""
     code = (
         "import numpy as np, vkops; x = np.ones((1, 8, 300, 300), 'f');"
-        "print(vkops.current_device().runtime, vkops.max_pool2d(x, 3, 2).shape)"
+        "d = vkops.current_device(); print(d.runtime, d.tunes, vkops.max_pool2d(x, 3, 2).shape);"
+        "assert d.info.vendor in ('amd', 'nvidia', 'qualcomm', 'apple')"
     )
     command = [ROOT / "tools/null_gpu.sh", chip, "-c", code]
     environment = {"PATH": os.environ["PATH"], "PYTHON": sys.executable}
@@ -84,7 +86,7 @@ def test_each_chip_opens_and_takes_calls(chip):
         name: os.environ[name] for name in ("PYTHONPATH", "VKOPS_CACHE_DIR") if name in os.environ
     }
     found = subprocess.check_output(command, env=environment, cwd=ROOT, text=True)
-    assert found == "vulkan (1, 8, 149, 149)\n"
+    assert found == "vulkan True (1, 8, 149, 149)\n"
 
 
 def modules_of(kernel):

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 import vkops
 from tests import oracle
-from tests.conftest import DRIVERS, layouts_of, open_device, shared_device, specialised
+from tests.conftest import DRIVERS, launched, layouts_of, open_device, shared_device, specialised
 from tests.engine.test_splitting import SMALL, same_bits
 from vkops.compiler import tables
 from vkops.diagnostics.check.cases import Case
@@ -138,3 +139,27 @@ def test_features_change_no_bit(driver):
             mismatch(vkops.avg_pool2d(halves, (1, 2), 1, divisor_override=1), means, exact=True)
             is None
         )
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((2, 3, 2100), {"kernel_size": 1001, "stride": 1, "padding": 500}),
+        ((1, 2, 700), {"kernel_size": 32, "stride": 1, "padding": 7, "count_include_pad": False}),
+        ((1, 2, 9000), {"kernel_size": 700, "stride": 3, "padding": 333, "ceil_mode": True}),
+        ((1, 4, 150, 170), {"kernel_size": (47, 3), "stride": 1, "padding": (16, 1)}),
+        ((1, 1, 150, 170), {"kernel_size": (64, 49), "stride": 1, "divisor_override": 7}),
+    ],
+    ids=str,
+)
+def test_a_wide_average_slides_and_stays_local_and_accurate(device, shape, options, rng):
+    name, x = f"avg_pool{len(shape) - 2}d", rng.standard_normal(shape, "float32") + 1000
+    x.flat[5], x.flat[-9] = np.inf, np.nan
+    wanted = getattr(torch.nn.functional, name)(torch.from_numpy(x).double(), **options)
+    with launched(device) as launches:
+        found = getattr(vkops, name)(x, **options)
+    assert "sliding_average" in [launch.schedule for launch in launches]
+    np.testing.assert_allclose(found, wanted, rtol=4e-7)
+    np.testing.assert_array_equal(getattr(vkops, name)(vkops.tensor(x), **options), found)
+    with shared_device(DRIVERS[-1], "vulkan", binding_bytes=1 << 14, stream_bytes=1 << 16):
+        np.testing.assert_allclose(getattr(vkops, name)(x, **options), wanted, rtol=4e-7)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import vkops
-from tests.conftest import DRIVERS, layouts_of, shared_device
+from tests.conftest import DRIVERS, launched, layouts_of, shared_device
 from vkops.diagnostics.check.generate import values
 
 
@@ -42,6 +42,15 @@ def test_topk_in_every_layout_and_in_parts(rng):
             assert_best(vkops.topk(given, 20), x, 20)
         with pytest.raises(vkops.Error, match="dim=0 takes 302400 bytes, past"):
             vkops.topk(x.ravel(), 1)
+
+
+def test_ten_times_the_k_is_at_most_ten_times_the_work(quick_device, rng):
+    x, work = rng.standard_normal((40, 2000), "float32"), []
+    for k in 25, 250:
+        with launched(quick_device) as launches:
+            assert_best(vkops.topk(x, k), x, k)
+        work.append(sum(launch.invocations * launch.work for launch in launches))
+    assert work[1] <= 10 * work[0]
 
 
 def test_the_work_of_topk_is_linear_and_spread_out():

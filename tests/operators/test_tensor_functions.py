@@ -111,6 +111,17 @@ def test_ties_and_nans_along_axes_of_any_length(driver_device, length, dtype, rn
         check(Case(name, (x.T[None, :5000],), {"dim": 1, "keepdim": True}), ["packed"])
 
 
+def test_many_small_arrays_share_their_uploads(quick_device, rng):
+    parts = [
+        rng.integers(0, 99, (2, n % 3 + 1)).astype("f" if n < 500 else "u1") for n in range(999)
+    ]
+    with quick_device._engine.captured() as commands:
+        np.testing.assert_array_equal(vkops.cat(parts, -1), np.concatenate(parts, -1), strict=True)
+    assert len(commands) == 2
+    with pytest.raises(vkops.ArgumentError, match=r"tensors\[1\] has shape"):
+        vkops.cat(parts)
+
+
 def test_cat_takes_mixed_types_layouts_and_empty_parts(device, rng):
     types, layouts = ("uint8", "float16", "int8", "bool"), itertools.cycle(layouts_of(device)[::-1])
     parts = [

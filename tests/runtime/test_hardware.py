@@ -39,7 +39,7 @@ def test_the_validation_layer_has_nothing_to_say(driver, runtime):
 def test_the_validation_layer_would_notice_a_missing_barrier():
     code = (
         "import numpy, vkops; from vkops.runtime.vulkan import recorder;"
-        "recorder._AFTER_WRITES.srcAccessMask = recorder._AFTER_WRITES.dstAccessMask = 0;"
+        "recorder._SHADERS = recorder._SHADERS._replace(accesses=0);"
         "twice = vkops.compile(lambda x: vkops.max_pool2d(vkops.max_pool2d(x, 2), 2));"
         "twice(vkops.tensor(numpy.ones((1, 4, 4, 4), 'f'), layout='texture')).numpy()"
     )

@@ -83,11 +83,9 @@ def test_a_type_that_the_buffer_cannot_take_is_passed_over():
 
 
 @each_device
-def test_kompute_is_the_default_unless_it_would_read_uncached_memory(name, monkeypatch):
-    adapter = adapter_of(name)
-    monkeypatch.setattr(adapters, "adapter", lambda _: adapter)
-    cached = name in ("intel arc", "asahi", "moltenvk")  # The last is refused for another reason.
-    assert runtime.default(adapter.info) == ("kompute" if cached else "vulkan")
+def test_a_gpu_gets_the_vulkan_runtime_even_where_kompute_is_installed(name):
+    assert "kompute" in runtime.installed()
+    assert runtime.default(adapter_of(name).info) == "vulkan"
 
 
 @each_device

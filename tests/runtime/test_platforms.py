@@ -81,8 +81,8 @@ def test_a_stand_in_takes_a_gpus_tiles_kernels_and_transfers(driver, runtime, ki
     device = open_device(driver, runtime, kind=kind)
     before = device.counters()["transfers"]
     with device, device._engine.captured() as commands:
-        y = vkops.max_pool2d(vkops.tensor(x, layout="planar"), 2).numpy()
-    np.testing.assert_array_equal(y, vkops.reference.max_pool2d(x, 2))
+        y = vkops.max_pool2d(vkops.tensor(x, layout="planar"), 3).numpy()
+    np.testing.assert_array_equal(y, vkops.reference.max_pool2d(x, 3))
     (kernel,) = (command.kernel for command in commands if command.kernel.name != "copy")
     assert kernel.name == "maximum_tile_staged"
     copies = len(commands) - 1 + device.counters()["transfers"] - before

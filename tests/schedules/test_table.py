@@ -10,8 +10,11 @@ from vkops.compiler.target import Choice, Tile
 from vkops.device import target_of
 from vkops.diagnostics import probes
 from vkops.schedules import table
+from vkops.schedules.schedule import Expansion
 
 SCHEDULES = [(kind, schedule) for kind, row in table.ROWS.items() for schedule in row.all]
+# An expansion has no launch of its own. The passes that it makes are forced in their turn.
+SCHEDULES = [entry for entry in SCHEDULES if not isinstance(entry[1], Expansion)]
 
 
 def name_of(entry):
@@ -19,7 +22,7 @@ def name_of(entry):
 
 
 def is_for_gpus(kind, schedule):
-    return schedule in table.ROWS[kind].gpu or kind in ("large_pool", "resize")
+    return schedule in table.ROWS[kind].gpu or kind == "large_pool"
 
 
 def device_for(kind, schedule, driver):
@@ -32,7 +35,7 @@ def device_for(kind, schedule, driver):
 def run(device, kind, choice, trial):
     """The launch of the schedule that was forced, or None where that does not apply."""
     tensors = trial.tensors(device)
-    choices = {"resize_down": Choice("resize_down")} if kind.startswith("resize_") else {}
+    choices = {"resize": Choice("resize_in_passes")} if kind.startswith("resize_") else {}
     with device, specialised(device, **choices | {kind: choice}):
         tasks = probes.tasks_of(trial.call, tensors)
         if choice.schedule not in (table.choose(t).name for t in tasks if t.stage.kind == kind):
@@ -48,7 +51,7 @@ def edges(launch):
 
     The last has rows that no block holds whole.
     """
-    workgroup, rows, columns, shared = launch.tile
+    workgroup, rows, columns, shared, _ = launch.tile
     planes = [(max(6 * rows, 12) + n, min(workgroup * columns, 128) + n) for n in (-1, 0, 1)]
     return planes + [(9, 1501)] * bool(shared)
 
@@ -87,9 +90,7 @@ def test_the_manual_has_each_row_that_offers_a_choice():
 TUNED = list({s: (kind, s) for kind, s in SCHEDULES if len(table.ROWS[kind].all) > 1}.values())
 
 
-@pytest.mark.parametrize(
-    "entry", [*TUNED, *(x for x in SCHEDULES if x[0] in ("copy", "resize"))], ids=name_of
-)
+@pytest.mark.parametrize("entry", [*TUNED, *(x for x in SCHEDULES if x[0] == "copy")], ids=name_of)
 def test_each_size_that_the_tuner_may_try(entry):
     """Each tile changes all the sizes at once, so that few pipelines cover every value."""
     (kind, schedule), sizes = entry, entry[1].sizes

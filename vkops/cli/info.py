@@ -10,6 +10,7 @@ from vkops import runtime
 from vkops.cli import flags
 from vkops.device import Device, devices
 from vkops.diagnostics import facts
+from vkops.runtime import hints
 from vkops.version import __version__
 
 
@@ -29,6 +30,8 @@ def report(device: Device) -> str:
     for info in devices():
         mark = "*" if info.index == device.info.index else " "
         lines.append(f"{mark} {info.index}  {info.name}: {info.kind}, Vulkan {info.vulkan_version}")
+    if hint := hints.hidden_gpu(devices()):
+        lines.append(f"  Note: {hint}.")
     lines += ["", "Runtimes"]
     for name in runtime.NAMES:
         state = "installed" if name in runtime.installed() else f"not installed (vkops[{name}])"

@@ -50,7 +50,7 @@ def execute(options: argparse.Namespace) -> int:
             progress.show(done, selector)
             for key, winner, gain in tuner.tune(device, [selector], display.say):
                 winners[key] = winner
-                rows.append((key, winner.schedule, str(winner.tile), f"{gain:.2f}x"))
+                rows.append((key, winner.schedule, str(winner.tile or "default"), f"{gain:.2f}x"))
             path = tuning.store(device.info, kind, winners)
     print(display.table(rows))
     print(f"Stored in {path}")

@@ -28,11 +28,15 @@ SEGMENT = 1024  # The most channels that one invocation reduces.
 REDUCED_TAPS = 8192  # By one invocation: see the note on loops in `schedules/grid.py`.
 
 
+# "ranked" gives an int64 that sorts as the maximum does, with its index inverted in the low half.
+Kind = Literal["amax", "argmax", "ranked"]
+
+
 class Reduction(NamedTuple):
     """Over the frame's channels, a result for each segment of them."""
 
-    kind: Literal["amax", "argmax"]
-    last: Expression  # Of what it gives.
+    kind: Kind
+    last: Expression  # The expression that is applied to the reduced value.
     segment: int = SEGMENT
 
 

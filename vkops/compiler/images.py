@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vkops.compiler import boxes
-from vkops.compiler.descs import Box, Region
+from vkops.compiler.descs import Box, Region, TensorDesc
 from vkops.compiler.stages import RESULTS, Stage
-from vkops.dtypes import Shape
+from vkops.dtypes import INT32, Shape
 
 ROW_GROUP = 4  # Rows that the pass across takes together.
 # A table starts with the means and the deviations. Each result's descriptor then starts with its
@@ -17,6 +17,10 @@ ROW_GROUP = 4  # Rows that the pass across takes together.
 HEADER_WORDS, COLOUR_QUADS = 8, 3
 FILL, COLOUR, SHARED_QUADS = 0, slice(1, 1 + COLOUR_QUADS), 1 + COLOUR_QUADS
 RESIZE_QUADS = SHARED_QUADS + 6
+
+
+def words(count: int) -> TensorDesc:
+    return TensorDesc((1, count), INT32, "planar", False)
 
 
 def padded(count: int, grain: int = 16) -> int:
@@ -63,6 +67,10 @@ class ResizePass(ImagePass):
     @property
     def kind(self) -> str:
         return self.step
+
+    @property
+    def form(self) -> str:
+        return f"{1 << max(self.sizes.taps).bit_length()}t" + ":yuv" * bool(self.yuv)
 
 
 @dataclass(frozen=True, eq=False)

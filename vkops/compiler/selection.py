@@ -30,13 +30,17 @@ class Lookup(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Ranking(Stage):
-    """The best values along an axis and their indices, in order. All are planar.
+    """One round of sorting the best values along an axis, with their indices. All are planar.
 
-    The axis is in groups. A second source names those that hold the best, and the rest go unread.
+    A second source names the groups of elements that are candidates, and the rest go unread. The
+    candidates are in sorted runs. Each `fan` of those becomes one, which keeps only its best.
     """
 
     axis: int
     group: int
+    run: int
+    fan: int
+    merged_run: int
     kind = "rank"
 
     def _along(self, box: Box, size: int) -> Box:

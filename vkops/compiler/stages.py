@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,11 @@ class Stage(ABC):
     def label(self) -> str:
         return self.kind
 
+    @property
+    def form(self) -> str:
+        """A word for what, beside its operands' classes, decides which schedule is fastest."""
+        return self.label
+
     def table_bytes(self, box: Box) -> int:
         return 0
 
@@ -103,6 +109,16 @@ class AxesStage(Stage):
     def fuses(self) -> bool:
         """Whether other steps can be folded into its reads and stores."""
         return False
+
+    @property
+    def form(self) -> str:
+        """Each axis gives its taps and its scale, to a power of two. A whole factor adds x."""
+        words = [self.label]
+        for axis in self.axes:
+            scale = round(math.log2(max(axis.size_out, 1) / max(axis.size_in, 1)))
+            is_whole = scale > 0 and axis.size_out % axis.size_in == 0
+            words.append(f"{1 << max(axis.width - 1, 0).bit_length()}t{scale:+}{'x' * is_whole}")
+        return ":".join(words)
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         rank = len(self.axes)

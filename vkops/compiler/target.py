@@ -19,6 +19,7 @@ class Tile(NamedTuple):
     rows: int = 1
     columns: int = 1
     shared: int = 0  # KiB that a workgroup may fill.
+    is_measured: bool = False  # If so, the rules of thumb that shrink a tile give way.
 
     def __str__(self) -> str:
         memory = f", {self.shared} KiB" if self.shared else ""
@@ -28,6 +29,7 @@ class Tile(NamedTuple):
 class Choice(NamedTuple):
     schedule: str
     tile: Tile | None = None  # Or else the schedule's default.
+    is_final: bool = True  # If not, it has only won so far, and its race goes on.
 
     def __str__(self) -> str:
         return f"{self.schedule}, {self.tile}" if self.tile else self.schedule
@@ -41,6 +43,7 @@ class Target:
     specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
     reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
     shrinks_tiles: bool = True  # Until there are enough invocations to keep the device busy.
+    stages: bool = True  # Whether copying into shared memory can pay. On Mali, that is the cache.
 
     @cached_property
     def kind(self) -> str:
@@ -57,7 +60,11 @@ class Target:
         """Invocations that keep the device busy."""
         return _SATURATION[self.kind] if self.shrinks_tiles else 1
 
+    def saturation_for(self, tile: Tile) -> int:
+        """Return the least invocations that a tile should leave. A measured one may leave fewer."""
+        return max(self.saturation >> 6, 1) if tile.is_measured and self.is_gpu else self.saturation
+
     def fitted(self, tile: Tile) -> Tile:
-        workgroup, rows, columns, shared = tile
+        workgroup, rows, columns, shared, is_measured = tile
         most, kib = self.limits.workgroup_size, self.limits.shared_bytes >> 10
-        return Tile(min(workgroup, most), rows, columns, min(shared, kib))
+        return Tile(min(workgroup, most), rows, columns, min(shared, kib), is_measured)

@@ -36,7 +36,9 @@ class Fixed(Sliding):
 
     @property
     def is_identity(self) -> bool:
-        return self.kernel == self.stride == 1
+        return (
+            self.kernel == self.stride == 1 and not self.padding and self.size_in == self.size_out
+        )
 
     @property
     def width(self) -> int:
@@ -71,7 +73,8 @@ class Fixed(Sliding):
 
     def span(self, outputs: range) -> range:
         stop = self.start(outputs[-1]) + (self.kernel - 1) * self.dilation + 1
-        return range(max(self.start(outputs[0]), 0), max(min(stop, self.size_in), 1))
+        start = min(max(self.start(outputs[0]), 0), self.size_in - 1)
+        return range(start, max(min(stop, self.size_in), 1))
 
     @property
     def reader_step(self) -> int:

@@ -22,7 +22,6 @@ from vkops.diagnostics.check.generate import values
 from vkops.dtypes import FLOAT32, UINT8, Array, DType, Shape
 from vkops.graph import plan_of
 from vkops.operators import OPERATORS
-from vkops.schedules import table
 from vkops.schedules.task import Task
 from vkops.tensors import Tensor
 
@@ -58,8 +57,7 @@ class Probe(NamedTuple):
 
 
 def tasks_of(call: Callable[..., Any], tensors: list[Tensor]) -> list[Task[Any]]:
-    plan, target = plan_of(call, tensors, {})
-    return [table.task_of(stage, target) for stage in plan.program.stages]
+    return plan_of(call, tensors, {}).every_task()
 
 
 def _of_case(case: Case, layout: Layout) -> Trial:
@@ -172,13 +170,19 @@ PROBES: dict[str, list[Probe]] = {
         forward("adaptive_avg_pool2d", FLOATS, output_size=lambda s: (s[0] // 2, s[1] // 6 + 1)),
     ],
     "large_pool": [forward("adaptive_avg_pool2d", FLOATS, output_size=_scaled(1 / 7))],
+    "sliding_average": [
+        forward("avg_pool2d", FLOATS, kernel_size=(1, 41), stride=1, padding=(0, 20))
+    ],
     "max_gradient": [backward("max_pool2d", kernel_size=3, stride=2, padding=1)],
     "nearest": [forward("interpolate", scale_factor=2), forward("interpolate", scale_factor=1.5)],
     "interpolation": [forward("interpolate", FLOATS, scale_factor=3, mode="bilinear")],
     "filter": [forward("interpolate", FLOATS, size=_scaled(0.3), mode="bicubic", antialias=True)],
     "convert": [Probe(_relayout), Probe(_unpacking)],
     "reduce": [_method(lambda x: vkops.argmax(x, 1), lambda x: x.argmax(1))],
-    "map": [_method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2])],
+    "map": [
+        _method(lambda x: x[..., 1:, ::2], lambda x: x[..., 1:, ::2]),
+        forward("pad", pad=(3, 6, 1, 2), mode="reflect"),
+    ],
     "lookup": [Probe(_lookup, repeats=False)],
     "affine": [splines("affine_transform", _TILT, order=order) for order in (0, 3)],
     "rank": [forward("topk", k=3)],

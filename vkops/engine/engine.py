@@ -26,8 +26,10 @@ from vkops.engine.sliced import Sliced
 from vkops.engine.splitter import Splitter
 from vkops.engine.storage import BufferView, Storage, TiledBuffer
 from vkops.engine.transfers import IMPORTED_FROM
+from vkops.engine.tuner import Tuner
 from vkops.errors import DeviceError, DeviceLostError, Error
 from vkops.runtime.protocol import Command
+from vkops.schedules.tuning import Entries
 from vkops.support.lru import Lru
 
 T = TypeVar("T")
@@ -60,12 +62,18 @@ def enter_driver() -> None:
 
 
 class Engine:
-    """Callers hold `locked()` around every other use. It closes when its `owner` is collected."""
+    """Callers hold `locked()` around every other use. It closes when its `owner` is collected.
 
-    def __init__(self, executor: Executor, owner: object) -> None:
+    If it `tunes`, it gives `store` each winner.
+    """
+
+    def __init__(
+        self, executor: Executor, owner: object, store: Callable[[Entries], object], tunes: bool
+    ) -> None:
         self._executor: Executor | None = executor
         self._lock = threading.RLock()
         self._owner, self._flusher = weakref.ref(owner), Flusher(self._flush_pending)
+        self.tuner = Tuner(executor, self._owner, store, tunes)
         self.plans: Lru[Any] = Lru(CACHE_BYTES)  # It holds the tracer's steps too.
         self.is_closed = self.is_lost = False
         weakref.finalize(owner, self.close)
@@ -101,14 +109,21 @@ class Engine:
         with self.locked():
             self.executor.target = target
             self.plans.clear()
+            self.tuner.races.clear()
 
     def run(self, plan: Plan, operands: Operands, targets: Targets) -> Operands:
         executor = self.executor
         stream, transfers = executor.stream, executor.transfers
         serial, count = stream.serial, len(stream.pending)
         try:
+            self.tuner.countdown -= plan.nbytes
+            if self.tuner.countdown < 0:
+                self.tuner.look_at(plan, operands)
+                transfers.release_arrays()
+            results: Operands
             if plan.stays_on_device and targets is plan.host_results:
-                results: Operands = plan.job.run_on_device(executor, operands)
+                results, views = plan.job.bind(executor, operands)
+                executor.enqueue(plan.job.commands, views)
             else:
                 results = _run_with_arrays(executor, plan, operands, targets)
             if stream.pending:
@@ -146,6 +161,7 @@ class Engine:
             executor, self._executor, self.is_closed = self._executor, None, True
             if executor:
                 self._flusher.stop()
+                self.tuner.close()
                 executor.runtime.close()
                 executor.pool.close()
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
 
 from vkops.compiler.copying import Copy
@@ -15,6 +16,7 @@ from vkops.engine.pool import MemoryPool
 from vkops.engine.storage import BASE_UNIT, BufferView
 from vkops.engine.stream import Recorded, Stream
 from vkops.engine.transfers import Transfers
+from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import Queue, Runtime, Transfer
 from vkops.schedules.launch import Launch
 from vkops.schedules.table import launches
@@ -30,6 +32,7 @@ class Executor:
         self.pool = MemoryPool(runtime, self.stream, self.limits)
         self.transfers = Transfers(runtime, self.stream, self.pool, self.limits, self.copy)
         self.features = 0
+        self._unbuilt: list[Kernel] | None = None
 
     def allocate(
         self, desc: TensorDesc, reused: BufferView | None = None, for_host: bool = False
@@ -42,15 +45,29 @@ class Executor:
 
     def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:
         planned = steps(launch, slots, self.limits, self.features, joins)
-        if planned:
+        if planned and self._unbuilt is not None:
+            self._unbuilt.append(planned[0].kernel)
+        elif planned:
             self.runtime.prepare(planned[0].kernel)
         return planned
+
+    @contextmanager
+    def planning(self, target: Target) -> Iterator[list[Kernel]]:
+        """Within the block, plan for another target, and list kernels in place of building them."""
+        usual, self.target, self._unbuilt = self.target, target, []
+        try:
+            yield self._unbuilt
+        finally:
+            self.target, self._unbuilt = usual, None
+
+    def with_tables(self, commands: CommandList, views: Sequence[BufferView]) -> list[BufferView]:
+        return [*views, *map(self._table, commands.tables)]
 
     def enqueue(self, commands: CommandList, views: Sequence[BufferView]) -> None:
         if not commands.batches:
             return
         if commands.tables:
-            views = [*views, *map(self._table, commands.tables)]
+            views = self.with_tables(commands, views)
         key = (commands.key, *map(_address, views))
         batches = self.stream.recordings.get(key)
         self.stream.enqueue(batches or self._record(key, commands, views), views)

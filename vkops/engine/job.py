@@ -84,8 +84,13 @@ class Job:
                 planned += executor.steps(launch, slots, joins=joins)
         self.commands = CommandList(planned, self._wiring.memories, executor.limits.dispatch_work)
 
-    def run_on_device(self, executor: Executor, operands: Sequence[Any]) -> list[BufferView]:
-        """`start`, for the commonest call: from Tensors to new Tensors."""
+    def bind(
+        self, executor: Executor, operands: Sequence[Any]
+    ) -> tuple[list[BufferView], list[BufferView]]:
+        """Return new memory for its results, and all the views that its commands take.
+
+        The operands are on the device, as they are in the commonest call.
+        """
         allocate, views = executor.pool.allocate, [*operands]
         for desc, request, _, alias in self._outputs:
             views.append(allocate(desc, request) if alias is None else views[alias])
@@ -94,8 +99,7 @@ class Job:
             results[position] = results[position].shared_as(desc)
         if self.scratch:
             views += self._scratch_views(executor)
-        executor.enqueue(self.commands, views)
-        return results
+        return results, views
 
     def start(
         self,
@@ -120,7 +124,7 @@ class Job:
             if alias is not None:
                 views.append(views[alias])
             elif route:
-                in_place = transfers.in_place(target, route, imports_from)
+                in_place = transfers.in_place(target, route, imports_from, writes=True)
                 views.append(in_place or allocate(desc, request))
             else:
                 views.append(target or allocate(desc, request))

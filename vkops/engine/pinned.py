@@ -13,9 +13,10 @@ from vkops.engine.heap import Allocation, AllocationRequest, Range
 from vkops.engine.pages import Owner
 from vkops.engine.pool import MemoryPool
 from vkops.engine.storage import BASE_UNIT, BufferView
-from vkops.runtime.protocol import Block, Memory
+from vkops.runtime.protocol import ALIGNMENT, Block, Memory
 
-_SHORTEST_RUN = 256  # For shorter runs, the list of copies costs more than the bytes.
+# Drivers emit a command for each run. Past this many, runs have to be long to be worth it.
+_FEW_RUNS, _LONG_RUN = 64, 64 << 10
 
 
 def allocate(pool: MemoryPool, nbytes: int) -> Array:
@@ -57,6 +58,15 @@ class Runs(NamedTuple):
     starts: Array | None  # Within the view. None if there is only one run.
     length: int
 
+    @property
+    def may_be_written(self) -> bool:
+        """Return whether the device can write here with no harm to what the host writes beside it.
+
+        A cache that is not coherent is invalidated in whole atoms, which drops the host's writes.
+        """
+        _, block, offset, nbytes = self.view.allocation.range
+        return block.is_coherent or (self.starts is None and (offset | nbytes) % ALIGNMENT == 0)
+
 
 def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
     """None unless the array is pinned, and a copy engine can take it as it lies."""
@@ -69,7 +79,8 @@ def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
     length = array.itemsize
     while axes[-1][1] == length:
         length = math.prod(axes.pop())
-    if length < _SHORTEST_RUN or any(stride < 0 for _, stride in axes):
+    is_scattered = array.nbytes > _FEW_RUNS * length and length < _LONG_RUN
+    if is_scattered or any(stride < 0 for _, stride in axes):
         return None
     starts = np.zeros(1, np.int64)
     for n, stride in axes:

@@ -139,7 +139,8 @@ class Splitter:
             desc = value.desc.in_buffer().of(box)
             view = None
             if value in bound_for:
-                view = self._transfers.in_place(bound_for[value], self._transfers.route(desc))
+                route = self._transfers.route(desc)
+                view = self._transfers.in_place(bound_for[value], route, writes=True)
             views.append(view or self._executor.allocate(desc, for_host=value in bound_for))
         self._fill(values, box, {v: (view, box) for v, view in zip(values, views, strict=True)})
         return views

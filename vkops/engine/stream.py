@@ -63,6 +63,10 @@ class Stream:
         self._in_flight: deque[_Submission] = deque()
         self._captured: list[Command] | None = None
 
+    @property
+    def is_captured(self) -> bool:
+        return self._captured is not None
+
     def counters(self) -> dict[str, int]:
         return {"dispatches": self._dispatches, "transfers": self._transfers}
 

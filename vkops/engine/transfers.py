@@ -71,14 +71,16 @@ class Transfers:
         readback = AllocationRequest(Memory.READBACK, nbytes)
         return Route(desc, nbytes, tuple(strides), device, upload, readback)
 
-    def _pinned(self, array: Array, desc: TensorDesc) -> pinned.Runs | None:
-        if runs := pinned.runs_of(self._pool, array, desc):
-            self.uses_arrays = True
-            self._runtime.flush(*runs.view.allocation.range[1:])
+    def _pinned(self, array: Array, desc: TensorDesc, writes: bool = False) -> pinned.Runs | None:
+        runs = pinned.runs_of(self._pool, array, desc)
+        if not runs or (writes and not runs.may_be_written):
+            return None
+        self.uses_arrays = True
+        self._runtime.flush(*runs.view.allocation.range[1:])
         return runs
 
     def in_place(
-        self, array: Array, route: Route, imports_from: float = IMPORTED_FROM
+        self, array: Array, route: Route, imports_from: float = IMPORTED_FROM, writes: bool = False
     ) -> BufferView | None:
         """The array's own memory as a view, if kernels can use it as it lies."""
         is_large = route.nbytes >= imports_from
@@ -89,7 +91,7 @@ class Transfers:
             return None
         if not array.transpose(desc.order).flags.c_contiguous:
             return None
-        if runs := self._pinned(array, desc):
+        if runs := self._pinned(array, desc, writes):
             view = runs.view
         elif is_large and (found := self._runtime.import_array(array)):
             view, self.uses_arrays = pinned.unowned_view(desc, *found, route.nbytes), True
@@ -128,7 +130,7 @@ class Transfers:
         staging = self._pool.allocate(desc, upload, True) if upload else view
         mapped = route.mapped(staging)
         pairs = array.pairs(mapped) if isinstance(array, Gathered) else [(mapped, array)]
-        host_copies.copy(pairs, nbytes)
+        host_copies.copy(pairs, sum([place.nbytes for place, _ in pairs]))
         if upload:
             self._copy(staging, view, nbytes, Queue.UPLOAD)
         return view
@@ -157,7 +159,7 @@ class Transfers:
         memory = view.allocation.range.request.memory
         if memory is Memory.PINNED and self._is_own_memory(view, target):
             return Download(view, view, route, None)
-        if self._pool.pinned_blocks and (runs := self._pinned(target, route.desc)):
+        if self._pool.pinned_blocks and (runs := self._pinned(target, route.desc, writes=True)):
             self._copy_runs(runs, view, Queue.DOWNLOAD)
             return Download(view, runs.view, route, None)
         is_cached = self._limits.readable_memory or memory in (Memory.READBACK, Memory.PINNED)

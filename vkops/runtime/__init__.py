@@ -7,24 +7,18 @@ from dataclasses import replace
 
 from vkops.errors import ArgumentError
 from vkops.runtime.protocol import DeviceInfo, Limits, Runtime
-from vkops.runtime.vulkan.memory_types import kompute_reads_cached
 
 NAMES = ("kompute", "vulkan")
 
 
 def installed() -> list[str]:
-    """The runtimes that can be used, the default first."""
+    """The runtimes that can be used, a software driver's default first."""
     return list(NAMES if importlib.util.find_spec("kp") else NAMES[1:])
 
 
 def default(info: DeviceInfo) -> str:
-    """Kompute where it is installed, unless it cannot open the device or would read it slowly."""
-    from vkops.runtime.vulkan.adapters import adapter
-
-    found = adapter(info)
-    suits = kompute_reads_cached(found.memory_types) and not found.is_portability_subset
-    suits &= info.limits.storage_buffers >= Limits.storage_buffers  # It binds unused ones too.
-    return installed()[0] if suits else "vulkan"
+    """Return `vulkan` for a GPU, and otherwise Kompute if it is installed."""
+    return installed()[0] if info.kind == "software" else "vulkan"
 
 
 def limits_of(name: str, info: DeviceInfo) -> Limits:
@@ -35,6 +29,7 @@ def limits_of(name: str, info: DeviceInfo) -> Limits:
         info.limits,
         texel_reads=False,
         narrow_storage=False,
+        subgroups=False,  # It cannot ask for full subgroups.
         image_extent=0,
         memory_bytes=info.limits.memory_bytes * 3 // 4,
         readable_memory=info.limits.unified_memory,  # It has only one type of mapped memory.

@@ -94,6 +94,9 @@ class KomputeRuntime:
         """A pipeline depends on its tensors too, so it has to wait for `record`."""
         check_buffers(kernel, len(kernel.descriptors), self._storage_buffers)
 
+    def is_prepared(self, kernel: Kernel) -> bool:
+        return True  # A pipeline is only built with its recording.
+
     def allocate(self, nbytes: int, memory: Memory) -> Block:
         mapped = memory_types.is_mapped(memory, self._unified)
         kind = self._kp.TensorTypes.host if mapped else self._kp.TensorTypes.storage

@@ -58,6 +58,10 @@ class Kernel(NamedTuple):
     def features(self) -> int:
         return self.constants[1]
 
+    @property
+    def shuffles(self) -> bool:
+        return bool(self.features & SHUFFLES) and "CLUSTER" in interface(self.name).constants
+
     def through_views(self) -> Kernel:
         """The variant that reads its buffers as texels, if there is one."""
         variant = self.variant._replace(views=True)

@@ -82,6 +82,7 @@ class Block(Resource):
 
     nbytes: int
     mapped: Array | None = None
+    is_coherent: bool = True  # If not, the host's cache has to be flushed and invalidated.
 
 
 class ImageShape(NamedTuple):
@@ -130,7 +131,12 @@ class Runtime(Protocol):
     is_asynchronous: bool  # If not, submitted work runs only in `wait`.
 
     def prepare(self, kernel: Kernel) -> None:
-        """Build what can be built now, so that a failure falls on the call that needs it."""
+        """Build what can be built now, so that a failure falls on the call that needs it.
+
+        Another thread may call this while the runtime is in use.
+        """
+
+    def is_prepared(self, kernel: Kernel) -> bool: ...
 
     def allocate(self, nbytes: int, memory: Memory) -> Block: ...
 

@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops.compiler.descs import ceil_div
+from vkops.compiler.target import Tile
 from vkops.dtypes import Shape
+from vkops.schedules.tiles import SHARED_KIB
 from vkops.support.lru import Lru
 
 LINE, SECTOR = 128, 32  # The bytes that a GPU loads at once, and stores.
@@ -60,6 +62,17 @@ def box_words(size: Sequence[Any], whole: Shape, itemsize: int) -> Any:
         padded = least + (stride - least) % grain
         pitch = padded + (stride - padded) * is_dense
     return (size[0] * pitch + 30) & ~15
+
+
+def usable_words(declared: int) -> int:
+    """Return the words that boxes can fill. A kernel skips one in every 33, to spread its banks."""
+    return declared - ceil_div(declared, 33)
+
+
+def declared_words(needed: int, tile: Tile, others: int = 0) -> int:
+    """Return the least class of shared memory that will do, so that more workgroups fit."""
+    classes = [256 * kib - others for kib in (*SHARED_KIB, tile.shared) if kib <= tile.shared]
+    return min([words for words in classes if usable_words(words) >= needed])
 
 
 def box_traffic(size: Sequence[Any], whole: Shape, itemsize: int, unit: int) -> Any:
@@ -125,6 +138,7 @@ class ResultBlock(NamedTuple):
     stack: int  # The blocks that one workgroup takes, each below the last.
     workgroups: int
     traffic: float  # In bytes, over all the blocks.
+    words: int  # Of shared memory.
 
 
 class Room(NamedTuple):
@@ -223,7 +237,10 @@ def _block(
         words = partial(_source_words, shape, span)
         chunk = bisect_right(range(1, span[2] + 1), room.words - held, key=words)
     elements = sum(map(math.prod, [*zip(*shape.sides, strict=True)][:2]))
-    block = ResultBlock(size, tuple(span), tuple(counts), chunk, stack, round(groups), moved)
+    filled = held + _source_words(shape, span, chunk)
+    block = ResultBlock(
+        size, tuple(span), tuple(counts), chunk, stack, round(groups), moved, filled
+    )
     # A small job costs more for each element, since it cannot fill the device.
     return block, cost / elements / max(room.wanted / groups, 1) ** 0.5
 

@@ -7,18 +7,22 @@ from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Filtering
 from vkops.schedules import tiles
+from vkops.schedules.direct import DirectWindows, Pattern, tabled
 from vkops.schedules.grid import WindowGrid
 from vkops.schedules.launch import Config
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
 
-class Filter(Schedule[Filtering]):
+class Filter(DirectWindows[Filtering]):
     name, sizes = "filter", tiles.ROWS
 
     def has_twin(self, task: Task[Filtering]) -> bool:
         return True
+
+    def pattern(self, task: Task[Filtering], grid: WindowGrid, tile: Tile) -> Pattern:
+        taps = taps_of(task.stage.axes)  # Each loads a weight as well.
+        return tabled(grid, tile, 2 * taps if grid.is_planar else taps, 2 + grid.widths[2])
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
         stage, grid = task.stage, WindowGrid(task)
@@ -32,6 +36,9 @@ class StagedFilter(StagedWindows[Filtering]):
 
     def has_twin(self, task: Task[Filtering]) -> bool:
         return True
+
+    def family(self, task: Task[Filtering]) -> str:
+        return "wide/1"
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
         grid = self.grid(task)

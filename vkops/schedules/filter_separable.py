@@ -11,7 +11,6 @@ from vkops.schedules.blocks import Footprint
 from vkops.schedules.filter import STAGED_FILTER, StagedFilter
 from vkops.schedules.grid import WindowGrid
 from vkops.schedules.launch import Config
-from vkops.schedules.staged import operand_bytes
 from vkops.schedules.task import Task
 
 # A part of a job that is split may fall to `filter`, whose invocation reads a whole window.
@@ -43,11 +42,12 @@ class FilterSeparable(StagedFilter):
 
     def beats_passes(self, task: Task[Filtering]) -> bool:
         """Whether it moves less than two dispatches would, with float32 between them."""
-        if taps_of(task.stage.axes) > _LARGEST_WINDOW or not self.applies(task):
+        is_narrow = taps_of(task.stage.axes) <= _LARGEST_WINDOW
+        if not (is_narrow and task.target.stages and self.applies(task)):
             return False
         source, result = (region.desc.shape for region in task.regions)
         between = 4 * math.prod(source[:-1]) * result[-1]
-        return self.traffic(task) <= 1.5 * (operand_bytes(task) + 2 * between)
+        return self.traffic(task) <= 1.5 * (task.nbytes + 2 * between)
 
     def suits(self, task: Task[Filtering]) -> bool:
         if self.grid(task).axes[2].is_identity:  # Its first pass is then a mere copy.

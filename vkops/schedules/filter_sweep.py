@@ -10,9 +10,9 @@ from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Filtering
 from vkops.schedules import tiles
+from vkops.schedules.direct import DirectWindows, Pattern, tabled
 from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config, Settings
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
@@ -44,7 +44,7 @@ def _settings(grid: WindowGrid) -> Settings:
     return grid.table_settings | per_axis("TAPS", grid.widths)
 
 
-class FilterSweep(Schedule[Filtering]):
+class FilterSweep(DirectWindows[Filtering]):
     name, sizes = "filter_sweep", tiles.ROWS_AND_COLUMNS
 
     def applies(self, task: Task[Filtering]) -> bool:
@@ -56,8 +56,15 @@ class FilterSweep(Schedule[Filtering]):
     def family(self, task: Task[Filtering]) -> str:
         return f"sweep/{task.lanes}"
 
+    def pattern(self, task: Task[Filtering], grid: WindowGrid, tile: Tile) -> Pattern:
+        deep, down, across = grid.widths
+        rows = len(grid.inputs[1]) / len(grid.outputs[1]) + down / tile.rows
+        return tabled(grid, tile, deep * rows * across)
+
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:
         grid = window_grid(task)
+        if task.row_limit and task.target.is_gpu:  # Its maxima take registers too.
+            tile = tile._replace(columns=min(tile.columns, 2))
         details = taps_of(task.stage.axes), _settings(grid), _table(grid).data
         return [grid.in_strips("filter_sweep", task.bind("src"), tile, *details)]
 

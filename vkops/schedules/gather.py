@@ -5,9 +5,9 @@ from __future__ import annotations
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Gather
 from vkops.schedules import tiles
+from vkops.schedules.direct import DirectWindows, Pattern, tabled
 from vkops.schedules.grid import WindowGrid, window_grid
 from vkops.schedules.launch import Config, Settings, as_bits
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
@@ -21,7 +21,7 @@ def grid_of_words(task: Task[Gather]) -> tuple[WindowGrid, Settings]:
     return grid, as_bits(min(task.itemsize, 4))
 
 
-class DirectGather(Schedule[Gather]):
+class DirectGather(DirectWindows[Gather]):
     name, sizes = "gather", tiles.ROWS_AND_COLUMNS
 
     def has_twin(self, task: Task[Gather]) -> bool:
@@ -29,6 +29,9 @@ class DirectGather(Schedule[Gather]):
 
     def family(self, task: Task[Gather]) -> str:
         return f"nearest/{task.lanes}"
+
+    def pattern(self, task: Task[Gather], grid: WindowGrid, tile: Tile) -> Pattern:
+        return tabled(grid, tile, 1)
 
     def configs(self, task: Task[Gather], tile: Tile) -> list[Config]:
         grid, moved = grid_of_words(task)

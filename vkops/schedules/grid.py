@@ -87,7 +87,7 @@ class Grid:
             tile.rows,
             self.row_limit or tile.rows,
             TAPS_PER_INVOCATION // (taps * row_grain),
-            strips * steps // self.target.saturation,
+            strips * steps // self.target.saturation_for(tile),
         )
         down = ceil_div(steps, max(most, 1))
         rows = ceil_div(steps, down) * row_grain

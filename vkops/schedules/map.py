@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from vkops.compiler.descs import ceil_div
+from vkops.compiler.expressions import Read
 from vkops.compiler.fused import Fused
 from vkops.compiler.target import Tile
 from vkops.schedules import tiles
@@ -13,6 +15,7 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 _SUBGROUP = 32
+_LONG_ROW = 1024  # In bytes.
 
 
 def _grid(task: Task[Fused]) -> Grid:
@@ -30,7 +33,40 @@ class Map(Schedule[Fused]):
         return f"nearest/{task.lanes}"
 
     def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
-        return [_grid(task).in_strips("map", {}, tile, 1, as_bits(4))]
+        grid = _grid(task)
+        tile = tile._replace(columns=1) if len(grid.outputs[2]) == 1 else tile
+        return [grid.in_strips("map", {}, tile, 1, as_bits(4))]
+
+
+class MoveRows(Schedule[Fused]):
+    """Moves long rows in whole quads of bytes, however they are aligned."""
+
+    name, sizes = "move_rows", tiles.ROWS
+
+    def has_twin(self, task: Task[Fused]) -> bool:
+        return True
+
+    def applies(self, task: Task[Fused]) -> bool:
+        stage, read = task.stage, task.stage.after
+        if not (isinstance(read, Read) and read.map and task.is_large and not task.has_textures):
+            return False
+        descs, last = (read.value.desc, stage.frame, stage.results[0].desc), len(stage.target) - 1
+        are_planar = all(desc.layout == "planar" for desc in descs) and read.dtype.itemsize < 8
+        ends = read.map[-1], stage.target[-1]
+        keeps_rows = all(
+            end.axis == last == len(stage.frame.shape) - 1 and end.step == 1 for end in ends
+        )
+        return are_planar and keeps_rows and last > 0 and (not ends[0].pad or ends[0].pad.step == 1)
+
+    def suits(self, task: Task[Fused]) -> bool:
+        """It suits long rows, of which few quads are at an end."""
+        return task.stage.frame.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW
+
+    def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
+        grid, grain = _grid(task), 16 // task.stage.after.dtype.itemsize
+        sizes = grid.frame(tile)["dst_size"]
+        grid.outputs = (*grid.outputs[:2], range(ceil_div(sizes[2] - 1, grain) + 1))
+        return [grid.in_strips("move_rows", {}, tile, grain, as_bits(4) | {"dst_size": sizes})]
 
 
 class MapCluster(Schedule[Fused]):
@@ -58,4 +94,4 @@ class MapCluster(Schedule[Fused]):
         return [in_clusters(_grid(task).in_strips("map_cluster", {}, tile, 1, as_bits(4)), cluster)]
 
 
-MAP, MAP_CLUSTER = Map(), MapCluster()
+MAP, MAP_CLUSTER, MOVE_ROWS = Map(), MapCluster(), MoveRows()

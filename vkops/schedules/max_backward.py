@@ -11,9 +11,9 @@ from vkops.compiler.target import Tile
 from vkops.compiler.windowed import MaxGathering
 from vkops.dtypes import Array
 from vkops.schedules import tiles
+from vkops.schedules.direct import DirectWindows, Pattern, tabled
 from vkops.schedules.grid import WindowGrid, index_fields
 from vkops.schedules.launch import Config, Settings
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
@@ -31,8 +31,11 @@ def _settings(stage: MaxGathering, grid: WindowGrid) -> Settings:
     return grid.table_settings | index_fields(as_dhw(stage.plane, 1), corner)
 
 
-class MaxBackwardKernel(Schedule[MaxGathering]):
+class MaxBackwardKernel(DirectWindows[MaxGathering]):
     name, sizes = "max_backward", tiles.ROWS
+
+    def pattern(self, task: Task[MaxGathering], grid: WindowGrid, tile: Tile) -> Pattern:
+        return tabled(grid, tile, taps_of(task.stage.axes))
 
     def configs(self, task: Task[MaxGathering], tile: Tile) -> list[Config]:
         stage, grid = task.stage, WindowGrid(task)

@@ -10,10 +10,10 @@ from vkops.compiler.windowed import MaxGathering, dense_windows
 from vkops.compiler.windows import Fixed
 from vkops.schedules import tiles
 from vkops.schedules.blocks import Side
+from vkops.schedules.direct import DirectWindows, Pattern
 from vkops.schedules.grid import WindowGrid, index_fields
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.max_backward import BOUND
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, strided_side
 from vkops.schedules.task import Task
 
@@ -42,11 +42,16 @@ def _settings(stage: MaxGathering, grid: WindowGrid) -> Settings:
     }
 
 
-class MaxBackwardTile(Schedule[MaxGathering]):
+class MaxBackwardTile(DirectWindows[MaxGathering]):
     name, sizes = "max_backward_tile", tiles.ROWS
 
     def applies(self, task: Task[MaxGathering]) -> bool:
         return _is_small(task)
+
+    def pattern(self, task: Task[MaxGathering], grid: WindowGrid, tile: Tile) -> Pattern:
+        height, width = dense_windows(task.stage.axes)
+        reads = math.prod(grid.widths) / (height.stride * width.stride)
+        return Pattern(reads, math.lcm(width.stride, 4 // grid.lanes))
 
     def configs(self, task: Task[MaxGathering], tile: Tile) -> list[Config]:
         grid, (height, width) = WindowGrid(task), dense_windows(task.stage.axes)

@@ -9,9 +9,9 @@ from vkops.compiler.passes import taps_of
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Pooling
 from vkops.schedules import tiles
+from vkops.schedules.direct import DirectWindows, Pattern, tabled
 from vkops.schedules.grid import WindowGrid, index_fields, window_grid
 from vkops.schedules.launch import Config, Settings
-from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
@@ -48,11 +48,14 @@ def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
     return settings | {"taps": (1, 1, 1)} if misses else settings
 
 
-class Pool(Schedule[Pooling]):
+class Pool(DirectWindows[Pooling]):
     name, sizes = "pool", tiles.ROWS
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return True
+
+    def pattern(self, task: Task[Pooling], grid: WindowGrid, tile: Tile) -> Pattern:
+        return tabled(grid, tile, taps_of(task.stage.axes))
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         stage, grid = task.stage, widest_grid(task)

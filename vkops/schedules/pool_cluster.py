@@ -12,7 +12,7 @@ from vkops.schedules.grid import WindowGrid, in_clusters
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.pool import bound, reducer_settings
 from vkops.schedules.schedule import Schedule
-from vkops.schedules.staged import StagedWindows, with_origins, words_beside_clusters
+from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
 CLUSTER = 8  # It decides the order of a sum, so it is not tuned.
@@ -38,12 +38,10 @@ class PoolCluster(Schedule[Pooling]):
 
 class StagedPoolCluster(StagedWindows[Pooling]):
     name, sizes = "staged_pool_cluster", tiles.BLOCKS
+    other_words = 256  # See `lib/cluster.glsl`.
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return task.stage.reducer != "argmax"
-
-    def words(self, task: Task[Pooling], tile: Tile) -> int:
-        return words_beside_clusters(tile)
 
     def footprint(self, task: Task[Pooling]) -> Footprint:
         return super().footprint(task)._replace(cluster=CLUSTER)

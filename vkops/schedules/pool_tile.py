@@ -7,11 +7,11 @@ from vkops.compiler.windowed import Pooling
 from vkops.compiler.windows import Counted, Fixed
 from vkops.schedules import tiles
 from vkops.schedules.blocks import Side
+from vkops.schedules.direct import DirectWindows, Pattern
 from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config, Settings
 from vkops.schedules.pool import bound, reducer_settings, widest_grid
-from vkops.schedules.schedule import Schedule
-from vkops.schedules.staged import StagedWindows, operand_bytes, strided_side
+from vkops.schedules.staged import StagedWindows, strided_side
 from vkops.schedules.task import Task
 
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
@@ -55,7 +55,7 @@ def _counted_to(axis: Fixed, inputs: range) -> int:
     return len(inputs) + min(axis.size_in - inputs.stop + axis.padding, axis.kernel)
 
 
-class PoolTile(Schedule[Pooling]):
+class PoolTile(DirectWindows[Pooling]):
     name, sizes = "pool_tile", tiles.ROWS_AND_COLUMNS
 
     def applies(self, task: Task[Pooling]) -> bool:
@@ -77,7 +77,7 @@ class PoolTile(Schedule[Pooling]):
 
         def is_too_wide(columns: int) -> bool:
             reads = lines * _span(width, columns)
-            if task.target.is_gpu:
+            if task.target.is_gpu and not tile.is_measured:
                 return _registers(task.stage, grid, columns, grid.lanes) + reads > _REGISTERS
             return reads > _UNROLLED_READS
 
@@ -87,6 +87,14 @@ class PoolTile(Schedule[Pooling]):
         # Each invocation reads the overlap again, so a taller window gets a taller tile.
         rows = tile.rows * max((height.kernel - height.stride) // 2, 1)
         return tile._replace(rows=rows, columns=columns)
+
+    def pattern(self, task: Task[Pooling], grid: WindowGrid, tile: Tile) -> Pattern:
+        (depth, height, width), (_, rows, columns, *_) = (
+            _windows(grid),
+            self._fitted(task, grid, tile),
+        )
+        lines = depth.kernel * (height.stride + (height.kernel - height.stride) / rows)
+        return Pattern(lines * _span(width, columns) / columns, columns, reads_quads=True)
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         stage, grid = task.stage, widest_grid(task)
@@ -116,10 +124,6 @@ class StagedPoolTile(StagedWindows[Pooling]):
     def family(self, task: Task[Pooling]) -> str:
         return "rolling/1" if task.stage.overlaps else "staged/1"
 
-    def swizzles(self, task: Task[Pooling]) -> bool:
-        grid = window_grid(task)
-        return grid.is_planar and _windows(grid)[2].stride % 4 == 0
-
     def sides(self, task: Task[Pooling], grid: WindowGrid) -> list[Side]:
         return [
             strided_side(len(inputs), len(outputs), axis.stride, axis.kernel)
@@ -131,7 +135,7 @@ class StagedPoolTile(StagedWindows[Pooling]):
 
     def beats_passes(self, task: Task[Pooling]) -> bool:
         """Whether it moves less than a pass along each axis would."""
-        return self.applies(task) and self.traffic(task) <= 2.5 * operand_bytes(task)
+        return task.target.stages and self.applies(task) and self.traffic(task) <= 2.5 * task.nbytes
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         name, settings = f"{task.stage.reducer}_tile", _settings(task.stage, window_grid(task))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from vkops.compiler.descs import ceil_div
 from vkops.compiler.encoding import type_id
 from vkops.compiler.selection import Ranking
 from vkops.compiler.target import Tile
@@ -18,25 +17,26 @@ class Rank(Schedule[Ranking]):
 
     def configs(self, task: Task[Ranking], tile: Tile) -> list[Config]:
         stage, source, axis = task.stage, task.regions[0].desc, task.stage.axis
-        length, k = source.shape[axis], task.regions[-1].desc.shape[axis]
-        groups = k if len(stage.sources) > 1 else ceil_div(length, stage.group)
+        count = task.regions[len(stage.sources) - 1].desc.shape[axis] * stage.group
         settings = {
             "WORKGROUP": tile.workgroup,
             "TYPE": type_id(source.dtype),
             "GROUP": stage.group,
             "HAS_PICKS": len(stage.sources) > 1,
             "EXACT_DIVISION": True,
-            "size": length,
+            "size": source.shape[axis],
             "inner": math.prod(source.shape[axis + 1 :]),
-            "groups": groups,
-            "k": k,
+            "count": count,
+            "run": stage.run,
+            "fan": stage.fan,
+            "merged_run": stage.merged_run,
+            "merged_count": task.regions[-1].desc.shape[axis],
         }
-        candidates, bound = (
-            groups * stage.group,
-            {"picks": 0} | task.bind("src picks", "dst dst_index"),
-        )
-        invocations = math.prod(source.shape) // length * candidates
-        return [Config("rank", 1, bound, settings, invocations, candidates)]
+        bound = {"picks": 0} | task.bind("src picks", "dst dst_index")
+        invocations = math.prod(source.shape) // source.shape[axis] * count
+        return [
+            Config("rank", 1, bound, settings, invocations, 2 * stage.fan * stage.run.bit_length())
+        ]
 
 
 RANK = Rank()

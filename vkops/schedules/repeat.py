@@ -10,7 +10,7 @@ import numpy as np
 from vkops.compiler.axes import Axis, blocks
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Gather
-from vkops.schedules.blocks import LINE
+from vkops.schedules.direct import Pattern
 from vkops.schedules.gather import DirectGather, grid_of_words
 from vkops.schedules.grid import WindowGrid, per_axis, window_grid
 from vkops.schedules.launch import Config
@@ -41,11 +41,9 @@ class Repeat(DirectGather):
         is_plain = task.is_large and not task.row_limit
         return is_plain and 0 < math.prod(_factors(window_grid(task))) <= _UNROLLED_WRITES
 
-    def suits(self, task: Task[Gather]) -> bool:
-        """On a GPU, only where neighbouring invocations store whole lines between them."""
-        grid = window_grid(task)
-        has_lines = grid.inner * grid.lanes * task.itemsize % LINE == 0
-        return not task.target.is_gpu or has_lines or task.has_textures
+    def pattern(self, task: Task[Gather], grid: WindowGrid, tile: Tile) -> Pattern:
+        factors = _factors(grid)
+        return Pattern(1 / math.prod(factors), tile.columns * factors[2])
 
     def configs(self, task: Task[Gather], tile: Tile) -> list[Config]:
         grid, moved = grid_of_words(task)

@@ -10,10 +10,19 @@ import numpy as np
 
 from vkops.compiler.descs import ceil_div
 from vkops.compiler.images import HEADER_WORDS, RESIZE_QUADS, ResizePass, Sizes, padded
-from vkops.compiler.target import Target, Tile
+from vkops.compiler.target import Tile
 from vkops.dtypes import Shape
 from vkops.schedules import tiles
-from vkops.schedules.blocks import BLOCK_COST, LINE, SECTOR, box_traffic, box_words, lengths
+from vkops.schedules.blocks import (
+    BLOCK_COST,
+    LINE,
+    SECTOR,
+    box_traffic,
+    box_words,
+    declared_words,
+    lengths,
+    usable_words,
+)
 from vkops.schedules.images import OverImages, storing
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
@@ -30,6 +39,7 @@ class _Block(NamedTuple):
     chunk_at: int
     taps: int
     overlap: int
+    words: int  # All that it could fill.
 
 
 @lru_cache(64)
@@ -58,13 +68,14 @@ def _best_block(
     chunk = np.maximum(chunk, box_words(block, whole, itemsize))
     chunk = np.maximum(chunk, 32 * high * bool(sizes.early_pitch))
     taps = high * columns * across + rows * columns * down
-    fits = chunk_at + chunk <= tile.shared * 256
+    room = usable_words(tile.shared * 256)
+    fits = chunk_at + chunk <= room
     fits &= taps <= tile.workgroup * _TAPS_PER_INVOCATION
     if not fits.any():
         return None
     blocks = count * -(-height // rows) * -(-width // columns)
     # The early pass takes all the rows at once, and so cuts each into strips.
-    strip = np.maximum((tile.shared * 256 - chunk_at) // high - 8, 1)
+    strip = np.maximum((room - chunk_at) // high - 8, 1)
     strips = -(-row_words // strip) if sizes.early_pitch else 1
     moved = (
         high * (4 * row_words + strips * LINE)
@@ -74,21 +85,9 @@ def _best_block(
     cost = blocks * (moved + BLOCK_COST) * np.maximum(wanted / blocks, 1) ** 0.5
     best = np.unravel_index(np.where(fits, cost, np.inf).argmin(), cost.shape)
     overlap = np.ceil(high / (rows * max(min(sizes.scales[0], down), 1)))
-    parts: tuple[Any, ...] = rows, columns, between_at, early_at, chunk_at, taps, overlap
+    words = np.minimum(chunk_at + np.maximum(chunk, high * (row_words + 12)), room)
+    parts: tuple[Any, ...] = rows, columns, between_at, early_at, chunk_at, taps, overlap, words
     return _Block(*(int(np.broadcast_to(part, cost.shape)[best]) for part in parts))
-
-
-def _default(target: Target) -> Tile:
-    return target.fitted(getattr(tiles.FAMILIES["staged/1"], target.kind)._replace(rows=1))
-
-
-def is_one_dispatch(sizes: Sizes, shape: Shape, target: Target) -> bool:
-    """Not if the windows are so wide that a block would mostly repeat its neighbours' work."""
-    if not (target.is_gpu or "resize" in target.choices) or "resize_down" in target.choices:
-        return False
-    # Four planes of bytes take the most shared memory of any result.
-    block = _best_block(_alike(sizes), shape, (4, 1), 1, _default(target), 1)
-    return block is not None and block.overlap <= _WORST_OVERLAP
 
 
 def _alike(sizes: Sizes) -> Sizes:
@@ -97,10 +96,11 @@ def _alike(sizes: Sizes) -> Sizes:
 
 
 class ResizeKernel(OverImages[ResizePass]):
-    name, sizes = "resize", tiles.BLOCKS
+    name, sizes = "resize", tiles.WIDE_BLOCKS
+    is_staged = True
 
     def family(self, task: Task[ResizePass]) -> str:
-        return "staged/1"
+        return "wide/1"
 
     def _block(self, task: Task[ResizePass], tile: Tile) -> _Block | None:
         stage, result = task.stage, task.regions[-1].desc
@@ -112,8 +112,18 @@ class ResizeKernel(OverImages[ResizePass]):
         sizes = _alike(stage.sizes)
         return _best_block(sizes, stage.shape, cells, result.dtype.itemsize, tile, wanted)
 
+    def applies(self, task: Task[ResizePass]) -> bool:
+        return self._block(task, self.tile(task)) is not None
+
+    def suits(self, task: Task[ResizePass]) -> bool:
+        """It does not suit windows so wide that a block mostly repeats its neighbours' work."""
+        stage, itemsize = task.stage, task.regions[-1].desc.dtype.itemsize
+        largest = _best_block(
+            _alike(stage.sizes), stage.shape, (4, 1), itemsize, self.tile(task), 1
+        )
+        return largest is not None and largest.overlap <= _WORST_OVERLAP
+
     def configs(self, task: Task[ResizePass], tile: Tile) -> list[Config]:
-        tile = tile if self._block(task, tile) else _default(task.target)
         block, sizes, (count, _, *size) = (
             self._block(task, tile),
             task.stage.sizes,
@@ -121,7 +131,7 @@ class ResizeKernel(OverImages[ResizePass]):
         )
         assert block
         settings = storing(task) | {
-            "SHARED_WORDS": tile.shared * 256,
+            "SHARED_WORDS": declared_words(block.words, tile),
             "WIDE": sizes.is_wide or sizes.truncates,
             "TRUNCATES": sizes.truncates,
             "HAS_EARLY": bool(sizes.early_pitch),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Generic, TypeVar
@@ -20,6 +21,7 @@ class Schedule(ABC, Generic[S]):
 
     name: str
     sizes: Mapping[str, tuple[int, ...]] = tiles.WORKGROUPS  # Its tile's parts, and their values.
+    is_staged = False  # Whether its data goes through shared memory.
 
     def applies(self, task: Task[S]) -> bool:
         """Whether it can run this task."""
@@ -28,6 +30,10 @@ class Schedule(ABC, Generic[S]):
     def suits(self, task: Task[S]) -> bool:
         """Whether, untuned, it is expected to beat the schedules after it in the table."""
         return True
+
+    def traffic(self, task: Task[S]) -> float:
+        """Return about how many bytes a GPU would move, or infinity if that is not known."""
+        return math.inf
 
     def has_twin(self, task: Task[S]) -> bool:
         """Whether its kernel has a form that takes other steps into its reads and stores."""
@@ -48,5 +54,16 @@ class Schedule(ABC, Generic[S]):
             chosen = choice.tile if choice and choice.schedule == self.name else None
             found = chosen or getattr(tiles.FAMILIES[self.family(task)], target.kind)
             tile = Tile(**{part: getattr(found, part) for part in self.sizes})
+            tile = tile._replace(is_measured=True) if chosen else tile
             tile = task.notes[self.name] = target.fitted(tile)
         return tile
+
+
+class Expansion(Schedule[S]):
+    """Runs a stage as other stages, which have schedules of their own."""
+
+    @abstractmethod
+    def stages(self, stage: S) -> list[Stage]: ...
+
+    def configs(self, task: Task[S], tile: Tile) -> list[Config]:
+        raise NotImplementedError("a program is expanded before its stages are launched")

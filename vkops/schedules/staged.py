@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +25,10 @@ from vkops.schedules.blocks import (
     Room,
     Side,
     best_block,
+    declared_words,
     is_one_run,
     lengths,
+    usable_words,
 )
 from vkops.schedules.grid import WindowGrid, window_grid
 from vkops.schedules.launch import Config, Settings
@@ -36,7 +38,6 @@ from vkops.schedules.task import Task
 S = TypeVar("S", bound=Stage)
 _LONGEST_AXIS = 1 << 20  # Whose windows are searched.
 _SHORT_AXIS = 1 << 11
-_CLUSTER_WORDS = 256
 _WORST_TRAFFIC = 4  # Times the operands' bytes. Past that, blocks mostly hold each other's edges.
 
 
@@ -112,7 +113,8 @@ def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
 
 
 class Staged(Schedule[S]):
-    sizes = tiles.BLOCKS_AND_ROWS
+    sizes, is_staged = tiles.BLOCKS_AND_ROWS, True
+    other_words = 0  # Of shared memory, that its kernel declares beside its boxes.
 
     @abstractmethod
     def footprint(self, task: Task[S]) -> Footprint: ...
@@ -120,17 +122,9 @@ class Staged(Schedule[S]):
     def family(self, task: Task[S]) -> str:
         return "staged/1"
 
-    def swizzles(self, task: Task[S]) -> bool:
-        """Whether neighbouring invocations would meet in the banks of shared memory."""
-        return False
-
-    def words(self, task: Task[S], tile: Tile) -> int:
-        return tile.shared * 256
-
     def block(self, task: Task[S], tile: Tile) -> ResultBlock | None:
         if (key := (self, tile)) not in task.notes:
-            words = self.words(task, tile)
-            words -= ceil_div(words, 33) * self.swizzles(task)
+            words = usable_words(tile.shared * 256 - self.other_words)
             room = Room(tile.workgroup, words, task.target.saturation // tile.workgroup)
             task.notes[key] = best_block(self.footprint(task), room)
         return task.notes[key]
@@ -140,7 +134,6 @@ class Staged(Schedule[S]):
         return is_plain and self.block(task, self.tile(task)) is not None
 
     def traffic(self, task: Task[S]) -> float:
-        """The bytes that it is expected to move."""
         block = self.block(task, self.tile(task))
         return block.traffic if block else math.inf
 
@@ -169,8 +162,7 @@ class Staged(Schedule[S]):
             "WORKGROUP": tile.workgroup,
             "STRIP": rows * grain[0],
             "COLUMNS": grain[1],
-            "SHARED_WORDS": self.words(task, tile),
-            "SWIZZLES": self.swizzles(task),
+            "SHARED_WORDS": declared_words(block.words, tile, self.other_words),
             "INTERLEAVED": whole_out[4] > 1,
             "DEEP": whole_in[1] > 1 or whole_out[1] > 1,
             "DST_QUADS": False,
@@ -242,20 +234,10 @@ class StagedWindows(Staged[W]):
         return is_searchable and super().applies(task)
 
     def suits(self, task: Task[W]) -> bool:
-        """Not where most rows go unread, or where pixels are whole lines that are read once."""
+        """It does not suit where most rows go unread."""
         grid = self.grid(task)
         parts = zip(grid.axes, grid.inputs, grid.outputs, strict=True)
         uses = [len(outputs) * axis.width / len(inputs) for axis, inputs, outputs in parts]
         if uses[0] * uses[1] < 0.5:
             return False
-        if grid.inner * grid.lanes * task.itemsize % LINE == 0 and math.prod(uses) <= 1:
-            return False
-        return self.traffic(task) <= _WORST_TRAFFIC * operand_bytes(task)
-
-
-def operand_bytes(task: Task[Any]) -> int:
-    return sum([region.desc.nbytes for region in task.regions])
-
-
-def words_beside_clusters(tile: Tile) -> int:
-    return tile.shared * 256 - _CLUSTER_WORDS
+        return self.traffic(task) <= _WORST_TRAFFIC * task.nbytes

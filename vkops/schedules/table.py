@@ -26,7 +26,7 @@ from vkops.schedules.grid_sample import AFFINE_GRID, GRID_SAMPLE, GRID_SCATTER, 
 from vkops.schedules.images import WARP
 from vkops.schedules.launch import Launch, launch
 from vkops.schedules.lookup import LOOKUP
-from vkops.schedules.map import MAP, MAP_CLUSTER
+from vkops.schedules.map import MAP, MAP_CLUSTER, MOVE_ROWS
 from vkops.schedules.max_backward import MAX_BACKWARD, STAGED_MAX_BACKWARD
 from vkops.schedules.max_backward_tile import MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD_TILE
 from vkops.schedules.mode import MODE
@@ -38,27 +38,29 @@ from vkops.schedules.pool_tile import POOL_TILE, STAGED_POOL_TILE
 from vkops.schedules.rank import RANK
 from vkops.schedules.repeat import REPEAT
 from vkops.schedules.resize import RESIZE
-from vkops.schedules.resize_passes import RESIZE_ACROSS, RESIZE_DOWN, RESIZE_EARLY
+from vkops.schedules.resize_passes import RESIZE_ACROSS, RESIZE_DOWN, RESIZE_EARLY, RESIZE_IN_PASSES
 from vkops.schedules.roi_align import ROI_ALIGN, ROI_SCATTER
 from vkops.schedules.scatter import DEQUANTIZE, INDEX_SCATTER
-from vkops.schedules.schedule import Schedule
+from vkops.schedules.schedule import Expansion, Schedule
+from vkops.schedules.sliding_average import SLIDING_AVERAGE
 from vkops.schedules.task import Task
 from vkops.schedules.transpose import TRANSPOSE
 from vkops.schedules.unpack import UNPACK
 from vkops.schedules.unpool import INVERT_INDICES, TAKE
 
 Schedules = Sequence[Schedule[Any]]
+_GOOD_TRAFFIC = 2  # Times the operands' bytes. Staging has little to gain on a kernel within it.
 
 
 class Row(NamedTuple):
     """The last schedule of a row runs any task."""
 
     everywhere: Schedules
-    gpu: Schedules = ()  # A GPU tries these first.
+    gpu: Schedules = ()  # A GPU tries these first, unless the others move little.
 
     @property
     def all(self) -> Schedules:
-        return [*self.gpu, *[schedule for schedule in self.everywhere if schedule not in self.gpu]]
+        return [*self.gpu, *self.everywhere]
 
 
 ROWS = {
@@ -69,19 +71,22 @@ ROWS = {
     "max_gradient": Row(
         [MAX_BACKWARD_TILE, MAX_BACKWARD], gpu=[STAGED_MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD]
     ),
-    "nearest": Row([REPEAT, GATHER], gpu=[REPEAT, STAGED_GATHER]),
+    "nearest": Row([REPEAT, GATHER], gpu=[STAGED_GATHER]),
     "interpolation": Row([FILTER_SWEEP, FILTER], gpu=[STAGED_FILTER_SWEEP, STAGED_FILTER]),
     "filter": Row([FILTER_AXIS, FILTER], gpu=[FILTER_SEPARABLE, STAGED_FILTER]),
     "convert": Row([UNPACK, CONVERT], gpu=[TRANSPOSE]),
+    "map": Row([MOVE_ROWS, MAP]),
     "reduce": Row([MAP], gpu=[MAP_CLUSTER]),
+    "resize": Row([RESIZE_IN_PASSES], gpu=[RESIZE]),
     "shuffle": Row([CONVERT]),
     "zeros": Row([FILL]),
 }
 # These kinds have one schedule, of their own name.
 _SOLE: Schedules = [
-    *(MAP, COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
+    *(COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
-    *(RESIZE, RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, AFFINE),
+    *(RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, AFFINE),
+    SLIDING_AVERAGE,
 ]
 ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}
 
@@ -90,25 +95,44 @@ def can_run(schedule: Schedule[Any], task: Task[Any]) -> bool:
     return (schedule.has_twin(task) or not task.is_fused) and schedule.applies(task)
 
 
+def _first_suited(schedules: Schedules, task: Task[Any]) -> Schedule[Any] | None:
+    for schedule in schedules:
+        is_useless = schedule.is_staged and not task.target.stages
+        if not is_useless and can_run(schedule, task) and schedule.suits(task):
+            return schedule
+    return None
+
+
 def choose(task: Task[Any]) -> Schedule[Any]:
-    """What tuning chose, if it applies. Otherwise the first that applies and suits."""
+    """Return what tuning chose, if it applies, and otherwise the first that applies and suits."""
     row, choice = ROWS[task.stage.kind], task.choice
     for schedule in row.all if choice else ():
         if choice and schedule.name == choice.schedule and can_run(schedule, task):
             return schedule
-    *better, last = row.all if task.target.is_gpu else row.everywhere
-    for schedule in better:
-        if can_run(schedule, task) and schedule.suits(task):
-            return schedule
-    return last
+    plain = _first_suited(row.everywhere[:-1], task) or row.everywhere[-1]
+    if not (row.gpu and task.target.is_gpu) or plain.traffic(task) <= _GOOD_TRAFFIC * task.nbytes:
+        return plain
+    return _first_suited(row.gpu, task) or plain
 
 
-def fused(program: Program, target: Target) -> Program:
+def may_expand(stage: Stage) -> bool:
+    return not isinstance(stage, Concat) and isinstance(ROWS[stage.kind].everywhere[-1], Expansion)
+
+
+def _expanded(stage: Stage, target: Target) -> list[Stage]:
+    schedule = choose(Task.of(stage, target)) if may_expand(stage) else None
+    return schedule.stages(stage) if isinstance(schedule, Expansion) else [stage]
+
+
+def scheduled(program: Program, target: Target) -> Program:
+    """Return a program with its stages expanded and fused, as their schedules want them."""
+
     def keeps_schedule(stage: Stage) -> bool:
         task = Task.of(stage, target)
         return choose(task).has_twin(task)
 
-    return fuse(program, target, keeps_schedule)
+    stages = tuple([part for stage in program.stages for part in _expanded(stage, target)])
+    return fuse(program._replace(stages=stages), target, keeps_schedule)
 
 
 def task_of(stage: Stage, target: Target) -> Task[Any]:

@@ -51,6 +51,11 @@ class Task(Generic[S]):
         return self.regions[0].desc.dtype.itemsize
 
     @property
+    def nbytes(self) -> int:
+        """The size of all its operands."""
+        return sum([region.desc.nbytes for region in self.regions])
+
+    @property
     def shape_class(self) -> str:
         """A plane that is "odd" has rows that are not whole quads of elements."""
         shape = self.regions[0].desc.shape
@@ -60,14 +65,24 @@ class Task(Generic[S]):
 
     @property
     def key(self) -> str:
-        """Tasks with one key share what tuning found."""
+        """Tasks with one key share what `vkops tune` found."""
         layout = self.regions[-1].desc.in_buffer().layout
         return f"{self.stage.kind}/{layout}/{self.itemsize}B/{self.shape_class}"
 
     @property
+    def own_key(self) -> str:
+        """Tasks with this narrower key are so alike that one race serves them all."""
+        fusion = "reduced-" if self.row_limit else "fused-" if self.is_fused else ""
+        return f"{self.key}/{fusion}{self.stage.form}"
+
+    @property
     def choice(self) -> Choice | None:
-        choices = self.target.choices
-        return (choices.get(self.stage.kind) or choices.get(self.key)) if choices else None
+        if not (choices := self.target.choices):
+            return None
+        if "choice" not in self.notes:
+            found = choices.get(self.own_key) or choices.get(self.stage.kind)
+            self.notes["choice"] = found or choices.get(self.key)
+        return self.notes["choice"]
 
     def bind(self, sources: str, results: str = "dst") -> dict[str, int]:
         """Names its operands in order. Names that it has no operand for are left out."""

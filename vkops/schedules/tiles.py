@@ -10,8 +10,10 @@ WORKGROUPS = {"workgroup": (32, 64, 128, 256)}
 ROWS = WORKGROUPS | {"rows": (1, 2, 4, 8, 16, 32, 64)}
 COLUMNS = WORKGROUPS | {"columns": (1, 2, 4, 8)}
 ROWS_AND_COLUMNS = ROWS | COLUMNS
-BLOCKS = {"workgroup": (64, 128, 256), "shared": (8, 16, 32, 48)}
-BLOCKS_AND_ROWS = BLOCKS | {"rows": (1, 2, 4, 8, 16)}
+SHARED_KIB = (8, 16, 32, 48)
+BLOCKS = {"workgroup": (64, 128, 256), "shared": SHARED_KIB}
+WIDE_BLOCKS = BLOCKS | {"workgroup": (64, 128, 256, 512)}
+BLOCKS_AND_ROWS = WIDE_BLOCKS | {"rows": (1, 2, 4, 8, 16)}
 
 
 class Defaults(NamedTuple):
@@ -20,8 +22,10 @@ class Defaults(NamedTuple):
     software: Tile
 
 
-def _staged(rows: int) -> Defaults:
-    return Defaults(Tile(256, rows, 1, 32), Tile(128, rows, 1, 16), Tile(64, rows, 1, 16))
+def _staged(rows: int, kib: int = 16) -> Defaults:
+    """At 64 bytes for each invocation, half of RDNA's and Adreno's waves have room."""
+    on_gpu = Tile(16 * kib, rows, 1, kib)
+    return Defaults(on_gpu, on_gpu, Tile(64, rows, 1, 16))
 
 
 # By family, and by the channels that an invocation takes.
@@ -40,5 +44,6 @@ FAMILIES = {
     "copy/4":    Defaults(Tile(128, 1, 4), Tile(64, 1, 4), Tile(64, 1, 8)),
     "staged/1":  _staged(4),
     "rolling/1": _staged(8),
+    "wide/1":    _staged(4, 32),
 }
 # fmt: on

@@ -31,9 +31,6 @@ def _as_matrices(task: Task[Convert]) -> Shape | None:
 class TransposeKernel(Staged[Convert]):
     name = "transpose"
 
-    def swizzles(self, task: Task[Convert]) -> bool:
-        return True
-
     def footprint(self, task: Task[Convert]) -> Footprint:
         matrices, itemsize = _as_matrices(task), task.itemsize
         assert matrices

@@ -1,10 +1,11 @@
-"""What `vkops tune` found, in the user's cache or shipped for a vendor's devices."""
+"""What tuning found, in the user's cache or shipped for a vendor's devices."""
 
 from __future__ import annotations
 
 import itertools
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from vkops.schedules.table import ROWS
 from vkops.support.files import CacheFile
 
 _FILE_VERSION = 1
+_SO_FAR = "so far"  # This ends an entry whose race is not over.
 SHIPPED = Path(__file__).with_name("tuned")
 Entries = dict[str, Choice]  # By a task's key.
 # The first files held one tile for each family of kernels. These are the tasks that it was for.
@@ -34,7 +36,9 @@ def _migrated(found: Mapping[str, Any]) -> dict[str, Any]:
     for name, tile in found.items():
         family, _, lanes = name.partition("/")
         layout = "planar" if lanes == "1" else "packed"
-        for kind, schedule in _FAMILIES.get(family, {}).items() if len(tile) == 3 else ():
+        for kind, schedule in (
+            _FAMILIES.get(family, {}).items() if len(tile) == 3 and isinstance(tile[0], int) else ()
+        ):
             classes = itertools.product((1, 2, 4, 8), ("small", "odd", "even"))
             keys = (f"{kind}/{layout}/{size}B/{shape}" for size, shape in classes)
             migrated |= dict.fromkeys([kind] if kind == "copy" else keys, (schedule, *tile, 0))
@@ -44,11 +48,14 @@ def _migrated(found: Mapping[str, Any]) -> dict[str, Any]:
 def _entry(key: str, words: Sequence[Any]) -> Choice | None:
     """Return None for what this release does not know."""
     row = ROWS.get(key.partition("/")[0])
-    for schedule in row.all if row and len(words) == 5 else ():
-        tile = Tile(*words[1:])
-        is_allowed = all(getattr(tile, part) in values for part, values in schedule.sizes.items())
-        if schedule.name == words[0] and is_allowed:
-            return Choice(schedule.name, tile)
+    name, *sizes = (word for word in words if word != _SO_FAR)
+    for schedule in row.all if row and len(sizes) in (0, 4) else ():
+        tile = Tile(*sizes) if sizes else None
+        is_allowed = not tile or all(
+            getattr(tile, part) in values for part, values in schedule.sizes.items()
+        )
+        if schedule.name == name and is_allowed:
+            return Choice(schedule.name, tile, _SO_FAR not in words)
     return None
 
 
@@ -57,7 +64,10 @@ def _parsed(found: Mapping[str, Any]) -> Entries:
 
 
 def _as_json(entries: Entries) -> dict[str, list[Any]]:
-    return {key: [entry.schedule, *(entry.tile or ())] for key, entry in entries.items()}
+    return {
+        key: [name, *(tile or ())[:4], *[_SO_FAR] * (not is_final)]
+        for key, (name, tile, is_final) in entries.items()
+    }
 
 
 def applied(target: Target, entries: Entries) -> Target:
@@ -76,7 +86,7 @@ def shipped(info: DeviceInfo, limits: Limits) -> Target:
     """The defaults for this kind of device, under whatever was measured for its vendor."""
     path = SHIPPED / shipped_name(info, limits.kind)
     measured = json.loads(path.read_bytes())["tiles"] if path.exists() else {}
-    target = applied(Target(limits), _parsed(measured))
+    target = applied(Target(limits, stages=info.vendor != "arm"), _parsed(measured))
     # SwiftShader spoils the maxima of an invocation that runs out of rows before its neighbours.
     return replace(target, reduced_rows=1) if "SwiftShader" in info.name else target
 
@@ -99,3 +109,9 @@ def store(info: DeviceInfo, kind: str, entries: Entries) -> str:
     file = _file(info, kind)
     file.write(json.dumps(_as_json(entries)).encode())
     return str(file.path)
+
+
+def add(info: DeviceInfo, kind: str, entries: Entries) -> None:
+    """Add to what other processes have stored. A lost update only means another race."""
+    with suppress(OSError):  # A folder that cannot be written only costs time.
+        store(info, kind, stored(info, kind) | entries)

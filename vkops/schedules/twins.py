@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from vkops.compiler import encoding
 from vkops.compiler.descs import Box, Region, TensorDesc, as_ncdhw, ceil_div
@@ -19,7 +19,7 @@ from vkops.compiler.expressions import (
     rewritten,
     terms,
 )
-from vkops.compiler.fused import REDUCED_TAPS, Fused
+from vkops.compiler.fused import REDUCED_TAPS, Fused, Kind
 from vkops.compiler.stages import Value
 from vkops.compiler.target import Target
 from vkops.dtypes import INT32
@@ -88,7 +88,9 @@ def _frame_box(task: Task[Fused]) -> Box:
 def _row_limit(stage: Fused, target: Target) -> int:
     if not stage.reduction:
         return 0
-    return max(min(target.reduced_rows, REDUCED_TAPS // stage.reduction_taps), 1)
+    # On a GPU, each row takes registers that more waves could have.
+    rows = (1 if stage.frame.lanes == 4 else 2) if target.is_gpu else target.reduced_rows
+    return max(min(rows, target.reduced_rows, REDUCED_TAPS // stage.reduction_taps), 1)
 
 
 def core_task(task: Task[Fused]) -> Task[Any]:
@@ -124,7 +126,7 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
     frame = ceil_div(len(channels), group), len(channels), stage.segment, channels.start
     own = {
         "ROWS": 1 if "CLUSTER" in settings else core.row_limit or 1,
-        "REDUCES": 1 + (stage.reduction.kind == "argmax") if stage.reduction else 0,
+        "REDUCES": 1 + get_args(Kind).index(stage.reduction.kind) if stage.reduction else 0,
         "REDUCED_TYPE": encoding.type_id(stage.after.dtype) if stage.reduction else 0,
         "CHANNELS_INNER": stage.frame.layout == "channels_last",
     }

@@ -16,9 +16,9 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.copying import Copy
 from vkops.compiler.descs import Layout, TensorDesc
-from vkops.compiler.images import HEADER_WORDS, Unpack, padded
+from vkops.compiler.images import HEADER_WORDS, Unpack, padded, words
 from vkops.compiler.stages import Value
-from vkops.dtypes import INT32, UINT8, Array, DType, Shape
+from vkops.dtypes import UINT8, Array, DType, Shape
 from vkops.vision.geometry import BLANK
 
 # Adds the stages from one image's H x W x C bytes to a packed result.
@@ -45,13 +45,10 @@ class Settings(NamedTuple):
         return builder.add(Unpack, (packed,), [desc], *details)[0]
 
 
-def words(count: int) -> TensorDesc:
-    return TensorDesc((1, count), INT32, "planar", False)
-
-
 @dataclass(frozen=True)
 class Assembled(Spec):
     settings: Settings
+    stores_any_width = False  # If not, it needs rows of whole fours of pixels, or a packed result.
 
     @abstractmethod
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
@@ -79,10 +76,6 @@ class Assembled(Spec):
         """The first fields of each `ImagePass`."""
         return self.settings.shape, self.settings.layout == "channels_last", self.settings.swaps
 
-    def stores_any_width(self, builder: Builder) -> bool:
-        """If not, its last pass needs rows of whole fours of pixels, or a packed result."""
-        return False
-
     def lower(self, builder: Builder, *operands: Value) -> Values:
         *sources, table = (builder.relayout(value, "planar") for value in operands)
         (shape, dtype, layout, image_axes, *_), pixels = self.settings, sources[0]
@@ -91,7 +84,7 @@ class Assembled(Spec):
             (pixels,) = builder.add(Copy, tuple(sources), [words(total // 4)])
         desc = TensorDesc(*self.results[0], "planar" if image_axes else layout, not image_axes)
         is_direct = not desc.is_packed and self.settings.repeats == 1
-        if is_direct and (shape[3] % 4 == 0 or self.stores_any_width(builder)):
+        if is_direct and (shape[3] % 4 == 0 or self.stores_any_width):
             return (self.passes(builder, pixels, table, desc),)
         packed = self.passes(builder, pixels, table, TensorDesc(shape, dtype, "packed", True))
         if desc.is_packed:

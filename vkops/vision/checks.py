@@ -164,6 +164,8 @@ def framed(
 ) -> Resizing:
     rule, cutouts = rule_of(filter_for(images, filter), like), cut_out(images, boxes)
     offsets, resized, size = _placed(cutouts, frame, rule)
+    if (cutouts.sizes == resized).all():  # Every filter then copies, which takes one pass.
+        rule = RULES[like]["nearest"]
     count = len(cutouts.images)
     flips = _each("flip", flip, count, "results") != 0
     header, settings, fill = _result(count, channels, size, **options)

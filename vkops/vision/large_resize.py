@@ -12,11 +12,11 @@ import numpy as np
 
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Box, Region, TensorDesc, ceil_div
-from vkops.compiler.images import ROW_GROUP, ImagePart, ImagePass, ResizePass, padded
+from vkops.compiler.images import ROW_GROUP, ImagePart, ImagePass, ResizePass, padded, words
 from vkops.compiler.stages import Value
 from vkops.dtypes import INT32, Array
 from vkops.vision import tables
-from vkops.vision.assembly import Settings, words
+from vkops.vision.assembly import Settings
 from vkops.vision.axes import widths
 from vkops.vision.tables import Crops, TableWriter, first_outputs
 from vkops.vision.weights import Rule

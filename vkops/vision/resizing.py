@@ -13,16 +13,14 @@ from vkops.compiler.images import (
     FILL,
     HEADER_WORDS,
     RESIZE_QUADS,
-    ROW_GROUP,
     ResizePass,
     Sizes,
     padded,
 )
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
-from vkops.schedules.resize import is_one_dispatch
 from vkops.vision import axes, tables, yuv
-from vkops.vision.assembly import Assembled, Lowering, words
+from vkops.vision.assembly import Assembled, Lowering
 from vkops.vision.batches import Batch, Draft
 from vkops.vision.large_resize import LargeResize
 from vkops.vision.sources import Located
@@ -85,27 +83,13 @@ class Resizing(Batch):
 @dataclass(frozen=True)
 class Resized(Assembled):
     sizes: Sizes
-    is_exact = True
-
-    def stores_any_width(self, builder: Builder) -> bool:
-        return is_one_dispatch(self.sizes, self.settings.shape, builder.target)
+    is_exact = stores_any_width = True
 
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
-        sizes, pitch = self.sizes, padded(self.settings.shape[3])
-
-        def add(step: str, source: Value, desc: TensorDesc) -> Value:
-            details, frames = (*self.batch, sizes, step), self.settings.yuv * (source is pixels)
-            return builder.add(ResizePass, (source, table), [desc], *details, yuv=frames)[0]
-
-        if is_one_dispatch(sizes, self.settings.shape, builder.target):
-            return add("resize", pixels, result)
-        rows = pixels
-        if sizes.early_pitch:
-            rows = add("resize_early", rows, words(sizes.early_bytes // 4))
-        if not sizes.direct_taps:
-            between = words(sizes.groups * ROW_GROUP * pitch * (1 + sizes.is_wide))
-            rows = add("resize_across", rows, between)
-        return add("resize_down", rows, result)
+        details = *self.batch, self.sizes, "resize"
+        return builder.add(ResizePass, (pixels, table), [result], *details, yuv=self.settings.yuv)[
+            0
+        ]
 
     def images(self, pixels: Array, table: Array) -> Array:
         count = self.settings.shape[0]

@@ -40,6 +40,7 @@ from vkops.vision.yuv import YUV
 F = TypeVar("F", bound=Callable[..., Any])
 B = TypeVar("B", bound=Batch)
 _MANY = 1000  # Listing more images than this takes long enough to check their room first.
+_MOST_FETCHED = 3  # The bus is about so many times as fast as the host's copy.
 _batches: Lru[Any] = Lru(32 << 20)
 _lock = threading.Lock()
 _CONVERT = ImageOperator("vision.YUV", Resized)
@@ -134,15 +135,18 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
 
 
 def _pinned_finder(device: Device, out: Any) -> Finder | None:
-    """Kernels read pinned images where they are, if the device shares the host's memory."""
+    """Return what finds pinned images where they are, so that the host need not copy them."""
     pool = engine_of(device).executor.pool
-    if not (pool.pinned_blocks and device.limits.unified_memory):
+    if not pool.pinned_blocks:
         return None
 
     def find(images: list[Array]) -> tuple[Array, Array] | None:
         found = pinned.enclosing(pool, device.limits.binding_bytes, images)
         holds_out = found and isinstance(out, np.ndarray) and np.may_share_memory(found[0], out)
-        return None if holds_out else found
+        # A discrete GPU has to fetch all that lies between them too.
+        most = min(_MOST_FETCHED * sum(image.nbytes for image in images), room_on(device))
+        is_sparse = found and not device.limits.unified_memory and found[0].nbytes > most
+        return None if holds_out or is_sparse else found
 
     return find
 

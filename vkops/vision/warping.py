@@ -19,6 +19,7 @@ from vkops.compiler.images import (
     ImagePart,
     ImagePass,
     WarpPass,
+    words,
 )
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
@@ -26,7 +27,7 @@ from vkops.errors import ArgumentError
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
 from vkops.vision import yuv
-from vkops.vision.assembly import Assembled, Lowering, words
+from vkops.vision.assembly import Assembled, Lowering
 from vkops.vision.batches import Batch, Draft
 from vkops.vision.boxes import Cutouts
 from vkops.vision.sources import Located

@@ -130,7 +130,11 @@ def _tuning(settings: ReportSettings) -> Rows:
         faults: list[str] = []
         for key, winner, gain in tuner.tune(device, [selector], faults.append, settings.deadline):
             winners[key] = winner
-            row = {"kernels": key, "schedule": winner.schedule, "tile": str(winner.tile)}
+            row = {
+                "kernels": key,
+                "schedule": winner.schedule,
+                "tile": str(winner.tile or "default"),
+            }
             yield "tiles", row | {"gain": gain}
         tuning.store(device.info, kind, winners)
         yield from ((FAULTS, {"fault": fault}) for fault in faults)

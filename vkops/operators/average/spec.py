@@ -15,4 +15,4 @@ class Average(WeightedSum):
     """A weighted sum whose weights are all 1, which has kernels of its own."""
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
-        return add_pooling(builder, self, sources, results, "average", self.divisor)
+        return add_pooling(builder, self.axes, sources, results, "average", self.divisor)

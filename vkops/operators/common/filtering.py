@@ -11,7 +11,7 @@ from vkops.compiler.stages import Value
 from vkops.compiler.windowed import Filtering
 from vkops.dtypes import FLOAT32, Array, DType, Shape
 from vkops.operators.common import numerics
-from vkops.operators.common.separable import Descs, Separable, between_passes
+from vkops.operators.common.separable import Descs, Separable, between_passes, in_passes
 from vkops.schedules.filter_separable import FILTER_SEPARABLE
 from vkops.schedules.task import Task
 
@@ -56,7 +56,7 @@ class WeightedSum(Separable):
             )
 
         steps = _passes(builder, Filtering(sources, tuple(map(Value, results)), self.axes))
-        return self.in_passes(steps, sources, results, [FLOAT32], add_pass)
+        return in_passes(steps, sources, results, [FLOAT32], add_pass)
 
     def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
         return (numerics.weighted_sums(values, self.axes) / self.divisor,)

@@ -7,11 +7,12 @@ from typing import cast
 from vkops.compiler.axes import Axis
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.passes import Axes, cascade, in_turn, passes, taps_of
+from vkops.compiler.sliding import BLOCK, SlidingAverage, middle_axes
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import SMALL_SIDE, SMALL_TAPS, LargePooling, Pooling, is_small
-from vkops.compiler.windows import Fixed
-from vkops.dtypes import FLOAT32, INT32
-from vkops.operators.common.separable import Descs, Separable
+from vkops.compiler.windows import Fixed, identity
+from vkops.dtypes import FLOAT32, INT32, DType
+from vkops.operators.common.separable import Descs, in_passes
 from vkops.schedules.pool_tile import STAGED_POOL_TILE
 from vkops.schedules.task import Task
 
@@ -48,19 +49,55 @@ def _passes(builder: Builder, whole: Pooling) -> list[Axes]:
     return passes(axes, _GPU_JOINT_TAPS if is_gpu else SMALL_TAPS)
 
 
-def add_pooling(
-    builder: Builder,
-    spec: Separable,
-    sources: Values,
-    results: Descs,
-    reducer: str,
-    divisor: int = 1,
+def _add_passes(
+    builder: Builder, axes: Axes, sources: Values, results: Descs, reducer: str, divisor: int
 ) -> Values:
     def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
         is_large = builder.target.is_gpu and _is_large(axes) and not is_small(axes, reducer)
         kind = LargePooling if is_large else Pooling
         return builder.add(kind, sources, descs, axes, reducer, divisor if descs is results else 1)
 
-    steps = _passes(builder, Pooling(sources, tuple(map(Value, results)), spec.axes, reducer, 1))
-    partial_types = [FLOAT32] if reducer == "average" else [spec.dtype, INT32][: len(results)]
-    return spec.in_passes(steps, sources, results, partial_types, add_pass)
+    steps = _passes(builder, Pooling(sources, tuple(map(Value, results)), axes, reducer, 1))
+    partial_types = [FLOAT32] if reducer == "average" else [results[0].dtype, INT32][: len(results)]
+    return in_passes(steps, sources, results, partial_types, add_pass)
+
+
+def _is_sliding_sum(axis: Axis) -> bool:
+    fits = isinstance(axis, Fixed) and axis.size_in + 2 * axis.kernel < 1 << 31
+    return fits and _slides_far(axis) and cast("Fixed", axis).kernel >= 2 * BLOCK
+
+
+def _average_along(
+    builder: Builder, source: Value, position: int, axis: Axis, dtype: DType, divisor: int = 1
+) -> Value:
+    """Add the passes of a planar average along one axis, which counts from the end."""
+    shape = list(source.desc.shape)
+    axes = (axis, *map(identity, shape[len(shape) + position + 1 :]))
+    shape[position] = axis.size_out
+    desc = source.desc._replace(shape=tuple(shape), dtype=dtype)
+    if not _is_sliding_sum(axis):
+        return _add_passes(builder, axes, (source,), [desc], "average", divisor)[0]
+    middle = source
+    for part in middle_axes(cast("Fixed", axis)):
+        middle = _average_along(builder, middle, position, part, FLOAT32)
+    details = len(shape) + position, axis, divisor
+    return builder.add(SlidingAverage, (source, source, middle), [desc], *details)[0]
+
+
+def add_pooling(
+    builder: Builder,
+    axes: Axes,
+    sources: Values,
+    results: Descs,
+    reducer: str,
+    divisor: int = 1,
+) -> Values:
+    """Add the stages that pool the sources along these last axes."""
+    if reducer != "average" or not any(map(_is_sliding_sum, axes)):
+        return _add_passes(builder, axes, sources, results, reducer, divisor)
+    value = builder.relayout(sources[0], "planar")
+    *earlier, last = (n for n in range(-1, -len(axes) - 1, -1) if not axes[n].is_identity)
+    for position in earlier:
+        value = _average_along(builder, value, position, axes[position], FLOAT32)
+    value = _average_along(builder, value, last, axes[last], results[0].dtype, divisor)
+    return (builder.convert(value, results[0]),)

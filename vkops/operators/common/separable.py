@@ -25,6 +25,21 @@ def between_passes(like: TensorDesc, sizes: Shape, dtype: DType) -> TensorDesc:
     return like.in_buffer()._replace(shape=(*like.shape[: -len(sizes)], *sizes), dtype=dtype)
 
 
+def in_passes(
+    steps: Sequence[Axes],
+    sources: Values,
+    results: Descs,
+    partial_types: Sequence[DType],
+    add_pass: Callable[[Values, Descs, Axes], Values],
+) -> Values:
+    """Each pass but the last leaves its results in buffers of `partial_types`."""
+    for axes in steps[:-1]:
+        sizes = tuple(axis.size_out for axis in axes)
+        between = [between_passes(results[0], sizes, dtype) for dtype in partial_types]
+        sources = add_pass(sources, between, axes)
+    return add_pass(sources, results, steps[-1])
+
+
 @dataclass(frozen=True)
 class Separable(Spec):
     planes: Shape  # (N, C) or (C,).
@@ -97,18 +112,3 @@ class Separable(Spec):
         decoded = (numerics.decode(x, self._computed_as(x.dtype)) for x in operands)
         pairs = zip(self.compute(*decoded), self.results, strict=True)
         return tuple(numerics.encode(values, result.dtype) for values, result in pairs)
-
-    def in_passes(
-        self,
-        steps: Sequence[Axes],
-        sources: Values,
-        results: Descs,
-        partial_types: Sequence[DType],
-        add_pass: Callable[[Values, Descs, Axes], Values],
-    ) -> Values:
-        """Each pass but the last leaves its results in buffers of `partial_types`."""
-        for axes in steps[:-1]:
-            sizes = tuple(axis.size_out for axis in axes)
-            between = [between_passes(results[0], sizes, dtype) for dtype in partial_types]
-            sources = add_pass(sources, between, axes)
-        return add_pass(sources, results, steps[-1])

@@ -23,7 +23,7 @@ from vkops.dtypes import FLOAT32, Array, Shape, arange
 from vkops.operators.common import indices, planes
 from vkops.operators.common.filtering import JOINT_TAPS
 from vkops.operators.common.scatter import scattered
-from vkops.operators.common.separable import Descs, Separable
+from vkops.operators.common.separable import Descs, Separable, in_passes
 
 _GATHERED_TAPS = 16
 
@@ -64,7 +64,7 @@ class MaxGradient(Separable):
 
         first, rest = passes.peel(self.axes, every_axis=True)
         merges = [] if first == self.axes else passes.passes(rest, JOINT_TAPS)
-        return self.in_passes([first, *merges], sources, results, [FLOAT32], add_pass)
+        return in_passes([first, *merges], sources, results, [FLOAT32], add_pass)
 
     def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
         count = math.prod(self.planes)

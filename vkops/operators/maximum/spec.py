@@ -44,7 +44,7 @@ class Maximum(Separable):
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         reducer = "argmax" if self.returns_indices else "maximum"
-        return add_pooling(builder, self, sources, results, reducer)
+        return add_pooling(builder, self.axes, sources, results, reducer)
 
     def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
         if self.misses_input:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from vkops.calls import routing
 from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
@@ -30,6 +32,8 @@ from vkops.operators.tensor.mapped import (
     is_for_pytorch,
     pytorchs,
 )
+
+_FEW, _SMALL_BYTES = 8, 64 << 10
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,21 @@ class _Cat(TensorOperator):
 CAT = _Cat("cat")
 
 
+def _small_kind(value: Any) -> Any:
+    """Return what small arrays that can share an upload have in common, or else a unique key."""
+    is_small = type(value) is np.ndarray and value.nbytes <= _SMALL_BYTES
+    return value.dtype.str if is_small else object()
+
+
+def _in_few_uploads(tensors: Sequence[Any], dim: Any) -> Sequence[Any]:
+    """Put neighbouring small arrays together, since each upload costs more than its bytes."""
+    try:
+        runs = ([*run] for _, run in itertools.groupby(tensors, _small_kind))
+        return [np.concatenate(run, operator.index(dim)) if run[1:] else run[0] for run in runs]
+    except (TypeError, ValueError):  # The operator's own checks will name the fault.
+        return tensors
+
+
 @CAT.public
 def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None) -> T:
     """Join arrays along an axis.
@@ -127,4 +146,6 @@ def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None)
         raise ArgumentError("cat: tensors is empty; give at least one array")
     if is_for_pytorch(tensors[0]):
         return pytorchs("cat", out, tensors, dim)
+    if len(tensors) > _FEW and not routing.current():
+        tensors = _in_few_uploads(tensors, dim)
     return CAT(tuple(tensors), (dim,), out)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from vkops.compiler.expressions import (
     cast,
     identity_map,
 )
-from vkops.compiler.fused import SEGMENT, Fused, Reduction
+from vkops.compiler.fused import SEGMENT, Fused, Kind, Reduction
 from vkops.compiler.stages import Value
 from vkops.dtypes import BOOL, COMPARED, FLOAT32, FLOAT64, INT64, Array, DType, Shape
 from vkops.errors import ArgumentError
@@ -37,7 +37,7 @@ from vkops.operators.tensor.mapped import (
     pytorchs,
 )
 
-Kind = Literal["amax", "argmax"]
+_LONG_ROW = 64
 
 
 def narrowed(dtype: DType) -> DType:
@@ -49,15 +49,18 @@ def by_segments(
 ) -> Value:
     """One pass, in a frame that has `dim` in the place of the channels."""
     source, order = value.desc, [axis for axis in range(len(value.desc.shape)) if axis != dim]
+    is_row = source.layout == "planar" and dim == len(order) and source.shape[dim] >= _LONG_ROW
     if source.layout != "planar" and dim == source.channel_axis:
         frame = source._replace(layout="packed")
     else:
         frame = planar(source.shape, source.dtype)
     order.insert(frame.channel_axis, dim)
     frame = frame._replace(shape=tuple(source.shape[axis] for axis in order))
+    if is_row:  # A packed frame loads four neighbours at once. It needs at least two axes.
+        frame = frame._replace(shape=frame.shape + (1,) * (len(order) == 1), layout="packed")
     positions = tuple(AxisMap(order.index(axis)) for axis in range(len(order)))
     after = cast(Read(value, positions), narrowed(source.dtype))
-    dtype = INT64 if kind == "argmax" else after.dtype
+    dtype = after.dtype if kind == "amax" else INT64
     shape = (
         *source.shape[:dim],
         *[ceil_div(source.shape[dim], size)] * keepdim,
@@ -83,13 +86,18 @@ def _argmax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
     """Along a long axis, the least of the indices of those segments that hold the maximum."""
     if value.desc.shape[dim] <= SEGMENT:
         return by_segments(builder, "argmax", value, dim, keepdim)
+    if value.desc.dtype.itemsize < 8:  # A value and its index then fit in one integer.
+        best = _amax(builder, by_segments(builder, "ranked", value, dim), dim, keepdim)
+        low_half = number("", 0xFFFFFFFF, INT64)
+        inverted = Apply("AND", INT64, (Read.whole(best), low_half))
+        return add_pointwise(builder, Apply("XOR", INT64, (inverted, low_half)), best.desc)
     maxima, indices = (by_segments(builder, kind, value, dim) for kind in ("amax", "argmax"))
     spread = tuple(
         AxisMap(None) if axis.axis == dim else axis for axis in identity_map(len(value.desc.shape))
     )
-    best, own = Read(_amax(builder, maxima, dim, True), spread), Read.whole(maxima)
+    greatest, own = Read(_amax(builder, maxima, dim, True), spread), Read.whole(maxima)
     holds = Apply(
-        "ADD", BOOL, (Apply("EQUAL", BOOL, (own, best)), Apply("NOT_EQUAL", BOOL, (own, own)))
+        "ADD", BOOL, (Apply("EQUAL", BOOL, (own, greatest)), Apply("NOT_EQUAL", BOOL, (own, own)))
     )
     negated: Expression = Apply("NEGATE", INT64, (Read.whole(indices),))
     ranked = Apply("WHERE", INT64, (holds, negated, number("", -(1 << 62), INT64)))

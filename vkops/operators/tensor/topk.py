@@ -1,7 +1,7 @@
 """`topk`, as a tournament.
 
 The best k elements lie in the k groups with the best maxima. So maxima of groups are taken until
-few are left, which is linear in the input. On the way back, each level ranks only k groups.
+few are left, which is linear in the input. On the way back, each level sorts only k groups.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from vkops.calls import routing
 from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import ceil_div
 from vkops.compiler.expressions import Read, cast
 from vkops.compiler.selection import Ranking
 from vkops.compiler.stages import Value
@@ -37,6 +38,7 @@ from vkops.operators.tensor.reductions import by_segments, narrowed
 
 MOST = 1024
 _FEW = 64  # So many are ranked at once, whatever k is.
+_FAN = 8  # Sorted runs that merge in one round.
 
 
 if TYPE_CHECKING:  # Python 3.10 has no generic named tuples.
@@ -71,15 +73,31 @@ class _Best(Spec):
                 builder, cast(Read.whole(value), dtype), planar(value.desc.shape, dtype)
             )
         check_binding(builder, f"dim={dim}", value.desc.shape[dim] * dtype.itemsize)
-        # Ranking takes the square of the number of candidates.
-        group = 8 if self.k <= 256 else 4 if self.k <= 512 else 2
+        group = 8 if self.k <= 128 else 4
         levels = [builder.relayout(value, "planar")]
         while levels[-1].desc.shape[dim] > max(self.k * group, _FEW):
             levels.append(by_segments(builder, "amax", levels[-1], dim, size=group))
-        best: Values = ()
-        for level in reversed(levels):
-            best = builder.add(Ranking, (level, *best[1:]), descs, dim, group)
+        best = self._sorted(builder, levels.pop(), (), 1)
+        while levels:
+            best = self._sorted(builder, levels.pop(), best[1:], group)
         return best
+
+    def _sorted(self, builder: Builder, level: Value, picks: Values, group: int) -> Values:
+        """Add the rounds that find the best of a level, among the groups that `picks` names."""
+        count, run = (level, *picks)[-1].desc.shape[self.dim] * group, 1
+        while True:
+            runs = ceil_div(count, run)
+            fan = runs if runs <= _FEW and run == 1 else min(runs, _FAN)
+            merged_run = min(run * fan, self.k)
+            whole, rest = divmod(count, run * fan)
+            count = whole * merged_run + min(rest, merged_run)
+            shape = (*level.desc.shape[: self.dim], count, *level.desc.shape[self.dim + 1 :])
+            descs = [planar(shape, dtype) for _, dtype in self.results]
+            details = self.dim, group, run, fan, merged_run
+            best = builder.add(Ranking, (level, *picks), descs, *details)
+            if fan == runs:
+                return best
+            picks, group, run = best[1:], 1, merged_run
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         dtype, dim = self.results[0].dtype, self.dim

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
+from vkops.runtime.hints import install_hint
 from vkops.runtime.protocol import DeviceInfo, Limits, Memory
 from vkops.runtime.spirv import Dialect
 from vkops.runtime.vulkan import memory_types
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, listed, queried, struct, vk
-from vkops.runtime.vulkan.loader import INSTALL_HINT
 from vkops.runtime.vulkan.memory_types import MemoryType
 from vkops.runtime.vulkan.queues import Family
 
@@ -19,6 +19,7 @@ PORTABILITY_SUBSET = "VK_KHR_portability_subset"
 FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
 HOST_IMPORT = "VK_EXT_external_memory_host"
 NARROW_STORAGE = "VK_KHR_8bit_storage"
+FULL_SUBGROUPS = "VK_EXT_subgroup_size_control"
 
 _VENDORS = {
     0x1002: "amd",
@@ -30,6 +31,7 @@ _VENDORS = {
     0x5143: "qualcomm",
     0x8086: "intel",
 }
+_HONEYKRISP = 26  # The ID of Mesa's driver for Apple's GPUs, which gives Mesa as their vendor.
 _DESKTOP_VENDORS = ("amd", "apple", "intel", "nvidia")
 # Panfrost ends a job after 500 ms. A GPU that reads only 20 million elements a second makes it.
 _MOBILE_WORK = 1 << 23
@@ -61,6 +63,8 @@ class Adapter:
     dialect: Dialect
     families: tuple[Family, ...]
     import_alignment: int  # 0 if it cannot import host memory.
+    largest_allocation: int
+    subgroup_size: int
 
     @property
     def is_portability_subset(self) -> bool:
@@ -119,10 +123,10 @@ def limits_of(kind: str, vendor: str, limits: Any, types: tuple[MemoryType, ...]
     )
 
 
-def _extended(handle: Any, extensions: frozenset[str], extension: str, name: str) -> Any:
-    """An extension's properties, which are all zero on a device without it."""
+def _properties(handle: Any, name: str, is_known: bool = True) -> Any:
+    """Return a structure of properties. It is all zero if the device does not know it."""
     found = struct(name)
-    if extension in extensions:
+    if is_known:
         chain = struct("VkPhysicalDeviceProperties2", pNext=found)
         call("vkGetPhysicalDeviceProperties2", handle, chain)
     return found
@@ -144,13 +148,15 @@ def _has_narrow_storage(handle: Any, extensions: frozenset[str]) -> bool:
     return bool(bytes_.storageBuffer8BitAccess and shorts.storageBuffer16BitAccess)
 
 
-def _has_shuffles(handle: Any) -> bool:
-    found = struct("VkPhysicalDeviceSubgroupProperties")
-    call(
-        "vkGetPhysicalDeviceProperties2", handle, struct("VkPhysicalDeviceProperties2", pNext=found)
-    )
-    in_compute = found.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
-    return bool(in_compute and found.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT)
+def _has_shuffles(handle: Any, extensions: frozenset[str], subgroups: Any) -> bool:
+    """Kernels number their invocations by subgroup, so the device has to promise full ones."""
+    if FULL_SUBGROUPS not in extensions:
+        return False
+    sizes = struct("VkPhysicalDeviceSubgroupSizeControlFeatures")
+    call("vkGetPhysicalDeviceFeatures2", handle, struct("VkPhysicalDeviceFeatures2", pNext=sizes))
+    in_compute = subgroups.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    shuffles = subgroups.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+    return bool(in_compute and shuffles and sizes.computeFullSubgroups)
 
 
 def _text(characters: Any) -> str:
@@ -183,12 +189,18 @@ def _examine(index: int, handle: Any) -> Adapter | None:
     if not computing or version < _BASELINE:
         return None
     kind, types = _KINDS[properties.deviceType], _memory_types(handle)
-    vendor = _VENDORS.get(properties.vendorID, f"{properties.vendorID:x}")
     extensions = _extensions("vkEnumerateDeviceExtensionProperties", handle)
-    extended = partial(_extended, handle, extensions)
-    driver = extended("VK_KHR_driver_properties", "VkPhysicalDeviceDriverProperties")
-    floats = extended(FLOAT_CONTROLS, "VkPhysicalDeviceFloatControlsProperties")
-    imports = extended(HOST_IMPORT, "VkPhysicalDeviceExternalMemoryHostPropertiesEXT")
+    driver, floats, imports = (
+        _properties(handle, f"VkPhysicalDevice{name}", extension in extensions)
+        for extension, name in (
+            ("VK_KHR_driver_properties", "DriverProperties"),
+            (FLOAT_CONTROLS, "FloatControlsProperties"),
+            (HOST_IMPORT, "ExternalMemoryHostPropertiesEXT"),
+        )
+    )
+    subgroups = _properties(handle, "VkPhysicalDeviceSubgroupProperties")
+    vendor = _VENDORS.get(properties.vendorID, f"{properties.vendorID:x}")
+    vendor = "apple" if driver.driverID == _HONEYKRISP else vendor
     limits = limits_of(kind, vendor, properties.limits, types)
     narrow = _has_narrow_storage(handle, extensions)
     info = DeviceInfo(
@@ -198,7 +210,9 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         f"{properties.vendorID:x}-{properties.deviceID:x}-{properties.driverVersion:x}"
         f"-{bytes(properties.pipelineCacheUUID).hex()}",
-        replace(limits, narrow_storage=narrow, subgroups=_has_shuffles(handle)),
+        replace(
+            limits, narrow_storage=narrow, subgroups=_has_shuffles(handle, extensions, subgroups)
+        ),
         vendor,
         f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
     )
@@ -214,6 +228,8 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         dialect_of(driver.driverID, bool(floats.shaderSignedZeroInfNanPreserveFloat32)),
         tuple(Family(family.queueFlags, family.queueCount) for family in families),
         imports.minImportedHostPointerAlignment,
+        _properties(handle, "VkPhysicalDeviceMaintenance3Properties").maxMemoryAllocationSize,
+        subgroups.subgroupSize,
     )
 
 
@@ -222,10 +238,10 @@ def adapters() -> tuple[Adapter, ...]:
     try:
         handles = listed("VkPhysicalDevice", "vkEnumeratePhysicalDevices", instance())
     except DeviceError as error:
-        raise DeviceError(f"no Vulkan driver was found ({error}); {INSTALL_HINT}") from None
+        raise DeviceError(f"no Vulkan driver was found ({error}); {install_hint()}") from None
     found = tuple(filter(None, (_examine(*numbered) for numbered in enumerate(handles))))
     if not found:
-        raise DeviceError(f"no device with Vulkan 1.1 was found; {INSTALL_HINT}")
+        raise DeviceError(f"no device with Vulkan 1.1 was found; {install_hint()}")
     return found
 
 

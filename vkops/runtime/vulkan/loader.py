@@ -9,12 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from vkops.errors import DeviceError
+from vkops.runtime.hints import install_hint
 
-INSTALL_HINT = (
-    "install your GPU's Vulkan driver and a loader (Debian and Ubuntu: `apt install libvulkan1"
-    " mesa-vulkan-drivers`, which also gives a software driver; macOS: the Vulkan SDK, or"
-    " `brew install vulkan-loader molten-vk`)"
-)
 _PREFIXES = ("/usr/local", "/opt/homebrew")  # The SDK's system install, and Homebrew's two homes.
 
 
@@ -66,4 +62,4 @@ def import_vulkan() -> Any:
                 return _import_with(path, declarations)
             except OSError as error:  # It may be built for the other processor.
                 failure = error
-    raise DeviceError(f"no Vulkan loader was found; {INSTALL_HINT}") from failure
+    raise DeviceError(f"no Vulkan loader was found; {install_hint()}") from failure

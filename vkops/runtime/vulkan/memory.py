@@ -42,7 +42,6 @@ class Handles(NamedTuple):
     memory: Any
     buffer: Any = None
     views: Any = None
-    coherent: bool = True
 
 
 class BoundImage(NamedTuple):
@@ -143,6 +142,9 @@ class Allocator:
         return self._for_buffer(cleanup, needs, Memory.DEVICE)
 
     def allocate(self, nbytes: int, purpose: Memory) -> Block:
+        heap_bytes = self._adapter.memory_types[self._memory_type(-1, purpose)].heap_bytes
+        if nbytes > (most := min(heap_bytes, self._adapter.largest_allocation)):
+            raise OutOfMemoryError(f"the driver allocates at most {most} bytes at once")
         with ExitStack() as cleanup:
             if purpose is Memory.IMAGE:
                 # Colour images of one tiling and usage all take the same memory types.
@@ -153,9 +155,9 @@ class Allocator:
                 buffer, needs = self._buffer(cleanup, nbytes)
                 kind, memory = self._for_buffer(cleanup, needs, purpose)
                 views = self._bind(cleanup, buffer, memory, nbytes)
-                coherent = kind.has(memory_types.COHERENT)
-                block = Block(Handles(memory, buffer, views, coherent), nbytes)
-                is_table = purpose is Memory.TABLE and kind.has(memory_types.COHERENT)
+                block = Block(Handles(memory, buffer, views), nbytes)
+                block.is_coherent = kind.has(memory_types.COHERENT)
+                is_table = purpose is Memory.TABLE and block.is_coherent
                 if is_table or memory_types.is_mapped(purpose, self._limits.unified_memory):
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
                     block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)

@@ -80,8 +80,3 @@ def reads_in_place(types: Sequence[MemoryType]) -> bool:
     """Whether the host reads unified memory as fast as any that a result could be copied to."""
     device, readback = (types[choose(types, p, True)] for p in (Memory.DEVICE, Memory.READBACK))
     return device.has(CACHED) or not readback.has(CACHED)
-
-
-def kompute_reads_cached(types: Sequence[MemoryType]) -> bool:
-    """Kompute 0.9 takes the first mapped, coherent type. The host reads an uncached one slowly."""
-    return next(kind for kind in types if kind.has(_MAPPED)).has(CACHED)

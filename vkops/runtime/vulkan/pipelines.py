@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from vkops.errors import DeviceError
-from vkops.runtime.manifest import Kernel
-from vkops.runtime.protocol import check_buffers
-from vkops.runtime.spirv import Dialect, specialise, used_bindings
+from vkops.runtime.manifest import SHUFFLES, Kernel
+from vkops.runtime.protocol import Limits, check_buffers
+from vkops.runtime.spirv import specialise, used_bindings
+from vkops.runtime.vulkan.adapters import Adapter
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, vk
 from vkops.runtime.vulkan.memory import VIEW_FORMATS
 from vkops.support.destructors import Destructors
@@ -26,6 +28,7 @@ DESCRIPTOR_TYPES = {
     "image": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
 }
 FLAGS = 0  # The benchmark sets one, to ask compilers for their statistics.
+_FULL_SUBGROUPS = 2  # VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
 _PUSH_BYTES = 128
 _PIPELINES = 512
 _CACHE_VERSION = 1
@@ -48,18 +51,18 @@ class Pipelines:
     def __init__(
         self,
         device: Any,
-        driver_id: str,
-        dialect: Dialect,
+        adapter: Adapter,
+        limits: Limits,
         destructors: Destructors,
         counters: Counter[str],
-        storage_buffers: int,
     ) -> None:
         self._device, self._destructors, self._counters = device, destructors, counters
-        self._dialect, self._storage_buffers = dialect, storage_buffers
+        self._adapter, self._storage_buffers = adapter, limits.storage_buffers
         self._built: Lru[Pipeline] = Lru(_PIPELINES)
+        self._lock = threading.Lock()
         self._signatures: dict[tuple[str, ...], Signature] = {}
         self._sampler = self._lasting("Sampler")
-        self._file = CacheFile(f"pipelines-{driver_id}", _CACHE_VERSION)
+        self._file = CacheFile(f"pipelines-{adapter.info.driver_id}", _CACHE_VERSION)
         self._stored = self._file.read()
         self._cache = self._lasting(
             "PipelineCache",
@@ -96,20 +99,33 @@ class Pipelines:
         return self._signatures[descriptors]
 
     def get(self, kernel: Kernel) -> Pipeline:
-        return self._built.get(kernel) or self._built.put(kernel, self._build(kernel))
+        """Return its pipeline. While one thread builds, another can get or build other ones."""
+        if not (pipeline := self._built.get(kernel)):
+            pipeline = self._build(kernel)
+            with self._lock:
+                self._built.put(kernel, pipeline)
+        return pipeline
+
+    def has(self, kernel: Kernel) -> bool:
+        return self._built.get(kernel) is not None
 
     def _build(self, kernel: Kernel) -> Pipeline:
-        kinds, code = kernel.descriptors, specialise(kernel, self._dialect)
+        # Subgroups can only be full if they divide the workgroup. If not, shared memory serves.
+        if kernel.constants[0] % self._adapter.subgroup_size:
+            kernel = kernel.with_features(kernel.features & ~SHUFFLES)
+        kinds, code = kernel.descriptors, specialise(kernel, self._adapter.dialect)
         if kinds.count("buffer") > self._storage_buffers:
             used = used_bindings(code)
             kinds = tuple(kind if n in used else "" for n, kind in enumerate(kinds))
             check_buffers(kernel, kinds.count("buffer"), self._storage_buffers)
-        signature = self._signature(kinds)
+        with self._lock:
+            signature = self._signature(kinds)
         words = ffi.from_buffer("uint32_t[]", bytearray(code))
         module = create("ShaderModule", self._device, codeSize=len(code), pCode=words)
         try:
             # In a variable, because a struct nested by value does not keep its strings alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")
+            stage.flags = _FULL_SUBGROUPS * kernel.shuffles
             info = vk.VkComputePipelineCreateInfo(flags=FLAGS, stage=stage, layout=signature.layout)
             arguments = self._device, self._cache, 1, ffi.addressof(info), NULL
             handle = queried("VkPipeline", "vkCreateComputePipelines", *arguments)

@@ -1,4 +1,8 @@
-"""Chooses a device's queues, and submits to them in order."""
+"""Chooses a device's queues, and submits to them in order.
+
+A queue gets one primary command buffer, which executes the recordings. Intel's driver would make a
+trip to the kernel for each buffer that may be in flight twice, if those were submitted themselves.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ _ENGINES = (
     | vk.VK_QUEUE_TRANSFER_BIT
     | 0x160  # Video decoding and encoding, and optical flow.
 )
+_BEGIN = struct("VkCommandBufferBeginInfo")
 
 
 class Family(NamedTuple):
@@ -51,11 +56,30 @@ def requests(places: dict[Queue, Place]) -> list[Any]:
     ]
 
 
-class Signals(NamedTuple):
-    """What one submission signals. Each is an array of one handle."""
+class Recording(NamedTuple):
+    buffer: Any  # A secondary command buffer.
+    queue: Queue
+    needed: list[object]  # All that must outlive it.
+    number: int  # Unlike its handle, this is never used again.
+
+
+class Slot(NamedTuple):
+    """What one submission needs. Each handle is in an array of one."""
 
     fence: Any
     semaphores: tuple[Any, ...]  # From each queue to the next.
+    primaries: dict[Queue, Any]
+    executed: dict[Queue, list[int]]  # The numbers of the recordings that each primary holds.
+
+
+def _fill(slot: Slot, queue: Queue, recordings: list[Recording]) -> None:
+    """Make the slot's primary execute these, unless it does already, as in a loop."""
+    numbers, primary = [recording.number for recording in recordings], slot.primaries[queue][0]
+    if slot.executed.pop(queue, None) != numbers:
+        call("vkBeginCommandBuffer", primary, _BEGIN)
+        lib.vkCmdExecuteCommands(primary, len(numbers), [x.buffer for x in recordings])
+        call("vkEndCommandBuffer", primary)
+    slot.executed[queue] = numbers
 
 
 class Queues:
@@ -65,39 +89,52 @@ class Queues:
             queue: queried("VkQueue", "vkGetDeviceQueue", device, *place)
             for queue, place in places.items()
         }
-        self._spare: list[Signals] = []
+        resets = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
+        self._pools = {
+            queue: self._created("CommandPool", flags=resets, queueFamilyIndex=place.family)[0]
+            for queue, place in places.items()
+        }
+        self._spare: list[Slot] = []
         self._plain = struct("VkSubmitInfo")
         self._stages = ffi.new("VkPipelineStageFlags[]", [vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT])
 
-    def _created(self, kind: str) -> Any:
-        handle = create(kind, self._device)
+    def _created(self, kind: str, **fields: Any) -> Any:
+        handle = create(kind, self._device, **fields)
         destroy = getattr(lib, f"vkDestroy{kind}")
         self._destructors.track(self, partial(destroy, self._device, handle, NULL))
         return ffi.new(f"Vk{kind}[]", [handle])
 
-    def _signals(self) -> Signals:
+    def _primary(self, pool: Any) -> Any:
+        request = struct("VkCommandBufferAllocateInfo", commandPool=pool, commandBufferCount=1)
+        call(
+            "vkAllocateCommandBuffers", self._device, request, made := ffi.new("VkCommandBuffer[1]")
+        )
+        return made
+
+    def _slot(self) -> Slot:
         if not self._spare:
             semaphores = (self._created("Semaphore") for _ in range(len(self.handles) - 1))
-            return Signals(self._created("Fence"), tuple(semaphores))
-        signals = self._spare.pop()
-        call("vkResetFences", self._device, 1, signals.fence)
-        return signals
+            primaries = {queue: self._primary(pool) for queue, pool in self._pools.items()}
+            return Slot(self._created("Fence"), tuple(semaphores), primaries, {})
+        slot = self._spare.pop()
+        call("vkResetFences", self._device, 1, slot.fence)
+        return slot
 
-    def submit(self, buffers: dict[Queue, list[Any]]) -> list[Signals]:
+    def submit(self, buffers: dict[Queue, list[Recording]]) -> list[Slot]:
         """Each queue waits for the one before it. `wait` empties the ticket once it is done."""
-        signals, last = self._signals(), len(buffers) - 1
+        slot, last = self._slot(), len(buffers) - 1
         for turn, queue in enumerate(sorted(buffers)):
             info = struct("VkSubmitInfo") if last else self._plain
-            info.pCommandBuffers = listed = ffi.new("VkCommandBuffer[]", buffers[queue])
-            info.commandBufferCount = len(listed)
+            info.commandBufferCount, info.pCommandBuffers = 1, slot.primaries[queue]
+            _fill(slot, queue, buffers[queue])
             if turn:
-                info.waitSemaphoreCount, info.pWaitSemaphores = 1, signals.semaphores[turn - 1]
+                info.waitSemaphoreCount, info.pWaitSemaphores = 1, slot.semaphores[turn - 1]
                 info.pWaitDstStageMask = self._stages
             if turn < last:
-                info.signalSemaphoreCount, info.pSignalSemaphores = 1, signals.semaphores[turn]
-            fence = signals.fence[0] if turn == last else NULL
+                info.signalSemaphoreCount, info.pSignalSemaphores = 1, slot.semaphores[turn]
+            fence = slot.fence[0] if turn == last else NULL
             call("vkQueueSubmit", self.handles[queue], 1, info, fence)
-        return [signals]
+        return [slot]
 
     def is_done(self, ticket: Any) -> bool:
         """A lost device counts as done, so that the wait that follows reports it."""

@@ -20,7 +20,7 @@ from vkops.runtime.protocol import (
     Transfer,
 )
 from vkops.runtime.vulkan import adapters, queues
-from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, vk
+from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, struct, vk
 from vkops.runtime.vulkan.memory import Allocator
 from vkops.runtime.vulkan.pipelines import Pipelines
 from vkops.runtime.vulkan.recorder import Recorder
@@ -29,12 +29,21 @@ from vkops.support.destructors import Destructors
 
 def _open(adapter: adapters.Adapter, places: dict[Queue, queues.Place]) -> Any:
     wanted = {adapters.PORTABILITY_SUBSET, adapters.FLOAT_CONTROLS, adapters.HOST_IMPORT}
-    narrow = adapters.narrow_features() if adapter.info.limits.narrow_storage else None
-    extensions = sorted(adapter.extensions & wanted) + [adapters.NARROW_STORAGE] * bool(narrow)
+    extensions, chain = sorted(adapter.extensions & wanted), NULL
+    if adapter.info.limits.narrow_storage:
+        narrow = adapters.narrow_features()
+        extensions, chain = [*extensions, adapters.NARROW_STORAGE], narrow[0]
+    if adapter.info.limits.subgroups:
+        full = struct("VkPhysicalDeviceSubgroupSizeControlFeatures", pNext=chain)
+        extensions, chain, full.computeFullSubgroups = (
+            [*extensions, adapters.FULL_SUBGROUPS],
+            full,
+            1,
+        )
     return create(
         "Device",
         adapter.handle,
-        pNext=narrow and narrow[0],
+        pNext=chain,
         pQueueCreateInfos=queues.requests(places),
         enabledExtensionCount=len(extensions),
         ppEnabledExtensionNames=extensions,
@@ -56,19 +65,15 @@ class VulkanRuntime:
         self._allocator = Allocator(
             device, adapter, limits, sorted({*families.values()}), destructors, self.counters
         )
-        self._pipelines = Pipelines(
-            device,
-            info.driver_id,
-            adapter.dialect,
-            destructors,
-            self.counters,
-            limits.storage_buffers,
-        )
+        self._pipelines = Pipelines(device, adapter, limits, destructors, self.counters)
         self._recorder = Recorder(device, families, self._pipelines, destructors)
         self.is_done = self._queues.is_done
 
     def prepare(self, kernel: Kernel) -> None:
         self._pipelines.get(kernel)
+
+    def is_prepared(self, kernel: Kernel) -> bool:
+        return self._pipelines.has(kernel)
 
     def allocate(self, nbytes: int, memory: Memory) -> Block:
         return self._allocator.allocate(nbytes, memory)
@@ -80,11 +85,11 @@ class VulkanRuntime:
         return self._allocator.import_pages(pages)
 
     def flush(self, block: Block, offset: int, nbytes: int) -> None:
-        if not block.handle.coherent:
+        if not block.is_coherent:
             self._allocator.synchronise("vkFlushMappedMemoryRanges", block, offset, nbytes)
 
     def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
-        if not block.handle.coherent:
+        if not block.is_coherent:
             self._allocator.synchronise("vkInvalidateMappedMemoryRanges", block, offset, nbytes)
 
     def image_needs(self, shape: ImageShape) -> tuple[int, int]:
@@ -103,11 +108,10 @@ class VulkanRuntime:
         return self._recorder.record_transfer(transfer)
 
     def submit(self, recordings: Sequence[Resource]) -> object:
-        buffers: dict[Queue, list[Any]] = {Queue.COMPUTE: []}
+        buffers: dict[Queue, list[queues.Recording]] = {Queue.COMPUTE: []}
         for recording in recordings:
-            buffer, queue, _ = recording.handle
-            buffers.setdefault(queue, []).append(buffer)
-        buffers[Queue.COMPUTE].append(self._recorder.host_barrier.handle.buffer)
+            buffers.setdefault(recording.handle.queue, []).append(recording.handle)
+        buffers[Queue.COMPUTE].append(self._recorder.host_barrier.handle)
         ticket = self._queues.submit(buffers)
         self.counters["submissions"] += 1
         return ticket

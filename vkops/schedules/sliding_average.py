@@ -1,0 +1,44 @@
+"""Averages over wide windows that slide."""
+
+from __future__ import annotations
+
+import math
+
+from vkops.compiler.sliding import BLOCK, SlidingAverage
+from vkops.compiler.target import Tile
+from vkops.compiler.windows import Counted
+from vkops.schedules.launch import Config
+from vkops.schedules.schedule import Schedule
+from vkops.schedules.task import Task
+
+
+class SlidingAverageKernel(Schedule[SlidingAverage]):
+    name = "sliding_average"
+
+    def configs(self, task: Task[SlidingAverage], tile: Tile) -> list[Config]:
+        stage, (result, box), bound = task.stage, task.regions[-1], task.bind("src tail middle")
+        window, axis, blocks = stage.window, stage.axis, stage.blocks(box[stage.axis])
+        counted_padding = window.padding * (window.counted is Counted.PADDED)
+        settings = {
+            "WORKGROUP": tile.workgroup,
+            "COUNTS": window.counted is not Counted.NONE,
+            "EXACT_DIVISION": not task.target.is_gpu,
+            "inner": math.prod(result.shape[axis + 1 :]),
+            "size": window.size_in,
+            "kernel": window.kernel,
+            "stride": window.stride,
+            "padding": window.padding,
+            "counted_from": -counted_padding,
+            "counted_to": window.size_in + counted_padding,
+            "divisor": stage.divisor,
+            "first_block": blocks.start,
+            "blocks": len(blocks),
+        }
+        for name, position in bound.items():
+            held = task.regions[position].box[axis]
+            settings |= {f"{name}_first": held.start, f"{name}_size": len(held)}
+        invocations = math.prod(result.shape) // result.shape[axis] * len(blocks)
+        return [Config(self.name, 1, bound, settings, invocations, 4 * BLOCK)]
+
+
+SLIDING_AVERAGE = SlidingAverageKernel()
