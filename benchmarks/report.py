@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from benchmarks.targets import Verdict, count_verdicts, verdicts
+from benchmarks.targets import Verdict, ceiling_verdicts, count_verdicts, verdicts
 from vkops.diagnostics.markdown import grid, table
 
 
@@ -61,10 +61,11 @@ def markdown(results: dict[str, Any]) -> str:
     for name, device in results["devices"].items():
         parts += _section(name, device)
     for chip, tables in results["ceiling"].items():
-        parts += [f"## The host's ceiling, on {chip}", *map(table, tables.values())]
+        parts += [f"## The host's ceiling, on {chip}", _judged(ceiling_verdicts(tables))]
+        parts += map(table, tables.values())
     parts += [
         "## A discrete GPU's kernels, counted",
-        "These are counts on lavapipe and from AMD's compiler, and not speeds.",
+        "These are counts on lavapipe and from Mesa's compilers, and not speeds.",
         _judged(count_verdicts(results)),
         "### Memory traffic",
         "Lines loaded, sectors stored and both, over the operands' bytes. A copy scores 1.",
@@ -74,7 +75,7 @@ def markdown(results: dict[str, Any]) -> str:
         " AMD's figure is the length of the kernel on RDNA 3.",
         table(results["arithmetic"]),
     ]
-    parts.append("## AMD's compiler")
+    parts.append("## Real compilers")
     parts.append(
         "Each workload's largest kernel, of any type and layout, with a discrete GPU's tiles."
     )

@@ -218,10 +218,10 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
             )
         for call, most in algorithms.TARGETS.items():
             yield _at_most(call, {"": probes["algorithms"][call]}, most)
-        for words, most in ("after 30 s", 2), ("in the next process", 2), ("share", 0.05):
+        for words, limit in ("after 30 s", 2.0), ("in the next process", 2.0), ("share", 0.05):
             tuned = {k: v for k, v in probes["self_tuning"].items() if words in k}
             yield _at_most(
-                f"A stand-in that tunes itself, over the driver's own: {words}", tuned, most
+                f"A stand-in that tunes itself, over the driver's own: {words}", tuned, limit
             )
         yield from _warp_verdicts(warp)
         yield from _photo_verdicts(device["vulkan"]["photos"])

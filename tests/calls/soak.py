@@ -33,6 +33,8 @@ def main(count):
         x = vkops.tensor(x, layout=layouts[turn % 3]) if turn % 4 == 0 else x
         result = (compiled if turn % 5 == 0 else vkops.upsample_nearest1d)(x, int(size))
         assert np.asarray(result).all()
+        if turn % 4 == 0:  # While the first result lives, a second one needs another recording.
+            assert np.asarray(vkops.upsample_nearest1d(x, int(size))).all()
         if turn in (count // 2, count):
             samples.append(held(device))
     print(json.dumps(samples))

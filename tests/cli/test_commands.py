@@ -56,7 +56,7 @@ def off_by_one(monkeypatch):
 @pytest.mark.slow
 def test_check_names_a_wrong_result_and_a_wrong_tap_that_the_reference_shares(monkeypatch, capsys):
     off_by_one(monkeypatch)
-    monkeypatch.setattr(taps, "_keys_cubic", lambda x, a, right=taps._keys_cubic: right(x, a * 0.9))
+    monkeypatch.setattr(taps, "keys_cubic", lambda x, a, right=taps.keys_cubic: right(x, a * 0.9))
     assert cli.main(["check", "--device", DRIVERS[-1], "--seconds", "1"]) == 1
     text = capsys.readouterr().out
     assert "avg_pool2d(float" in text

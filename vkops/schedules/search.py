@@ -32,7 +32,8 @@ def _climb(
     start, values = getattr(best, part), schedule.sizes[part]
     for direction in [n for n in values if n > start], [n for n in values[::-1] if n < start]:
         for value in direction:
-            rival = Choice(schedule.name, tile := Tile(**best._asdict() | {part: value}))
+            changed: dict[str, Any] = {part: value}
+            rival = Choice(schedule.name, tile := best._replace(**changed))
             fits = task.target.fitted(tile) == tile
             runs = fits and table.choose(_with(task, {task.stage.kind: rival})) is schedule
             if not (runs and (yield rival)):

@@ -23,9 +23,8 @@ class Defaults(NamedTuple):
 
 
 def _staged(rows: int, kib: int = 16) -> Defaults:
-    """At 64 bytes for each invocation, half of RDNA's and Adreno's waves have room."""
-    on_gpu = Tile(16 * kib, rows, 1, kib)
-    return Defaults(on_gpu, on_gpu, Tile(64, rows, 1, 16))
+    """Leave room for half the waves: 64 bytes for each invocation on RDNA, and 32 on Adreno."""
+    return Defaults(Tile(16 * kib, rows, 1, kib), Tile(512, rows, 1, kib), Tile(64, rows, 1, 16))
 
 
 # By family, and by the channels that an invocation takes.

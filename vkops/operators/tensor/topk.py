@@ -75,7 +75,7 @@ class _Best(Spec):
         check_binding(builder, f"dim={dim}", value.desc.shape[dim] * dtype.itemsize)
         group = 8 if self.k <= 128 else 4
         levels = [builder.relayout(value, "planar")]
-        while levels[-1].desc.shape[dim] > max(self.k * group, _FEW):
+        while levels[-1].desc.shape[dim] > max(self.k * group, _FEW) and self.k:
             levels.append(by_segments(builder, "amax", levels[-1], dim, size=group))
         best = self._sorted(builder, levels.pop(), (), 1)
         while levels:
@@ -95,7 +95,7 @@ class _Best(Spec):
             descs = [planar(shape, dtype) for _, dtype in self.results]
             details = self.dim, group, run, fan, merged_run
             best = builder.add(Ranking, (level, *picks), descs, *details)
-            if fan == runs:
+            if fan == runs or not count:
                 return best
             picks, group, run = best[1:], 1, merged_run
 
