@@ -25,6 +25,13 @@ TARGETS = {
     "Reflect pad of bytes, over a copy shader": 3,
     "NV12 at full size, over a copy shader": 3,
 }
+_IN_FLOAT64: dict[str, Callable[..., Any]] = {
+    "max_pool2d": lambda ops, x: ops.max_pool2d(x, 3, 2, 1),
+    "avg_pool2d": lambda ops, x: ops.avg_pool2d(x, 3, 2, 1),
+    "zoom at order 1": lambda ops, x: ops.ndimage.zoom(x, 1.3, order=1),
+    "zoom at order 3": lambda ops, x: ops.ndimage.zoom(x, 1.3),
+}
+TARGETS |= {f"{name}, float64 over float32": 4 for name in _IN_FLOAT64}
 
 
 def _checked(call: Callable[..., Any], *operands: Any, exact: bool = True) -> Callable[[], Any]:
@@ -56,6 +63,16 @@ def _nv12(ops: Any, luma: Any, chroma: Any) -> Any:
     return ops.vision.resize(vkops.vision.YUV(luma, chroma), luma.shape)
 
 
+def _float64_costs(which: str, *, doubles: bool) -> list[float]:
+    """Return each call's time in float64 over its time in float32."""
+    wide = _RNG.random((1000, 1000))
+    with vkops.Device(which, runtime="vulkan", limits={} if doubles else {"doubles": False}):
+        return [
+            _ratio(*(_checked(call, x, exact=False) for x in (wide, wide.astype(np.float32))))
+            for call in _IN_FLOAT64.values()
+        ]
+
+
 def ratios(which: str) -> dict[str, float]:
     scores, signal = _RNG.random((40, 2000), np.float32), _RNG.random((1, 4, 250_000), np.float32)
     pieces, long = list(_RNG.random((1000, 4, 16), np.float32)), _RNG.random(4_000_000, np.float32)
@@ -77,4 +94,6 @@ def ratios(which: str) -> dict[str, float]:
             _over_a_copy(device, lambda ops, x: ops.pad(x, (5, 6, 7, 8), "reflect"), image),
             _over_a_copy(device, _nv12, luma, chroma),
         ]
-    return dict(zip(TARGETS, found, strict=True))
+    found += _float64_costs(which, doubles=True) + _float64_costs(which, doubles=False)
+    emulated = [f"{name}, emulated float64 over float32" for name in _IN_FLOAT64]
+    return dict(zip([*TARGETS, *emulated], found, strict=True))

@@ -91,7 +91,7 @@ def _calls(dtype: DType) -> Iterator[tuple[str, Callable[..., Any], list[Array]]
             known |= {"grad_output": np.empty(pooled, dtype), "indices": np.empty(pooled, np.int64)}
             case = Case(workload.op, tuple(known[n] for n in backward.operands), case.kwargs, shape)
         yield workload.id, case.function(vkops), list(case.operands)
-    for job in jobs.JOBS if dtype in dtypes.AVERAGED else ():
+    for job in jobs.JOBS if dtype in dtypes.FLOATS32 else ():
         arrays = [np.empty(shape, dtype) for shape in job.shapes]
         yield job.id, partial(job.chain, vkops), [*arrays, *job.others()]
 
@@ -148,12 +148,12 @@ def _sampled(mode: Any, x: Any) -> Any:
 
 
 def _every_launch(limits: Limits) -> Iterator[tuple[Call, Launch]]:
-    types, target = [dtype for dtype in dtypes.MOVED if dtype != np.float64], Target(limits)
+    target = Target(limits)
     yield from _scheduled(limits)
     for (name, call, shape), layout in itertools.product(_windows(), LAYOUTS[::2]):
         for launch in launches_of(call, [np.empty(shape, np.float32)], [layout], target):
             yield {"workload": name, "dtype": "float32", "layout": layout}, launch
-    for dtype, layout in itertools.product(types, LAYOUTS):
+    for dtype, layout in itertools.product(dtypes.MOVED, LAYOUTS):
         held = {"dtype": dtypes.name_of(dtype), "layout": layout}
         for name, call, arrays in _calls(dtype):
             for launch in launches_of(call, arrays, [layout] * len(arrays), target):
@@ -170,5 +170,6 @@ def every_kernel(limits: Limits) -> Iterator[tuple[Call, Kernel]]:
     features |= (
         manifest.STORES_NARROW * limits.narrow_storage | manifest.SHUFFLES * limits.subgroups
     )
+    features |= manifest.HAS_DOUBLES * limits.doubles
     for call, launch in _every_launch(limits):
         yield call | {"kernel": launch.kernel.name}, launch.kernel.with_features(features)

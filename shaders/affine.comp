@@ -2,20 +2,21 @@
    linear weight there. The table has each index's share of each coordinate. They are added in float64
    as SciPy adds them, since the last bit decides a tie or an edge. #}
 {% block kernels %}
-{% do kernel_of("affine", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
+{% for name, precision in [("affine", "single"), ("affine_double", "double")] %}
+{% do kernel_of(name, [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["Size size origin src_size dst_size", "int margin lanes fill_low fill_high"],
-    ["int SRC_FORMAT DST_FORMAT RANK ORDER EXTENSION", "bool FILLS VOTES EXACT_DIVISION"], lanes=[1]) %}
+    ["int SRC_FORMAT DST_FORMAT RANK ORDER EXTENSION", "bool FILLS VOTES EXACT_DIVISION"], lanes=[1], options={"precision": precision}) %}
+{% endfor %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/real.glsl" %}
-{% include "lib/doubles.glsl" %}
+{% include "lib/numbers.glsl" %}
 
 const int NEAREST = 0, MIRROR = 1, COLUMNS = 8, FIRST_AXIS = 3 - RANK, TAPS = ORDER + 1;
 const int TAPS_D = RANK > 2 ? TAPS : 1, TAPS_H = RANK > 1 ? TAPS : 1;
 #define along(size, axis) ivec3(size.d, size.h, size.w)[axis]
 
 ivec4 cells[3];  // For each axis, the offset of each tap.
-vec4 weights[3];
+Number weights[3][4];
 
 Word term(int index, int axis) {
     uvec2 bits = table_pairs(p.table_base * 2 + index * 4 + axis);
@@ -24,7 +25,7 @@ Word term(int index, int axis) {
 
 // With 32 bits of fraction. SciPy adds a half, which the last double below a half rounds up to 1.
 Word as_fixed(Word a) {
-    Word size = shift_down_sticky(digits_of(a), 1023 + 31 - (a.high >> 20 & 0x7ff));
+    Word size = shift_down_sticky(shift_up(digits_of(a), 11), 1023 + 31 - (a.high >> 20 & 0x7ff));
     size.low += uint(a.low == ~0u && a.high << 1 == 0x3fdfffffu << 1);
     return choose(a.high >> 31 == 0, size, negate(size));
 }
@@ -34,8 +35,23 @@ ivec4 wrapped(ivec4 indices, int period) {
     return (ivec4(uvec4(indices ^ sign) % period) ^ sign) + (period & sign);
 }
 
+{% if precision == "double" %}
+const Number SIXTH = Word(0x55555555, 0x3fc55555), TWO_THIRDS = Word(0x55555555, 0x3fe55555), HALF = Word(0, 0x3fe00000);
+#define minus(a, b) plus(a, opposite(b))
+#define fraction_of(exact, position) minus(exact, double_of(int(position.high)))
+{% else %}
+const Number SIXTH = 1.0 / 6, TWO_THIRDS = 2.0 / 3, HALF = 0.5;
+#define minus(a, b) ((a) - (b))
+#define fraction_of(exact, position) (float(position.low >> 1) / 2147483648.0)
+{% endif %}
+
+// These are the cubic B-spline at the distances `t` and `2 - t`.
+Number near_weight(Number t) { return minus(TWO_THIRDS, times(times(t, t), minus(UNITY, times(t, HALF)))); }
+Number far_weight(Number t) { return times(times(t, t), times(t, SIXTH)); }
+
 // Returns whether the position is inside.
-bool find_taps(int axis, Word position) {
+bool find_taps(int axis, Word exact) {
+    Word position = as_fixed(exact);
     int size = along(p.size, axis), whole = int(position.high) + p.margin;
     int period = EXTENSION == MIRROR ? max(2 * size - 2, 1) : 2 * size;
     bool rounds_up = position.low >= 0x80000000u;
@@ -47,29 +63,30 @@ bool find_taps(int axis, Word position) {
     if (EXTENSION != NEAREST) at = wrapped(at, period), at = min(at, period - at - int(EXTENSION != MIRROR));
     int stride = ivec3(p.src_size.h * p.src_size.w, p.src_size.w, 1)[axis];
     cells[axis] = clamp(at - along(p.origin, axis), 0, along(p.src_size, axis) - 1) * stride;
-    float t = float(position.low >> 1) / 2147483648.0;
-    vec2 sides = vec2(t, 1 - t), near = 2.0 / 3 - sides * sides * (1 - sides / 2), far = sides * sides * sides / 6;
-    weights[axis] = ORDER == 1 ? sides.yxxx : vec4(far.y, near, far.x);
+    Number t = fraction_of(exact, position), rest = minus(UNITY, t);
+    if (ORDER == 1) weights[axis] = Number[4](rest, t, t, t);
+    if (ORDER == 3) weights[axis] = Number[4](far_weight(rest), near_weight(t), near_weight(rest), far_weight(t));
     return whole >= 0 && whole + int(any_bit(position.low)) < size;
 }
 
-Word element(int at) { return Word(src_load1(at, 0), SRC_BYTES == 8 ? src_load1(at, 1) : 0); }
+Word element(int at) { return load_whole(src, SRC, at); }
 
 Word weighted_sum(int plane) {
-    float total = 0;
+    Number total = NOUGHT;
     int z = 0;
     do {
-        float sheet = 0;
+        Number sheet = NOUGHT;
         unrolled(y, TAPS_H) {
-            float row = 0;
-            unrolled(x, TAPS) row += decode(src_load1(plane + cells[0][z] + cells[1][y] + cells[2][x], 0)) * weights[2][x];
-            sheet += row * weights[1][y];
+            Number row = NOUGHT;
+            unrolled(x, TAPS) row = plus(row, times(number_in(element(plane + cells[0][z] + cells[1][y] + cells[2][x])), weights[2][x]));
+            sheet = plus(sheet, times(row, weights[1][y]));
         }
-        total += sheet * weights[0][z];
+        total = plus(total, times(sheet, weights[0][z]));
     } while (++z < TAPS_D);
-    return Word(floatBitsToUint(total), 0);
+    return element_for(total);
 }
 
+{% if precision == "single" %}
 // In the order of the labels, as an unsigned number.
 uvec2 key_of(Word a) {
     uvec2 key = SRC_BYTES == 8 ? uvec2(a.low, a.high) : uvec2(0, a.low << (32 - SRC_BYTES * 8 & 31));
@@ -100,6 +117,7 @@ Word vote(int plane) {
     }
     return best;
 }
+{% endif %}
 
 void invoke(uint id) {
     int lane = next_digit(id, p.lanes), row = int(id), y = next_digit(id, p.dst_size.h), z = next_digit(id, p.dst_size.d);
@@ -107,18 +125,21 @@ void invoke(uint id) {
     int rows_at = RANK > 2 ? p.dst_size.d : 0, columns_at = rows_at + (RANK > 1 ? p.dst_size.h : 0), step = 0;
     Word starts[3];
     unrolled(axis, 3) {
-        cells[axis] = ivec4(0), weights[axis] = vec4(1);
+        cells[axis] = ivec4(0), weights[axis] = Number[4](UNITY, UNITY, UNITY, UNITY);
         starts[axis] = RANK > 1 ? term(rows_at + y, axis) : Word(0, 0);
-        if (RANK > 2) starts[axis] = add_doubles(term(z, axis), starts[axis]);
+        if (RANK > 2) starts[axis] = add_moderate_doubles(term(z, axis), starts[axis]);
     }
     do {
         int wanted = lane + step * p.lanes, x = min(wanted, p.dst_size.w - 1), outside = 0;
         unrolled(axis, 3) if (axis >= FIRST_AXIS) {
-            outside |= int(!find_taps(axis, as_fixed(add_doubles(starts[axis], term(columns_at + x, axis)))));
+            outside |= int(!find_taps(axis, add_moderate_doubles(starts[axis], term(columns_at + x, axis))));
         }
         Word value;
+{% if precision == "single" %}
         if (VOTES) value = vote(plane);
-        else if (ORDER > 0) value = weighted_sum(plane);
+        else
+{% endif %}
+        if (ORDER > 0) value = weighted_sum(plane);
         else value = element(plane + cells[0].x + cells[1].x + cells[2].x);
         if (FILLS) value = choose(outside > 0, Word(p.fill_low, p.fill_high), value);
         if (wanted == x) dst_store1(row * p.dst_size.w + x, value.low, value.high);

@@ -1,12 +1,11 @@
 {# Copies a box of elements from any layout to any other, four channels at a time. On the way it may
-   trade channels for pixels or pixels for channels, or narrow float64 to float32. #}
+   trade channels for pixels or pixels for channels. #}
 {% block kernels %}
 {% do kernel_of("convert", [reads("src"), writes("dst")],
     ["int channels first_channel factor", "Size size phase", "Strides src_strides dst_strides"],
     ["bool SRC_PACKED DST_PACKED TO_PIXELS TO_CHANNELS"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
-{% include "lib/doubles.glsl" %}
 
 struct Cell { int n, group, d, h, w; };
 
@@ -62,5 +61,5 @@ void invoke(uint id) {
     cell.group = next_digit(id, p.channels + 3 >> 2);
     cell.n = int(id);
     uvec4 low = read(cell, 0), high = SRC_BYTES == 8 ? read(cell, 1) : uvec4(0);
-    write(cell, SRC_BYTES > DST_BYTES ? narrow(Word(low, high)) : low, high);
+    write(cell, low, high);
 }

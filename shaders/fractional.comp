@@ -3,7 +3,7 @@
 {% block kernels %}
 {% set src, dst = reads("src", buffer=true), writes("dst", buffer=true) %}
 {% do on_planes("fractional", [src, reads("samples", buffer=true), dst, writes("dst_index", buffer=true)],
-    ["Size plane origin whole corner window"], ["bool INDICES"], lanes=[1], reducer="argmax") %}
+    ["Size plane origin whole corner window"], ["int TYPE", "bool INDICES"], lanes=[1]) %}
 {% do on_planes("index_scatter", [src, reads("picks", buffer=true), reads("peaks", buffer=true), dst],
     ["Size plane origin start stride window"], ["bool ADDS"], lanes=[1]) %}
 {% endblock %}
@@ -14,16 +14,29 @@
 
 {% if kernel.name == "fractional" %}
 int index_of(int d, int h, int w) { return int((uint(d) * p.plane.h + h) * p.plane.w + w); }
-{% include "lib/maximum.glsl" %}
+{% include "lib/pointwise.glsl" %}
+{% include "lib/best.glsl" %}
 {{ arithmetic() }}
 {{ scalars("samples") }}
 
-// PyTorch's arithmetic, which rounds each step to the samples' type.
-int start_of(int position, float u, int axis) {
-    int room = whd(p.plane)[axis] - whd(p.window)[axis], steps = whd(p.whole)[axis] - 1;
-    float stride = samples_rounded(quotient(samples_rounded(float(room)), samples_rounded(float(max(steps, 1)))));
+// These two have PyTorch's arithmetic, which rounds each step to the samples' type.
+int start_in_singles(int position, int sample_at, int room, int steps) {
+    float u = tamed(samples_scalar(sample_at));
+    float stride = samples_rounded(quotient(samples_rounded(float(room)), samples_rounded(float(steps))));
     precise float moved = samples_rounded(samples_rounded(float(position)) + u) * stride, offset = u * stride;
-    int start = int(tamed(samples_rounded(moved))) - int(tamed(samples_rounded(offset)));
+    return int(tamed(samples_rounded(moved))) - int(tamed(samples_rounded(offset)));
+}
+
+int start_in_doubles(int position, int sample_at, int room, int steps) {
+    Word u = load_whole(samples, SAMPLES, sample_at), stride = divide_doubles(double_of(room), double_of(steps));
+    Word moved = multiply_doubles(add_doubles(double_of(position), u), stride), offset = multiply_doubles(u, stride);
+    return int(truncate(moved, true).low - truncate(offset, true).low);
+}
+
+int start_of(int position, int sample_at, int axis) {
+    int room = whd(p.plane)[axis] - whd(p.window)[axis], steps = whd(p.whole)[axis] - 1, start;
+    if (SAMPLES_BYTES == 8) start = start_in_doubles(position, sample_at, room, max(steps, 1));
+    else start = start_in_singles(position, sample_at, room, max(steps, 1));
     return position == steps ? room : clamp(start, 0, room);
 }
 
@@ -32,19 +45,19 @@ void invoke(uint id) {
     Item item = item_of(id, p.dst_size);
     ivec3 start = ivec3(0), tap = ivec3(0), window = whd(p.window);
     unrolled(axis, RANK) {
-        float u = samples_scalar((item.n * p.groups + item.chunk) * RANK + (DEEP ? 2 - axis : axis));
-        start[axis] = start_of(item.pixel.at[axis] + whd(p.corner)[axis], tamed(u), axis);
+        int sample_at = (item.n * p.groups + item.chunk) * RANK + (DEEP ? 2 - axis : axis);
+        start[axis] = start_of(item.pixel.at[axis] + whd(p.corner)[axis], sample_at, axis);
     }
-    Partial best = Partial(LOWEST, index_of(start.z, start.y, start.x));
+    Best best = Best(ZERO, 0, false);
     do {
         ivec3 at = start + tap, held = clamp(at - whd(p.origin), ivec3(0), whd(p.src_size) - 1);
-        Bits bits = src_load(src_at(item.n, item.chunk, pixel_at(p.src_size, held)));
-        best = merge(best, Partial(key_of(bits), index_of(at.z, at.y, at.x)));
+        Word value = load_whole(src, SRC, src_at(item.n, item.chunk, pixel_at(p.src_size, held)));
+        best = better(best, value, index_of(at.z, at.y, at.x), true);
         tap.y += int(++tap.x == window.x);
         tap.z += int(tap.y == window.y);
         tap.xy = mix(tap.xy, ivec2(0), equal(tap.xy, window.xy));
     } while (tap.z < window.z);
-    dst_store(dst_at(item.n, item.chunk, item.pixel), bits_of(best.key));
+    store_whole(dst, dst_at(item.n, item.chunk, item.pixel), best.value);
     if (INDICES) dst_index_store(dst_at(item.n, item.chunk, item.pixel), Bits(best.index));
 }
 {% else %}

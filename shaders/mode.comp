@@ -18,7 +18,6 @@ const uint SIGN = SRC_FORMAT == SIGNED ? 1u << (SRC_BYTES * 8 - 1 & 31) : 0u;
 Word keyed(Word a) { return SRC_BYTES == 8 ? Word(a.low, a.high ^ SIGN) : Word(a.low ^ SIGN, Bits(0)); }
 Mask alike(Word a, Word b) { return same(a.low ^ b.low | a.high ^ b.high, Bits(0)); }
 Mask below(Word a, Word b) { return mix(above(b.high, a.high), above(b.low, a.low), same(a.high, b.high)); }
-Mask both(Mask a, Mask b) { return mix(a, b, a); }
 
 Word read(Item item, ivec3 at) {
     return keyed(Word(

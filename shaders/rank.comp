@@ -21,14 +21,14 @@ int index_at(int candidate) {
 
 Word value_at(int index) {
     int at = (outer * p.size + min(index, p.size - 1)) * p.inner + inner;
-    return Word(src_load1(at, 0), SRC_BYTES == 8 ? src_load1(at, 1) : 0);
+    return load_whole(src, SRC, at);
 }
 
 // What is past the end gets the lowest key, and so comes last by its index.
 Word key_at(int index) {
     Word value = value_at(index), key = order_of(TYPE, value);
     if (index >= p.size) return Word(0u, 1u << 31);
-    return Word(key.low, is_nan(TYPE, value) ? 0x7fffffff : key.high);
+    return choose(is_nan(TYPE, value), Word(0u, 0x7fffffffu), key);
 }
 
 // Counts the candidates that beat this one in the run from `first`, by bisection.

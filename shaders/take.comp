@@ -6,21 +6,23 @@
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/grid.glsl" %}
+{% include "lib/words.glsl" %}
 
 void run(Item item) {
     int h = item.h;
     do {
-        Bits bits = Bits(0);
+        Word found = Word(Bits(0), Bits(0));
 {% if not variant.dst_image_bits %}
-        if (RESUMES) bits = dst_load(dst_at(item, item.d, h, item.w));
+        if (RESUMES) found = load_whole(dst, DST, dst_at(item, item.d, h, item.w));
 {% endif %}
         Int picks = picks_read(item, item.d, h, item.w);
         unrolled(lane, LANES) {
             Size at;
             if (locate(lane_of(picks, lane), p.src_size, at)) {
-                lane_of(bits, lane) = lane_of(src_load(src_at(item, at.d, at.h, at.w)), lane);
+                Word taken = load_whole(src, SRC, src_at(item, at.d, at.h, at.w));
+                lane_of(found.low, lane) = lane_of(taken.low, lane), lane_of(found.high, lane) = lane_of(taken.high, lane);
             }
         }
-        dst_store(dst_at(item, item.d, h, item.w), bits);
+        store_whole(dst, dst_at(item, item.d, h, item.w), found);
     } while (++h < item.stop);
 }

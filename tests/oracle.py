@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import vkops
+from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.operators import OPERATORS
 
@@ -98,11 +99,14 @@ def answer(case):
     if case.operator.startswith("mode"):
         return (mode_pool(first, int(case.operator[-2]), **case.kwargs),)
     call, indices = function(case.operator), [torch.from_numpy(np.array(x)) for x in indices]
-    if first.dtype in (np.int32, np.uint32):
+    if first.dtype in (np.int32, np.uint32, np.float64):
         indices = [x.double() if x.is_floating_point() else x for x in indices]
-    if first.dtype in (np.int64, np.uint64):  # Nearest only moves bits, so it can move positions.
-        positions = torch.arange(first.size, dtype=torch.float32).reshape(first.shape)
-        return first.ravel()[call(positions, **case.kwargs).long().numpy()]
+    if first.dtype in (np.int64, np.uint64):  # These are only selected, so their ranks will do.
+        known, ranks = np.unique(np.append(first, first.dtype.type(0)), return_inverse=True)
+        zero = ranks[-1]
+        ranked = (ranks[:-1] - zero).astype("int32").reshape(first.shape)
+        values, *rest = answer(Case(case.operator, (ranked, *case.operands[1:]), case.kwargs))
+        return known[values + zero], *rest
     results = OPERATORS[case.operator].invoke(call, [_widened(first), *indices], **case.kwargs)
     values, *rest = as_arrays(results)
     if first.dtype.kind in "iu":

@@ -1,6 +1,11 @@
 """An editor knows what comes back."""
 
+import inspect
+import re
+
+import vkops
 from tests.processes import succeed
+from vkops.operators import OPERATORS
 
 USE = """
 from typing import Any
@@ -35,3 +40,8 @@ small = vkops.vision.preprocess(unknown, 8)
 def test_mypy_follows_the_overloads(tmp_path):
     (tmp_path / "use.py").write_text(USE)
     assert "no issues" in succeed("-m", "mypy", tmp_path / "use.py").stdout
+
+
+def test_an_editor_completes_every_name_of_meta():
+    declared = re.findall(r"^    (\w+): _Shape$", inspect.getsource(vkops.meta), re.MULTILINE)
+    assert declared == sorted(OPERATORS)

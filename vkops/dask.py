@@ -52,7 +52,7 @@ def _joined(operand: Operand, read: Box, parts: list[Box], pieces: Iterator[Arra
 
 
 def _compute(
-    name: str,
+    operator: Operator,
     options: Options,
     operands: Sequence[Operand],
     needs: Sequence[_Pieces],
@@ -61,9 +61,9 @@ def _compute(
 ) -> list[Array]:
     remaining = iter(pieces)
     inputs = [_joined(x, *need, remaining) for x, need in zip(operands, needs, strict=True)]
-    results = _WINDOWED[name].check(operands, options).results
+    results = operator.check(operands, options).results
     outs = [Sliced(np.empty(tuple(map(len, box)), dtype), box, shape) for shape, dtype in results]
-    eager.call(_WINDOWED[name], tuple(inputs), options, outs)
+    eager.call(operator, tuple(inputs), options, outs)
     return [out.source for out in outs]
 
 
@@ -106,10 +106,10 @@ def _results(operator: Operator, inputs: list[Any], options: Options) -> list[An
     if 0 in shape:
         return [da.empty(shape, dtype=dtype) for _, dtype in spec.results]
     if spec.index_bounds:  # Indices may point anywhere in their plane.
-        inputs = [x.rechunk(dict.fromkeys(range(-len(spec.axes), 0), -1)) for x in inputs]
+        inputs = [x.rechunk(dict.fromkeys(spec.spatial_axes, -1)) for x in inputs]
     chunks = list(map(_result_chunks, inputs[0].chunks, shape))
     edges, result_edges = [list(map(_edges, x.chunks)) for x in inputs], list(map(_edges, chunks))
-    compute = partial(_compute, operator.name.rpartition(".")[2], options, described)
+    compute = partial(_compute, operator, options, described)
     names = [f"result{n}-{name}" for n in range(len(spec.results))]
     graph: dict[Any, Any] = {}
     for index in itertools.product(*(range(len(along)) for along in chunks)):

@@ -21,10 +21,13 @@ UINT8 = np.dtype("uint8")
 # NumPy has no bfloat16. A one-field record carries its bits and refuses all arithmetic.
 BFLOAT16 = np.dtype([("bfloat16", "=u2")])
 
-AVERAGED: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)
-FILTERED: tuple[DType, ...] = (*AVERAGED, *map(np.dtype, ("uint8", "int8", "int16", "uint16")))
-COMPARED: tuple[DType, ...] = (*FILTERED, INT32, np.dtype("uint32"), BOOL)
-MOVED: tuple[DType, ...] = (*COMPARED, INT64, np.dtype("uint64"), FLOAT64)
+FLOATS32: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)  # Summed in float32.
+SMALL_INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("uint8", "int8", "int16", "uint16")))
+WIDE_INTEGERS: tuple[DType, ...] = (INT32, np.dtype("uint32"), INT64, np.dtype("uint64"))
+FLOATS: tuple[DType, ...] = (*FLOATS32, FLOAT64)
+SAMPLED: tuple[DType, ...] = (*FLOATS32, *SMALL_INTEGERS)  # float32 holds all their values.
+FILTERED: tuple[DType, ...] = (*SAMPLED, FLOAT64)
+MOVED: tuple[DType, ...] = (*SAMPLED, *WIDE_INTEGERS[:2], BOOL, *WIDE_INTEGERS[2:], FLOAT64)
 LABELS: tuple[DType, ...] = tuple(dtype for dtype in MOVED if dtype.kind in "iub")
 
 
@@ -60,17 +63,15 @@ def native(dtype: DType) -> DType:
 
 
 def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") -> DType:
-    """The type that comes back from an operator which computes on the `accepted` types."""
+    """Return the type, if it is one that an operator accepts."""
     if dtype in accepted:
         return dtype
-    if dtype == FLOAT64 and FLOAT32 in accepted:
-        return FLOAT32
     if FLOAT32 not in accepted:
         fix = "if it holds only whole numbers, cast it with .astype(numpy.int64)"
-    elif dtype.kind in "iu" and dtype.itemsize > 2:
-        fix = "none of these holds all its values, so for labels use mode_pool or nearest"
+    elif dtype in WIDE_INTEGERS and FLOAT64 in accepted:
+        fix = 'cast it with .astype("float64"), or for labels use mode_pool or nearest'
     else:
-        fix = "cast it with .astype(numpy.float32), or .to(torch.float32)"
+        fix = 'cast it with .astype("float32"), or .to(torch.float32)'
     raise ArgumentTypeError(
         f"{name} has type {name_of(dtype)},"
         f" which is not one of {', '.join(map(name_of, accepted))}; {fix}"

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,5 +50,51 @@ _find, __dir__ = twins(
 )
 
 
-def __getattr__(name: str) -> Callable[..., dtypes.Shape]:
-    return _find(name)
+if TYPE_CHECKING:  # An editor completes these names. Each is made when it is first used.
+    _Shape = Callable[..., dtypes.Shape]
+    adaptive_avg_pool1d: _Shape
+    adaptive_avg_pool2d: _Shape
+    adaptive_avg_pool3d: _Shape
+    adaptive_max_pool1d: _Shape
+    adaptive_max_pool2d: _Shape
+    adaptive_max_pool3d: _Shape
+    affine_grid: _Shape
+    amax: _Shape
+    argmax: _Shape
+    avg_pool1d: _Shape
+    avg_pool2d: _Shape
+    avg_pool3d: _Shape
+    cat: _Shape
+    clamp: _Shape
+    fractional_max_pool2d: _Shape
+    fractional_max_pool3d: _Shape
+    grid_sample: _Shape
+    interpolate: _Shape
+    lp_pool1d: _Shape
+    lp_pool2d: _Shape
+    lp_pool3d: _Shape
+    max_pool1d: _Shape
+    max_pool2d: _Shape
+    max_pool3d: _Shape
+    max_unpool1d: _Shape
+    max_unpool2d: _Shape
+    max_unpool3d: _Shape
+    mode_pool1d: _Shape
+    mode_pool2d: _Shape
+    mode_pool3d: _Shape
+    pad: _Shape
+    pixel_shuffle: _Shape
+    pixel_unshuffle: _Shape
+    roi_align: _Shape
+    sigmoid: _Shape
+    topk: _Shape
+    upsample_bicubic2d: _Shape
+    upsample_bilinear2d: _Shape
+    upsample_linear1d: _Shape
+    upsample_nearest1d: _Shape
+    upsample_nearest2d: _Shape
+    upsample_nearest3d: _Shape
+    upsample_trilinear3d: _Shape
+    where: _Shape
+else:
+    __getattr__ = _find

@@ -1,85 +1,150 @@
-// 64-bit integers and float64 as pairs of words: few devices have either type.
+// float64, held as pairs of words. The device does the arithmetic if it can. Otherwise integers do
+// it, and round as IEEE 754 does, so that both give the same bits.
 #ifndef DOUBLES
 #define DOUBLES
-struct Word { Bits low, high; };
+{% include "lib/words.glsl" %}
 
-Word choose(Mask first, Word a, Word b) {
-    return Word(mix(b.low, a.low, first), mix(b.high, a.high, first));
-}
+const Word ZERO = Word(Bits(0), Bits(0)), UNIT = Word(Bits(0), Bits(0x3ff00000));
+const Word INFINITE_DOUBLE = Word(Bits(0), Bits(0x7ff00000)), NAN_DOUBLE = Word(Bits(0), Bits(0x7ff80000));
 
-Bits any_bit(Bits bits) { return min(bits, 1u); }
+Bits sign_of(Word a) { return a.high & 0x80000000; }
+Word magnitude_of(Word a) { return Word(a.low, a.high & 0x7fffffff); }
+Word with_sign(Word magnitude, Bits sign) { return Word(magnitude.low, magnitude.high | sign); }
+Word opposite(Word a) { return Word(a.low, a.high ^ 0x80000000); }
+Mask is_nan_double(Word a) { return above(a.high & 0x7fffffff | any_bit(a.low), Bits(0x7ff00000)); }
+Mask is_special(Word a) { return above(a.high & 0x7fffffff, Bits(0x7fefffff)); }  // Infinite, or a NaN.
 
-Word add(Word a, Word b) {
-    Bits low = a.low + b.low;
-    return Word(low, a.high + b.high + Bits(above(a.low, low)));
-}
+// A result that is rounded TO_ODD can be rounded again without error. Only ANY_SIZE allows for
+// results that overflow or are subnormal.
+const int TO_NEAREST = 0, TO_ODD = 1, ANY_SIZE = 2;
 
-Word negate(Word a) { return Word(0u - a.low, 0u - a.high - any_bit(a.low)); }
-
-Word multiply(Word a, Word b) {
-    Word product;
-    umulExtended(a.low, b.low, product.high, product.low);
-    return Word(product.low, product.high + a.low * b.high + a.high * b.low);
-}
-
-// By 0 to 63. A single shift by 32 or more is undefined.
-Word shift_up(Word a, Bits by) {
-    Bits n = by & 31;
-    Word near = Word(a.low << n, a.high << n | a.low >> 1 >> 31 - n);
-    return choose(above(by, Bits(31)), Word(Bits(0), near.low), near);
-}
-
-Word shift_down(Word a, Bits by) {
-    Bits n = by & 31;
-    Word near = Word(a.low >> n | a.high << 1 << 31 - n, a.high >> n);
-    return choose(above(by, Bits(31)), Word(near.high, Bits(0)), near);
-}
-
-// `size` times 2 to the `exponent`. Rounded to odd, it can be rounded again without error.
-Word make_double(Bits sign, Word size, Int exponent, bool to_odd) {
-    Int top = mix(findMSB(size.high) + 32, findMSB(size.low), same(size.high, Bits(0)));
-    Word full = shift_up(size, Bits(63 - top) & 63), digits = shift_down(full, Bits(11));
+// Returns `size` times 2 to the `exponent`.
+Word make_double(Bits sign, Word size, Int exponent, int rounding) {
+    Int top = highest_bit(size), biased = exponent + top + 1023;
+    Word full = shift_up(size, Bits(63 - top) & 63);
+    if (rounding == ANY_SIZE) full = shift_down_sticky(full, Bits(max(1 - biased, 0))), biased = max(biased, 1);
+    Word digits = shift_down(full, Bits(11));
     Bits rest = full.low & 0x7ff;
     Mask up = above(rest + (digits.low & 1), Bits(0x400));
-    if (to_odd) digits.low |= any_bit(rest);
-    Word bits = add(digits, Word(to_odd ? Bits(0) : Bits(up), Bits(exponent + top + 1022) << 20));
-    return choose(above(Int(0), top), Word(Bits(0), sign), Word(bits.low, bits.high | sign));
+    if (rounding == TO_ODD) digits.low |= any_bit(rest);
+    Word bits = add(digits, Word(rounding == TO_ODD ? Bits(0) : Bits(up), Bits(biased - 1) << 20));
+    if (rounding == ANY_SIZE) bits = choose(above(biased, Int(2046)), INFINITE_DOUBLE, bits);
+    return with_sign(choose(above(Int(0), top), ZERO, bits), sign);
 }
 
-// The 53 bits, at the top. A subnormal counts as 0.
-Word digits_of(Word a) {
-    Word digits = shift_up(Word(a.low, a.high & 0xfffff | 0x100000), Bits(11));
-    return choose(same(a.high & 0x7ff00000, Bits(0)), Word(Bits(0), Bits(0)), digits);
+// A finite number's magnitude is `digits_of` it, times 2 to the `exponent_of` it.
+Word digits_of(Word a) { return Word(a.low, a.high & 0xfffff | any_bit(a.high & 0x7ff00000) << 20); }
+Int exponent_of(Word a) { return max(Int(a.high >> 20 & 0x7ff), 1) - 1075; }
+
+// Moves a number's highest digit to bit `top`, and returns the digits.
+Word normalised(Word a, int top, out Int exponent) {
+    Int shift = top - highest_bit(digits_of(a));
+    exponent = exponent_of(a) - shift;
+    return shift_up(digits_of(a), Bits(shift) & 63);
 }
 
-// Its lowest bit says whether any were lost.
-Word shift_down_sticky(Word a, Bits by) {
-    Word kept = shift_down(a, min(by, 63u)), back = shift_up(kept, min(by, 63u));
-    return Word(kept.low | any_bit(back.low ^ a.low | back.high ^ a.high), kept.high);
-}
-
-// Of finite numbers, rounded as IEEE 754 does.
-Word add_doubles(Word a, Word b) {
-    Bits first = a.high & 0x7fffffff, second = b.high & 0x7fffffff;
-    Mask swaps = mix(above(second, first), above(b.low, a.low), same(first, second));
+Word finite_sum(Word a, Word b, int rounding) {
+    const int GUARD = 9;  // The bits that are kept below the larger number's last digit.
+    Mask swaps = precedes(magnitude_of(a), magnitude_of(b));
     Word large = choose(swaps, b, a), small = choose(swaps, a, b);
-    Bits exponent = max(first, second) >> 20;
-    Word term = shift_down_sticky(digits_of(small), exponent - (min(first, second) >> 20) + 2);
-    term = choose(same((a.high ^ b.high) >> 31, Bits(0)), term, negate(term));
-    Word total = add(shift_down(digits_of(large), Bits(2)), term);
-    return make_double(large.high & 0x80000000, total, Int(exponent) - (1023 + 61), false);
+    Word term = shift_down_sticky(shift_up(digits_of(small), Bits(GUARD)), Bits(exponent_of(large) - exponent_of(small)));
+    term = choose(same(sign_of(a), sign_of(b)), term, negate(term));
+    Word total = add(shift_up(digits_of(large), Bits(GUARD)), term);
+    Bits sign = mix(sign_of(large), sign_of(a) & sign_of(b), is_zero(total));
+    return make_double(sign, total, exponent_of(large) - GUARD, rounding);
 }
 
+Word integer_sum(Word a, Word b) {
+    Word special = choose(precedes(magnitude_of(a), magnitude_of(b)), b, a);
+    special = choose(is_zero(Word(a.low ^ b.low, a.high ^ opposite(b).high)), NAN_DOUBLE, special);
+    return choose(either(is_special(a), is_special(b)), special, finite_sum(a, b, ANY_SIZE));
+}
+
+Word full_product(Bits a, Bits b) {
+    Word product;
+    umulExtended(a, b, product.high, product.low);
+    return product;
+}
+
+Word integer_product(Word a, Word b) {
+    Int first, second;
+    Word x = normalised(a, 62, first), y = normalised(b, 62, second), lowest = full_product(x.low, y.low);
+    Word middle = add(add(full_product(x.low, y.high), full_product(x.high, y.low)), Word(lowest.high, Bits(0)));
+    Word size = add(full_product(x.high, y.high), Word(middle.high, Bits(0)));
+    size.low |= any_bit(middle.low | lowest.low);
+    Bits sign = sign_of(a) ^ sign_of(b);
+    Mask is_undefined = either(either(is_nan_double(a), is_nan_double(b)), is_zero(size));
+    Word special = choose(is_undefined, NAN_DOUBLE, with_sign(INFINITE_DOUBLE, sign));
+    return choose(either(is_special(a), is_special(b)), special, make_double(sign, size, first + second + 64, ANY_SIZE));
+}
+
+Real roughly(Word a) { return Real(a.high) * 4294967296.0 + Real(a.low); }
+
+// Long division, 15 bits at a time. Floats guess each digit a little low, so no remainder is negative.
+Word integer_quotient(Word a, Word b) {
+    Int first, second;
+    Word rest = normalised(a, 52, first), divisor = normalised(b, 52, second), size = ZERO;
+    Real scale = (32768.0 - 0.0625) / max(roughly(divisor), 1.0);
+    unrolled(i, 4) {
+        Word digit = Word(Bits(min(roughly(rest) * scale, 131072.0)), Bits(0));
+        rest = add(shift_up(rest, Bits(15)), negate(multiply(divisor, digit)));
+        size = add(shift_up(size, Bits(15)), digit);
+    }
+    Mask is_short = negated(precedes(rest, divisor));
+    rest = choose(is_short, add(rest, negate(divisor)), rest);
+    size = shift_up(add(size, Word(Bits(is_short), Bits(0))), Bits(1));
+    size.low |= any_bit(rest.low | rest.high);
+    Bits sign = sign_of(a) ^ sign_of(b);
+    Mask grows = either(is_special(a), is_zero(magnitude_of(b))), vanishes = either(is_special(b), is_zero(magnitude_of(a)));
+    Word found = choose(vanishes, with_sign(ZERO, sign), make_double(sign, size, first - second - 61, ANY_SIZE));
+    found = choose(grows, choose(vanishes, NAN_DOUBLE, with_sign(INFINITE_DOUBLE, sign)), found);
+    return choose(either(is_nan_double(a), is_nan_double(b)), NAN_DOUBLE, found);
+}
+
+// Only these functions name the type `double`. runtime/spirv.py takes it out for a device that lacks it.
+{% for name, operator in [("sum", "+"), ("product", "*"), ("quotient", "/")] %}
+Word device_{{ name }}(Word a, Word b) {
+    unrolled(lane, LANES) {
+        double x = packDouble2x32(uvec2(lane_of(a.low, lane), lane_of(a.high, lane)));
+        precise double result = x {{ operator }} packDouble2x32(uvec2(lane_of(b.low, lane), lane_of(b.high, lane)));
+        uvec2 bits = unpackDouble2x32(result);
+        lane_of(a.low, lane) = bits.x, lane_of(a.high, lane) = bits.y;
+    }
+    return a;
+}
+
+{% endfor %}
+Word add_doubles(Word a, Word b) {
+    if (HAS_DOUBLES) return device_sum(a, b);
+    return integer_sum(a, b);
+}
+
+// This is quicker, but only for sums that are neither huge nor tiny.
+Word add_moderate_doubles(Word a, Word b) {
+    if (HAS_DOUBLES) return device_sum(a, b);
+    return finite_sum(a, b, TO_NEAREST);
+}
+
+Word multiply_doubles(Word a, Word b) {
+    if (HAS_DOUBLES) return device_product(a, b);
+    return integer_product(a, b);
+}
+
+// A GPU's own division need not round correctly.
+Word divide_doubles(Word a, Word b) {
+    if (HAS_DOUBLES) if (EXACT_DIVISION) return device_quotient(a, b);
+    return integer_quotient(a, b);
+}
+
+Word double_of(Int whole) { return make_double(Bits(whole) & 0x80000000, Word(Bits(abs(whole)), Bits(0)), Int(0), TO_NEAREST); }
+
+// From float32.
 Word widen(Bits single) {
     Bits exponent = single >> 23 & 0xff, fraction = single & 0x7fffff, sign = single & 0x80000000;
     Word size = Word(fraction | any_bit(exponent) << 23, Bits(0));
-    Word finite = make_double(sign, size, Int(max(exponent, 1u)) - 150, false);
+    Word finite = make_double(sign, size, Int(max(exponent, 1u)) - 150, TO_NEAREST);
     Word special = Word(fraction << 29, sign | 0x7ff00000 | fraction >> 3);
     return choose(same(exponent, Bits(0xff)), special, finite);
-}
-
-Mask is_nan_double(Word a) {
-    return above(a.high & 0x7fffffff | any_bit(a.low), Bits(0x7ff00000));
 }
 
 // To float32, rounding to even.

@@ -49,7 +49,12 @@ Word {{ program | lower }}(Word value, Word inputs[{{ inputs | length }}], Posit
         else if (DOES > WHERE) a = comparison(DOES, TYPE, a, b);
         else if (DOES == SIGMOID) a = sigmoid(TYPE, a);
         else if (DOES >= ABS && DOES < CAST) a = bitwise(DOES, TYPE, a, b);
-        else if (DOES < CAST && is_real(TYPE)) a = real_arithmetic(DOES, TYPE, a, b);
+        else if (DOES < CAST && TYPE == DOUBLE) {
+            if (DOES == NEGATE) a = opposite(a);
+            else if (DOES == MULTIPLY) a = multiply_doubles(a, b);
+            else if (DOES == DIVIDE) a = divide_doubles(a, b);
+            else a = add_doubles(a, DOES == ADD ? b : opposite(b));
+        } else if (DOES < CAST && is_real(TYPE)) a = real_arithmetic(DOES, TYPE, a, b);
         else if (DOES < CAST) a = integer_arithmetic(DOES, TYPE, a, b);
         else if (({{ STEP }} >> 30) > 0) a = cast_wide(TYPE, TO, a);
         else a = cast_narrow(TYPE, TO, a);

@@ -22,7 +22,7 @@ const int {{ name }} = {{ loop.index0 }};
 {% endfor %}
 // What this device does as well as the baseline: see vkops/engine/features.py.
 const bool STORES_NARROW = (FEATURES & 1) != 0, READS_HALVES = (FEATURES & 2) != 0, ROUNDS_HALVES = (FEATURES & 4) != 0;
-const bool SHUFFLES = (FEATURES & 8) != 0, SHARES_GROUPS = (FEATURES & 16) != 0;
+const bool SHUFFLES = (FEATURES & 8) != 0, SHARES_GROUPS = (FEATURES & 16) != 0, HAS_DOUBLES = (FEATURES & 32) != 0;
 #define WORKGROUP int(gl_WorkGroupSize.x)
 #define LOCAL int(gl_LocalInvocationID.x)
 

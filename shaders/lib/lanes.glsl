@@ -21,4 +21,5 @@ const int LANES = {{ variant.lanes }};
 {% endif %}
 
 Mask either(Mask a, Mask b) { return mix(b, a, a); }
+Mask both(Mask a, Mask b) { return mix(a, b, a); }
 Mask negated(Mask a) { return mix(Mask(true), Mask(false), a); }

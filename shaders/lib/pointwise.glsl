@@ -11,6 +11,7 @@ const int {{ name }} = {{ loop.index }};
 #define bits_in(type) (8 << ((type) >> 3))
 #define is_real(type) (format_of(type) <= BFLOAT)
 #define unused_bits(type) (32 - min(bits_in(type), 32))
+const int DOUBLE = FLOAT | 3 << 3;
 
 Word word(Bits low) { return Word(low, Bits(0)); }
 
@@ -38,6 +39,7 @@ Word wrapped(int type, Word a) {
 
 Mask is_nan(int type, Word a) {
     if (!is_real(type)) return Mask(false);
+    if (bits_in(type) == 64) return is_nan_double(a);
     uint infinity = format_of(type) == FLOAT && bits_in(type) == 16 ? 0x7c000000 : 0x7f800000;
     return above(a.low << unused_bits(type) & 0x7fffffff, Bits(infinity));
 }
@@ -46,21 +48,18 @@ Mask is_nan(int type, Word a) {
 // A float's key is its magnitude with its sign, so the two zeros are equal.
 Word order_of(int type, Word a) {
     uint flip = format_of(type) == UNSIGNED ? 0x80000000 : 0;
+    if (type == DOUBLE) return choose(same(sign_of(a), Bits(0)), a, negate(magnitude_of(a)));
     if (bits_in(type) == 64) return Word(a.low, a.high ^ flip);
     if (!is_real(type)) return Word(Bits(0), extended(type, a).low ^ flip);
     Bits top = a.low << unused_bits(type), sign = Bits(Int(top) >> 31);
     return Word(Bits(0), (top & 0x7fffffff ^ sign) - sign);
 }
 
-Mask precedes(Word a, Word b) {
-    return mix(above(Int(b.high), Int(a.high)), above(b.low, a.low), same(a.high, b.high));
-}
-
 Word to_double(int type, Word a, bool to_odd) {
     if (is_real(type)) return bits_in(type) == 64 ? a : widen(floatBitsToUint(real_of(type, a)));
     Word whole = extended(type, a);
     Bits sign = whole.high & (format_of(type) == SIGNED ? 0x80000000 : 0);
-    return make_double(sign, choose(same(sign, Bits(0)), whole, negate(whole)), Int(0), to_odd);
+    return make_double(sign, choose(same(sign, Bits(0)), whole, negate(whole)), Int(0), to_odd ? TO_ODD : TO_NEAREST);
 }
 
 int most_of(int type) { return int(~0u >> unused_bits(type) + (format_of(type) == SIGNED ? 1 : 0)); }
@@ -116,7 +115,7 @@ Word bitwise(int operation, int type, Word a, Word b) {
     if (operation == AND) return Word(a.low & b.low, a.high & b.high);
     if (operation == OR) return Word(a.low | b.low, a.high | b.high);
     if (operation == XOR) return Word(a.low ^ b.low, a.high ^ b.high);
-    if (is_real(type)) return word(a.low & 0x7fffffffu >> unused_bits(type));
+    if (is_real(type)) return bits_in(type) == 64 ? magnitude_of(a) : word(a.low & 0x7fffffffu >> unused_bits(type));
     if (format_of(type) != SIGNED) return a;
     return choose(above(Int(0), Int(extended(type, a).high)), wrapped(type, negate(a)), a);
 }

@@ -4,21 +4,25 @@
 Word best[ROWS * RUN];  // As keys.
 Int winners[ROWS * RUN];
 
+// Flips all but the sign of a negative float, so that it sorts as an integer. Twice undoes it.
+Word mirror_negative(Word top) {
+    Bits negative = Bits(Int(top.high) >> 31);
+    return Word(REDUCED_TYPE == DOUBLE ? top.low ^ negative : top.low, top.high ^ negative >> 1);
+}
+
 Word rank_of(Word a) {
     Word key = order_of(REDUCED_TYPE, a);
-    if (REDUCES == AMAX && is_real(REDUCED_TYPE)) {  // This one can be undone, even for -0.
-        Bits top = a.low << unused_bits(REDUCED_TYPE);
-        key.high = top ^ Bits(Int(top) >> 31) >> 1;
+    if (REDUCES == AMAX && is_real(REDUCED_TYPE)) {  // This key can be undone, even for -0.
+        key = mirror_negative(REDUCED_TYPE == DOUBLE ? a : Word(Bits(0), a.low << unused_bits(REDUCED_TYPE)));
     }
-    key.high = mix(key.high, Bits(0x7fffffff), is_nan(REDUCED_TYPE, a));
-    return key;
+    return choose(is_nan(REDUCED_TYPE, a), Word(Bits(0), Bits(0x7fffffff)), key);
 }
 
 Word value_of(Word key) {
     if (format_of(REDUCED_TYPE) == UNSIGNED) key.high ^= 0x80000000u;
+    if (is_real(REDUCED_TYPE)) key = mirror_negative(key);
     if (bits_in(REDUCED_TYPE) == 64) return key;
-    if (!is_real(REDUCED_TYPE)) return wrapped(REDUCED_TYPE, word(key.high));
-    return word((key.high ^ Bits(Int(key.high) >> 31) >> 1) >> unused_bits(REDUCED_TYPE));
+    return is_real(REDUCED_TYPE) ? word(key.high >> unused_bits(REDUCED_TYPE)) : wrapped(REDUCED_TYPE, word(key.high));
 }
 
 // Rows are chosen by comparing, since an index that varies would put the arrays in memory.

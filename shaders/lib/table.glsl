@@ -3,7 +3,8 @@
 struct Window { int first, count, row; uvec2 head; };
 
 int row_quads(int taps) {
-    return {{ "(2 + taps + 3) >> 2" if kernel.name.startswith("filter") else 1 }};
+    const int WEIGHT_WORDS = {{ weight_words | default(kernel.name.startswith("filter") | int) }};
+    return (2 + taps * WEIGHT_WORDS + 3) >> 2;
 }
 
 // In the table, where an axis's rows start, and after the last axis where its blocks' inputs do.

@@ -18,7 +18,7 @@ def read_only(shape):
 
 
 REFUSED = {
-    r"input has shape \(8, 8\); reshape": lambda: vkops.max_pool2d(X[0, 0], 2),
+    r"input has shape \(8,\); give one of": lambda: vkops.max_pool2d(X[0, 0, 0], 2),
     "input is a list; give an array": lambda: vkops.max_pool2d(X.tolist(), 2),
     "mask would be lost": lambda: vkops.max_pool2d(np.ma.array(X), 2),
     r"kernel_size holds 2\.0, a float; give an integer": lambda: vkops.max_pool2d(X, 2.0),

@@ -16,7 +16,9 @@ from vkops.operators import BACKWARDS, OPERATORS
 def test_example(operator):
     function = eval(f"vkops.{operator.name}")
     assert function is operator.function
-    assert f"def {function.__name__}" in inspect.getsource(function)
+    assert function.__name__ == operator.name.rpartition(".")[2]
+    assert "def " in inspect.getsource(function)
+    assert "self" not in inspect.signature(function).parameters
     names = {"np": np, "vkops": vkops}
     test = doctest.DocTestParser().get_doctest(function.__doc__, names, operator.name, None, 0)
     results = doctest.DocTestRunner().run(test)

@@ -26,7 +26,8 @@ def check(name, x, *arguments, namespaces=(ndimage,), **options):
     for namespace in namespaces:
         found = getattr(namespace, name)(x, *arguments, **options)
         assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
-        gap = 0 if options.get("order") == 0 else 2e-5 if wanted.dtype.kind == "f" else 1
+        gap = {"float64": 1e-12 * abs(x * 1.0).max(), "float32": 2e-5}.get(wanted.dtype.name, 1)
+        gap = 0 if options.get("order") == 0 else gap
         np.testing.assert_allclose(
             found * 1.0, wanted * 1.0, 0, gap, err_msg=f"{arguments} {options}"
         )
@@ -96,6 +97,20 @@ def test_integers_round_and_saturate(quick_device, dtype, rng):
     check("affine_transform", x, turned(20), order=0, cval=-2.5)
 
 
+@pytest.mark.parametrize("method", METHODS[5:], ids=str)
+def test_float64_is_scipys(driver_device, method, rng):
+    northings = 5.4e6 + 100 * rng.standard_normal((30, 34))
+    check("zoom", northings, (1.7, 0.6), grid_mode=True, **method)
+    check("affine_transform", northings, turned(20), (-9, 3), **method)
+
+
+def test_float64_sums_are_float64(quick_device):
+    found = ndimage.zoom([4.5e6, 4.5e6 + 0.2], 1.5, order=1)
+    np.testing.assert_allclose(found - 4.5e6, [0, 0.1, 0.2], atol=1e-8)
+    check("zoom", np.int32([5_400_001, 5_400_004, 5_400_002]), 3, "float64")
+    check("zoom", np.float32([5_400_001, 5_400_004, 5_400_002]), 3, "float64")
+
+
 def test_any_three_of_five_axes(quick_device, rng):
     x = rng.standard_normal((5, 4, 6, 7, 3), "float32")
     for zoom in (
@@ -128,8 +143,6 @@ def test_every_kind_of_array(quick_device, rng, tmp_path):
         ndimage.zoom(np.asfortranarray(x), 1.5),
     ):
         np.testing.assert_array_equal(found, wanted, strict=True)
-    with pytest.warns(UserWarning, match="float64 is computed and returned as float32"):
-        assert ndimage.zoom(x / 2, 1.5).dtype == "float32"
 
 
 @pytest.mark.parametrize("mode", ["constant", "grid-constant", "reflect"])
@@ -190,13 +203,9 @@ X = np.zeros((4, 4), "float32")
         (lambda: ndimage.zoom(X > 0, 2), "order=3 cannot give bool"),
         (lambda: ndimage.zoom(X, 2, "complex64"), "output='complex64'"),
         (lambda: ndimage.zoom(X, 2, X.copy()), "out has shape"),
-        (lambda: ndimage.zoom([1, 2**30], 2), "of size 1073741824.* cast it to float32"),
         (lambda: ndimage.affine_transform(X, np.ones((3, 3))), "matrix ends in the row"),
         (lambda: ndimage.affine_transform(X, np.eye(4)), r"matrix has shape \(4, 4\)"),
         (lambda: ndimage.affine_transform(X, [1, np.inf]), "reach the position"),
-        (lambda: vkops.interpolate(X[None], 2, mode="trilinear"), r"x\[None, None\].*ndimage.zoom"),
-        (lambda: vkops.interpolate(X, 2, mode="bilinear"), r"x\[None, None\].*ndimage.zoom"),
-        (lambda: vkops.interpolate(X[None], (2, 2, 2)), r"x\[None, None\].*ndimage.zoom"),
         (lambda: ndimage.affine_transform(X, np.ma.masked_equal([1, 2], 2)), "matrix.*mask"),
     ],
 )

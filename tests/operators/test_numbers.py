@@ -38,7 +38,6 @@ def test_uint8_rounds_to_even_and_clamps(driver_device):
     np.testing.assert_array_equal(oracle.run(case), oracle.answer(case)[0])
 
 
-@pytest.mark.filterwarnings("ignore:.*float64")
 def test_float64_narrows_on_the_device_as_numpy_does(driver_device, rng):
     singles = rng.integers(0, 1 << 32, 20_000).astype(np.uint32)
     with np.errstate(all="ignore"):
@@ -48,7 +47,7 @@ def test_float64_narrows_on_the_device_as_numpy_does(driver_device, rng):
         edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 2.0**-150, 2.0**-149, 2.0**128, 5e-324]
         x = np.concatenate([middle, np.nextafter(middle, np.inf), wild, edges])[None, None]
         expected = x.astype(np.float32)
-    assert mismatch(vkops.max_pool1d(vkops.tensor(x), 1), expected, exact=True) is None
+    assert mismatch(vkops.tensor(x).astype("float32"), expected, exact=True) is None
 
 
 def test_the_first_zero_keeps_its_sign(driver_device):

@@ -11,7 +11,6 @@ import vkops
 from tests import oracle
 from tests.conftest import in_turn, layouts_of, specialised
 from tests.records import ANY, LABEL_RECORDS, RECORDS, SPECIALISED, TENSOR_RECORDS
-from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import as_arrays, mismatch
 from vkops.operators import OPERATORS
 
@@ -69,25 +68,14 @@ def test_reference_and_meta(record):
 
 
 @each_record
-def test_other_types_are_refused_with_no_cast_that_loses_values(record):
+def test_other_types_are_refused_with_the_best_cast(record):
     case = record.case()
-    for dtype in {*ANY, "complex64", "U1", "object"} - {*record.types, "float64"}:
-        fix = "none of these holds" if dtype.endswith(("32", "t64")) else r"cast it with \.astype"
+    for dtype in {*ANY, "complex64", "U1", "object"} - {*record.types}:
+        holds_it = "float64" in record.types and dtype.endswith(("int32", "int64"))
+        fix = rf'cast it with \.astype\("float{64 if holds_it else 32}"\)'
         with pytest.raises(TypeError, match=f"has type .* {fix}") as caught:
             case.function(vkops)(np.zeros_like(case.operands[0], dtype), *case.operands[1:])
         assert isinstance(caught.value, vkops.Error)
-
-
-@pytest.mark.parametrize("record", [r for r in RECORDS if "float64" not in r.types], ids=str)
-def test_float64_is_narrowed_with_a_warning(record):
-    narrow = record.case()
-    case = Case(
-        narrow.operator, (narrow.operands[0].astype(float), *narrow.operands[1:]), narrow.kwargs
-    )
-    for layout in (None, "packed"):
-        with pytest.warns(UserWarning, match="float64") as caught:
-            oracle.check(narrow, oracle.run(case, layout))
-        assert [warning.filename.rpartition("/")[2] for warning in caught] == ["oracle.py"]
 
 
 @each_record
@@ -171,7 +159,8 @@ def test_signatures_are_pytorchs(name):
         [(p.name, p.default) for p in inspect.signature(f).parameters.values()]
         for f in (getattr(vkops, name), theirs)
     )
-    assert ours == [*theirs, ("out", None)]
+    extras = [(name, None) for name in ("channel_axis", "nodata", "out")]
+    assert ours == [*theirs, *(extra for extra in extras if extra in ours[:-1]), extras[-1]]
 
 
 def test_operators_pickle_by_name():

@@ -47,5 +47,7 @@ def test_samples(driver_device, info):
 )
 def test_error_inputs(info):
     for error in info.error_inputs("cpu"):
+        if "adaptive" in info.name and error.sample_input.input.ndim == int(info.name[-2]):
+            continue  # vkops takes an input with no channels.
         with pytest.raises((vkops.ArgumentError, vkops.ArgumentTypeError)):
             _call(vkops, info, error.sample_input)

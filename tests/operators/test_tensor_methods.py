@@ -109,7 +109,7 @@ def test_bfloat16(quick_device, rng):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["float32", "float16", "uint8", "int16", "uint32", "int64", "uint64"]
+    "dtype", ["float32", "float16", "float64", "uint8", "int16", "uint32", "int64", "uint64"]
 )
 def test_arithmetic_and_comparisons_give_numpys_bits(driver_device, dtype, rng):
     x = awkward(dtype, rng)
@@ -119,7 +119,8 @@ def test_arithmetic_and_comparisons_give_numpys_bits(driver_device, dtype, rng):
     a, b = vkops.tensor(x), vkops.tensor(y, layout="planar")
     for function in ARITHMETIC[:3] + COMPARISONS:
         same(function(a, b), function(x, y))
-    same(a / b, x / y if x.dtype.kind == "f" else x.astype("float32") / y.astype("float32"))
+    is_narrow = x.dtype.kind != "f" and x.itemsize < 4
+    same(a / b, x.astype("float32") / y.astype("float32") if is_narrow else x / y)
     same(-a, -x)
 
 
@@ -144,9 +145,8 @@ def test_result_types(quick_device, rng):
     same(t["uint8"] + t["int8"], small + t["int8"].numpy())
     same(t["uint8"] > -1, small > -1)
     same(t["bool"] * t["bool"][:, ::-1], t["bool"].numpy() & t["bool"].numpy()[:, ::-1])
-    assert (t["int32"] + t["float32"]).dtype == "float32"
-    with pytest.warns(UserWarning, match="float64"):
-        same(t["float64"] + 1, t["float64"].numpy().astype("float32") + 1)
+    same(t["int32"] + t["float32"], t["int32"].numpy() + t["float32"].numpy())
+    same(t["float64"] + 1, t["float64"].numpy() + 1)
 
 
 def test_equality_is_a_mask_and_the_hash_is_the_identity(quick_device):
@@ -221,7 +221,7 @@ def test_bitwise_operators(device, rng, dtype):
 
     same(vkops.compile(chain)(vkops.tensor(x), y), chain(x, y))
     same(y ^ vkops.tensor(x), x ^ y)
-    with pytest.raises(vkops.Error, match="type is float32; give masks or integers"):
+    with pytest.raises(vkops.Error, match=r"type is float(32|64); give masks or integers"):
         vkops.tensor(x) & 0.5
 
 

@@ -10,6 +10,7 @@ import vkops
 from tests import oracle
 from tests.conftest import DRIVERS, open_device
 from tests.processes import python, script
+from vkops.device import target_of
 from vkops.diagnostics.check.cases import Case
 from vkops.runtime.vulkan import adapters
 from vkops.schedules import tiles
@@ -87,5 +88,6 @@ def test_a_stand_in_takes_a_gpus_tiles_kernels_and_transfers(driver, runtime, ki
     assert kernel.name == "maximum_tile_staged"
     copies = len(commands) - 1 + device.counters()["transfers"] - before
     assert copies == (2 if kind == "discrete" else 1)
-    assert kernel.constants[0] == getattr(tiles.FAMILIES["staged/1"], kind).workgroup
+    tile = target_of(device).fitted(getattr(tiles.FAMILIES["staged/1"], kind))
+    assert kernel.constants[0] == tile.workgroup
     assert "views" not in kernel.descriptors

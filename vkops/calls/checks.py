@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -88,15 +86,3 @@ def check_room(operator: str, spec: Spec, device: Device | None) -> None:
         hosts.check_room(operator, spec.results[0].shape, nbytes)
     elif nbytes > device.limits.memory_bytes:
         raise engine_of(device).guarded(lambda executor: executor.pool.exhausted(nbytes))
-
-
-def warn_of_narrowing(operator: str) -> None:
-    """Warn at the caller's line, where Python's default filter shows it once."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "vkops":
-        level, frame = level + 1, frame.f_back
-    warnings.warn(
-        f"{operator}: float64 is computed and returned as float32;"
-        " cast it with .astype(numpy.float32) to silence this",
-        stacklevel=level,
-    )

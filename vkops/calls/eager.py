@@ -12,7 +12,6 @@ from vkops.calls.executable import Executable
 from vkops.calls.graph_builder import GraphBuilder
 from vkops.calls.spec import Spec
 from vkops.device import Device, common_device, current_device, current_if_open, engine_of
-from vkops.dtypes import FLOAT32
 from vkops.engine.sliced import Sliced, is_sliceable
 
 if TYPE_CHECKING:
@@ -38,12 +37,8 @@ def _build(
     for held in inputs:
         if isinstance(held, DeviceArray):
             symbols.append(graph.input(storage_of(held).desc, False))
-            continue
-        desc = hosts.desc_of(held, spec.batched)
-        if spec.narrows(desc.dtype):  # On the way up, which halves the upload.
-            desc = desc._replace(dtype=FLOAT32)
-            graph.note_narrowing(operator.name)
-        symbols.append(graph.input(desc, True))
+        else:
+            symbols.append(graph.input(hosts.desc_of(held, spec.batched), True))
     results = graph.apply(operator, spec, symbols, has_out=bool(outs))
     for position, out in enumerate(outs):
         results[position] = graph.placed_like(results[position], out)

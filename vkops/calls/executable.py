@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from vkops.calls import checks, hosts
+from vkops.calls import hosts
 from vkops.calls.device_array import AnyArray, DeviceArray, refill, storage_of
 from vkops.device import Device, engine_of
 from vkops.engine.plan import Plan
@@ -19,7 +19,6 @@ class Executable(NamedTuple):
     input_checks: list[tuple[int, ValueCheck]]
     output_checks: list[tuple[int, ValueCheck]]  # These intermediates are downloaded for them.
     value_ranges: list[range | None]
-    narrowing: str | None  # The first operator that narrows float64.
 
     def run(
         self,
@@ -31,11 +30,9 @@ class Executable(NamedTuple):
         empty: hosts.Allocator = hosts.empty,
     ) -> list[Any]:
         """Return the results for these inputs. The caller holds the engine's lock."""
-        plan, input_checks, output_checks, ranges, narrowing = self
+        plan, input_checks, output_checks, ranges = self
         for position, check in input_checks:
             check(inputs[position])
-        if narrowing:
-            checks.warn_of_narrowing(narrowing)
         engine = engine_of(device)
         targets: list[Any] = plan.host_results
         if outs:

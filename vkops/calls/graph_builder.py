@@ -35,16 +35,12 @@ class GraphBuilder:
         self._device, self._builder = device, Builder(target_of(device))
         self._inputs: list[Symbol] = []
         self._unchecked: list[tuple[Symbol, ValueCheck]] = []
-        self._narrowing: str | None = None
         self._calls = 0
 
     def input(self, desc: TensorDesc, on_host: bool) -> Symbol:
         possible = dtypes.range_of(desc.dtype) if desc.dtype.kind in "iu" else None
         self._inputs.append(Symbol(Value(desc), on_host, possible))
         return self._inputs[-1]
-
-    def note_narrowing(self, operator: str) -> None:
-        self._narrowing = self._narrowing or operator
 
     def apply(
         self, operator: Operator, spec: Spec, operands: Sequence[Symbol], has_out: bool = False
@@ -54,8 +50,6 @@ class GraphBuilder:
             on_host = all(operand.on_host for operand in operands[: operator.leading])
         if not (has_out or spec.may_fuse_away):
             checks.check_room(operator.name, spec, None if on_host else self._device)
-        if any(spec.narrows(operand.value.desc.dtype) for operand in operands):
-            self.note_narrowing(operator.name)
         for position, bound in spec.index_bounds.items():
             if not bound.admits(operands[position].value_range):
                 check = partial(checks.check_indices, operator.name, bound)
@@ -107,4 +101,4 @@ class GraphBuilder:
         on_host = [symbol.on_host for symbol in (*self._inputs, *returned)]
         plan = Plan(self.program(outputs), on_host, engine_of(self._device).executor, self._calls)
         ranges = [symbol.value_range for symbol in returned]
-        return Executable(plan, input_checks, output_checks, ranges, self._narrowing)
+        return Executable(plan, input_checks, output_checks, ranges)

@@ -59,6 +59,10 @@ class Operator(ABC):
 
     def __init__(self, name: str, rank: int | None = None) -> None:
         self.name, self.rank = name, rank  # The number of spatial axes, if it is always the same.
+        self.key = name  # No two operators that `torch.ops.vkops` holds have the same one.
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.function, "operator")
 
     __call__ = routing.route
 
@@ -77,10 +81,6 @@ class Operator(ABC):
         except (ArgumentError, ArgumentTypeError) as error:
             raise type(error)(f"{self.name}: {error}") from None
         return spec
-
-    def rank_of(self, options: Mapping[str, Any]) -> int | None:
-        """The number of spatial axes, if the operator or these options settle it."""
-        return self.rank
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class Operator(ABC):
         # Pickles then hold its public name, and not that of the file that it happens to be in.
         published.__module__, _, name = f"vkops.{self.name}".rpartition(".")
         published.__name__ = published.__qualname__ = name
-        self.function = published
+        self.function, vars(published)["operator"] = published, self
         self.register(name)
         return cast("Function", published)
 
@@ -112,8 +112,8 @@ class Operator(ABC):
         (OPERATORS if name == self.name else BACKWARDS)[name] = self
 
     def internal(self) -> Operator:
-        """Registers an operator that only others' derivatives call. It states its own `options`."""
-        INTERNAL[self.name] = self
+        """Register an operator that has no function of its own. It states its own `options`."""
+        INTERNAL[self.key] = self
         return self
 
     def _check_binding(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:

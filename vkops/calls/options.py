@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
 from types import NoneType
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 REQUIRED: Any = inspect.Parameter.empty
 
 
 class Option(NamedTuple):
     name: str
-    element: type  # int, float, bool or str.
+    element: type  # int, float, Real, bool or str.
     is_list: bool = False  # It may hold one element for each axis.
     is_optional: bool = False
     default: Any = REQUIRED
     choices: tuple[str, ...] = ()
+
+    @property
+    def takes_pairs(self) -> bool:
+        """Whether it is a padding that may be "same", or hold a pair for each axis."""
+        return self.is_list and "same" in self.choices
 
 
 def _parts(hint: Any) -> Iterator[Any]:
@@ -34,13 +40,13 @@ def options_of(function: Callable[..., Any], skipped: int) -> tuple[Option, ...]
         # One at a time, since the operands' annotations name things that only type checkers have.
         hint = eval(parameter.annotation, function.__globals__)
         parts = list(_parts(hint))
-        element = str if Literal in parts else next(t for t in (float, int, bool) if t in parts)
+        element = next((t for t in (float, int, bool) if t in parts), str)
         choices = tuple(part for part in parts if isinstance(part, str))
         traits = Sequence in parts, NoneType in get_args(hint), parameter.default, choices
         found.append(Option(parameter.name, element, *traits))
     return tuple(found)
 
 
-INPUT_SHAPE = Option(
-    "input_shape", int, is_list=True
-)  # A backward pass's, which starts with the batch.
+# A backward pass's first option. It starts with the batch.
+INPUT_SHAPE = Option("input_shape", int, is_list=True)
+NODATA = Option("nodata", Real)  # As a float, it could not hold every int64.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.stages import Value
-from vkops.dtypes import FLOAT64, Array, DType, Shape
+from vkops.dtypes import Array, DType, Shape
 from vkops.errors import ArgumentError
 
 MAX_ELEMENTS = 1 << 40
@@ -87,10 +87,6 @@ class Spec(ABC):
         Indices that are known to be in bounds need no check, and so no wait for the device.
         """
         return {}
-
-    def narrows(self, dtype: DType) -> bool:
-        """Whether an operand of this type is computed as float32, with a warning."""
-        return dtype == FLOAT64 != self.results[0].dtype
 
     def check_limits(self) -> None:
         for shape, _ in self.results:

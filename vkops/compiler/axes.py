@@ -62,7 +62,7 @@ class Axis(ABC):
         return scale, (scale - 1) / 2
 
     def weights(self, outputs: Array, taps: Array) -> Array:
-        """The float32 weight of each tap of each output. The arguments broadcast."""
+        """Return the weight of each tap of each output. The arguments broadcast."""
         return np.ones(np.broadcast_shapes(outputs.shape, taps.shape), np.float32)
 
     def divisors(self, outputs: Array) -> Array:
@@ -122,8 +122,7 @@ class Sliding(Axis):
     def influence(self, outputs: Array, inputs: Array) -> Array:
         """The derivative of each output by an input that it reads."""
         first, _ = self.windows(outputs)
-        shares: Array = self.weights(outputs, inputs - first) / self.divisors(outputs)
-        return shares.astype(np.float32)
+        return self.weights(outputs, inputs - first) / self.divisors(outputs)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Zeros(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Convert(Stage):
-    """To another layout, or from float64 to float32. A texture is only ever taken whole."""
+    """It moves a value to another layout. A texture is only ever taken whole."""
 
     part: Box | None = None  # If it leaves the rest of the result alone.
     kind, is_elementwise = "convert", True
@@ -57,6 +57,17 @@ class Convert(Stage):
         }
 
 
+def _flat_copy(start: int, count: int) -> dict[str, Any]:
+    return {
+        "images": 1,
+        "channels": 1,
+        "first_channel": 0,
+        "size": (1, 1, count),
+        "src_strides": (start, 0, 0, 0, 0, 0, 1),
+        "dst_strides": (0, 0, 0, 0, 0, 0, 1),
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Reshape(Stage):
     """Between planar values. It only runs where they cannot share their memory."""
@@ -74,14 +85,24 @@ class Reshape(Stage):
     def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
         pairs = zip((*self.sources, *self.results), regions, strict=True)
         held, wanted = (flat_span(value.desc.shape, region.box) for value, region in pairs)
-        return {
-            "images": 1,
-            "channels": 1,
-            "first_channel": 0,
-            "size": (1, 1, len(wanted)),
-            "src_strides": (wanted.start - held.start, 0, 0, 0, 0, 0, 1),
-            "dst_strides": (0, 0, 0, 0, 0, 0, 1),
-        }
+        return _flat_copy(wanted.start - held.start, len(wanted))
+
+
+@dataclass(frozen=True, eq=False)
+class Relabel(Reshape):
+    """The same memory under axes in another order, so that any box of it can be shared too."""
+
+    places: tuple[int | None, ...]  # The source's axis for each of the result's, if there is one.
+
+    def covering(self, box: Box) -> Box:
+        return box
+
+    def reads(self, box: Box) -> tuple[Box, ...]:
+        parts = dict(zip(self.places, box, strict=True))
+        return (tuple([parts.get(n, whole) for n, whole in enumerate(self.sources[0].desc.whole)]),)
+
+    def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
+        return _flat_copy(0, math.prod(regions[-1].desc.shape))
 
 
 def _finer(positions: range, factor: int) -> range:

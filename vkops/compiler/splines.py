@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,12 +12,17 @@ import numpy as np
 from vkops.compiler.axes import Sliding
 from vkops.compiler.descs import Box
 from vkops.compiler.stages import Stage
-from vkops.dtypes import Array, arange
+from vkops.dtypes import FLOAT32, FLOAT64, Array, arange
 
 Extension = Literal["nearest", "mirror", "reflect"]
-REACH = 11  # Of the prefilter. The weights beyond add up to 6e-7.
-_RESPONSE = (math.sqrt(3) - 2) ** abs(arange(-REACH, REACH + 1))
-_PREFILTER = _RESPONSE / _RESPONSE.sum()
+# The cells that the prefilter reads each way. The weights beyond add up to 6e-7, and to 3e-13.
+REACH = {FLOAT32: 11, FLOAT64: 22}
+
+
+@cache
+def _prefilter(reach: int) -> Array:
+    response = (math.sqrt(3) - 2) ** abs(arange(-reach, reach + 1))
+    return response / response.sum()
 
 
 def folded(indices: Array, size: int, extension: Extension) -> Array:
@@ -47,35 +53,41 @@ class Spline(Sliding):
     scale: float
     after: float
     order: int
-    prefilters: bool  # At order 0, that is all it does.
+    prefilter_reach: int  # Or 0 for none. At order 0, prefiltering is all that it does.
     extension: Extension
 
     @property
     def width(self) -> int:
-        return min(self.order + 1 + 2 * REACH * self.prefilters, self.size_in)
+        return min(self.order + 1 + 2 * self.prefilter_reach, self.size_in)
 
     @property
     def interpolates(self) -> bool:
-        return not self.prefilters
+        return not self.prefilter_reach
 
     def positions(self, outputs: Array) -> Array:
         return (outputs + self.before) * self.scale + self.after
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
         first = basis(self.positions(outputs), min(self.order, 1))[0] - self.order // 2
-        first = np.clip(first - REACH * self.prefilters, 0, self.size_in - self.width)
+        first = np.clip(first - self.prefilter_reach, 0, self.size_in - self.width)
         return first, np.full_like(outputs, self.width)
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         distinct, rows = np.unique(outputs, return_inverse=True)
         first, weights = basis(self.positions(distinct), self.order)
-        if self.prefilters:
-            shifted = [np.pad(_PREFILTER, (n, self.order - n)) for n in range(self.order + 1)]
-            first, weights = first - REACH, sum(map(np.outer, weights.T, shifted), np.zeros(()))
+        if self.prefilter_reach:
+            shifted = [
+                np.pad(_prefilter(self.prefilter_reach), (n, self.order - n))
+                for n in range(self.order + 1)
+            ]
+            first, weights = (
+                first - self.prefilter_reach,
+                sum(map(np.outer, weights.T, shifted), np.zeros(())),
+            )
         cells = folded(first[:, None] + arange(weights.shape[1]), self.size_in, self.extension)
         cells += (arange(len(distinct)) * self.width - self.windows(distinct)[0])[:, None]
         table = np.bincount(cells.ravel(), weights.ravel(), len(distinct) * self.width)
-        return table.astype(np.float32)[rows.reshape(outputs.shape) * self.width + taps]
+        return table[rows.reshape(outputs.shape) * self.width + taps]
 
 
 class Affine(NamedTuple):

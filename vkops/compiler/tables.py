@@ -15,17 +15,28 @@ from vkops.dtypes import Array, arange
 _BLOCK_TAPS = 1 << 16
 _NO_ROWS, _NO_COLUMNS = np.zeros((0, 4), np.int32), np.zeros((1, 0), np.int32)
 _CACHED_WORDS = 1 << 14  # The rows of a shorter axis are kept, for other shapes with that side.
-Payload = Callable[[Axis, Array, Array], Array]  # 32-bit columns, given outputs and their counts.
+Payload = Callable[[Axis, Array, Array], Array]  # Columns of words, given outputs and their counts.
+
+
+def double_divisors(axis: Axis, outputs: Array, count: Array) -> Array:
+    return axis.divisors(outputs).astype(np.float64)[:, None]
 
 
 def divisors(axis: Axis, outputs: Array, count: Array) -> Array:
     return axis.divisors(outputs).astype(np.float32)[:, None]
 
 
-def weights(axis: Axis, outputs: Array, count: Array) -> Array:
+def _live_weights(axis: Axis, outputs: Array, count: Array) -> Array:
     taps = arange(axis.width)
-    found = np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0)
-    return found.astype(np.float32, copy=False)
+    return np.where(taps < count[:, None], axis.weights(outputs[:, None], taps), 0)
+
+
+def double_weights(axis: Axis, outputs: Array, count: Array) -> Array:
+    return _live_weights(axis, outputs, count).astype(np.float64, order="C", copy=False)
+
+
+def weights(axis: Axis, outputs: Array, count: Array) -> Array:
+    return _live_weights(axis, outputs, count).astype(np.float32, copy=False)
 
 
 def _windows(axis: Axis, outputs: range) -> tuple[Array, Array]:
@@ -62,7 +73,10 @@ def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) ->
     if len(outputs) * (4 + axis.width) <= _CACHED_WORDS:
         return _cached_block(axis, inputs, outputs, payload)
     rows = _NO_ROWS
-    step = max(_BLOCK_TAPS // max(axis.width, 1) if payload is weights else _BLOCK_TAPS, 1)
+    step = max(
+        _BLOCK_TAPS // max(axis.width, 1) if payload in (weights, double_weights) else _BLOCK_TAPS,
+        1,
+    )
     for at in range(0, len(outputs), step):  # In blocks, since the arithmetic takes far more room.
         block = _block(axis, inputs, outputs[at : at + step], payload)
         rows = rows if at else np.empty((len(outputs), block.shape[1]), np.int32)
@@ -73,11 +87,12 @@ def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) ->
 def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     first, count = windows(axis, outputs)
     extra = payload(axis, arange(outputs.start, outputs.stop), count) if payload else _NO_COLUMNS
+    extra = extra.view(np.int32)
     rows = np.zeros((len(outputs), 4 * ceil_div(2 + extra.shape[1], 4)), np.int32)
     # A shader reads one tap even of an empty window, so that tap has to exist.
     rows[:, 0] = (first - inputs.start) * (count > 0)
     rows[:, 1] = count
-    rows[:, 2 : 2 + extra.shape[1]] = extra.view(np.int32)
+    rows[:, 2 : 2 + extra.shape[1]] = extra
     return rows
 
 

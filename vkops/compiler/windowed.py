@@ -11,7 +11,7 @@ from vkops.compiler.descs import Box
 from vkops.compiler.passes import Axes
 from vkops.compiler.stages import AxesStage
 from vkops.compiler.windows import Fixed
-from vkops.dtypes import Shape
+from vkops.dtypes import FLOAT64, Shape
 
 SMALL_TAPS, SMALL_SIDE = 49, 16
 
@@ -76,7 +76,11 @@ class MaxGathering(AxesStage):
     """Each input of a max pooling sums the gradients of the windows that chose it."""
 
     plane: Shape  # The forward input's spatial sizes.
-    kind, label = "max_gradient", "gather"
+    label = "gather"
+
+    @property
+    def kind(self) -> str:
+        return "max_backward_double" if self.sources[0].desc.dtype == FLOAT64 else "max_gradient"
 
     def table_bytes(self, box: Box) -> int:
         return tables.size(self.axes, box)

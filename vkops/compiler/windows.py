@@ -26,9 +26,10 @@ class Fixed(Sliding):
 
     kernel: int
     stride: int
-    padding: int = 0
+    padding: int = 0  # Before the input. What comes after it follows from `size_out`.
     dilation: int = 1
     counted: Counted = Counted.NONE
+    counted_after: int = 0  # The padding after the input that `Counted.PADDED` includes.
 
     @property
     def step(self) -> int:
@@ -69,7 +70,7 @@ class Fixed(Sliding):
         if self.counted is Counted.INPUT:
             return self.windows(outputs)[1]
         start = outputs * self.stride - self.padding
-        return np.minimum(self.kernel, self.size_in + self.padding - start)
+        return np.minimum(self.kernel, self.size_in + self.counted_after - start)
 
     def span(self, outputs: range) -> range:
         stop = self.start(outputs[-1]) + (self.kernel - 1) * self.dilation + 1

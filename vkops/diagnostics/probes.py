@@ -19,7 +19,7 @@ from vkops.device import Device
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import values
-from vkops.dtypes import FLOAT32, UINT8, Array, DType, Shape
+from vkops.dtypes import FLOAT32, FLOAT64, INT64, UINT8, Array, DType, Shape
 from vkops.graph import plan_of
 from vkops.operators import OPERATORS
 from vkops.schedules.task import Task
@@ -173,6 +173,15 @@ PROBES: dict[str, list[Probe]] = {
     "sliding_average": [
         forward("avg_pool2d", FLOATS, kernel_size=(1, 41), stride=1, padding=(0, 20))
     ],
+    "plain_sum": [
+        forward("avg_pool2d", (FLOAT64,), kernel_size=3, stride=2, padding=1),
+        forward("interpolate", scale_factor=1.5, mode="bilinear", nodata=0),
+    ],
+    "plain_maximum": [
+        forward("max_pool2d", (FLOAT64, INT64), kernel_size=3, return_indices=True),
+        forward("max_pool2d", kernel_size=2, nodata=0),
+    ],
+    "max_backward_double": [backward("max_pool2d", kernel_size=3)._replace(dtypes=(FLOAT64,))],
     "max_gradient": [backward("max_pool2d", kernel_size=3, stride=2, padding=1)],
     "nearest": [forward("interpolate", scale_factor=2), forward("interpolate", scale_factor=1.5)],
     "interpolation": [forward("interpolate", FLOATS, scale_factor=3, mode="bilinear")],

@@ -10,6 +10,7 @@ from vkops.compiler.stages import Value
 from vkops.dtypes import INT32
 from vkops.engine.executor import Executor
 from vkops.runtime.manifest import (
+    HAS_DOUBLES,
     READS_HALVES,
     ROUNDS_HALVES,
     SHARES_GROUPS,
@@ -35,5 +36,6 @@ def of(executor: Executor, shares_groups: bool) -> int:
     """A software driver would take longer to build that trial than it could save."""
     limits = executor.limits
     found = STORES_NARROW * limits.narrow_storage | SHUFFLES * limits.subgroups
+    found |= HAS_DOUBLES * limits.doubles
     executor.features = SHARES_GROUPS * shares_groups  # The trial needs that one.
     return executor.features | found | (_exact_halves(executor) if executor.target.is_gpu else 0)

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 
-import numpy as np
-
 from vkops.dtypes import Array
 from vkops.support.interrupts import Uninterrupted
 
@@ -24,11 +22,7 @@ def _helpers() -> ThreadPoolExecutor:
 
 def _copy_each(pairs: Sequence[Pair]) -> None:
     for target, source in pairs:
-        if source.dtype == target.dtype:
-            target[...] = source
-        else:
-            with np.errstate(all="ignore"):  # A float64 may narrow to infinity.
-                target[...] = source
+        target[...] = source
 
 
 def _pieces(target: Array, source: Array, count: int) -> list[Pair]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vkops.compiler.copying import Reshape
+from vkops.compiler.copying import Relabel, Reshape
 from vkops.compiler.descs import Box, Region
 from vkops.compiler.stages import Program, Stage, Value
 from vkops.engine.commands import CommandList, Step
@@ -23,7 +23,8 @@ def _links(program: Program, numbers: dict[Value, int], is_whole: bool) -> tuple
     for stage in program.stages:
         sources = tuple([numbers[value] for value in stage.sources])
         results = tuple([numbers.setdefault(value, len(numbers)) for value in stage.results])
-        links.append(Link(sources, results, is_whole and type(stage) is Reshape))
+        may_share = type(stage) is Relabel or (is_whole and type(stage) is Reshape)
+        links.append(Link(sources, results, may_share))
     return tuple(links)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler import boxes
-from vkops.compiler.copying import Convert
+from vkops.compiler.copying import Convert, Relabel
 from vkops.compiler.descs import Box, Region, TensorDesc, overlap
 from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import Array
@@ -134,6 +134,11 @@ class Splitter:
         """Puts a box of at most a part's size on the device, in its host array if it can."""
         if values[0] in self._inputs:
             return [self._fetch(values[0], box)]
+        stage = self._makers[values[0]]
+        if isinstance(stage, Relabel) and stage.sources[0] in self._inputs:
+            return [
+                self._fetch(stage.sources[0], *stage.reads(box)).part(values[0].desc.of(box), 0)
+            ]
         views = []
         for value in values:
             desc = value.desc.in_buffer().of(box)
@@ -151,6 +156,13 @@ class Splitter:
             self._paste((self._fetch(values[0], box), box), holders[values[0]], box)
             return
         stage = self._makers[values[0]]
+        if isinstance(stage, Relabel):  # Its source is computed straight into the same memory.
+            (source,), (view, held) = stage.sources, holders[values[0]]
+            (read,), (held,) = stage.reads(box), stage.reads(held)
+            self._fill(
+                self._siblings(source), read, {source: (view.part(source.desc.of(held), 0), held)}
+            )
+            return
         for part in self._cutter.parts(values, box):
             done = stage.covering(part)
             windows = {

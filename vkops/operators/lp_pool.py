@@ -18,9 +18,9 @@ from vkops.compiler.descs import Box
 from vkops.compiler.expressions import Apply, Expression, Read, cast
 from vkops.compiler.windows import identity
 from vkops.dtypes import (
-    AVERAGED,
     BOOL,
     FLOAT32,
+    FLOATS32,
     Array,
     DType,
     Shape,
@@ -31,6 +31,7 @@ from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws, windows
 from vkops.operators.common.linear import check_gradient
 from vkops.operators.common.separable import Descs, Separable
+from vkops.operators.common.spatial import Spatial
 from vkops.operators.common.types import HostArray, Sizes, T
 from vkops.operators.maximum.fixed import MAX_POOL
 from vkops.operators.maximum.spec import Maximum
@@ -158,7 +159,7 @@ class _TimesPower(Operator):
     def describe(
         self, input: Operand, factor: Operand, power: Sequence[float], like_input: bool
     ) -> Spec:
-        dtype = dtypes.result_type(input.dtype, AVERAGED) if like_input else FLOAT32
+        dtype = dtypes.result_type(input.dtype, FLOATS32) if like_input else FLOAT32
         return _Raised.of(input.shape, max(len(input.shape) - 2, 1), dtype, Power(*power))
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
@@ -177,7 +178,7 @@ def _times(power: Power, x: Any, factor: Any, like_input: bool = False) -> Any:
     return _TIMES_POWER((x, factor), (list(power), like_input))
 
 
-class _LpBackward(Operator):
+class _LpBackward(Spatial):
     operands = ("grad_output", "input")
 
     def __init__(self, forward: _LpPool) -> None:
@@ -186,11 +187,11 @@ class _LpBackward(Operator):
 
     def describe(self, grad_output: Operand, input: Operand, *options: Any) -> Spec:
         spec = self._forward.describe(input, *options)
-        dtype = check_gradient(grad_output, spec.pool.shape)
+        dtype = check_gradient(grad_output, spec.pool.shape, FLOATS32)
         return _LpGradient(input, spec.inner, spec.pool, spec.outer, dtype)
 
 
-class _LpPool(Operator):
+class _LpPool(Spatial):
     rank: int
     backward: _LpBackward
 
@@ -206,7 +207,7 @@ class _LpPool(Operator):
         stride: Sizes | None,
         ceil_mode: bool,
     ) -> _LpPooled:
-        dtype, p = dtypes.result_type(input.dtype, AVERAGED), check.number("norm_type", norm_type)
+        dtype, p = dtypes.result_type(input.dtype, FLOATS32), check.number("norm_type", norm_type)
         if p == 0 or math.isnan(p):
             raise ArgumentError(f"norm_type={norm_type!r} has no root; give another number")
         powers, window = Operand(input.shape, FLOAT32), (kernel_size, stride, 0)
@@ -250,7 +251,7 @@ class _LpPool(Operator):
 
     def samples(self) -> list[Sample]:
         options = {"norm_type": 2 * self.rank, "kernel_size": 3, "stride": 2, "ceil_mode": True}
-        return [Sample(self.rank, AVERAGED, options)]
+        return [Sample(self.rank, FLOATS32, options)]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         window = windows.draw_window(rng, sizes) | draws.flags(rng, "ceil_mode")
@@ -258,158 +259,62 @@ class _LpPool(Operator):
         # An odd power's sum may cancel, and its root then magnifies the rounding.
         return window | {"norm_type": draws.pick(rng, (2, 2, 4, math.inf, -math.inf))}
 
+    def forward(
+        self,
+        input: T | HostArray,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Raise to the power `norm_type`, sum over sliding windows, and return the roots.
+
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It holds float32, float16 or bfloat16, and the
+        result has the same axes and type.
+
+        A window that `ceil_mode` cuts short counts as a whole one of the same mean. An infinite
+        `norm_type` takes the largest magnitude, and its negative the smallest.
+
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> vkops.lp_pool2d(x, 2, kernel_size=2).shape
+        (1, 3, 4, 4)
+        """
+        return self.call((input,), (norm_type, kernel_size, stride, ceil_mode), out, channel_axis)
+
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: T | HostArray,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `lp_pool2d` by its input.
+
+        `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come
+        the forward call's arguments, with the input's values. The gradient has the input's shape
+        and `grad_output`'s type.
+
+        >>> grad_output, x = np.ones((1, 3, 4, 4), "float32"), np.ones((1, 3, 8, 8), "float32")
+        >>> vkops.grad.lp_pool2d(grad_output, x, 2, kernel_size=2).shape
+        (1, 3, 8, 8)
+        """
+        options = norm_type, kernel_size, stride, ceil_mode
+        return self.backward.call((grad_output, input), options, out, channel_axis)
+
 
 LP_POOL = {rank: _LpPool(rank) for rank in (1, 2, 3)}
-
-
-@LP_POOL[1].public
-def lp_pool1d(
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Raise to the power `norm_type`, sum over sliding windows, and take the root.
-
-    `input` is (N, C, W) or (C, W), of float32, float16 or bfloat16. The result is (N, C, W'), of
-    the same type.
-
-    A window that `ceil_mode` cuts short counts as a whole one of the same mean. An infinite
-    `norm_type` takes the largest magnitude, and its negative the smallest.
-
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> vkops.lp_pool1d(x, 2, 2).shape
-    (1, 3, 4)
-    """
-    return LP_POOL[1]((input,), (norm_type, kernel_size, stride, ceil_mode), out)
-
-
-@LP_POOL[2].public
-def lp_pool2d(
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Raise to the power `norm_type`, sum over sliding windows, and take the root.
-
-    `input` is (N, C, H, W) or (C, H, W), of float32, float16 or bfloat16. The result is (N, C, H',
-    W'), of the same type.
-
-    A window that `ceil_mode` cuts short counts as a whole one of the same mean. An infinite
-    `norm_type` takes the largest magnitude, and its negative the smallest.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.lp_pool2d(x, 2, 2).shape
-    (1, 3, 4, 4)
-    """
-    return LP_POOL[2]((input,), (norm_type, kernel_size, stride, ceil_mode), out)
-
-
-@LP_POOL[3].public
-def lp_pool3d(
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Raise to the power `norm_type`, sum over sliding windows, and take the root.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of float32, float16 or bfloat16. The result is (N,
-    C, D', H', W'), of the same type.
-
-    A window that `ceil_mode` cuts short counts as a whole one of the same mean. An infinite
-    `norm_type` takes the largest magnitude, and its negative the smallest.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> vkops.lp_pool3d(x, 2, 2).shape
-    (1, 3, 4, 4, 4)
-    """
-    return LP_POOL[3]((input,), (norm_type, kernel_size, stride, ceil_mode), out)
-
-
-@LP_POOL[1].backward.public
-def lp_pool1d_backward(
-    grad_output: T | HostArray,
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `lp_pool1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments. It needs the input's values. The gradient has the input's shape and
-    `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 4), "float32")
-    >>> vkops.grad.lp_pool1d(grad_output, np.ones((1, 3, 8), "float32"), 2, 2).shape
-    (1, 3, 8)
-    """
-    return LP_POOL[1].backward(
-        (grad_output, input), (norm_type, kernel_size, stride, ceil_mode), out
-    )
-
-
-@LP_POOL[2].backward.public
-def lp_pool2d_backward(
-    grad_output: T | HostArray,
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `lp_pool2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments. It needs the input's values. The gradient has the input's shape and
-    `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 4, 4), "float32")
-    >>> vkops.grad.lp_pool2d(grad_output, np.ones((1, 3, 8, 8), "float32"), 2, 2).shape
-    (1, 3, 8, 8)
-    """
-    return LP_POOL[2].backward(
-        (grad_output, input), (norm_type, kernel_size, stride, ceil_mode), out
-    )
-
-
-@LP_POOL[3].backward.public
-def lp_pool3d_backward(
-    grad_output: T | HostArray,
-    input: T | HostArray,
-    norm_type: float,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `lp_pool3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments. It needs the input's values. The gradient has the input's shape and
-    `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 4, 4, 4), "float32")
-    >>> vkops.grad.lp_pool3d(grad_output, np.ones((1, 3, 8, 8, 8), "float32"), 2, 2).shape
-    (1, 3, 8, 8, 8)
-    """
-    return LP_POOL[3].backward(
-        (grad_output, input), (norm_type, kernel_size, stride, ceil_mode), out
-    )
+lp_pool1d = LP_POOL[1].public(LP_POOL[1].forward)
+lp_pool2d = LP_POOL[2].public(LP_POOL[2].forward)
+lp_pool3d = LP_POOL[3].public(LP_POOL[3].forward)
+lp_pool1d_backward = LP_POOL[1].backward.public(LP_POOL[1].gradient)
+lp_pool2d_backward = LP_POOL[2].backward.public(LP_POOL[2].gradient)
+lp_pool3d_backward = LP_POOL[3].backward.public(LP_POOL[3].gradient)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls.operator import Operator, Sample
+from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.passes import taps_of
@@ -17,7 +17,8 @@ from vkops.dtypes import LABELS, Array, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, windows
 from vkops.operators.common.separable import Descs, Separable
-from vkops.operators.common.types import HostArray, Sizes, T
+from vkops.operators.common.spatial import Spatial
+from vkops.operators.common.types import HostArray, Padding, Sizes, T
 
 _MOST_CELLS = 512  # See the note on loops in `schedules/grid.py`.
 
@@ -63,7 +64,7 @@ class _Mode(Separable):
         return (best,)
 
 
-class _ModePool(Operator):
+class _ModePool(Spatial):
     rank: int
 
     def describe(
@@ -71,7 +72,7 @@ class _ModePool(Operator):
         input: Operand,
         kernel_size: Sizes,
         stride: Sizes | None,
-        padding: Sizes,
+        padding: Padding,
         ceil_mode: bool,
     ) -> Spec:
         planes, sizes = check.split_shape(input.shape, self.rank)
@@ -95,68 +96,33 @@ class _ModePool(Operator):
             labels.flat[:5][np.random.default_rng(0).integers(0, min(x.size, 5), x.shape)],
         ), options
 
+    def forward(
+        self,
+        input: T | HostArray,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the commonest label in each window, and of equally common ones the least.
+
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It holds integers or bools, and the result has
+        the same axes and type. A window may have up to 512 cells.
+
+        `padding` is a number for both sides, a `(before, after)` pair for each axis, or "same",
+        which gives `ceil(size / stride)` cells as Keras and ONNX do. It has no vote.
+
+        >>> vkops.mode_pool2d(np.full((2, 2), 7), 2).item()
+        7
+        """
+        return self.call((input,), (kernel_size, stride, padding, ceil_mode), out, channel_axis)
+
 
 MODE_POOL = {rank: _ModePool(f"mode_pool{rank}d", rank) for rank in (1, 2, 3)}
-
-
-@MODE_POOL[1].public
-def mode_pool1d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Take the commonest label in each window, and of equally common ones the least.
-
-    `input` is (N, C, W) or (C, W), of any integer type or bool, as the result is.
-    Padding is not counted. A window may have up to 512 cells.
-
-    >>> vkops.mode_pool1d(np.array([7, 2, 7, 9]).reshape(1, 4), 4).item()
-    7
-    """
-    return MODE_POOL[1]((input,), (kernel_size, stride, padding, ceil_mode), out)
-
-
-@MODE_POOL[2].public
-def mode_pool2d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Take the commonest label in each window, and of equally common ones the least.
-
-    `input` is (N, C, H, W) or (C, H, W), of any integer type or bool, as the result is.
-    Padding is not counted. A window may have up to 512 cells.
-
-    >>> vkops.mode_pool2d(np.array([7, 2, 7, 9]).reshape(1, 1, 4), (1, 4)).item()
-    7
-    """
-    return MODE_POOL[2]((input,), (kernel_size, stride, padding, ceil_mode), out)
-
-
-@MODE_POOL[3].public
-def mode_pool3d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    *,
-    out: T | None = None,
-) -> T:
-    """Take the commonest label in each window, and of equally common ones the least.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of any integer type or bool, as the result is.
-    Padding is not counted. A window may have up to 512 cells.
-
-    >>> vkops.mode_pool3d(np.array([7, 2, 7, 9]).reshape(1, 1, 1, 4), (1, 1, 4)).item()
-    7
-    """
-    return MODE_POOL[3]((input,), (kernel_size, stride, padding, ceil_mode), out)
+mode_pool1d = MODE_POOL[1].public(MODE_POOL[1].forward)
+mode_pool2d = MODE_POOL[2].public(MODE_POOL[2].forward)
+mode_pool3d = MODE_POOL[3].public(MODE_POOL[3].forward)

@@ -23,8 +23,6 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
         checks.check_indices(operator.name, bound, inputs[position])
     for position, refuse in spec.value_checks.items():
         checks.check_values(operator.name, refuse, inputs[position])
-    if any(spec.narrows(operand.dtype) for operand in described):
-        checks.warn_of_narrowing(operator.name)
     with np.errstate(all="ignore"):  # Overflow and NaN are answers here.
         results = spec.reference(*inputs)
     for destination, result in zip(outs, results, strict=False):

@@ -30,6 +30,7 @@ def limits_of(name: str, info: DeviceInfo) -> Limits:
         texel_reads=False,
         narrow_storage=False,
         subgroups=False,  # It cannot ask for full subgroups.
+        doubles=False,  # It enables no feature.
         image_extent=0,
         memory_bytes=info.limits.memory_bytes * 3 // 4,
         readable_memory=info.limits.unified_memory,  # It has only one type of mapped memory.

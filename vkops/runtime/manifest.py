@@ -14,6 +14,7 @@ from vkops.errors import Error
 _FOLDER = Path(__file__).parent.parent / "kernels"
 # The bits of a kernel's FEATURES: see `shaders/lib/kernel.glsl`.
 STORES_NARROW, READS_HALVES, ROUNDS_HALVES, SHUFFLES, SHARES_GROUPS = 1, 2, 4, 8, 16
+HAS_DOUBLES = 32
 
 
 class Variant(NamedTuple):

@@ -35,6 +35,7 @@ class Limits:
     narrow_storage: bool = False  # Store 8 and 16 bits with no atomics.
     shared_bytes: int = 16 << 10  # A workgroup's shared memory.
     subgroups: bool = False  # Invocations exchange values by subgroup shuffles.
+    doubles: bool = False  # Shaders have float64. If not, integers do its arithmetic.
     storage_buffers: int = 8  # That one kernel binds.
     result_bytes: int = 512 << 20  # The host's pages that are pooled for results.
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vkops.runtime.dead_code import FUNCTION, Function, Instruction, functions_in, reachable
-from vkops.runtime.manifest import SHUFFLES, STORES_NARROW, Kernel
+from vkops.runtime.manifest import HAS_DOUBLES, SHUFFLES, STORES_NARROW, Kernel
 
 _HEADER_WORDS = 5
 _TYPE_BOOL, _DECORATE, _SPEC_ID = 20, 71, 1
@@ -24,7 +24,8 @@ _EXTENSION, _IMPORT, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY = 10, 11, 15, 16
 _SHADER, _NO_CONTRACTION, _PRESERVE_MODE, _PRESERVE_CAPABILITY = 1, 42, 4461, 4466
 _SHUFFLE_CAPABILITY, _EXTRACT, _RELAXED_PRECISION = 65, 81, 0
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
-_TYPE_INT, _VARIABLE, _DECORATE_MEMBER = 21, 59, 72
+_TYPE_INT, _TYPE_FLOAT, _VARIABLE, _DECORATE_MEMBER = 21, 22, 59, 72
+_DOUBLE_CAPABILITY = _CAPABILITY, 10
 _BINDING, _ACCESSES = 33, (61, 65, 66)  # Loads and access chains.
 _CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
 _NARROW_PREAMBLE = (
@@ -82,14 +83,17 @@ def _module(code: bytes) -> tuple[list[Instruction], dict[int, Function]]:
     return instructions[:split], functions_in(instructions[split:])
 
 
-def _preserving(instruction: Instruction) -> list[Instruction]:
+def _preserving(instruction: Instruction, widths: tuple[int, ...]) -> list[Instruction]:
     """An instruction of the preamble, with the declarations that belong beside it."""
     if instruction == (_CAPABILITY, _SHADER):
         return [instruction, (_CAPABILITY, _PRESERVE_CAPABILITY)]
     if instruction[0] == _IMPORT:
         return [(_EXTENSION, *_FLOAT_CONTROLS), instruction]
     if instruction[0] == _ENTRY_POINT:
-        return [instruction, (_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, 32)]
+        return [
+            instruction,
+            *((_EXECUTION_MODE, instruction[2], _PRESERVE_MODE, n) for n in widths),
+        ]
     return [instruction]
 
 
@@ -125,18 +129,28 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
     return values
 
 
-def _without_narrow_types(declarations: list[Instruction]) -> list[Instruction]:
-    """And without all that is declared in terms of them. Their uses have gone as dead code."""
+def _without_types(declarations: list[Instruction], features: int) -> list[Instruction]:
+    """Drop the types that a device lacks, and all that is declared in terms of them.
+
+    Their uses have gone as dead code.
+    """
+    lacked: list[Instruction] = []  # Capabilities, extensions, and types by their opcode and width.
+    if not features & STORES_NARROW:
+        lacked += [*_NARROW_PREAMBLE, (_TYPE_INT, 8), (_TYPE_INT, 16)]
+    if not features & HAS_DOUBLES:
+        lacked += [_DOUBLE_CAPABILITY, (_TYPE_FLOAT, 64)]
+    if not features & SHUFFLES:
+        lacked.append((_CAPABILITY, _SHUFFLE_CAPABILITY))
     gone: set[int] = set()
     kept = []
     for instruction in declarations:
         opcode, first, *rest = instruction
-        holds_one = opcode in _CONTAINERS and rest[-1] in gone
-        if holds_one or (opcode == _TYPE_INT and rest[0] < 32):
+        is_lacked = opcode in (_TYPE_INT, _TYPE_FLOAT) and (opcode, rest[0]) in lacked
+        if is_lacked or (opcode in _CONTAINERS and rest[-1] in gone):
             gone.add(first)
         elif opcode == _VARIABLE and first in gone:
             gone.add(rest[0])
-        elif instruction not in _NARROW_PREAMBLE:
+        elif instruction not in lacked:
             kept.append(instruction)
     return [x for x in kept if x[0] not in (_DECORATE, _DECORATE_MEMBER) or x[1] not in gone]
 
@@ -149,14 +163,12 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
     body = reachable(functions, entry, values)
     precise = {x[2] for x in body if x[0] in _FLOAT_ARITHMETIC} if dialect.precise else set()
     kept: list[Instruction] = []
-    if not kernel.features & STORES_NARROW:
-        declarations = _without_narrow_types(declarations)
-    if not kernel.features & SHUFFLES:
-        declarations = [x for x in declarations if x != (_CAPABILITY, _SHUFFLE_CAPABILITY)]
+    declarations = _without_types(declarations, kernel.features)
+    widths = (32, 64) if _DOUBLE_CAPABILITY in declarations else (32,)
     for instruction in declarations:
         opcode, target, decoration = (*instruction, 0, 0)[:3]
         if opcode in (_CAPABILITY, _IMPORT, _ENTRY_POINT) and dialect.preserves_specials:
-            kept += _preserving(instruction)
+            kept += _preserving(instruction, widths)
         elif (
             opcode != _DECORATE
             or decoration not in (_SPEC_ID, _NO_CONTRACTION, _RELAXED_PRECISION)

@@ -10,8 +10,8 @@ import numpy as np
 from vkops.compiler.descs import as_dhw, ceil_div, corner_of
 from vkops.compiler.splines import AffineSampling, Extension
 from vkops.compiler.target import Tile
-from vkops.dtypes import arange
-from vkops.schedules.launch import Config
+from vkops.dtypes import FLOAT64, arange
+from vkops.schedules.launch import Config, in_words
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
@@ -32,7 +32,6 @@ class AffineKernel(Schedule[AffineSampling]):
     def configs(self, task: Task[AffineSampling], tile: Tile) -> list[Config]:
         (source, held), (result, _) = task.regions
         (_, order, extension, margin, fill, votes), rank = task.stage.sampler, len(held) - 2
-        fill_words = np.array([fill or 0], np.uint64).view(np.int32).tolist()
         settings = {
             "WORKGROUP": tile.workgroup,
             "RANK": rank,
@@ -47,10 +46,11 @@ class AffineKernel(Schedule[AffineSampling]):
             "dst_size": as_dhw(result.shape[2:], 1),
             "margin": margin,
             "lanes": (lanes := ceil_div(result.shape[-1], _COLUMNS)),
-            **dict(zip(("fill_low", "fill_high"), fill_words, strict=True)),
+            **in_words("fill", fill or 0),
         }
+        name = "affine_double" if result.dtype == FLOAT64 and order and not votes else "affine"
         size = math.prod(result.shape[:-1]) * lanes, _COLUMNS * (8 + (order + 1) ** rank)
-        return [Config("affine", 1, task.bind("src"), settings, *size, _table(task))]
+        return [Config(name, 1, task.bind("src"), settings, *size, _table(task))]
 
 
 AFFINE = AffineKernel()

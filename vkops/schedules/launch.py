@@ -51,6 +51,12 @@ def as_bits(itemsize: int) -> Settings:
     return {"SRC_BYTES": itemsize, "DST_BYTES": itemsize, "SRC_FORMAT": 0, "DST_FORMAT": 0}
 
 
+def in_words(name: str, bits: int) -> Settings:
+    """Return up to 64 bits as the two signed fields NAME_low and NAME_high."""
+    low, high = struct.unpack("<2i", bits.to_bytes(8, "little"))
+    return {f"{name}_low": low, f"{name}_high": high}
+
+
 def _tile(settings: Settings) -> Tile:
     rows = settings.get("STRIP") or settings.get("rows", 1)
     columns = settings.get("COLUMNS") or (settings.get("columns", 1) if "rows" in settings else 1)

@@ -40,7 +40,11 @@ class MaxBackwardKernel(DirectWindows[MaxGathering]):
     def configs(self, task: Task[MaxGathering], tile: Tile) -> list[Config]:
         stage, grid = task.stage, WindowGrid(task)
         details = taps_of(stage.axes), _settings(stage, grid), grid.table(_owners).data
-        return [grid.in_strips("max_backward", BOUND, tile, *details)]
+        return [grid.in_strips(self.name, BOUND, tile, *details)]
+
+
+class DoubleMaxBackward(MaxBackwardKernel):
+    name = "max_backward_double"
 
 
 class StagedMaxBackward(StagedWindows[MaxGathering]):
@@ -54,3 +58,4 @@ class StagedMaxBackward(StagedWindows[MaxGathering]):
 
 
 MAX_BACKWARD, STAGED_MAX_BACKWARD = MaxBackwardKernel(), StagedMaxBackward()
+DOUBLE_MAX_BACKWARD = DoubleMaxBackward()

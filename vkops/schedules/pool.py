@@ -29,16 +29,20 @@ def widest_grid(task: Task[Pooling]) -> WindowGrid:
     return grid
 
 
-def reducer_settings(stage: Pooling, grid: WindowGrid) -> Settings:
-    if stage.reducer != "argmax":
-        return {"divisor": stage.divisor} if stage.reducer == "average" else {}
+def index_settings(grid: WindowGrid, is_numbered: bool) -> Settings:
+    """Return the fields of `index_of`. A plane that `is_numbered` has under 2**31 elements."""
     # A window that misses the input has the index of the tap that it would have read next.
     corner = [
         inputs.start if axis.width else int(axis.windows(np.zeros(1, np.int64))[0][0])
         for axis, inputs in zip(grid.axes, grid.inputs, strict=True)
     ]
-    plane = [1 if len(stage.sources) > 1 else axis.size_in for axis in grid.axes]
-    return index_fields(plane, corner)
+    return index_fields([axis.size_in if is_numbered else 1 for axis in grid.axes], corner)
+
+
+def reducer_settings(stage: Pooling, grid: WindowGrid) -> Settings:
+    if stage.reducer == "argmax":
+        return index_settings(grid, is_numbered=len(stage.sources) == 1)
+    return {"divisor": stage.divisor} if stage.reducer == "average" else {}
 
 
 def _settings(stage: Pooling, grid: WindowGrid) -> Settings:

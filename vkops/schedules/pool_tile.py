@@ -52,7 +52,7 @@ def _counted_to(axis: Fixed, inputs: range) -> int:
     """The end of the cells that count towards a divisor, from the first of `inputs`."""
     if axis.counted is Counted.INPUT:
         return len(inputs)
-    return len(inputs) + min(axis.size_in - inputs.stop + axis.padding, axis.kernel)
+    return len(inputs) + min(axis.size_in - inputs.stop + axis.counted_after, axis.kernel)
 
 
 class PoolTile(DirectWindows[Pooling]):

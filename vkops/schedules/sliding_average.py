@@ -29,7 +29,7 @@ class SlidingAverageKernel(Schedule[SlidingAverage]):
             "stride": window.stride,
             "padding": window.padding,
             "counted_from": -counted_padding,
-            "counted_to": window.size_in + counted_padding,
+            "counted_to": window.size_in + window.counted_after,
             "divisor": stage.divisor,
             "first_block": blocks.start,
             "blocks": len(blocks),

@@ -27,9 +27,10 @@ from vkops.schedules.images import WARP
 from vkops.schedules.launch import Launch, launch
 from vkops.schedules.lookup import LOOKUP
 from vkops.schedules.map import MAP, MAP_CLUSTER, MOVE_ROWS
-from vkops.schedules.max_backward import MAX_BACKWARD, STAGED_MAX_BACKWARD
+from vkops.schedules.max_backward import DOUBLE_MAX_BACKWARD, MAX_BACKWARD, STAGED_MAX_BACKWARD
 from vkops.schedules.max_backward_tile import MAX_BACKWARD_TILE, STAGED_MAX_BACKWARD_TILE
 from vkops.schedules.mode import MODE
+from vkops.schedules.plain import PLAIN_MAXIMUM, PLAIN_SUM
 from vkops.schedules.pool import POOL, STAGED_POOL
 from vkops.schedules.pool_cascade import POOL_CASCADE
 from vkops.schedules.pool_cluster import POOL_CLUSTER, STAGED_POOL_CLUSTER
@@ -86,7 +87,7 @@ _SOLE: Schedules = [
     *(COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
     *(RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, AFFINE),
-    SLIDING_AVERAGE,
+    *(SLIDING_AVERAGE, PLAIN_SUM, PLAIN_MAXIMUM, DOUBLE_MAX_BACKWARD),
 ]
 ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}
 

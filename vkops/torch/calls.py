@@ -37,7 +37,7 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
         _check(operator, operands, options)
     if out is not None:
         return _into(operator, operands, options, out)
-    binding, shape = BY_OPERATOR[operator.name], operands[0].shape
+    binding, shape = BY_OPERATOR[operator.key], operands[0].shape
     sizes = shape[-operator.rank :] if operator.rank else shape[2:]
     if binding.with_indices and options[-1]:
         binding = binding.with_indices

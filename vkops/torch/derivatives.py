@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 
 from vkops.calls import routing
 from vkops.calls.operator import Operator, Saved
+from vkops.torch.arguments import from_schema
 
 
 def is_differentiated(tensors: tuple[torch.Tensor, ...]) -> bool:
@@ -45,7 +46,8 @@ def differentiable(op: Any, operator: Operator, fixed: tuple[Any, ...]) -> Calla
             inputs[1 : count + 1],
             output if isinstance(output, tuple) else (output,),
         )
-        ctx.shapes, ctx.options = tuple(x.shape for x in operands), (*inputs[count + 1 :], *fixed)
+        ctx.shapes = tuple(x.shape for x in operands)
+        ctx.options = (*from_schema(operator, inputs[count + 1 :]), *fixed)
         ctx.mark_non_differentiable(*(x for x in results if not x.is_floating_point()))
         ctx.result_count, kept = len(results), operator.saved(operands, results)
         ctx.save_for_backward(*kept)

@@ -14,9 +14,9 @@ import torch
 
 from vkops.calls.operator import Operator, Options
 from vkops.calls.routing import Interpreter
-from vkops.dtypes import FLOAT32, FLOAT64, INT32, INT64
+from vkops.dtypes import FLOAT32, FLOAT64, INT32, INT64, WIDE_INTEGERS
 from vkops.operators import OPERATORS
-from vkops.operators.tensor.elementwise import promoted
+from vkops.operators.tensor.elementwise import brings_floats, promoted
 from vkops.operators.tensor.lookup import LOOKUP
 from vkops.operators.tensor.mapped import TensorOperator, number
 from vkops.operators.tensor.methods import Methods
@@ -148,13 +148,15 @@ def for_graph(skeleton: Any, operands: list[Traced]) -> Any:
     )
 
 
-def _agrees(operator: Operator, inputs: Sequence[Any]) -> bool:
+def _agrees(operator: Operator, inputs: Sequence[Any], options: Options) -> bool:
     """Whether vkops' rule for these operands is PyTorch's."""
     if not all(isinstance(x, Traced) and x.dtype != FLOAT64 for x in inputs):
         return False
     if operator is LOOKUP:  # To PyTorch, bytes are a mask.
         return inputs[1].dtype in (INT32, INT64)
     types = {x.dtype for x in inputs}
+    if types & {*WIDE_INTEGERS} and brings_floats(operator, options):
+        return False  # vkops would reach float64, and PyTorch stays in float32.
     if len(types) == 1 or not isinstance(operator, TensorOperator):
         return True
     theirs = functools.reduce(torch.promote_types, map(TO_TORCH.__getitem__, types))
@@ -166,7 +168,7 @@ def guarded(tracer: Tracer) -> Interpreter:
     """Return an interpreter that records only the calls on which vkops and PyTorch agree."""
 
     def record(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
-        if not _agrees(operator, operands):
+        if not _agrees(operator, operands, options):
             raise CannotFuse
         return tracer(operator, operands, options, out)
 

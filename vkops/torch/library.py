@@ -17,7 +17,7 @@ from vkops.calls.options import INPUT_SHAPE
 from vkops.calls.spec import Spec
 from vkops.operators import BACKWARDS, bridged
 from vkops.torch import derivatives
-from vkops.torch.arguments import schema_type
+from vkops.torch.arguments import from_schema, schema_type
 from vkops.torch.tensors import empty_results, memory_format, operand_of
 
 LIBRARY = torch.library.Library("vkops", "FRAGMENT")
@@ -57,7 +57,10 @@ class Binding:
         BINDINGS[name] = self
 
     def _split(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        return tuple(values[: self._count]), (*values[self._count :], *self._fixed)
+        return tuple(values[: self._count]), (
+            *from_schema(self.operator, values[self._count :]),
+            *self._fixed,
+        )
 
     def _describe(self, values: Sequence[Any]) -> Spec:
         operands, options = self._split(values)
@@ -105,5 +108,5 @@ class Binding:
 
 
 BINDINGS: dict[str, Binding] = {}  # By the op's name.
-BY_OPERATOR = {op.name: Binding(name, op) for name, op in (bridged() | INTERNAL).items()}
-BY_OPERATOR |= {op.name: Binding(f"{name}_backward", op) for name, op in BACKWARDS.items()}
+BY_OPERATOR = {op.key: Binding(name, op) for name, op in (bridged() | INTERNAL).items()}
+BY_OPERATOR |= {op.key: Binding(f"{name}_backward", op) for name, op in BACKWARDS.items()}

@@ -16,7 +16,7 @@ from vkops.calls.arrays import operand_of
 from vkops.calls.spec import Operand
 from vkops.diagnostics.check import generate
 from vkops.diagnostics.check.cases import Case
-from vkops.dtypes import AVERAGED, FLOAT32, Array, DType
+from vkops.dtypes import FLOAT32, FLOATS, Array, DType
 from vkops.errors import ArgumentTypeError
 from vkops.operators import OPERATORS
 
@@ -58,7 +58,7 @@ class Workload:
             )
         except ArgumentTypeError:
             return False
-        return dtype in AVERAGED or not self.backward
+        return dtype in FLOATS or not self.backward
 
     def case(self, dtype: DType = FLOAT32) -> Case:
         rng = np.random.default_rng(0)

@@ -9,6 +9,7 @@ import numpy as np
 from vkops.dtypes import Array
 
 TOLERANCE = 1e-5  # Relative and absolute, for float32 data of unit scale.
+DOUBLE_TOLERANCE = 1e-12
 
 
 def as_arrays(results: Any) -> list[Array]:
@@ -24,6 +25,8 @@ def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
         return differs & ~((found != found) & (wanted != wanted))
     if wanted.dtype.kind in "iu":
         return np.abs(found.astype(int) - wanted) > 1  # A tie may round either way.
+    if wanted.dtype == np.float64:
+        return ~np.isclose(found, wanted, DOUBLE_TOLERANCE, DOUBLE_TOLERANCE, equal_nan=True)
     # So may a sum on its way to float16.
     relative = max(TOLERANCE, float(np.finfo(wanted.dtype).eps))
     return ~np.isclose(

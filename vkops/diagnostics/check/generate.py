@@ -40,10 +40,9 @@ def _attempt(rng: Generator, operator: Operator, backward: bool | None) -> Case:
     special = operator.takes_specials and rng.random() < 0.4
     x = values(rng, (*planes[bool(is_unbatched) :], *sizes), dtype, special=special)
     case = Case(operator.name, *operator.call_on(x, operator.draw(rng, sizes)))
-    if case.spec.narrows(dtype):
-        raise ArgumentError("it would warn")
+    case.spec  # noqa: B018  # This refuses a call that is not valid.
     if backward is None:
-        backward = dtype in dtypes.AVERAGED and rng.random() < 0.35
+        backward = dtype in dtypes.FLOATS and rng.random() < 0.35
     return case.backward(rng) if backward and operator.backward else case
 
 

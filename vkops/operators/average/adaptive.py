@@ -15,14 +15,13 @@ from vkops.dtypes import (
 )
 from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws, windows
-from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear
 from vkops.operators.common.types import ArrayOrShape, HostArray, OptionalSizes, T
 
 
 class _AdaptiveAvgPool(Linear):
     rank: int
-    takes_specials = True
+    takes_specials = takes_nodata = True
 
     def describe(self, input: Operand, output_size: OptionalSizes) -> Average:
         needs_channels = self.rank == 3 and len(input.shape) == 5
@@ -39,124 +38,56 @@ class _AdaptiveAvgPool(Linear):
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return {"output_size": draws.output_size(rng, sizes)}
 
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: OptionalSizes,
+        *,
+        channel_axis: int | None = None,
+        nodata: float | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the averages of windows that give `output_size`, in which None keeps a size.
 
-ADAPTIVE_AVG_POOL = {
-    rank: _AdaptiveAvgPool(f"adaptive_avg_pool{rank}d", rank) for rank in (1, 2, 3)
-}
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It holds floats, or integers of 8 or 16 bits,
+        and the result has the same axes and type.
 
+        Cells that equal `nodata`, which may be NaN, are left out. Where none is left, the result is
+        `nodata`.
 
-@ADAPTIVE_AVG_POOL[1].public
-def adaptive_avg_pool1d(
-    input: T | HostArray, output_size: OptionalSizes, *, out: T | None = None
-) -> T:
-    """Average over windows chosen to give `output_size`.
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> vkops.adaptive_avg_pool2d(x, 5).shape
+        (1, 3, 5, 5)
+        """
+        return self.call((input,), (output_size,), out, channel_axis, nodata)
 
-    `input` is (N, C, W) or (C, W), of floats or of 8- or 16-bit integers. The result is (N, C, W'),
-    of the same type.
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        output_size: OptionalSizes,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `adaptive_avg_pool2d` by its input.
 
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> vkops.adaptive_avg_pool1d(x, 3).shape
-    (1, 3, 3)
-    """
-    return ADAPTIVE_AVG_POOL[1]((input,), (output_size,), out)
+        `grad_output` has the result's shape, and any floating-point type. After it come the forward
+        call's arguments, where `input` may be just its shape. The gradient has the input's shape
+        and `grad_output`'s type.
 
-
-@ADAPTIVE_AVG_POOL[2].public
-def adaptive_avg_pool2d(
-    input: T | HostArray, output_size: OptionalSizes, *, out: T | None = None
-) -> T:
-    """Average over windows chosen to give `output_size`, in which None keeps an axis's size.
-
-    `input` is (N, C, H, W) or (C, H, W), of floats or of 8- or 16-bit integers. The result is (N,
-    C, H', W'), of the same type.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.adaptive_avg_pool2d(x, 3).shape
-    (1, 3, 3, 3)
-    """
-    return ADAPTIVE_AVG_POOL[2]((input,), (output_size,), out)
-
-
-@ADAPTIVE_AVG_POOL[3].public
-def adaptive_avg_pool3d(
-    input: T | HostArray, output_size: OptionalSizes, *, out: T | None = None
-) -> T:
-    """Average over windows chosen to give `output_size`, in which None keeps an axis's size.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of floats or of 8- or 16-bit integers. The result is
-    (N, C, D', H', W'), of the same type.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> vkops.adaptive_avg_pool3d(x, 3).shape
-    (1, 3, 3, 3, 3)
-    """
-    return ADAPTIVE_AVG_POOL[3]((input,), (output_size,), out)
+        >>> grad_output = np.ones((1, 3, 5, 5), "float32")
+        >>> vkops.grad.adaptive_avg_pool2d(grad_output, (1, 3, 8, 8), 5).shape
+        (1, 3, 8, 8)
+        """
+        return self.call_backward((grad_output,), input, (output_size,), out, channel_axis)
 
 
-@ADAPTIVE_AVG_POOL[1].backward.public
-def adaptive_avg_pool1d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_avg_pool1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3), "float32")
-    >>> vkops.grad.adaptive_avg_pool1d(grad_output, (1, 3, 8), 3).shape
-    (1, 3, 8)
-    """
-    return ADAPTIVE_AVG_POOL[1].backward(
-        (grad_output,), (shape_of("input", input), output_size), out
-    )
-
-
-@ADAPTIVE_AVG_POOL[2].backward.public
-def adaptive_avg_pool2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_avg_pool2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3, 3), "float32")
-    >>> vkops.grad.adaptive_avg_pool2d(grad_output, (1, 3, 8, 8), 3).shape
-    (1, 3, 8, 8)
-    """
-    return ADAPTIVE_AVG_POOL[2].backward(
-        (grad_output,), (shape_of("input", input), output_size), out
-    )
-
-
-@ADAPTIVE_AVG_POOL[3].backward.public
-def adaptive_avg_pool3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_avg_pool3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3, 3, 3), "float32")
-    >>> vkops.grad.adaptive_avg_pool3d(grad_output, (1, 3, 8, 8, 8), 3).shape
-    (1, 3, 8, 8, 8)
-    """
-    return ADAPTIVE_AVG_POOL[3].backward(
-        (grad_output,), (shape_of("input", input), output_size), out
-    )
+ADAPTIVE_AVG = {rank: _AdaptiveAvgPool(f"adaptive_avg_pool{rank}d", rank) for rank in (1, 2, 3)}
+adaptive_avg_pool1d = ADAPTIVE_AVG[1].public(ADAPTIVE_AVG[1].forward)
+adaptive_avg_pool2d = ADAPTIVE_AVG[2].public(ADAPTIVE_AVG[2].forward)
+adaptive_avg_pool3d = ADAPTIVE_AVG[3].public(ADAPTIVE_AVG[3].forward)
+adaptive_avg_pool1d_backward = ADAPTIVE_AVG[1].backward.public(ADAPTIVE_AVG[1].gradient)
+adaptive_avg_pool2d_backward = ADAPTIVE_AVG[2].backward.public(ADAPTIVE_AVG[2].gradient)
+adaptive_avg_pool3d_backward = ADAPTIVE_AVG[3].backward.public(ADAPTIVE_AVG[3].gradient)

@@ -98,14 +98,13 @@ def shape_of(name: str, value: Any) -> Shape:
     return tuple(integer(f"{name}'s shape", size, 0, most=1 << 62) for size in shape)
 
 
-def split_shape(
-    shape: Shape, rank: int, *, needs_batch: bool = False, needs_channels: bool = True
-) -> tuple[Shape, Shape]:
-    """The input's leading sizes and its spatial sizes."""
-    axes = ", ".join("DHW"[-rank:])
-    if len(shape) != rank + 2 and (needs_batch or len(shape) != rank + 1):
-        expected = f"(N, C, {axes})" if needs_batch else f"(N, C, {axes}) or (C, {axes})"
-        raise ArgumentError(f"input has shape {shape}; reshape it to {expected}")
+def split_shape(shape: Shape, rank: int, *, needs_channels: bool = True) -> tuple[Shape, Shape]:
+    """Return the input's leading sizes and its spatial sizes."""
+    if len(shape) not in (rank + 1, rank + 2):
+        axes = ", ".join("DHW"[-rank:])
+        raise ArgumentError(
+            f"input has shape {shape}; give one of (N, C, {axes}), (C, {axes}) or ({axes})"
+        )
     if 0 in shape[-rank - needs_channels :]:
         raise ArgumentError(f"input has shape {shape}; only its batch may be empty")
     return shape[:-rank], shape[-rank:]

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from vkops.calls.spec import Spec
 from vkops.compiler.axes import transposed
 from vkops.compiler.builder import Builder, Values
+from vkops.compiler.descs import TensorDesc
+from vkops.compiler.expressions import Number
 from vkops.compiler.passes import Axes, in_turn, passes, planes_and_depth, suits_rows_first
+from vkops.compiler.plain import PlainSum
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import Filtering
-from vkops.dtypes import FLOAT32, Array, DType, Shape
-from vkops.operators.common import numerics
+from vkops.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
+from vkops.operators.common import masking, numerics
 from vkops.operators.common.separable import Descs, Separable, between_passes, in_passes
 from vkops.schedules.filter_separable import FILTER_SEPARABLE
 from vkops.schedules.task import Task
@@ -44,10 +52,40 @@ def _passes(builder: Builder, whole: Filtering) -> list[Axes]:
     return found
 
 
+def add_plain_sums(
+    builder: Builder,
+    steps: Sequence[Axes],
+    source: Value,
+    result: TensorDesc,
+    *,
+    is_weighted: bool,
+    divisor: int = 1,
+    nodata: Number | None = None,
+) -> Values:
+    """Add the passes of a sum in float64, or of one that leaves out `nodata`."""
+
+    def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+        details = axes, is_weighted, divisor if descs is results else 1, nodata
+        return builder.add(PlainSum, sources, descs, *details)
+
+    results, precision = [result], FLOAT64 if result.dtype == FLOAT64 else FLOAT32
+    return in_passes(steps, (source,), results, [precision] * (2 if nodata else 1), add_pass)
+
+
 @dataclass(frozen=True)
 class WeightedSum(Separable):
     divisor: int = 1  # Of every sum, beside the axes' own.
+    nodata: Number | None = None
     is_exact = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it needs the plain kernel."""
+        return self.dtype == FLOAT64 or self.nodata is not None
+
+    def masked(self, nodata: Any) -> Spec:
+        """Return the same call with cells that equal `nodata` left out."""
+        return replace(self, nodata=masking.checked(nodata, self.dtype))
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
@@ -55,11 +93,21 @@ class WeightedSum(Separable):
                 Filtering, sources, descs, axes, self.divisor if descs is results else 1
             )
 
+        if self.is_plain:
+            steps = passes(self.axes, JOINT_TAPS, in_any_order=True)
+            details: Any = {"is_weighted": True, "divisor": self.divisor, "nodata": self.nodata}
+            return add_plain_sums(builder, steps, sources[0], results[0], **details)
         steps = _passes(builder, Filtering(sources, tuple(map(Value, results)), self.axes))
         return in_passes(steps, sources, results, [FLOAT32], add_pass)
 
     def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
-        return (numerics.weighted_sums(values, self.axes) / self.divisor,)
+        if self.nodata is None:
+            return (numerics.weighted_sums(values, self.axes) / self.divisor,)
+        holds = masking.holds_data(values, self.nodata)
+        weights = numerics.weighted_sums(holds, self.axes)
+        means = numerics.weighted_sums(np.where(holds, values, 0), self.axes) / weights
+        found = numerics.decode(masking.stepped_aside(means, self.nodata), self.dtype)
+        return (np.where(weights == 0, masking.value_of(self.nodata), found),)
 
     def transposed(self, dtype: DType) -> Separable:
         return WeightedSum(self.planes, transposed(self.axes), dtype, self.divisor)

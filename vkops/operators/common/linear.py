@@ -6,24 +6,27 @@ import functools
 from typing import Any
 
 from vkops import dtypes
-from vkops.calls.operator import Operator, Saved
+from vkops.calls.operator import Options, Saved
 from vkops.calls.options import INPUT_SHAPE, Option
 from vkops.calls.spec import Operand, Spec
-from vkops.dtypes import Shape
+from vkops.dtypes import FLOAT32, FLOAT64, DType, Shape
 from vkops.errors import ArgumentError
+from vkops.operators.common.arguments import shape_of
+from vkops.operators.common.arrangement import Arrangement
+from vkops.operators.common.spatial import Spatial
 
 
-def check_gradient(grad_output: Operand, shape: Shape) -> dtypes.DType:
+def check_gradient(grad_output: Operand, shape: Shape, types: tuple[DType, ...]) -> DType:
     """The type of the backward pass's result."""
     if grad_output.shape != shape:
         raise ArgumentError(
             f"grad_output has shape {grad_output.shape}, but these arguments give a result of"
             f" {shape}; give the forward call's input and arguments"
         )
-    return dtypes.result_type(grad_output.dtype, dtypes.AVERAGED, "grad_output")
+    return dtypes.result_type(grad_output.dtype, types, "grad_output")
 
 
-class _LinearRules(Operator):
+class _LinearRules(Spatial):
     """Any further operands only steer it."""
 
     def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -36,7 +39,7 @@ class _LinearRules(Operator):
 class Transpose(_LinearRules):
     """Its options are the input's shape, and then the forward call's."""
 
-    def __init__(self, forward: Operator) -> None:
+    def __init__(self, forward: Linear) -> None:
         super().__init__(f"grad.{forward.name}", forward.rank)
         self.forward, self.folds_batch = forward, forward.folds_batch
         if "grad_output" not in self.operands:
@@ -47,9 +50,25 @@ class Transpose(_LinearRules):
         own = (option for option in self.forward.options if option.name != self.forward.switch)
         return (INPUT_SHAPE, *own)
 
+    def document(self, text: str) -> str:
+        return self.forward.document(text)
+
+    def fixed_rank(self, options: Options) -> int | None:
+        return self.forward.fixed_rank(options[1:])
+
+    def settle(
+        self, input: Any, shape: Shape, options: Options, channel_axis: Any
+    ) -> tuple[Arrangement | None, Options]:
+        """The forward call's input settles it."""
+        forward_shape, *others = options
+        found = self.forward.arrangement(input, forward_shape, tuple(others), channel_axis)
+        return found, (found.inward(forward_shape), *others) if found else options
+
     def transposed(self, grad_output: Operand, shape: Shape, *arguments: Any) -> Spec:
-        forward: Any = self.forward.describe(Operand(tuple(shape), dtypes.FLOAT32), *arguments)
-        return forward.transposed(check_gradient(grad_output, forward.shape))
+        types = self.forward.gradient_types
+        real = FLOAT64 if grad_output.dtype == FLOAT64 and FLOAT64 in types else FLOAT32
+        forward: Any = self.forward.describe(Operand(tuple(shape), real), *arguments)
+        return forward.transposed(check_gradient(grad_output, forward.shape, types))
 
     def describe(self, grad_output: Operand, *arguments: Any) -> Spec:
         count = len(self.operands) - 1
@@ -66,10 +85,17 @@ class Linear(_LinearRules):
     """Its `Spec` has a `transposed(dtype)`."""
 
     backward: Transpose
+    gradient_types = dtypes.FLOATS
 
     def __init__(self, name: str, rank: int | None, backward: type[Transpose] = Transpose) -> None:
         super().__init__(name, rank)
         self.backward = backward(self)
+
+    def call_backward(
+        self, operands: tuple[Any, ...], input: Any, options: Options, out: Any, channel_axis: Any
+    ) -> Any:
+        """Make a public call of the backward pass. Only the input's shape is used."""
+        return self.backward.call(operands, (shape_of("input", input), *options), out, channel_axis)
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
         found = self.backward((gradient, *saved.tensors), (saved.shapes[0], *saved.options))

@@ -14,18 +14,22 @@ from vkops.errors import ArgumentError
 from vkops.operators.tensor.elementwise import CAST
 
 
-def computed_as(dtype: DType) -> DType:
+def coordinate_type(dtype: DType) -> DType:
+    """Return the type that coordinates are used in. None is finer than float32."""
     return FLOAT32 if dtype == FLOAT64 else dtype
 
 
 def arranged(builder: Builder, value: Value, like: TensorDesc) -> Value:
-    """In another's layout, and narrowed if it is float64."""
-    shape, dtype = value.desc.shape, computed_as(value.desc.dtype)
-    return builder.convert(value, like._replace(shape=shape, dtype=dtype))
+    """Return a value in another's layout."""
+    return builder.convert(value, like._replace(shape=value.desc.shape, dtype=value.desc.dtype))
 
 
 def planar(builder: Builder, value: Value) -> Value:
     return arranged(builder, value, value.desc._replace(layout="planar"))
+
+
+def coordinates(builder: Builder, value: Value) -> Value:
+    return planar(builder, cast(builder, value, coordinate_type(value.desc.dtype)))
 
 
 def cast(builder: Builder, value: Value, dtype: DType) -> Value:
@@ -35,7 +39,7 @@ def cast(builder: Builder, value: Value, dtype: DType) -> Value:
 
 
 def check_plane(shape: Shape, dtype: DType, limit: int, fix: str = "work on it in parts") -> None:
-    if (nbytes := math.prod(shape) * computed_as(dtype).itemsize) > limit:
+    if (nbytes := math.prod(shape) * dtype.itemsize) > limit:
         raise ArgumentError(
             f"a plane of {dtypes.name_of(dtype)}{list(shape)} has {nbytes} bytes, past the device's"
             f" binding_bytes of {limit}; {fix}"
@@ -44,5 +48,5 @@ def check_plane(shape: Shape, dtype: DType, limit: int, fix: str = "work on it i
 
 def bindable(desc: TensorDesc, limit: int) -> TensorDesc:
     """Planar, if a plane of four packed channels would not fit a binding."""
-    nbytes = 4 * math.prod(desc.shape[2:]) * computed_as(desc.dtype).itemsize
+    nbytes = 4 * math.prod(desc.shape[2:]) * desc.dtype.itemsize
     return desc._replace(layout="planar") if desc.is_packed and nbytes > limit else desc

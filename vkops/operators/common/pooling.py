@@ -6,7 +6,9 @@ from typing import cast
 
 from vkops.compiler.axes import Axis
 from vkops.compiler.builder import Builder, Values
+from vkops.compiler.expressions import Number
 from vkops.compiler.passes import Axes, cascade, in_turn, passes, taps_of
+from vkops.compiler.plain import PlainMaximum
 from vkops.compiler.sliding import BLOCK, SlidingAverage, middle_axes
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import SMALL_SIDE, SMALL_TAPS, LargePooling, Pooling, is_small
@@ -32,6 +34,26 @@ def _is_large(axes: Axes) -> bool:
     return is_sparse and taps_of(axes) >= _LARGE_TAPS
 
 
+def _cascades(axes: Axes, first: int) -> list[Axes]:
+    each = in_turn(axes, lambda a: cascade(cast("Fixed", a), first) if _slides_far(a) else [a])
+    return [step for one in each for step in passes(one, SMALL_TAPS)]
+
+
+def add_plain_maxima(
+    builder: Builder, axes: Axes, sources: Values, results: Descs, empty: Number, is_masked: bool
+) -> Values:
+    """Add the passes of a maximum of 8-byte elements, or of one that leaves out cells."""
+
+    def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+        return builder.add(PlainMaximum, sources, descs, axes, empty, is_masked)
+
+    if any(axis.width == 0 for axis in axes):
+        steps = [axes]
+    else:
+        steps = _cascades(axes, 4) if any(map(_slides_far, axes)) else passes(axes, SMALL_TAPS)
+    return in_passes(steps, sources, results, [results[0].dtype, INT32][: len(results)], add_pass)
+
+
 def _passes(builder: Builder, whole: Pooling) -> list[Axes]:
     axes, reducer, is_gpu = whole.axes, whole.reducer, builder.target.is_gpu
     if any(axis.width == 0 for axis in axes):
@@ -43,9 +65,7 @@ def _passes(builder: Builder, whole: Pooling) -> list[Axes]:
             return in_turn(axes, lambda axis: [axis])
         return [axes]
     if reducer != "average" and any(map(_slides_far, axes)):
-        first = 4 if is_gpu else SMALL_SIDE
-        each = in_turn(axes, lambda a: cascade(cast("Fixed", a), first) if _slides_far(a) else [a])
-        return [step for one in each for step in passes(one, SMALL_TAPS)]
+        return _cascades(axes, 4 if is_gpu else SMALL_SIDE)
     return passes(axes, _GPU_JOINT_TAPS if is_gpu else SMALL_TAPS)
 
 

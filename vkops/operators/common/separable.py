@@ -14,7 +14,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, TensorDesc
 from vkops.compiler.passes import Axes
 from vkops.compiler.stages import Value
-from vkops.dtypes import FLOAT32, Array, DType, Shape
+from vkops.dtypes import Array, DType, Shape
 from vkops.operators.common import numerics
 
 Descs = Sequence[TensorDesc]
@@ -63,6 +63,10 @@ class Separable(Spec):
         return self.planes + tuple([axis.size_out for axis in self.axes])
 
     @property
+    def spatial_axes(self) -> range:
+        return range(-len(self.axes), 0)
+
+    @property
     def plane_in(self) -> int:
         return math.prod(axis.size_in for axis in self.axes)
 
@@ -91,9 +95,6 @@ class Separable(Spec):
         )
         return ((*box[: len(self.planes)], *spans),) * 2
 
-    def _computed_as(self, dtype: DType) -> DType:
-        return FLOAT32 if self.narrows(dtype) else dtype
-
     def lower(self, builder: Builder, *operands: Value) -> Values:
         """The results, and the other operands, take the layout of the first."""
         held = operands[0].desc.layout, self.batched
@@ -102,13 +103,13 @@ class Separable(Spec):
             return tuple(map(Value, results))
         if operands[0].desc.nbytes == 0 or self.is_zero:
             return (builder.zeros(results[0]),)
-        descs = [TensorDesc(v.desc.shape, self._computed_as(v.desc.dtype), *held) for v in operands]
+        descs = [TensorDesc(v.desc.shape, v.desc.dtype, *held) for v in operands]
         sources = tuple(map(builder.convert, operands, builder.holdable(*descs)))
         return self.stages(builder, sources, results)
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         if 0 in self.shape or operands[0].size == 0:
             return tuple(np.zeros(*result) for result in self.results)
-        decoded = (numerics.decode(x, self._computed_as(x.dtype)) for x in operands)
+        decoded = (numerics.decode(x, x.dtype) for x in operands)
         pairs = zip(self.compute(*decoded), self.results, strict=True)
         return tuple(numerics.encode(values, result.dtype) for values, result in pairs)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from vkops.dtypes import Array
 
 Sizes: TypeAlias = int | Sequence[int]
 OptionalSizes: TypeAlias = int | Sequence[int | None]
+Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["same"]
 Scales: TypeAlias = float | Sequence[float]
 
 

@@ -6,51 +6,99 @@ from typing import Any
 
 import numpy as np
 
-from vkops.compiler.windows import Adaptive, Fixed
+from vkops.compiler.axes import blocks
+from vkops.compiler.windows import Adaptive, Counted, Fixed
 from vkops.dtypes import Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws
-from vkops.operators.common.types import OptionalSizes, Sizes
+from vkops.operators.common.types import OptionalSizes, Padding, Sizes
 
 WINDOW: dict[str, Any] = {"kernel_size": 3, "stride": 2, "padding": 1}  # For sample calls.
+
+
+def _pair(given: Any, padding: Padding, kernel: int, span: int) -> tuple[int, int]:
+    """Check one axis's padding. A number has PyTorch's limit, and a pair has ONNX's."""
+    if not check.is_sequence(given):
+        if (both := check.integer("padding", given, 0)) > kernel // 2:
+            raise ArgumentError(
+                f"padding={padding!r} is more than half of kernel_size={kernel};"
+                f" give at most {kernel // 2}, or a (before, after) pair for each axis"
+            )
+        return both, both
+    if len(given) != 2:
+        raise ArgumentError(f"padding holds {given!r}; give a number, or a (before, after) pair")
+    before, after = (check.integer("padding", side, 0) for side in given)
+    if before >= span or after >= span:
+        raise ArgumentError(
+            f"padding holds {given!r}, which a window of {span} could lie wholly in;"
+            f" give at most {span - 1} on each side"
+        )
+    return before, after
+
+
+def _same(size: int, step: int, span: int) -> tuple[int, int]:
+    """Return the padding that leaves ceil(size / step) windows. An odd cell comes after."""
+    total = max((size - 1) // step * step + span - size, 0)
+    return total // 2, total - total // 2
+
+
+def _paddings(padding: Padding, rank: int) -> tuple[Any, ...]:
+    if isinstance(padding, str):
+        if padding != "same":
+            raise ArgumentError(f'padding={padding!r} is unknown; give "same", numbers or pairs')
+        return (None,) * rank
+    if type(padding) is int:
+        return (padding,) * rank
+    if rank == 1 and check.is_sequence(padding) and len(padding) == 2:  # type: ignore[arg-type]
+        return (padding,)
+    listed = padding.tolist() if isinstance(padding, np.ndarray) else padding
+    return check.per_axis("padding", listed, rank, spread=True)
 
 
 def fixed_axes(
     sizes: Shape,
     kernel_size: Sizes,
     stride: Sizes | None,
-    padding: Sizes,
+    padding: Padding,
     dilation: Sizes,
     ceil_mode: bool,
+    counted: Counted = Counted.NONE,
 ) -> tuple[Fixed, ...]:
-    rank = len(sizes)
+    rank, is_same = len(sizes), isinstance(padding, str)
     kernels = check.integers("kernel_size", kernel_size, rank, 1, spread=True)
     strides = check.integers(
         "stride", kernels if check.is_unset(stride) else stride, rank, 1, spread=True
     )
-    paddings = check.integers("padding", padding, rank, 0, spread=True)
+    paddings = _paddings(padding, rank)
     dilations = check.integers("dilation", dilation, rank, 1, spread=True)
-    round_up = check.flag("ceil_mode", ceil_mode)
+    round_up = check.flag("ceil_mode", ceil_mode) and not is_same
+    counted = Counted.INPUT if is_same and counted is Counted.PADDED else counted
     axes = []
-    for size, kernel, step, pad, gap in zip(
+    for size, kernel, step, given, gap in zip(
         sizes, kernels, strides, paddings, dilations, strict=True
     ):
-        if pad > kernel // 2:
-            raise ArgumentError(
-                f"padding={padding!r} is more than half of kernel_size={kernel_size!r};"
-                f" give at most {kernel // 2}"
-            )
-        extent = gap * (kernel - 1) + 1
-        count = (size + 2 * pad - extent + (step - 1 if round_up else 0)) // step + 1
-        if round_up and (count - 1) * step >= size + pad:
+        span = gap * (kernel - 1) + 1
+        before, after = _same(size, step, span) if is_same else _pair(given, padding, kernel, span)
+        count = (size + before + after - span + (step - 1 if round_up else 0)) // step + 1
+        if round_up and (count - 1) * step >= size + before:
             count -= 1
         if count < 1:
             raise ArgumentError(
-                f"kernel_size={kernel_size!r} makes a window of {extent}, but the padded input"
-                f" {sizes} has only {size + 2 * pad}; give a smaller window or more padding"
+                f"kernel_size={kernel_size!r} makes a window of {span}, but the padded input"
+                f" {sizes} has only {size + before + after}; give a smaller window or more padding"
             )
-        axes.append(Fixed(size, count, kernel, step, pad, gap))
+        counted_after = after if counted is Counted.PADDED else 0
+        axes.append(axis := Fixed(size, count, kernel, step, before, gap, counted, counted_after))
+        if gap > 1 and gap > size and count > 1 and _has_empty_window(axis):
+            raise ArgumentError(
+                f"dilation={dilation!r} with padding={padding!r} lets a window step over the whole"
+                f" input {sizes}; give a dilation of at most {size}"
+            )
     return tuple(axes)
+
+
+def _has_empty_window(axis: Fixed) -> bool:
+    return not all(axis.windows(outputs)[1].all() for outputs in blocks(range(axis.size_out)))
 
 
 def adaptive_axes(sizes: Shape, output_size: OptionalSizes) -> tuple[Adaptive, ...]:

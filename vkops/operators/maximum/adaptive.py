@@ -9,7 +9,7 @@ import numpy as np
 from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import (
-    COMPARED,
+    MOVED,
     Shape,
 )
 from vkops.operators.common import arguments as check, draws, windows
@@ -29,222 +29,101 @@ class _AdaptiveMaxPool(MaxOperator):
         return self.rank == 3
 
     def samples(self) -> list[Sample]:
-        return [Sample(self.rank, COMPARED, {"output_size": 3})]
+        return [Sample(self.rank, MOVED, {"output_size": 3})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return {"output_size": draws.output_size(rng, sizes)} | draws.flags(rng, "return_indices")
 
+    @overload
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: OptionalSizes,
+        return_indices: Literal[False] = False,
+        *,
+        channel_axis: int | None = None,
+        nodata: float | None = None,
+        out: T | None = None,
+    ) -> T: ...
+    @overload
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: OptionalSizes,
+        *,
+        return_indices: Literal[True],
+        channel_axis: int | None = None,
+        out: tuple[T, T] | None = None,
+    ) -> tuple[T, T]: ...
+    @overload
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: OptionalSizes,
+        return_indices: bool = False,
+        *,
+        channel_axis: int | None = None,
+        nodata: float | None = None,
+        out: Any | None = None,
+    ) -> Any: ...
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: OptionalSizes,
+        return_indices: bool = False,
+        *,
+        channel_axis: int | None = None,
+        nodata: float | None = None,
+        out: Any | None = None,
+    ) -> Any:
+        """Return the maxima of windows that give `output_size`, in which None keeps a size.
 
-ADAPTIVE_MAX_POOL = {
-    rank: _AdaptiveMaxPool(f"adaptive_max_pool{rank}d", rank) for rank in (1, 2, 3)
-}
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It may be of any type, and the result has
+        the same axes and type.
 
+        The first of equal values wins, and the last NaN wins over all. With `return_indices` the
+        result is a pair: the values, and each one's int64 position within its input plane.
 
-@overload
-def adaptive_max_pool1d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: Literal[False] = False,
-    *,
-    out: T | None = None,
-) -> T: ...
-@overload
-def adaptive_max_pool1d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    *,
-    return_indices: Literal[True],
-    out: tuple[T, T] | None = None,
-) -> tuple[T, T]: ...
-@overload
-def adaptive_max_pool1d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any: ...
-@ADAPTIVE_MAX_POOL[1].public
-def adaptive_max_pool1d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any:
-    """Take the maximum of windows chosen to give `output_size`.
+        Cells that equal `nodata`, which may be NaN, are left out. Where none is left, the result is
+        `nodata`. There are then no indices.
 
-    `input` is (N, C, W) or (C, W), of float32, float16, bfloat16, int32, a smaller integer or bool.
-    The result is (N, C, W'), of the same type.
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> vkops.adaptive_max_pool2d(x, 5).shape
+        (1, 3, 5, 5)
+        """
+        return self.call((input,), (output_size, return_indices), out, channel_axis, nodata)
 
-    The first of equal values wins, and the last NaN wins over all. With `return_indices` the result
-    is a pair: the values, and each one's int64 position within its input plane.
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        output_size: OptionalSizes,
+        return_indices: bool = False,
+        *,
+        indices: T | HostArray | None = None,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `adaptive_max_pool2d` by its input.
 
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> vkops.adaptive_max_pool1d(x, 3).shape
-    (1, 3, 3)
-    """
-    return ADAPTIVE_MAX_POOL[1]((input,), (output_size, return_indices), out)
+        `grad_output` has the result's shape, and any floating-point type. After it come the forward
+        call's arguments. `input` may be just its shape if the forward call's `indices` are given.
+        The gradient has the input's shape and `grad_output`'s type.
 
-
-@overload
-def adaptive_max_pool2d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: Literal[False] = False,
-    *,
-    out: T | None = None,
-) -> T: ...
-@overload
-def adaptive_max_pool2d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    *,
-    return_indices: Literal[True],
-    out: tuple[T, T] | None = None,
-) -> tuple[T, T]: ...
-@overload
-def adaptive_max_pool2d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any: ...
-@ADAPTIVE_MAX_POOL[2].public
-def adaptive_max_pool2d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any:
-    """Take the maximum of windows chosen to give `output_size`, where None keeps a size.
-
-    `input` is (N, C, H, W) or (C, H, W), of float32, float16, bfloat16, int32, a smaller integer or
-    bool. The result is (N, C, H', W'), of the same type.
-
-    The first of equal values wins, and the last NaN wins over all. With `return_indices` the result
-    is a pair: the values, and each one's int64 position within its input plane.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.adaptive_max_pool2d(x, 3).shape
-    (1, 3, 3, 3)
-    """
-    return ADAPTIVE_MAX_POOL[2]((input,), (output_size, return_indices), out)
+        >>> grad_output = np.ones((1, 3, 5, 5), "float32")
+        >>> vkops.grad.adaptive_max_pool2d(grad_output, np.zeros((1, 3, 8, 8), "float32"), 5).shape
+        (1, 3, 8, 8)
+        """
+        options = (output_size,)
+        chosen = self.indices_of(input, options, channel_axis) if indices is None else indices
+        return self.call_backward((grad_output, chosen), input, options, out, channel_axis)
 
 
-@overload
-def adaptive_max_pool3d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: Literal[False] = False,
-    *,
-    out: T | None = None,
-) -> T: ...
-@overload
-def adaptive_max_pool3d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    *,
-    return_indices: Literal[True],
-    out: tuple[T, T] | None = None,
-) -> tuple[T, T]: ...
-@overload
-def adaptive_max_pool3d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any: ...
-@ADAPTIVE_MAX_POOL[3].public
-def adaptive_max_pool3d(
-    input: T | HostArray,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    out: Any | None = None,
-) -> Any:
-    """Take the maximum of windows chosen to give `output_size`, where None keeps a size.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of float32, float16, bfloat16, int32, a smaller
-    integer or bool. The result is (N, C, D', H', W'), of the same type.
-
-    The first of equal values wins, and the last NaN wins over all. With `return_indices` the result
-    is a pair: the values, and each one's int64 position within its input plane.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> vkops.adaptive_max_pool3d(x, 3).shape
-    (1, 3, 3, 3, 3)
-    """
-    return ADAPTIVE_MAX_POOL[3]((input,), (output_size, return_indices), out)
-
-
-@ADAPTIVE_MAX_POOL[1].backward.public
-def adaptive_max_pool1d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    indices: T | HostArray | None = None,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_max_pool1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape if the forward call's `indices`
-    are given. The gradient has the input's shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3), "float32")
-    >>> vkops.grad.adaptive_max_pool1d(grad_output, np.zeros((1, 3, 8), "float32"), 3).shape
-    (1, 3, 8)
-    """
-    return ADAPTIVE_MAX_POOL[1].gradient(grad_output, input, (output_size,), indices, out)
-
-
-@ADAPTIVE_MAX_POOL[2].backward.public
-def adaptive_max_pool2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    indices: T | HostArray | None = None,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_max_pool2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape if the forward call's `indices`
-    are given. The gradient has the input's shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3, 3), "float32")
-    >>> vkops.grad.adaptive_max_pool2d(grad_output, np.zeros((1, 3, 8, 8), "float32"), 3).shape
-    (1, 3, 8, 8)
-    """
-    return ADAPTIVE_MAX_POOL[2].gradient(grad_output, input, (output_size,), indices, out)
-
-
-@ADAPTIVE_MAX_POOL[3].backward.public
-def adaptive_max_pool3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: OptionalSizes,
-    return_indices: bool = False,
-    *,
-    indices: T | HostArray | None = None,
-    out: T | None = None,
-) -> T:
-    """The gradient of `adaptive_max_pool3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape if the forward call's `indices`
-    are given. The gradient has the input's shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 3, 3, 3), "float32")
-    >>> vkops.grad.adaptive_max_pool3d(grad_output, np.zeros((1, 3, 8, 8, 8), "float32"), 3).shape
-    (1, 3, 8, 8, 8)
-    """
-    return ADAPTIVE_MAX_POOL[3].gradient(grad_output, input, (output_size,), indices, out)
+ADAPTIVE_MAX = {rank: _AdaptiveMaxPool(f"adaptive_max_pool{rank}d", rank) for rank in (1, 2, 3)}
+adaptive_max_pool1d = ADAPTIVE_MAX[1].public(ADAPTIVE_MAX[1].forward)
+adaptive_max_pool2d = ADAPTIVE_MAX[2].public(ADAPTIVE_MAX[2].forward)
+adaptive_max_pool3d = ADAPTIVE_MAX[3].public(ADAPTIVE_MAX[3].forward)
+adaptive_max_pool1d_backward = ADAPTIVE_MAX[1].backward.public(ADAPTIVE_MAX[1].gradient)
+adaptive_max_pool2d_backward = ADAPTIVE_MAX[2].backward.public(ADAPTIVE_MAX[2].gradient)
+adaptive_max_pool3d_backward = ADAPTIVE_MAX[3].backward.public(ADAPTIVE_MAX[3].gradient)

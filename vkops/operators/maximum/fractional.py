@@ -13,9 +13,10 @@ from vkops.calls import arrays
 from vkops.calls.operator import Options, Sample
 from vkops.calls.options import Option
 from vkops.calls.spec import Operand, Spec
-from vkops.dtypes import AVERAGED, COMPARED, FLOAT32, Array, Shape
+from vkops.dtypes import FLOAT32, FLOATS, MOVED, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws
+from vkops.operators.common.arrangement import Arrangement
 from vkops.operators.common.types import ArrayOrShape, HostArray, Scales, Sizes, T
 from vkops.operators.maximum.fractional_spec import Fractional
 from vkops.operators.maximum.spec import MaxBackward, MaxOperator
@@ -31,7 +32,8 @@ class _FractionalBackward(MaxBackward):
 
 class _FractionalMaxPool(MaxOperator):
     operands = ("input", "_random_samples")
-    is_command = False
+    is_command = takes_nodata = False
+    arranged_operands = 1
     options = (
         Option("kernel_size", int, is_list=True),
         Option("output_size", int, True, True, None),
@@ -45,22 +47,23 @@ class _FractionalMaxPool(MaxOperator):
     def samples_shape(self, shape: Shape) -> Shape:
         return (1, 1, *shape[: -self.rank], self.rank)[-3:]
 
-    def samples_for(self, input: Any, given: Any) -> Any:
-        if given is not None:
-            return given
+    def _drawn(self, input: Any, channel_axis: Any) -> Any:
+        """Return random samples for each plane of the input."""
+        shape = (
+            tuple(input.shape)
+            if arrays.is_torch(input)
+            else check.shape_of(f"{self.name}: input", input)
+        )
+        if channel_axis is not None:
+            shape = Arrangement.of(shape, self.rank, channel_axis).inward(shape)
         if arrays.is_torch(input):
             dtype = input.dtype if input.is_floating_point() else None
-            shape = self.samples_shape(tuple(input.shape))
-            return sys.modules["torch"].rand(shape, dtype=dtype, device=input.device)
-        shape = self.samples_shape(check.shape_of(f"{self.name}: input", input))
-        return np.random.randint(1 << 24, size=shape).astype(FLOAT32) / (1 << 24)
-
-    def indices_for(self, input: Any, options: Options, samples: Any, chosen: Any) -> Any:
-        if chosen is None and samples is None:
-            raise ArgumentError(
-                f"grad.{self.name}: the windows were random; give indices=, or _random_samples"
+            return sys.modules["torch"].rand(
+                self.samples_shape(shape), dtype=dtype, device=input.device
             )
-        return self((input, samples), (*options, True))[1] if chosen is None else chosen
+        return np.random.randint(1 << 24, size=self.samples_shape(shape)).astype(FLOAT32) / (
+            1 << 24
+        )
 
     def _size(self, plane: Shape, size: Sizes | None, ratio: Scales | None) -> Shape:
         if size is not None:
@@ -81,8 +84,8 @@ class _FractionalMaxPool(MaxOperator):
         output_ratio: Scales | None,
         return_indices: bool = False,
     ) -> Spec:
-        dtype = dtypes.result_type(input.dtype, COMPARED)
-        drawn = dtypes.result_type(samples.dtype, AVERAGED, "_random_samples")
+        dtype = dtypes.result_type(input.dtype, MOVED)
+        drawn = dtypes.result_type(samples.dtype, FLOATS, "_random_samples")
         _, plane = check.split_shape(input.shape, self.rank)
         window = check.integers("kernel_size", kernel_size, self.rank, 1, spread=True)
         size = self._size(plane, output_size, output_ratio)
@@ -102,7 +105,7 @@ class _FractionalMaxPool(MaxOperator):
 
     def samples(self) -> list[Sample]:
         size = {"output_ratio": (0.7, 0.6)} if self.rank == 2 else {"output_size": 3}
-        return [Sample(self.rank, COMPARED, {"kernel_size": 2, **size})]
+        return [Sample(self.rank, MOVED, {"kernel_size": 2, **size})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         window, size = draws.each(rng, self.rank, 1, 4), draws.each(rng, self.rank, 1, sizes)
@@ -119,153 +122,97 @@ class _FractionalMaxPool(MaxOperator):
     def invoke(self, function: Callable[..., Any], operands: Sequence[Any], **named: Any) -> Any:
         return function(operands[0], **named, _random_samples=operands[1])
 
+    @overload
+    def forward(
+        self,
+        input: T | HostArray,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Scales | None = None,
+        return_indices: Literal[False] = False,
+        _random_samples: T | HostArray | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T: ...
+    @overload
+    def forward(
+        self,
+        input: T | HostArray,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Scales | None = None,
+        return_indices: bool = False,
+        _random_samples: T | HostArray | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: Any | None = None,
+    ) -> Any: ...
+    def forward(
+        self,
+        input: T | HostArray,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Scales | None = None,
+        return_indices: bool = False,
+        _random_samples: T | HostArray | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: Any | None = None,
+    ) -> Any:
+        """Return the maxima of windows at random, nearly even steps, which give `output_size`.
+
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It may be of any type, and the result has
+        the same axes and type.
+
+        `_random_samples` holds a number from 0 up to 1 for each image, channel and spatial axis.
+        Without it, they come from PyTorch's generator for a torch tensor, and otherwise from
+        `numpy.random`.
+
+        >>> vkops.fractional_max_pool2d(np.zeros((1, 3, 8, 8), "float32"), 2, output_size=5).shape
+        (1, 3, 5, 5)
+        """
+        samples = self._drawn(input, channel_axis) if _random_samples is None else _random_samples
+        options = kernel_size, output_size, output_ratio, return_indices
+        return self.call((input, samples), options, out, channel_axis)
+
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: Scales | None = None,
+        return_indices: bool = False,
+        _random_samples: T | HostArray | None = None,
+        *,
+        indices: T | HostArray | None = None,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `fractional_max_pool2d` by its input.
+
+        It needs the forward call's `indices`, and then `input` may be just its shape; or else its
+        `_random_samples`. The gradient has `grad_output`'s floating-point type.
+
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> y, indices = vkops.fractional_max_pool2d(x, 2, 5, return_indices=True)
+        >>> vkops.grad.fractional_max_pool2d(y, x.shape, 2, 5, indices=indices).shape
+        (1, 3, 8, 8)
+        """
+        options = kernel_size, output_size, output_ratio
+        if indices is None and _random_samples is None:
+            raise ArgumentError(
+                f"grad.{self.name}: the windows were random; give indices=, or _random_samples"
+            )
+        if indices is None:
+            indices = self.call((input, _random_samples), (*options, True), None, channel_axis)[1]
+        return self.call_backward((grad_output, indices), input, options, out, channel_axis)
+
 
 FRACTIONAL = {rank: _FractionalMaxPool(rank) for rank in (2, 3)}
-
-
-@overload
-def fractional_max_pool2d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: Literal[False] = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: T | None = None,
-) -> T: ...
-@overload
-def fractional_max_pool2d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: Any | None = None,
-) -> Any: ...
-@FRACTIONAL[2].public
-def fractional_max_pool2d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: Any | None = None,
-) -> Any:
-    """Take the maximum of windows at random, nearly even steps, which give `output_size`.
-
-    `input` is (N, C, H, W) or (C, H, W), of any type that `max_pool2d` takes, and the
-    result is of the same. `_random_samples` is (N, C, 2), from 0 up to 1. Without it, they come
-    from PyTorch's generator for a torch tensor, and otherwise from `numpy.random`.
-
-    >>> vkops.fractional_max_pool2d(np.zeros((1, 3, 8, 8), "float32"), 2, output_size=5).shape
-    (1, 3, 5, 5)
-    """
-    operands = input, FRACTIONAL[2].samples_for(input, _random_samples)
-    return FRACTIONAL[2](operands, (kernel_size, output_size, output_ratio, return_indices), out)
-
-
-@FRACTIONAL[2].backward.public
-def fractional_max_pool2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    indices: T | HostArray | None = None,
-    out: T | None = None,
-) -> T:
-    """The gradient of `fractional_max_pool2d` by its input.
-
-    It needs the forward call's `indices`, and then `input` may be just its shape; or else its
-    `_random_samples`. The gradient has `grad_output`'s type: float32, float16 or bfloat16.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> y, indices = vkops.fractional_max_pool2d(x, 2, 5, return_indices=True)
-    >>> vkops.grad.fractional_max_pool2d(y, x.shape, 2, 5, indices=indices).shape
-    (1, 3, 8, 8)
-    """
-    options = kernel_size, output_size, output_ratio
-    chosen = FRACTIONAL[2].indices_for(input, options, _random_samples, indices)
-    return FRACTIONAL[2].gradient(grad_output, input, options, chosen, out)
-
-
-@overload
-def fractional_max_pool3d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: Literal[False] = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: T | None = None,
-) -> T: ...
-@overload
-def fractional_max_pool3d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: Any | None = None,
-) -> Any: ...
-@FRACTIONAL[3].public
-def fractional_max_pool3d(
-    input: T | HostArray,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    out: Any | None = None,
-) -> Any:
-    """Take the maximum of windows at random, nearly even steps, which give `output_size`.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of any type that `max_pool3d` takes, and the
-    result is of the same. `_random_samples` is (N, C, 3), from 0 up to 1. Without it, they come
-    from PyTorch's generator for a torch tensor, and otherwise from `numpy.random`.
-
-    >>> vkops.fractional_max_pool3d(np.zeros((1, 3, 8, 8, 8), "float32"), 2, output_size=5).shape
-    (1, 3, 5, 5, 5)
-    """
-    operands = input, FRACTIONAL[3].samples_for(input, _random_samples)
-    return FRACTIONAL[3](operands, (kernel_size, output_size, output_ratio, return_indices), out)
-
-
-@FRACTIONAL[3].backward.public
-def fractional_max_pool3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: Scales | None = None,
-    return_indices: bool = False,
-    _random_samples: T | HostArray | None = None,
-    *,
-    indices: T | HostArray | None = None,
-    out: T | None = None,
-) -> T:
-    """The gradient of `fractional_max_pool3d` by its input.
-
-    It needs the forward call's `indices`, and then `input` may be just its shape; or else its
-    `_random_samples`. The gradient has `grad_output`'s type: float32, float16 or bfloat16.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> y, indices = vkops.fractional_max_pool3d(x, 2, 5, return_indices=True)
-    >>> vkops.grad.fractional_max_pool3d(y, x.shape, 2, 5, indices=indices).shape
-    (1, 3, 8, 8, 8)
-    """
-    options = kernel_size, output_size, output_ratio
-    chosen = FRACTIONAL[3].indices_for(input, options, _random_samples, indices)
-    return FRACTIONAL[3].gradient(grad_output, input, options, chosen, out)
+fractional_max_pool2d = FRACTIONAL[2].public(FRACTIONAL[2].forward)
+fractional_max_pool3d = FRACTIONAL[3].public(FRACTIONAL[3].forward)
+fractional_max_pool2d_backward = FRACTIONAL[2].backward.public(FRACTIONAL[2].gradient)
+fractional_max_pool3d_backward = FRACTIONAL[3].backward.public(FRACTIONAL[3].gradient)

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from vkops.calls.spec import Operand, Spec
-from vkops.compiler.axes import Anywhere
+from vkops.compiler.axes import Anywhere, Sliding, transposed
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
+from vkops.compiler.encoding import type_id
 from vkops.compiler.stages import Stage, Value
-from vkops.dtypes import FLOAT32, INT64, Array, DType, Shape, arange
+from vkops.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import indices, numerics, planes
 from vkops.operators.maximum.gradient import MaxGradient
@@ -36,6 +37,7 @@ class _Pooling(Stage):
     def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
         rank = len(self.spec.window)
         return {
+            "TYPE": type_id(self.spec.dtype),
             "INDICES": len(self.results) > 1,
             "plane": as_dhw(self.sources[0].desc.shape[-rank:], 1),
             "origin": corner_of(regions[0].box[-rank:]),
@@ -43,6 +45,20 @@ class _Pooling(Stage):
             "corner": corner_of(regions[-1].box[-rank:]),
             "window": as_dhw(self.spec.window, 1),
         }
+
+
+@dataclass(frozen=True)
+class _Near(Sliding):
+    """Each output's window lies within these, whatever the random samples are."""
+
+    kernel: int
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        even = outputs * (self.size_in - self.kernel) // max(self.size_out - 1, 1)
+        even = even if self.size_out > 1 else even + self.size_in - self.kernel
+        error = 2 + (self.size_in >> 20)
+        first = np.maximum(even - error, 0)
+        return first, np.minimum(even + self.kernel + error, self.size_in) - first
 
 
 @dataclass(frozen=True)
@@ -93,7 +109,7 @@ class Fractional(Spec):
     def _span(self, axis: int, outputs: range) -> range:
         size, count = self.input[axis], self.size[axis]
         room, steps = size - self.window[axis], max(count - 1, 1)
-        error = 2 + (size >> (16 if self.samples == FLOAT32 else 5))
+        error = 2 + (size >> (16 if self.samples.itemsize >= 4 else 5))
         stop = size if outputs.stop == count else outputs[-1] * room // steps + size - room + error
         return range(max(outputs[0] * room // steps - error, 0), min(stop, size))
 
@@ -111,6 +127,8 @@ class Fractional(Spec):
 
     def _starts(self, samples: Array, axis: int, dtype: DType) -> Array:
         def rounded(x: Any) -> Array:
+            if dtype == FLOAT64:
+                return np.atleast_1d(np.asarray(x, dtype))
             exact = np.atleast_1d(np.asarray(x, np.float32))
             return numerics.decode(numerics.encode(exact, dtype), dtype).astype(np.float32)
 
@@ -125,11 +143,13 @@ class Fractional(Spec):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         (x, samples), rank = (
-            (numerics.decode(v, planes.computed_as(v.dtype)) for v in operands),
+            (numerics.decode(v, v.dtype) for v in operands),
             len(self.size),
         )
         plane, dtype = self.input[-rank:], self.samples
-        samples = samples.reshape(-1, rank, 1).astype(np.float32)[:, :: 1 if rank == 3 else -1]
+        samples = samples.reshape(-1, rank, 1).astype(np.promote_types(samples.dtype, FLOAT32))[
+            :, :: 1 if rank == 3 else -1
+        ]
         starts = [self._starts(samples[:, a], a, dtype) for a in range(-rank, 0)]
         x, rows = x.reshape(-1, math.prod(plane)), arange(len(samples)).reshape(-1, *[1] * rank)
         chosen = first = np.ravel_multi_index(tuple(np.broadcast_arrays(*starts)), plane)
@@ -142,5 +162,10 @@ class Fractional(Spec):
         return (values, chosen.astype(np.int64).reshape(self.shape))[: len(self.results)]
 
     def transposed(self, dtype: DType) -> Spec:
-        axes = map(Anywhere, self.size, self.input[len(self.planes) :])
+        plane = self.input[len(self.planes) :]
+        if dtype == FLOAT64:
+            return MaxGradient(
+                self.planes, transposed(tuple(map(_Near, plane, self.size, self.window))), dtype
+            )
+        axes = map(Anywhere, self.size, plane)
         return MaxGradient(self.planes, tuple(axes), dtype)

@@ -15,11 +15,12 @@ from vkops.compiler.axes import Anywhere
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
 from vkops.compiler.passes import Axes, taps_of
+from vkops.compiler.plain import PlainSum
 from vkops.compiler.scattering import Scattering
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import Filtering, MaxGathering, dense_windows
 from vkops.compiler.windows import Fixed, identity
-from vkops.dtypes import FLOAT32, Array, Shape, arange
+from vkops.dtypes import FLOAT32, FLOAT64, Array, Shape, arange
 from vkops.operators.common import indices, planes
 from vkops.operators.common.filtering import JOINT_TAPS
 from vkops.operators.common.scatter import scattered
@@ -43,10 +44,13 @@ class MaxGradient(Separable):
         indices.check_plane(self.plane_out)
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """Gathering costs each input all the windows that hold it. Past a few, they scatter."""
+        """Gathering costs each input all the windows that hold it. Past a few, they scatter.
+
+        Scattered sums have only float32's digits, so float64 always gathers.
+        """
         is_anywhere = isinstance(self.axes[0], Anywhere)
         is_wide = dense_windows(self.axes) and taps_of(self.axes) > _GATHERED_TAPS
-        if not (is_anywhere or is_wide) or 0 in self.shape:
+        if not (is_anywhere or is_wide) or 0 in self.shape or self.dtype == FLOAT64:
             return super().lower(builder, *operands)
         gradient, chosen = (planes.planar(builder, value) for value in operands)
         desc, kind = (
@@ -58,13 +62,21 @@ class MaxGradient(Separable):
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
+            if len(sources) == 1 and self.dtype == FLOAT64:
+                return builder.add(PlainSum, sources, descs, axes, True, 1, None)
             if len(sources) == 1:  # The indices have done their work.
                 return builder.add(Filtering, sources, descs, axes)
             return builder.add(MaxGathering, sources, descs, axes, self.shape[len(self.planes) :])
 
         first, rest = passes.peel(self.axes, every_axis=True)
         merges = [] if first == self.axes else passes.passes(rest, JOINT_TAPS)
-        return in_passes([first, *merges], sources, results, [FLOAT32], add_pass)
+        return in_passes(
+            [first, *merges],
+            sources,
+            results,
+            [FLOAT64 if self.dtype == FLOAT64 else FLOAT32],
+            add_pass,
+        )
 
     def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
         count = math.prod(self.planes)

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls.operator import Saved
+from vkops.calls.operator import Options, Saved
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.axes import Axis, transposed
 from vkops.compiler.builder import Builder, Values
+from vkops.compiler.expressions import Number
 from vkops.compiler.passes import Axes
 from vkops.dtypes import INT64, Array, DType, arange
 from vkops.errors import ArgumentError
-from vkops.operators.common import arguments as check, indices
+from vkops.operators.common import arguments as check, indices, masking
 from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear, Transpose
-from vkops.operators.common.pooling import add_pooling
+from vkops.operators.common.pooling import add_plain_maxima, add_pooling
 from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.maximum.gradient import MaxGradient
+from vkops.operators.tensor.mapped import number
 from vkops.operators.unpool.functions import pick
 
 
 @dataclass(frozen=True)
 class Maximum(Separable):
     returns_indices: bool
+    nodata: Number | None = None
     is_exact = True
     is_zero = False
 
@@ -42,11 +45,28 @@ class Maximum(Separable):
         super().check_limits()
         indices.check_plane(self.plane_in * self.returns_indices)
 
+    def masked(self, nodata: Any) -> Spec:
+        """Return the same call with cells that equal `nodata` left out."""
+        if self.returns_indices:
+            raise ArgumentError(
+                "a window of nodata has no index; leave out return_indices or nodata"
+            )
+        return replace(self, nodata=masking.checked(nodata, self.dtype))
+
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
+        if self.nodata or self.dtype.itemsize == 8:
+            empty = self.nodata or number("", _lowest(self.dtype), self.dtype)
+            return add_plain_maxima(builder, self.axes, sources, results, empty, bool(self.nodata))
         reducer = "argmax" if self.returns_indices else "maximum"
         return add_pooling(builder, self.axes, sources, results, reducer)
 
     def compute(self, values: Array, /, *_: Array) -> tuple[Array, ...]:
+        if self.nodata:
+            holds, plain = masking.holds_data(values, self.nodata), replace(self, nodata=None)
+            (best,) = plain.compute(
+                np.where(holds, values, values.dtype.type(_lowest(values.dtype)))
+            )
+            return (np.where(plain.compute(holds)[0], best, masking.value_of(self.nodata)),)
         if self.misses_input:
             values = np.full_like(values, _lowest(values.dtype))
         # Taking the last axis first keeps the row-major order of ties and NaNs.
@@ -62,7 +82,7 @@ class Maximum(Separable):
 
 
 def _lowest(dtype: DType) -> float:
-    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+    return -np.inf if dtype in dtypes.FLOATS else 0 if dtype.kind == "b" else np.iinfo(dtype).min
 
 
 def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tuple[Array, Array]:
@@ -96,30 +116,26 @@ class MaxOperator(Linear):
     """Given its indices, max pooling is linear."""
 
     switch = "return_indices"
-    takes_specials = True
+    takes_specials = takes_nodata = True
     rank: int
 
     def __init__(self, name: str, rank: int, backward: type[Transpose] = MaxBackward) -> None:
         super().__init__(name, rank, backward)
 
     def spec(self, input: Operand, axes: Axes, return_indices: bool) -> Spec:
-        dtype = dtypes.result_type(input.dtype, dtypes.COMPARED)
+        dtype = dtypes.result_type(input.dtype, dtypes.MOVED)
         wanted = check.flag("return_indices", return_indices)
         return Maximum(input.shape[: -self.rank], axes, dtype, wanted)
 
-    def gradient(
-        self, grad_output: Any, input: Any, options: tuple[Any, ...], chosen: Any, out: Any
-    ) -> Any:
-        """Finds the indices, if the caller has not kept them."""
-        shape = shape_of("input", input)
-        if chosen is None:
-            if not hasattr(input, "shape"):
-                raise ArgumentError(
-                    f"grad.{self.name}: input={input!r} is only a shape;"
-                    " give the input itself, or indices="
-                )
-            _, chosen = self((input,), (*options, True))
-        return self.backward((grad_output, chosen), (shape, *options), out)
+    def indices_of(self, input: Any, options: Options, channel_axis: Any) -> Any:
+        """Find the indices again, for a caller that has not kept them."""
+        if not hasattr(input, "shape"):
+            shape_of("input", input)
+            raise ArgumentError(
+                f"grad.{self.name}: input={input!r} is only a shape;"
+                " give the input itself, or indices="
+            )
+        return self.call((input,), (*options, True), None, channel_axis)[1]
 
     def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
         return results[1:]

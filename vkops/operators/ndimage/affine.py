@@ -11,9 +11,9 @@ import numpy as np
 
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
-from vkops.compiler.splines import REACH, Affine, AffineSampling, Sampler, basis, folded
+from vkops.compiler.splines import Affine, AffineSampling, Extension, Sampler, Spline, basis, folded
 from vkops.compiler.stages import Value
-from vkops.dtypes import FLOAT32, Array, Shape, arange
+from vkops.dtypes import Array, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, numerics
 from vkops.operators.common.filtering import WeightedSum
@@ -33,6 +33,9 @@ from vkops.operators.tensor.mapped import number, planar
 from vkops.operators.tensor.methods import Methods
 
 _FARTHEST = 1 << 29
+# In these modes SciPy pads an array before it prefilters it, and then extends that in another way.
+_PADDING = 12
+_PADDED_EXTENSIONS: dict[str, Extension] = {"nearest": "reflect", "grid-constant": "mirror"}
 _TIE = 1e-6  # As in `shaders/affine.comp`.
 
 
@@ -94,16 +97,18 @@ class _Transformed(Resampling):
 
     def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
         method, planes, margin = self.method, operand.shape[:2], 0
+        if method.prefilters:
+            if method.mode in _PADDED_EXTENSIONS:
+                yield (padding := method.padding(operand, [(_PADDING, _PADDING)] * len(sizes)))
+                operand, margin = padding.results[0], _PADDING
+            extension = _PADDED_EXTENSIONS.get(method.mode, method.extension)
+            filters = (Spline(n, n, 0, 1, 0, 0, self.reach, extension) for n in operand.shape[2:])
+            yield (prefilter := WeightedSum(planes, tuple(filters), self.precision))
+            operand = prefilter.results[0]
         if method.mode == "grid-constant":
-            yield (padding := method.padding(operand, [(1, 1)] * len(sizes)))
-            operand, margin = padding.results[0], 1
-        if method.prefilters:  # Mirrored coefficients need no margin, and others settle within it.
-            more = REACH * (method.extension == "nearest")
-            yield WeightedSum(
-                planes, tuple(method.prefilter(n, more) for n in operand.shape[2:]), FLOAT32
-            )
-            margin += more
-        dtype, axes = operand.dtype if self.is_exact else FLOAT32, self.places[2:]
+            yield method.padding(operand, [(1, 1)] * len(sizes))
+            margin += 1
+        dtype, axes = operand.dtype if self.is_exact else self.precision, self.places[2:]
         matrix, offset, before = map(np.array, self.affine)
         affine = _affine(matrix[axes][:, axes], offset[axes], before[axes])
         fill = number("cval", method.fill(dtype), dtype).bits if method.mode == "constant" else None

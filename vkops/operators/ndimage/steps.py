@@ -19,9 +19,9 @@ from vkops.calls.spec import Composite, Operand, Spec
 from vkops.compiler.axes import Axis
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
-from vkops.compiler.splines import Extension, Spline
+from vkops.compiler.splines import REACH, Extension, Spline
 from vkops.compiler.stages import Value
-from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape
+from vkops.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.tensor.elementwise import CAST
@@ -30,7 +30,6 @@ from vkops.operators.tensor.views import PAD
 
 Mode = Literal["constant", "grid-constant", "nearest", "mirror", "reflect"]
 _EXTENSIONS: dict[str, Extension] = {"constant": "mirror", "grid-constant": "nearest"}
-LARGEST_BLENDED = 1 << 18  # Up to this, sums in float32 are right to a half.
 
 
 class Method(NamedTuple):
@@ -57,10 +56,6 @@ class Method(NamedTuple):
         """Whether it changes even an axis that keeps its positions."""
         return self.order == 3 and not self.prefilters
 
-    def prefilter(self, size: int, margin: int) -> Axis:
-        """To the spline's coefficients, with `margin` more at each end."""
-        return Spline(size, size + 2 * margin, -margin, 1, 0, 0, True, self.extension)
-
     def fill(self, dtype: DType) -> Any:
         if dtype.kind not in "iu":
             return bool(self.cval) if dtype == BOOL else self.cval
@@ -71,6 +66,8 @@ class Method(NamedTuple):
     def padding(self, operand: Operand, widths: list[tuple[int, int]]) -> Spec:
         """`widths` are for the last axes."""
         flat = [width for pair in reversed(widths) for width in pair]
+        if self.mode == "nearest":
+            return PAD.describe(operand, flat, "replicate", None)
         return PAD.describe(operand, flat, "constant", self.fill(operand.dtype))
 
 
@@ -78,9 +75,8 @@ def result_type(input: Operand, output: Any, order: int) -> DType:
     check_operand("input", input)
     if not input.shape or 0 in input.shape:
         raise ArgumentError(f"input has shape {input.shape}; give one with axes, and none empty")
-    own = FLOAT32 if input.dtype == FLOAT64 and order else input.dtype
     try:
-        dtype = own if output is None else CAST.describe(input, output).results[0].dtype
+        dtype = input.dtype if output is None else CAST.describe(input, output).results[0].dtype
     except ArgumentTypeError:
         known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
         raise ArgumentTypeError(f"output={output!r}; give an array, or one of {known}") from None
@@ -107,18 +103,11 @@ def _converted(term: Expression, dtype: DType) -> Expression:
     """SciPy rounds halves away from zero."""
     if dtype.kind not in "iu" or term.dtype.kind in "iub":
         return cast(term, dtype)
-    term = cast(term, FLOAT32)
-    zero, down, up = (number("", x, FLOAT32) for x in (0, -0.5, 0.5))
-    half = Apply("WHERE", FLOAT32, (Apply("LESS", BOOL, (term, zero)), down, up))
-    return cast(Apply("ADD", FLOAT32, (term, half)), dtype)
-
-
-def _check_size(values: Array) -> None:
-    if (largest := dtypes.largest_magnitude(values)) > LARGEST_BLENDED:
-        raise ArgumentError(
-            f"input holds an integer of size {largest}, past the limit of 2**18 for blending;"
-            " cast it to float32, or for labels give order=0"
-        )
+    real = FLOAT64 if term.dtype == FLOAT64 else FLOAT32
+    term = cast(term, real)
+    zero, down, up = (number("", x, real) for x in (0, -0.5, 0.5))
+    half = Apply("WHERE", real, (Apply("LESS", BOOL, (term, zero)), down, up))
+    return cast(Apply("ADD", real, (term, half)), dtype)
 
 
 @dataclass(frozen=True)
@@ -153,13 +142,20 @@ class Resampling(Composite):
     def batched(self) -> bool:
         return len(self.input.shape) > 2
 
-    def narrows(self, dtype: DType) -> bool:
-        return dtype == FLOAT64 and not self.is_exact
+    @property
+    def precision(self) -> DType:
+        """The type of its sums: float64 if it is asked for, or if float32 cannot hold the input."""
+        is_wide = self.input.dtype in (FLOAT64, *dtypes.WIDE_INTEGERS)
+        return FLOAT64 if is_wide or self.result.dtype == FLOAT64 else FLOAT32
 
     @property
-    def value_checks(self) -> dict[int, Callable[[Array], None]]:
-        is_wide = self.input.dtype.kind in "iu" and self.input.dtype.itemsize > 2
-        return {0: _check_size} if is_wide and not self.is_exact else {}
+    def reach(self) -> int:
+        """The cells that its prefilter reads each way, or 0 if it has none."""
+        return REACH[self.precision] * self.method.prefilters
+
+    def prefilter(self, size: int, margin: int) -> Axis:
+        """Return the axis that gives the spline's coefficients, with `margin` more at each end."""
+        return Spline(size, size + 2 * margin, -margin, 1, 0, 0, self.reach, self.method.extension)
 
     @functools.cached_property
     def places(self) -> list[Any]:
@@ -176,9 +172,10 @@ class Resampling(Composite):
         given = (1,) * (rank - len(self.result.shape)) + self.result.shape
         arranged, sizes = (tuple(1 if a is None else x[a] for a in places) for x in (shape, given))
         # Filters read narrow types as they are, unless `cval` has to stand among them.
-        is_read = dtype in dtypes.FILTERED and self.method.mode != "grid-constant"
-        working = self.result.dtype if self.is_exact else dtype if is_read else FLOAT32
-        source = placeholder(Operand(shape, FLOAT32 if self.narrows(dtype) else dtype))
+        is_read = dtype in dtypes.SAMPLED and self.precision == FLOAT32
+        is_read &= self.method.mode != "grid-constant"
+        working = self.result.dtype if self.is_exact else dtype if is_read else self.precision
+        source = placeholder(self.input)
         read = Read(source, tuple(AxisMap(places.index(axis)) for axis in range(rank)))
         steps: list[Spec] = [Mapped((source,), _converted(read, working), arranged)]
         steps += self.resampling(steps[0].results[0], sizes[2:]) if self.changed else ()

@@ -14,7 +14,7 @@ from vkops.compiler.expressions import reads
 from vkops.compiler.passes import Axes
 from vkops.compiler.splines import Spline
 from vkops.compiler.windows import identity
-from vkops.dtypes import AVERAGED, FLOAT32, Shape
+from vkops.dtypes import FLOAT32, FLOATS, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.filtering import WeightedSum
@@ -42,11 +42,11 @@ class _Zoomed(Resampling):
 
     def _axis(self, size_in: int, size_out: int) -> tuple[Spline, tuple[int, int]]:
         """The outputs that read the input, and how many before and after them are `cval`."""
-        order, mode, _, prefilters = self.method
+        order, mode, *_ = self.method
         gaps, half = (size_out, 0.5) if self.grid_mode else (size_out - 1, 0)
         scale = (size_in - (not self.grid_mode)) / gaps if gaps else 1
         axis = Spline(
-            size_in, size_out, half, scale, -half, order, prefilters, self.method.extension
+            size_in, size_out, half, scale, -half, order, self.reach, self.method.extension
         )
         if mode == "grid-constant" and order:
             return replace(axis, size_in=size_in + 2, after=1 - half), (0, 0)
@@ -58,18 +58,18 @@ class _Zoomed(Resampling):
         return replace(axis, size_out=stop - start, before=half + start), (start, size_out - stop)
 
     def _steps(self, axis: Spline) -> tuple[Axis, Axis]:
-        if not axis.prefilters or axis.size_out < _TWO_STEPS_FROM * axis.size_in:
+        if not self.reach or axis.size_out < _TWO_STEPS_FROM * axis.size_in:
             return axis, identity(axis.size_out)
-        first = self.method.prefilter(axis.size_in, _MARGIN)
-        taps = replace(axis, size_in=first.size_out, after=axis.after + _MARGIN, prefilters=False)
+        first = self.prefilter(axis.size_in, _MARGIN)
+        taps = replace(axis, size_in=first.size_out, after=axis.after + _MARGIN, prefilter_reach=0)
         return first, taps
 
     def _step(self, planes: Shape, axes: Axes, is_last: bool) -> Separable:
         if self.is_exact:
             return Copied(planes, axes, self.result.dtype)
         # A filter would round an integer's halves to even, and SciPy does not.
-        is_final = is_last and self.result.dtype in AVERAGED
-        return WeightedSum(planes, axes, self.result.dtype if is_final else FLOAT32)
+        is_final = is_last and self.result.dtype in FLOATS and self.precision == FLOAT32
+        return WeightedSum(planes, axes, self.result.dtype if is_final else self.precision)
 
     def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
         planes, pairs, before, after = operand.shape[:2], [], [], []

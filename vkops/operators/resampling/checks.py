@@ -58,15 +58,15 @@ class Resize(NamedTuple):
     size_out: int
     factor: float | None
 
-    def scale(self, align_corners: bool = False) -> float:
+    def scale(self, align_corners: bool = False, real: Any = np.float32) -> float:
         if not (isinstance(self.size_in, int) and isinstance(self.size_out, int)):
             return math.nan  # Symbolic sizes are only ever asked for a shape.
         if align_corners:
             gaps = self.size_out - 1
-            return float(np.float32(self.size_in - 1) / np.float32(gaps)) if gaps else 0.0
+            return float(real(self.size_in - 1) / real(gaps)) if gaps else 0.0
         if self.factor is None:
-            return float(np.float32(self.size_in) / np.float32(self.size_out))
-        return float(np.float32(1 / self.factor))
+            return float(real(self.size_in) / real(self.size_out))
+        return float(real(1 / self.factor))
 
 
 def resizes_of(
@@ -86,13 +86,15 @@ def resizes_of(
     ]
 
 
-def _filter_axis(mode: FilterMode, resize: Resize, align_corners: bool, antialias: bool) -> Axis:
-    sizes, scale = (resize.size_in, resize.size_out), resize.scale(align_corners)
+def _filter_axis(
+    mode: FilterMode, resize: Resize, align_corners: bool, antialias: bool, real: type
+) -> Axis:
+    sizes, scale = (resize.size_in, resize.size_out), resize.scale(align_corners, real)
     if not antialias and mode.plain:
-        return mode.plain(*sizes, scale, align_corners)
+        return mode.plain(*sizes, scale, align_corners, real=real)
     if not math.isnan(scale) and resize.size_in == resize.size_out:
         return identity(resize.size_in)
-    return taps.Antialiased(*sizes, scale, mode.antialiased)
+    return taps.Antialiased(*sizes, scale, mode.antialiased, real=real)
 
 
 def resample(
@@ -103,12 +105,17 @@ def resample(
     align_corners: bool = False,
     antialias: bool = False,
 ) -> Spec:
-    planes, counts = input.shape[:2], tuple(resize.size_out for resize in resizes)
+    planes, counts = input.shape[: -len(resizes)], tuple(resize.size_out for resize in resizes)
     if any(isinstance(count, int) and count == 0 for count in counts):
         name = names[resizes[0].factor is not None]
-        raise ArgumentError(f"{name} resizes {input.shape[2:]} to {counts}; leave at least 1")
+        raise ArgumentError(
+            f"{name} resizes {input.shape[len(planes) :]} to {counts}; leave at least 1"
+        )
     if mode in FILTERS:
-        axes = tuple(_filter_axis(FILTERS[mode], r, align_corners, antialias) for r in resizes)
+        real = np.float64 if input.dtype == dtypes.FLOAT64 else np.float32
+        axes = tuple(
+            _filter_axis(FILTERS[mode], r, align_corners, antialias, real) for r in resizes
+        )
         return WeightedSum(planes, axes, dtypes.result_type(input.dtype, dtypes.FILTERED))
     small = len(counts) == 2 and all(isinstance(n, int) for n in counts) and sum(counts) <= 128
     exact = mode == "nearest-exact"

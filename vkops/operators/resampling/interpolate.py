@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,10 @@ from vkops import dtypes
 from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.windows import Adaptive
-from vkops.dtypes import (
-    FILTERED,
-    MOVED,
-    Shape,
-)
+from vkops.dtypes import FILTERED, MOVED, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws
-from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear
 from vkops.operators.common.types import ArrayOrShape, HostArray, Scales, Sizes, T
 from vkops.operators.resampling.checks import (
@@ -30,9 +24,9 @@ from vkops.operators.resampling.checks import (
     resample,
     resizes_of,
 )
+from vkops.operators.resampling.taps import LinearAxis
 
 _NAMES = ("size", "scale_factor")
-_BARE = ". If it is a bare array, add N and C with x[None, None], or use vkops.ndimage.zoom"
 
 
 def _modes(rank: int) -> list[str]:
@@ -46,7 +40,7 @@ def _check_mode(mode: str, rank: int, align_corners: bool | None, antialias: boo
     if chosen and chosen.rank != rank:
         raise ArgumentError(
             f"mode={mode!r} needs {chosen.rank} spatial axes and the input has {rank};"
-            f" give one of {', '.join(_modes(rank))}{_BARE * (rank < chosen.rank)}"
+            f" give one of {', '.join(_modes(rank))}"
         )
     if not chosen and align_corners is not None:
         raise ArgumentError(f"align_corners={align_corners} does not apply to {mode}; leave it out")
@@ -58,6 +52,8 @@ def _check_mode(mode: str, rank: int, align_corners: bool | None, antialias: boo
 
 
 class _Interpolate(Linear):
+    takes_nodata, takes_unbatched = True, False
+
     def describe(
         self,
         input: Operand,
@@ -71,8 +67,8 @@ class _Interpolate(Linear):
         rank = len(input.shape) - 2
         if rank not in (1, 2, 3):
             raise ArgumentError(
-                f"input has shape {input.shape};"
-                " reshape it to (N, C, W), (N, C, H, W) or (N, C, D, H, W)" + _BARE * (rank < 1)
+                f"input has shape {input.shape}; give (N, C) and 1 to 3 spatial axes, or say how"
+                " many axes are spatial with a size or a scale_factor for each"
             )
         antialias = check.flag("antialias", antialias)
         aligned = check.flag("align_corners", align_corners)
@@ -83,7 +79,7 @@ class _Interpolate(Linear):
             if isinstance(given, (tuple, list)) and len(given) > rank:
                 raise ArgumentError(
                     f"{name}={given!r} has {len(given)} values, and the input's shape {input.shape}"
-                    f" has {rank} after N and C; give {rank}{_BARE}"
+                    f" has {rank} after N and C; give {rank}"
                 )
         resizes = resizes_of(sizes, size, scale_factor, _NAMES)
         if check.flag("recompute_scale_factor", recompute_scale_factor):
@@ -95,8 +91,22 @@ class _Interpolate(Linear):
             return Average(planes, axes, dtypes.result_type(input.dtype, dtypes.FILTERED))
         return resample(input, mode, resizes, _NAMES, aligned, antialias)
 
-    def rank_of(self, options: Mapping[str, Any]) -> int | None:
-        return FILTERS[mode].rank if (mode := options.get("mode")) in FILTERS else None
+    def describe_masked(self, input: Operand, options: Options, nodata: Any) -> Spec:
+        spec, mode = super().describe_masked(input, options, nodata), options[2]
+        if mode in FILTERS and FILTERS[mode].plain is not LinearAxis:
+            raise ArgumentError(
+                f"mode={mode!r} has negative weights, so nodata could leave none to divide by;"
+                " give a linear mode, or area"
+            )
+        return spec
+
+    def fixed_rank(self, options: Options) -> int | None:
+        size, scale_factor, mode = options[:3]
+        if isinstance(mode, str) and mode in FILTERS:
+            return FILTERS[mode].rank
+        given = scale_factor if size is None else size
+        is_array = isinstance(given, np.ndarray) and given.ndim == 1
+        return len(given) if is_array or isinstance(given, (tuple, list)) else None
 
     def autocasts(self, ndim: int, options: Options) -> bool:
         return ndim == 5 and options[2] == "area"
@@ -138,12 +148,19 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     *,
+    channel_axis: int | None = None,
+    nodata: float | None = None,
     out: T | None = None,
 ) -> T:
-    """Resize a batch of signals, images or volumes. Give exactly one of `size` and `scale_factor`.
+    """Resize signals, images or volumes. Give exactly one of `size` and `scale_factor`.
 
-    `input` is (N, C) and then 1 to 3 spatial axes, of any type in the nearest modes, and otherwise
-    of floats or 8- or 16-bit integers. The result has the same type, and new spatial sizes.
+    `input` is (N, C) and then 1 to 3 spatial axes. N, or both N and C, may be missing if `mode` or
+    a tuple of sizes says how many axes are spatial. If the channels are elsewhere, as a
+    photograph's are, `channel_axis` says where. The nearest modes take any type, and the others
+    take floats or integers of 8 or 16 bits. The result has the same axes and type.
+
+    Cells that equal `nodata`, which may be NaN, are left out. Where none is left, the result is
+    `nodata`. Cubic and Lanczos filters refuse it, since they have negative weights.
 
     `antialias` widens the filter when shrinking, as Pillow does. `recompute_scale_factor` places
     the samples by the ratio of the sizes instead of by `scale_factor`.
@@ -152,9 +169,8 @@ def interpolate(
     >>> vkops.interpolate(x, (6, 20), mode="bilinear").shape
     (1, 3, 6, 20)
     """
-    return INTERPOLATE(
-        (input,), (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias), out
-    )
+    options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    return INTERPOLATE.call((input,), options, out, channel_axis, nodata)
 
 
 @INTERPOLATE.backward.public
@@ -168,28 +184,18 @@ def interpolate_backward(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     *,
+    channel_axis: int | None = None,
     out: T | None = None,
 ) -> T:
-    """The gradient of `interpolate` by its input.
+    """Return the gradient of `interpolate` by its input.
 
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
+    `grad_output` has the result's shape, and any floating-point type. After it come the forward
+    call's arguments, where `input` may be just its shape. The gradient has the input's shape
+    and `grad_output`'s type.
 
     >>> grad_output = np.ones((1, 3, 6, 20), "float32")
     >>> vkops.grad.interpolate(grad_output, (1, 3, 8, 8), (6, 20), mode="bilinear").shape
     (1, 3, 8, 8)
     """
-    return INTERPOLATE.backward(
-        (grad_output,),
-        (
-            shape_of("input", input),
-            size,
-            scale_factor,
-            mode,
-            align_corners,
-            recompute_scale_factor,
-            antialias,
-        ),
-        out,
-    )
+    options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    return INTERPOLATE.call_backward((grad_output,), input, options, out, channel_axis)

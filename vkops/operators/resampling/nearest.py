@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from vkops.calls.spec import Spec
 from vkops.compiler.axes import transposed
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.windowed import Gather
 from vkops.dtypes import Array, DType, arange
+from vkops.operators.common import masking
 from vkops.operators.common.filtering import WeightedSum
 from vkops.operators.common.separable import Descs, Separable
 
@@ -18,6 +20,11 @@ from vkops.operators.common.separable import Descs, Separable
 @dataclass(frozen=True)
 class Copied(Separable):
     is_exact = True
+
+    def masked(self, nodata: Any) -> Spec:
+        """A copy of a cell that holds nothing is marked already."""
+        masking.checked(nodata, self.dtype)
+        return self
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         return builder.add(Gather, sources, results, self.axes)

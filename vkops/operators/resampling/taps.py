@@ -1,24 +1,19 @@
 """Resampling's axes: one class per mode, giving an axis's taps.
 
-Positions are computed in float32 in ATen's order of operations, since a different rounding moves
+Positions are computed in ATen's type and order of operations, since a different rounding moves
 an index. `scale` is always the distance between outputs, in inputs.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from vkops.compiler.axes import Sliding
 from vkops.compiler.filters import Filter, keys_cubic
 from vkops.dtypes import Array, arange
-
-_HALF = np.float32(0.5)
-
-
-def _single(values: Array) -> Array:
-    return values.astype(np.float32)
 
 
 def _floor(values: Array) -> Array:
@@ -28,6 +23,10 @@ def _floor(values: Array) -> Array:
 @dataclass(frozen=True)
 class Resampled(Sliding):
     scale: float
+    real: Any = field(default=np.float32, kw_only=True)  # The type of its positions and weights.
+
+    def rounded(self, values: Array) -> Array:
+        return values.astype(self.real)
 
     @property
     def placement(self) -> tuple[float, float]:
@@ -35,11 +34,13 @@ class Resampled(Sliding):
 
     def corners(self, outputs: Array) -> Array:
         """Source positions when output 0 lies on input 0."""
-        return _single(outputs) * np.float32(self.scale)
+        return self.rounded(outputs) * self.real(self.scale)
 
     def centres(self, outputs: Array) -> Array:
         """Source positions when cells' centres correspond, rounded once as by an FMA."""
-        return _single((_single(outputs) + _HALF).astype(np.float64) * self.scale - 0.5)
+        return self.rounded(
+            (self.rounded(outputs) + self.real(0.5)).astype(np.float64) * self.scale - 0.5
+        )
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class Nearest(Resampled):
 
     def sources(self, outputs: Array) -> Array:
         if self.small_image and self.exact:
-            return _floor(_single((outputs + 0.5) * self.scale))
+            return _floor(self.rounded((outputs + 0.5) * self.scale))
         if self.small_image and self.size_out in (self.size_in, 2 * self.size_in):
             return outputs // (self.size_out // self.size_in)
         if self.exact:
-            return _floor(np.maximum(self.centres(outputs), 0) + _HALF)
+            return _floor(np.maximum(self.centres(outputs), 0) + self.real(0.5))
         return _floor(self.corners(outputs))
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
@@ -79,8 +80,8 @@ class Interpolated(Resampled):
     def locate(self, outputs: Array) -> tuple[Array, Array]:
         """The input at or before each position, and the fraction of the way to the next."""
         position = self.positions(outputs)
-        before = np.minimum(_floor(position), self.size_in - 1)
-        return before, np.minimum(np.maximum(position - _single(before), 0), 1)
+        before = np.minimum(_floor(position.astype(np.float32)), self.size_in - 1)
+        return before, np.minimum(np.maximum(position - self.rounded(before), 0), 1)
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
         return self.locate(outputs)[0] + 1 - self.width // 2, np.full_like(outputs, self.width)
@@ -103,7 +104,7 @@ class LinearAxis(Interpolated):
 
     def locate(self, outputs: Array) -> tuple[Array, Array]:
         if self.step == 0:
-            return outputs, np.zeros_like(outputs, np.float32)
+            return outputs, np.zeros_like(outputs, self.real)
         return super().locate(outputs)
 
     def positions(self, outputs: Array) -> Array:
@@ -121,7 +122,7 @@ class Cubic(Interpolated):
     def weights(self, outputs: Array, taps: Array) -> Array:
         _, fraction = self.locate(outputs)
         distance = np.where(
-            taps < 2, fraction + _single(1 - taps), 1 - fraction + _single(taps - 2)
+            taps < 2, fraction + self.rounded(1 - taps), 1 - fraction + self.rounded(taps - 2)
         )
         return keys_cubic(distance, a=-0.75)
 
@@ -133,12 +134,12 @@ class Antialiased(Resampled):
     filter: Filter
 
     def _middles(self, outputs: Array) -> Array:
-        return _single((outputs + 0.5) * self.scale)
+        return self.rounded((outputs + 0.5) * self.scale)
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
         middle, support = (
             self._middles(outputs),
-            np.float32(self.filter.radius * max(self.scale, 1)),
+            self.real(self.filter.radius * max(self.scale, 1)),
         )
         first = np.maximum(_floor((middle - support).astype(np.float64) + 0.5), 0)
         stop = np.minimum(_floor((middle + support).astype(np.float64) + 0.5), self.size_in)
@@ -146,12 +147,12 @@ class Antialiased(Resampled):
 
     def _heights(self, outputs: Array, taps: Array) -> Array:
         first, count = self.windows(outputs)
-        offset = (_single(first + taps) - self._middles(outputs)).astype(np.float64) + 0.5
-        distance = np.abs(_single(offset * float(np.float32(1 / max(self.scale, 1)))))
+        offset = (self.rounded(first + taps) - self._middles(outputs)).astype(np.float64) + 0.5
+        distance = np.abs(self.rounded(offset * float(self.real(1 / max(self.scale, 1)))))
         return np.where(taps < count, self.filter.profile(distance), 0)
 
     def weights(self, outputs: Array, taps: Array) -> Array:
         distinct = np.unique(outputs)
         totals = self._heights(distinct[:, None], arange(self.width)).sum(1, np.float64)
         totals = np.where(totals == 0, 1, totals)[np.searchsorted(distinct, outputs)]
-        return _single(self._heights(outputs, taps) / totals)
+        return self.rounded(self._heights(outputs, taps) / totals)

@@ -16,7 +16,6 @@ from vkops.dtypes import (
     Shape,
 )
 from vkops.operators.common import arguments as check
-from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear
 from vkops.operators.common.types import ArrayOrShape, HostArray, Scales, Sizes, T
 from vkops.operators.resampling.checks import draw_resize, resample, resizes_of
@@ -38,7 +37,7 @@ class _Upsample(Linear):
         align_corners: bool,
         scale_factors: Scales | None,
     ) -> Spec:
-        _, sizes = check.split_shape(input.shape, self.rank, needs_batch=True)
+        _, sizes = check.split_shape(input.shape, self.rank)
         resizes = resizes_of(sizes, output_size, scale_factors, _NAMES)
         return resample(
             input, self._mode, resizes, _NAMES, check.flag("align_corners", align_corners)
@@ -50,6 +49,58 @@ class _Upsample(Linear):
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return draw_resize(rng, sizes, _NAMES) | {"align_corners": rng.random() < 0.3}
 
+    def document(self, text: str) -> str:
+        return super().document(text).replace("bilinear", self._mode)
+
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: Sizes | None = None,
+        align_corners: bool = False,
+        scale_factors: Scales | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Resize by bilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
+
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It holds floats, or integers of 8 or 16 bits,
+        and the result has the same axes and type.
+
+        With `align_corners` the first and last samples of input and output coincide; without it,
+        their outer edges do.
+
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> vkops.upsample_bilinear2d(x, 12).shape
+        (1, 3, 12, 12)
+        """
+        return self.call((input,), (output_size, align_corners, scale_factors), out, channel_axis)
+
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        output_size: Sizes | None = None,
+        align_corners: bool = False,
+        scale_factors: Scales | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `upsample_bilinear2d` by its input.
+
+        `grad_output` has the result's shape, and any floating-point type. After it come the forward
+        call's arguments, where `input` may be just its shape. The gradient has the input's shape
+        and `grad_output`'s type.
+
+        >>> grad_output = np.ones((1, 3, 12, 12), "float32")
+        >>> vkops.grad.upsample_bilinear2d(grad_output, (1, 3, 8, 8), 12).shape
+        (1, 3, 8, 8)
+        """
+        options = output_size, align_corners, scale_factors
+        return self.call_backward((grad_output,), input, options, out, channel_axis)
+
 
 class _UpsampleNearest(Linear):
     rank: int
@@ -57,7 +108,7 @@ class _UpsampleNearest(Linear):
     def describe(
         self, input: Operand, output_size: Sizes | None, scale_factors: Scales | None
     ) -> Spec:
-        _, sizes = check.split_shape(input.shape, self.rank, needs_batch=True)
+        _, sizes = check.split_shape(input.shape, self.rank)
         return resample(
             input, "nearest", resizes_of(sizes, output_size, scale_factors, _NAMES), _NAMES
         )
@@ -69,6 +120,50 @@ class _UpsampleNearest(Linear):
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return draw_resize(rng, sizes, _NAMES)
+
+    def forward(
+        self,
+        input: T | HostArray,
+        output_size: Sizes | None = None,
+        scale_factors: Scales | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Resize by copying. Give exactly one of `output_size` and `scale_factors`.
+
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It may be of any type, and the result has
+        the same axes and type.
+
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> vkops.upsample_nearest2d(x, 12).shape
+        (1, 3, 12, 12)
+        """
+        return self.call((input,), (output_size, scale_factors), out, channel_axis)
+
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        output_size: Sizes | None = None,
+        scale_factors: Scales | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `upsample_nearest2d` by its input.
+
+        `grad_output` has the result's shape, and any floating-point type. After it come the forward
+        call's arguments, where `input` may be just its shape. The gradient has the input's shape
+        and `grad_output`'s type.
+
+        >>> grad_output = np.ones((1, 3, 12, 12), "float32")
+        >>> vkops.grad.upsample_nearest2d(grad_output, (1, 3, 8, 8), 12).shape
+        (1, 3, 8, 8)
+        """
+        options = output_size, scale_factors
+        return self.call_backward((grad_output,), input, options, out, channel_axis)
 
 
 NEAREST = {rank: _UpsampleNearest(f"upsample_nearest{rank}d", rank) for rank in (1, 2, 3)}
@@ -92,327 +187,17 @@ TRILINEAR = _Upsample(
     Sample(3, (FLOAT32,), {"scale_factors": 2}, specialised=True),
 )
 
-
-@NEAREST[1].public
-def upsample_nearest1d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by copying. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, W), of any type. The result is (N, C, W'), of the same type.
-
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> vkops.upsample_nearest1d(x, 12).shape
-    (1, 3, 12)
-    """
-    return NEAREST[1]((input,), (output_size, scale_factors), out)
-
-
-@NEAREST[2].public
-def upsample_nearest2d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by copying. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, H, W), of any type. The result is (N, C, H', W'), of the same type.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.upsample_nearest2d(x, 12).shape
-    (1, 3, 12, 12)
-    """
-    return NEAREST[2]((input,), (output_size, scale_factors), out)
-
-
-@NEAREST[3].public
-def upsample_nearest3d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by copying. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, D, H, W), of any type. The result is (N, C, D', H', W'), of the same type.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> vkops.upsample_nearest3d(x, 12).shape
-    (1, 3, 12, 12, 12)
-    """
-    return NEAREST[3]((input,), (output_size, scale_factors), out)
-
-
-@LINEAR.public
-def upsample_linear1d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by linear interpolation. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, W), of floats or 8- or 16-bit integers. The result is (N, C, W'), of the
-    same type.
-
-    With `align_corners` the first and last samples of input and output coincide; without it, their
-    outer edges do.
-
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> vkops.upsample_linear1d(x, 12).shape
-    (1, 3, 12)
-    """
-    return LINEAR((input,), (output_size, align_corners, scale_factors), out)
-
-
-@BILINEAR.public
-def upsample_bilinear2d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by bilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, H, W), of floats or 8- or 16-bit integers. The result is (N, C, H', W'),
-    of the same type.
-
-    With `align_corners` the first and last samples of input and output coincide; without it, their
-    outer edges do.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.upsample_bilinear2d(x, 12).shape
-    (1, 3, 12, 12)
-    """
-    return BILINEAR((input,), (output_size, align_corners, scale_factors), out)
-
-
-@BICUBIC.public
-def upsample_bicubic2d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by bicubic interpolation. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, H, W), of floats or 8- or 16-bit integers. The result is (N, C, H', W'),
-    of the same type.
-
-    With `align_corners` the first and last samples of input and output coincide; without it, their
-    outer edges do.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> vkops.upsample_bicubic2d(x, 12).shape
-    (1, 3, 12, 12)
-    """
-    return BICUBIC((input,), (output_size, align_corners, scale_factors), out)
-
-
-@TRILINEAR.public
-def upsample_trilinear3d(
-    input: T | HostArray,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Resize by trilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
-
-    `input` is (N, C, D, H, W), of floats or 8- or 16-bit integers. The result is (N, C, D', H',
-    W'), of the same type.
-
-    With `align_corners` the first and last samples of input and output coincide; without it, their
-    outer edges do.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> vkops.upsample_trilinear3d(x, 12).shape
-    (1, 3, 12, 12, 12)
-    """
-    return TRILINEAR((input,), (output_size, align_corners, scale_factors), out)
-
-
-@NEAREST[1].backward.public
-def upsample_nearest1d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_nearest1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12), "float32")
-    >>> vkops.grad.upsample_nearest1d(grad_output, (1, 3, 8), 12).shape
-    (1, 3, 8)
-    """
-    return NEAREST[1].backward(
-        (grad_output,), (shape_of("input", input), output_size, scale_factors), out
-    )
-
-
-@NEAREST[2].backward.public
-def upsample_nearest2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_nearest2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12, 12), "float32")
-    >>> vkops.grad.upsample_nearest2d(grad_output, (1, 3, 8, 8), 12).shape
-    (1, 3, 8, 8)
-    """
-    return NEAREST[2].backward(
-        (grad_output,), (shape_of("input", input), output_size, scale_factors), out
-    )
-
-
-@NEAREST[3].backward.public
-def upsample_nearest3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_nearest3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12, 12, 12), "float32")
-    >>> vkops.grad.upsample_nearest3d(grad_output, (1, 3, 8, 8, 8), 12).shape
-    (1, 3, 8, 8, 8)
-    """
-    return NEAREST[3].backward(
-        (grad_output,), (shape_of("input", input), output_size, scale_factors), out
-    )
-
-
-@LINEAR.backward.public
-def upsample_linear1d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_linear1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12), "float32")
-    >>> vkops.grad.upsample_linear1d(grad_output, (1, 3, 8), 12).shape
-    (1, 3, 8)
-    """
-    return LINEAR.backward(
-        (grad_output,), (shape_of("input", input), output_size, align_corners, scale_factors), out
-    )
-
-
-@BILINEAR.backward.public
-def upsample_bilinear2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_bilinear2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12, 12), "float32")
-    >>> vkops.grad.upsample_bilinear2d(grad_output, (1, 3, 8, 8), 12).shape
-    (1, 3, 8, 8)
-    """
-    return BILINEAR.backward(
-        (grad_output,), (shape_of("input", input), output_size, align_corners, scale_factors), out
-    )
-
-
-@BICUBIC.backward.public
-def upsample_bicubic2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_bicubic2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12, 12), "float32")
-    >>> vkops.grad.upsample_bicubic2d(grad_output, (1, 3, 8, 8), 12).shape
-    (1, 3, 8, 8)
-    """
-    return BICUBIC.backward(
-        (grad_output,), (shape_of("input", input), output_size, align_corners, scale_factors), out
-    )
-
-
-@TRILINEAR.backward.public
-def upsample_trilinear3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    output_size: Sizes | None = None,
-    align_corners: bool = False,
-    scale_factors: Scales | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `upsample_trilinear3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 12, 12, 12), "float32")
-    >>> vkops.grad.upsample_trilinear3d(grad_output, (1, 3, 8, 8, 8), 12).shape
-    (1, 3, 8, 8, 8)
-    """
-    return TRILINEAR.backward(
-        (grad_output,), (shape_of("input", input), output_size, align_corners, scale_factors), out
-    )
+upsample_nearest1d = NEAREST[1].public(NEAREST[1].forward)
+upsample_nearest2d = NEAREST[2].public(NEAREST[2].forward)
+upsample_nearest3d = NEAREST[3].public(NEAREST[3].forward)
+upsample_linear1d = LINEAR.public(LINEAR.forward)
+upsample_bilinear2d = BILINEAR.public(BILINEAR.forward)
+upsample_bicubic2d = BICUBIC.public(BICUBIC.forward)
+upsample_trilinear3d = TRILINEAR.public(TRILINEAR.forward)
+upsample_nearest1d_backward = NEAREST[1].backward.public(NEAREST[1].gradient)
+upsample_nearest2d_backward = NEAREST[2].backward.public(NEAREST[2].gradient)
+upsample_nearest3d_backward = NEAREST[3].backward.public(NEAREST[3].gradient)
+upsample_linear1d_backward = LINEAR.backward.public(LINEAR.gradient)
+upsample_bilinear2d_backward = BILINEAR.backward.public(BILINEAR.gradient)
+upsample_bicubic2d_backward = BICUBIC.backward.public(BICUBIC.gradient)
+upsample_trilinear3d_backward = TRILINEAR.backward.public(TRILINEAR.gradient)

@@ -16,7 +16,7 @@ from vkops.compiler.axes import Axis
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
 from vkops.compiler.stages import Stage, Value
-from vkops.dtypes import AVERAGED, Array, DType, Shape, arange
+from vkops.dtypes import FLOATS32, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.filtering import WeightedSum
@@ -115,9 +115,6 @@ class _AffineGradient(Composite):
     def results(self) -> tuple[Operand, ...]:
         return (Operand((self.shape[0], self.shape[-1], self.shape[-1] + 1), self.dtype),)
 
-    def narrows(self, dtype: DType) -> bool:
-        return dtype == dtypes.FLOAT64
-
     def expand(self, apply: Callable[..., Any], *operands: Any) -> Any:
         batch, *sizes, rank = self.shape
         held = Operand(self.shape, getattr(operands[0], "desc", operands[0]).dtype)
@@ -135,9 +132,10 @@ class _AffineGradient(Composite):
 class _AffineGridOperator(Linear):
     operands = ("theta",)
     is_command = folds_batch = False
+    gradient_types = FLOATS32
 
     def describe(self, theta: Operand, size: Sequence[int], align_corners: bool | None) -> Spec:
-        dtype = dtypes.result_type(theta.dtype, AVERAGED, "theta")
+        dtype = dtypes.result_type(theta.dtype, FLOATS32, "theta")
         if not check.is_sequence(size) or len(size) not in (4, 5):
             raise ArgumentError(f"size={size!r}; give (N, C, H, W) or (N, C, D, H, W)")
         batch, _, *sizes = (
@@ -151,7 +149,7 @@ class _AffineGridOperator(Linear):
         return _AffineGrid((batch, *sizes, len(sizes)), dtype, aligned)
 
     def samples(self) -> list[Sample]:
-        return [Sample(rank, AVERAGED, {"align_corners": rank == 3}) for rank in (2, 3)]
+        return [Sample(rank, FLOATS32, {"align_corners": rank == 3}) for rank in (2, 3)]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return draws.flags(rng, "align_corners")

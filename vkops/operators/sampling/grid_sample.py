@@ -17,7 +17,7 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import TensorDesc
 from vkops.compiler.stages import Value
-from vkops.dtypes import AVERAGED, FILTERED, FLOAT32, Array, DType, Shape, arange
+from vkops.dtypes import FLOAT32, FLOATS32, SAMPLED, Array, DType, Shape, arange
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.linear import check_gradient
@@ -31,7 +31,7 @@ _FIX = "cut it into parts, or use compile on grid_sample(x, affine_grid(...)), w
 
 
 def _decoded(x: Array) -> Array:
-    return numerics.decode(x, planes.computed_as(x.dtype))
+    return numerics.decode(x, planes.coordinate_type(x.dtype))
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _Sampled(Spec):
         else:
             planes.check_plane(self.input[2:], self.dtype, limit, _FIX)
             like = planes.bindable(wanted._replace(shape=self.input), limit)
-            kind, index_source, details = Sampling, planes.planar(builder, grid), []
+            kind, index_source, details = Sampling, planes.coordinates(builder, grid), []
         sources = planes.arranged(builder, x, like), index_source
         descs = builder.holdable(like._replace(shape=self.shape))
         (result,) = builder.add(kind, sources, descs, self.rule, *details)
@@ -107,9 +107,6 @@ class _Gradients(Spec):
     def results(self) -> tuple[Operand, ...]:
         return tuple((Operand(self.forward.input, self.dtype), self.grid)[n] for n in self.wanted)
 
-    def narrows(self, dtype: DType) -> bool:
-        return dtype == dtypes.FLOAT64
-
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (gradient, x, grid), rule = operands, self.forward.rule
         wanted = gradient.desc._replace(shape=self.forward.input, dtype=self.dtype, batched=True)
@@ -117,7 +114,7 @@ class _Gradients(Spec):
             wanted.in_buffer()._replace(dtype=FLOAT32), builder.limits.binding_bytes
         )
         like, slopes = like._replace(dtype=self.dtype), TensorDesc(*self.grid, "planar", True)
-        gradient, grid = planes.arranged(builder, gradient, like), planes.planar(builder, grid)
+        gradient, grid = planes.arranged(builder, gradient, like), planes.coordinates(builder, grid)
         spread = scattered(
             builder, GridScattering, (gradient, grid), like, len(like.shape) - 2, rule
         )
@@ -151,8 +148,7 @@ class _Backward(Operator):
 
     def describe(self, grad_output: Operand, input: Operand, grid: Operand, *options: Any) -> Spec:
         forward = GRID_SAMPLE.describe(input, grid, *options)
-        dtype = check_gradient(grad_output, forward.shape)
-        grid = Operand(grid.shape, planes.computed_as(grid.dtype))
+        dtype = check_gradient(grad_output, forward.shape, FLOATS32)
         return _Gradients(forward, dtype, grid, self._wanted)
 
 
@@ -178,8 +174,8 @@ class _GridSample(Operator):
     def describe(
         self, input: Operand, grid: Operand, mode: Mode, padding: Padding, aligned: bool | None
     ) -> _Sampled:
-        dtype, rank = dtypes.result_type(input.dtype, FILTERED), len(input.shape) - 2
-        dtypes.result_type(grid.dtype, AVERAGED, "grid")
+        dtype, rank = dtypes.result_type(input.dtype, SAMPLED), len(input.shape) - 2
+        dtypes.result_type(grid.dtype, dtypes.FLOATS, "grid")
         if rank not in (2, 3) or any(size == 0 for size in input.shape[2:]):
             raise ArgumentError(
                 f"input has shape {input.shape}; give (N, C, H, W) or (N, C, D, H, W), with pixels"
@@ -205,9 +201,9 @@ class _GridSample(Operator):
 
     def samples(self) -> list[Sample]:
         return [
-            Sample(2, FILTERED, {"mode": "bicubic", "padding_mode": "reflection"}),
-            Sample(2, FILTERED, {"mode": "nearest", "padding_mode": "border"}),
-            Sample(3, FILTERED, {"mode": "bilinear", "align_corners": True}),
+            Sample(2, SAMPLED, {"mode": "bicubic", "padding_mode": "reflection"}),
+            Sample(2, SAMPLED, {"mode": "nearest", "padding_mode": "border"}),
+            Sample(3, SAMPLED, {"mode": "bilinear", "align_corners": True}),
         ]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:

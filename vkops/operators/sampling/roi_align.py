@@ -17,7 +17,7 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import TensorDesc
 from vkops.compiler.stages import Value
-from vkops.dtypes import AVERAGED, FLOAT32, Array, DType, Shape
+from vkops.dtypes import FLOAT32, FLOATS32, Array, DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.linear import Linear
@@ -85,7 +85,7 @@ class _Aligned(Spec):
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (x, rois), like = operands, self._working(builder, operands[0].desc)
-        sources = planes.arranged(builder, x, like), planes.planar(builder, rois)
+        sources = planes.arranged(builder, x, like), planes.coordinates(builder, rois)
         summed = like._replace(shape=self.shape)  # Later blocks add to the first's result.
         is_one_block = len(blocks(self.bins.ratio, self.bins.input[2:])) == 1
         summed = summed._replace(dtype=self.dtype) if is_one_block else summed
@@ -94,7 +94,7 @@ class _Aligned(Spec):
         return (builder.convert(result, TensorDesc(*self.results[0], x.desc.layout, True)),)
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
-        x, rois = (numerics.decode(v, planes.computed_as(v.dtype)) for v in operands)
+        x, rois = (numerics.decode(v, planes.coordinate_type(v.dtype)) for v in operands)
         result = np.zeros(self.results[0].shape)
         for number, box in enumerate(rois.astype(np.float32)):
             (*down, rows), (*across, columns) = (self.bins.weights(box, axis) for axis in (0, 1))
@@ -119,7 +119,7 @@ class _AlignedGradient(_Aligned):
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (gradient, rois), like = operands, self._working(builder, operands[0].desc)
-        sources = planes.arranged(builder, gradient, like), planes.planar(builder, rois)
+        sources = planes.arranged(builder, gradient, like), planes.coordinates(builder, rois)
         like = like._replace(dtype=self.dtype)
         result = scattered(builder, BinScattering, sources, like, 2, self.bins)
         return (builder.convert(result, like._replace(layout=gradient.desc.layout)),)
@@ -135,13 +135,16 @@ class _RoiAlign(Linear):
     operands = ("input", "boxes")
     leading = None
     is_command = folds_batch = False
+    gradient_types = FLOATS32
 
     def describe(
         self, input: Operand, boxes: Operand, size: Sizes, scale: float, ratio: int, aligned: bool
     ) -> Spec:
-        dtype = dtypes.result_type(input.dtype, AVERAGED)
-        dtypes.result_type(boxes.dtype, AVERAGED, "boxes")
-        check.split_shape(input.shape, 2, needs_batch=True)
+        dtype = dtypes.result_type(input.dtype, FLOATS32)
+        dtypes.result_type(boxes.dtype, dtypes.FLOATS, "boxes")
+        if len(input.shape) != 4:
+            raise ArgumentError(f"input has shape {input.shape}; give one of (N, C, H, W)")
+        check.split_shape(input.shape, 2)
         if len(boxes.shape) != 2 or boxes.shape[1] != 5:
             raise ArgumentError(
                 f"boxes has shape {boxes.shape}; give (K, 5) rows of (image, x1, y1, x2, y2),"
@@ -157,7 +160,7 @@ class _RoiAlign(Linear):
         return _Aligned(bins, boxes.shape[0], dtype)
 
     def samples(self) -> list[Sample]:
-        return [Sample(2, AVERAGED, {"output_size": (3, 4), "spatial_scale": 0.5, "aligned": True})]
+        return [Sample(2, FLOATS32, {"output_size": (3, 4), "spatial_scale": 0.5, "aligned": True})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         scale, ratio = draws.pick(rng, (1.0, 0.25)), draws.pick(rng, (-1, -1, 1, 2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from types import MappingProxyType
@@ -11,10 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vkops import dtypes
-from vkops.calls.operator import Sample
+from vkops.calls.operator import Operator, Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
-from vkops.dtypes import BFLOAT16, BOOL, COMPARED, FLOAT32, FLOAT64, INT64, Array, DType
+from vkops.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, FLOATS32, INT64, MOVED, Array, DType
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
@@ -40,8 +41,7 @@ def _plain(value: Any) -> Any:
         return float(value)
     if not isinstance(value, np.generic):
         return value if isinstance(value, bool) else int(value)
-    with np.errstate(over="ignore"):
-        return np.float32(value) if value.dtype.kind == "f" and value.itemsize > 4 else value
+    return np.float64(value) if value.itemsize > 8 else value
 
 
 def _is_float(dtype: DType) -> bool:
@@ -49,22 +49,26 @@ def _is_float(dtype: DType) -> bool:
 
 
 def promoted(first: DType, second: DType) -> DType:
-    """As NumPy's, but with float32 where that would reach float64."""
+    """Return NumPy's common type. bfloat16 holds bytes, and otherwise counts as float32."""
     if first == second:
         return first
-    if BFLOAT16 in (first, second):
-        return BFLOAT16 if min(first.itemsize, second.itemsize) == 1 else FLOAT32
-    found = np.promote_types(first, second)
-    return FLOAT32 if found == FLOAT64 and FLOAT64 not in (first, second) else found
+    if BFLOAT16 in (first, second) and min(first.itemsize, second.itemsize) == 1:
+        return BFLOAT16
+    return np.promote_types(*(FLOAT32 if x == BFLOAT16 else x for x in (first, second)))
+
+
+def _type_of(argument: Read | np.generic) -> DType:
+    """A float64 scalar, as NumPy's own functions return, does not make a float32 array wider."""
+    return FLOAT32 if isinstance(argument, np.float64) else argument.dtype
 
 
 def _common_type(arguments: Sequence[Argument]) -> DType:
     """A Python number keeps the others' type, unless it is of a higher kind. NumPy's is typed."""
-    types = (x.dtype for x in arguments if isinstance(x, (Read, np.generic)))
+    types = (_type_of(x) for x in arguments if isinstance(x, (Read, np.generic)))
     found = functools.reduce(promoted, types, BOOL)
     kinds = set(map(type, arguments))
     if float in kinds and not _is_float(found):
-        return FLOAT32
+        return promoted(found, FLOAT32)
     return INT64 if int in kinds and found == BOOL else found
 
 
@@ -106,9 +110,7 @@ class _Elementwise(TensorOperator):
         for sizes, dtype in operands:
             numbered = enumerate(sizes, len(shape) - len(sizes))
             axes = tuple(AxisMap(axis if size == shape[axis] else None) for axis, size in numbered)
-            reads.append(
-                Read(placeholder(Operand(sizes, FLOAT32 if dtype == FLOAT64 else dtype)), axes)
-            )
+            reads.append(Read(placeholder(Operand(sizes, dtype)), axes))
         remaining = iter(reads)
         whole = self._build(*(next(remaining) if x is ... else x for x in listed))
         return Mapped(tuple(read.value for read in reads), whole, shape)
@@ -116,13 +118,18 @@ class _Elementwise(TensorOperator):
 
 def _arithmetic(operation: str, *arguments: Argument) -> Expression:
     dtype = _common_type(arguments)
-    if operation in ("DIVIDE", "SIGMOID") and not _is_float(dtype):
-        dtype = FLOAT32
+    if operation == "DIVIDE" and not _is_float(dtype):
+        dtype = promoted(dtype, FLOAT32)
     if dtype == BOOL and operation in ("SUBTRACT", "NEGATE"):
         raise ArgumentTypeError(
             "a mask has no negative; use `mask == False`, or cast it with .astype"
         )
     return Apply(operation, dtype, _as(dtype, *arguments))
+
+
+def _sigmoid(input: Read) -> Expression:
+    dtype = dtypes.result_type(input.dtype, FLOATS32) if _is_float(input.dtype) else FLOAT32
+    return Apply("SIGMOID", dtype, _as(dtype, input))
 
 
 def _bitwise(operation: str, *arguments: Argument) -> Expression:
@@ -142,14 +149,31 @@ def _all_ones(dtype: DType) -> int:
     return int(np.iinfo(dtype).max) if dtype.kind == "u" else -1
 
 
-def _comparison(operation: str, *arguments: Argument) -> Expression:
-    if all(x.dtype.kind in "iu" for x in arguments if isinstance(x, Read)):
-        # uint64 beside a signed type would be compared as a float, which NumPy does not do.
+def _across_signs(operation: str, first: Read, second: Read) -> Expression:
+    """Compare uint64 with a signed type, though no type holds the values of both."""
+    signed, unsigned = (first, second) if first.dtype.kind == "i" else (second, first)
+    compared = Apply(operation, BOOL, _as(unsigned.dtype, first, second))
+    if operation == "NOT_EQUAL" or (operation != "EQUAL" and signed is first):
+        is_negative = Apply("LESS", BOOL, _as(signed.dtype, signed, 0))
+        return Apply("OR", BOOL, (is_negative, compared))
+    return Apply("AND", BOOL, (Apply("LESS", BOOL, _as(signed.dtype, -1, signed)), compared))
+
+
+def _comparison(operation: str, *arguments: Any) -> Expression:
+    are_whole = all(x.dtype.kind in "iu" for x in arguments if isinstance(x, Read))
+    if are_whole:
         arguments = tuple(int(x) if isinstance(x, np.integer) else x for x in arguments)
     dtype = _common_type(arguments)
-    for whole in (x for x in arguments if type(x) is int and dtype.kind in "iu"):
-        if not np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:  # It still has an answer.
-            dtype = INT64 if abs(whole) < 1 << 63 and dtype != "uint64" else FLOAT32
+    if are_whole and dtype == FLOAT64 and all(isinstance(x, Read) for x in arguments):
+        return _across_signs(operation, *arguments)
+    if dtype.kind in "iu" and any(
+        type(x) is int and x not in dtypes.range_of(dtype) for x in arguments
+    ):
+        # A number that the type cannot hold is past all its values, as an infinity is.
+        dtype = FLOAT32
+        arguments = tuple(
+            (math.inf if x > 0 else -math.inf) if type(x) is int else x for x in arguments
+        )
     return Apply(operation, BOOL, _as(dtype, *arguments))
 
 
@@ -196,7 +220,7 @@ class _Where(_Elementwise):
     operand_types = MappingProxyType({"condition": BOOL})
 
     def samples(self) -> list[Sample]:
-        return [Sample(2, (*COMPARED, INT64), {})]
+        return [Sample(2, MOVED, {})]
 
     def call_on(
         self, x: Array, options: dict[str, Any]
@@ -206,12 +230,12 @@ class _Where(_Elementwise):
 
 class _Clamp(_Elementwise):
     def samples(self) -> list[Sample]:
-        return [Sample(2, (*COMPARED, INT64), {"min": 0, "max": 1})]
+        return [Sample(2, MOVED, {"min": 0, "max": 1})]
 
 
 class _Sigmoid(_Elementwise):
     def samples(self) -> list[Sample]:
-        return [Sample(2, dtypes.AVERAGED, {})]
+        return [Sample(2, FLOATS32, {})]
 
 
 ARITHMETIC = {
@@ -223,7 +247,7 @@ BITWISE = {
     for name in ("AND", "OR", "XOR")
 }
 INVERT = _Elementwise("invert", _inverted)
-SIGMOID = _Sigmoid("sigmoid", functools.partial(_arithmetic, "SIGMOID"), "input")
+SIGMOID = _Sigmoid("sigmoid", _sigmoid, "input")
 COMPARISONS = {
     name: _Elementwise(name.lower(), functools.partial(_comparison, name))
     for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL")
@@ -231,6 +255,12 @@ COMPARISONS = {
 CAST = _Cast("astype")
 WHERE = _Where("where", _where, "condition", "input", "other")
 CLAMP = _Clamp("clamp", _clamp, "input", "min", "max")
+
+
+def brings_floats(operator: Operator, options: Options) -> bool:
+    """Return whether a call makes floats of integers: it divides, or is given a float."""
+    has_float = isinstance(operator, _Elementwise) and any(isinstance(x, float) for x in options[0])
+    return has_float or operator is ARITHMETIC["DIVIDE"]
 
 
 @WHERE.public
@@ -278,7 +308,8 @@ def clamp(
 def sigmoid(input: T | HostArray, *, out: T | None = None) -> T:
     """1 / (1 + exp(-input)).
 
-    `input` has any type. The result has its shape, and is float32 unless it is a narrower float.
+    `input` has any type but float64. The result has its shape, and is float32 unless it is a
+    narrower float.
 
     >>> vkops.sigmoid(np.array([-np.inf, 0, 200], "float32")).tolist()
     [0.0, 0.5, 1.0]

@@ -22,7 +22,7 @@ from vkops.compiler.descs import TensorDesc
 from vkops.compiler.expressions import Apply, Expression, IndexMap, Inside, Leaf, Number, Read
 from vkops.compiler.fused import Fused
 from vkops.compiler.stages import Value
-from vkops.dtypes import BOOL, FLOAT64, Array, DType, Shape, arange
+from vkops.dtypes import BOOL, Array, DType, Shape, arange
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import numerics
 
@@ -187,7 +187,7 @@ class Rearranged(Spec):
 
 @dataclass(frozen=True)
 class Mapped(Spec):
-    placeholders: tuple[Value, ...]  # One of float32 may stand for an operand of float64.
+    placeholders: tuple[Value, ...]
     expression: Expression
     shape: Shape
 
@@ -203,9 +203,6 @@ class Mapped(Spec):
     def batched(self) -> bool:
         return len(self.shape) > 3 and all(len(v.desc.shape) > 3 for v in self.placeholders)
 
-    def narrows(self, dtype: DType) -> bool:
-        return dtype == FLOAT64 and all(value.desc.dtype != FLOAT64 for value in self.placeholders)
-
     def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
         known = dict(zip(self.placeholders, operands, strict=True))
         return {0: expressions.value_range(self.expression, known)}
@@ -217,7 +214,7 @@ class Mapped(Spec):
         def bind(leaf: Leaf) -> Expression:
             if not isinstance(leaf, Read):
                 return leaf
-            return expressions.cast(Read(given[leaf.value], leaf.map), leaf.dtype)
+            return Read(given[leaf.value], leaf.map)
 
         def keeps_channels(read: Read) -> bool:
             held = read.value.desc

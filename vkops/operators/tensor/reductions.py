@@ -17,12 +17,11 @@ from vkops.compiler.expressions import (
     Expression,
     Previous,
     Read,
-    cast,
     identity_map,
 )
 from vkops.compiler.fused import SEGMENT, Fused, Kind, Reduction
 from vkops.compiler.stages import Value
-from vkops.dtypes import BOOL, COMPARED, FLOAT32, FLOAT64, INT64, Array, DType, Shape
+from vkops.dtypes import BOOL, INT64, MOVED, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics
 from vkops.operators.common.types import HostArray, T
@@ -40,10 +39,6 @@ from vkops.operators.tensor.mapped import (
 _LONG_ROW = 64
 
 
-def narrowed(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT64 else dtype
-
-
 def by_segments(
     builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True, size: int = SEGMENT
 ) -> Value:
@@ -59,7 +54,7 @@ def by_segments(
     if is_row:  # A packed frame loads four neighbours at once. It needs at least two axes.
         frame = frame._replace(shape=frame.shape + (1,) * (len(order) == 1), layout="packed")
     positions = tuple(AxisMap(order.index(axis)) for axis in range(len(order)))
-    after = cast(Read(value, positions), narrowed(source.dtype))
+    after = Read(value, positions)
     dtype = after.dtype if kind == "amax" else INT64
     shape = (
         *source.shape[:dim],
@@ -116,7 +111,7 @@ class _Reduced(Spec):
     @property
     def results(self) -> tuple[Operand, ...]:
         shape, dim = self.input.shape, self.dim
-        dtype = INT64 if self.kind == "argmax" else narrowed(self.input.dtype)
+        dtype = INT64 if self.kind == "argmax" else self.input.dtype
         return (Operand((*shape[:dim], *[1] * self.keepdim, *shape[dim + 1 :]), dtype),)
 
     @property
@@ -133,7 +128,7 @@ class _Reduced(Spec):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         values, ((shape, dtype),) = (
-            numerics.decode(operands[0], narrowed(self.input.dtype)),
+            numerics.decode(operands[0], self.input.dtype),
             self.results,
         )
         if self.kind == "argmax":
@@ -164,7 +159,7 @@ class _Reduce(TensorOperator):
         return _Reduced(self._kind, input, axis, check.flag("keepdim", keepdim))
 
     def samples(self) -> list[Sample]:
-        types = (*COMPARED, INT64)
+        types = MOVED
         return [Sample(2, types, {"dim": 1}), Sample(2, types, {"dim": -1, "keepdim": True})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:

@@ -18,23 +18,21 @@ from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import ceil_div
-from vkops.compiler.expressions import Read, cast
 from vkops.compiler.selection import Ranking
 from vkops.compiler.stages import Value
-from vkops.dtypes import COMPARED, INT64, Array, Shape
+from vkops.dtypes import INT64, MOVED, Array, Shape
 from vkops.errors import ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, shapes
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
     TensorOperator,
-    add_pointwise,
     check_binding,
     check_operand,
     is_for_pytorch,
     planar,
     stored,
 )
-from vkops.operators.tensor.reductions import by_segments, narrowed
+from vkops.operators.tensor.reductions import by_segments
 
 MOST = 1024
 _FEW = 64  # So many are ranked at once, whatever k is.
@@ -61,17 +59,13 @@ class _Best(Spec):
     @property
     def results(self) -> tuple[Operand, ...]:
         shape = (*self.input.shape[: self.dim], self.k, *self.input.shape[self.dim + 1 :])
-        return Operand(shape, narrowed(self.input.dtype)), Operand(shape, INT64)
+        return Operand(shape, self.input.dtype), Operand(shape, INT64)
 
     def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
         return {0: operands[0], 1: range(self.input.shape[self.dim])}
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        (value,), dim, descs = operands, self.dim, [planar(*result) for result in self.results]
-        if value.desc.dtype != (dtype := descs[0].dtype):
-            value = add_pointwise(
-                builder, cast(Read.whole(value), dtype), planar(value.desc.shape, dtype)
-            )
+        (value,), dim, dtype = operands, self.dim, self.input.dtype
         check_binding(builder, f"dim={dim}", value.desc.shape[dim] * dtype.itemsize)
         group = 8 if self.k <= 128 else 4
         levels = [builder.relayout(value, "planar")]
@@ -101,7 +95,7 @@ class _Best(Spec):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         dtype, dim = self.results[0].dtype, self.dim
-        held = operands[0].astype(dtype)
+        held = operands[0]
         # A stable sort of the reverse, reversed, puts NaNs and the first of equals first.
         order = np.argsort(np.flip(numerics.decode(held, dtype), dim), dim, kind="stable")
         indices = held.shape[dim] - 1 - np.flip(order, dim).take(range(self.k), dim).astype(INT64)
@@ -121,7 +115,7 @@ class _TopK(TensorOperator):
         return _Best(input, k, axis)
 
     def samples(self) -> list[Sample]:
-        types = (*COMPARED, INT64)
+        types = MOVED
         return [Sample(2, types, {"k": 3}), Sample(2, types, {"k": 2, "dim": 1})]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:

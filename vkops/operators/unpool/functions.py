@@ -13,19 +13,33 @@ from vkops.calls.operator import OPERATORS, Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.axes import Anywhere
 from vkops.dtypes import (
-    COMPARED,
     INT64,
+    MOVED,
     Array,
     Shape,
 )
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, windows
-from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.indices import check_operand
 from vkops.operators.common.linear import Linear
 from vkops.operators.common.types import ArrayOrShape, HostArray, Sizes, T
 from vkops.operators.common.windows import WINDOW
 from vkops.operators.unpool.spec import Scatter
+
+
+def _unpooled_size(output_size: Sequence[int], natural: Shape, strides: Shape) -> Shape:
+    rank = len(natural)
+    if not check.is_sequence(output_size):
+        raise ArgumentTypeError(f"output_size={output_size!r} is no sequence; give a size per axis")
+    spatial = output_size[2:] if len(output_size) == rank + 2 else output_size
+    counts = check.integers("output_size", spatial, rank, 0)
+    for count, size, step in zip(counts, natural, strides, strict=True):
+        if not size - step < count < size + step:
+            raise ArgumentError(
+                f"output_size holds {count}, which this window cannot have pooled;"
+                f" give a size from {size - step + 1} to {size + step - 1}"
+            )
+    return counts
 
 
 class _MaxUnpool(Linear):
@@ -59,13 +73,13 @@ class _MaxUnpool(Linear):
         if min(counts) < 0:
             raise ArgumentError(f"padding={padding!r} leaves a size of {counts}; give less padding")
         axes = tuple(map(Anywhere, sizes, counts))
-        return Scatter(planes, axes, dtypes.result_type(input.dtype, dtypes.COMPARED))
+        return Scatter(planes, axes, dtypes.result_type(input.dtype, dtypes.MOVED))
 
     def autocasts(self, ndim: int, options: Options) -> bool:
         return True
 
     def samples(self) -> list[Sample]:
-        return [Sample(self.rank, COMPARED, WINDOW)]
+        return [Sample(self.rank, MOVED, WINDOW)]
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
         return windows.draw_window(rng, sizes)
@@ -80,23 +94,70 @@ class _MaxUnpool(Linear):
         )
         return spec.reference(x), options | {"output_size": x.shape[-self.rank :]}
 
+    def forward(
+        self,
+        input: T | HostArray,
+        indices: T | HostArray,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Put pooled values back where `indices` says they came from, with zeros elsewhere.
 
-def _unpooled_size(output_size: Sequence[int], natural: Shape, strides: Shape) -> Shape:
-    rank = len(natural)
-    if not check.is_sequence(output_size):
-        raise ArgumentTypeError(f"output_size={output_size!r} is no sequence; give a size per axis")
-    spatial = output_size[2:] if len(output_size) == rank + 2 else output_size
-    counts = check.integers("output_size", spatial, rank, 0)
-    for count, size, step in zip(counts, natural, strides, strict=True):
-        if not size - step < count < size + step:
-            raise ArgumentError(
-                f"output_size holds {count}, which this window cannot have pooled;"
-                f" give a size from {size - step + 1} to {size + step - 1}"
-            )
-    return counts
+        `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
+        photograph's are, `channel_axis` says where. It may be of any type, and the result has
+        the same axes and type. `indices` is int64, of the input's shape.
+
+        Where an index repeats, the last value wins. `output_size` settles the size that pooling's
+        rounding left open. It holds the spatial sizes, or those of PyTorch's whole shape.
+
+        >>> x = np.zeros((1, 3, 8, 8), "float32")
+        >>> values, indices = vkops.max_pool2d(x, 2, return_indices=True)
+        >>> vkops.max_unpool2d(values, indices, 2).shape
+        (1, 3, 8, 8)
+        """
+        options = kernel_size, stride, padding, output_size
+        return self.call((input, indices), options, out, channel_axis)
+
+    def gradient(
+        self,
+        grad_output: T | HostArray,
+        input: ArrayOrShape,
+        indices: T | HostArray,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+        *,
+        channel_axis: int | None = None,
+        out: T | None = None,
+    ) -> T:
+        """Return the gradient of `max_unpool2d` by its input.
+
+        `grad_output` has the result's shape, and any floating-point type. After it come the forward
+        call's arguments, where `input` may be just its shape. The gradient has the input's shape
+        and `grad_output`'s type.
+
+        >>> grad_output = np.ones((1, 3, 8, 8), "float32")
+        >>> indices = np.zeros((1, 3, 4, 4), "int64")
+        >>> vkops.grad.max_unpool2d(grad_output, (1, 3, 4, 4), indices, 2).shape
+        (1, 3, 4, 4)
+        """
+        options = kernel_size, stride, padding, output_size
+        return self.call_backward((grad_output, indices), input, options, out, channel_axis)
 
 
 MAX_UNPOOL = {rank: _MaxUnpool(f"max_unpool{rank}d", rank) for rank in (1, 2, 3)}
+max_unpool1d = MAX_UNPOOL[1].public(MAX_UNPOOL[1].forward)
+max_unpool2d = MAX_UNPOOL[2].public(MAX_UNPOOL[2].forward)
+max_unpool3d = MAX_UNPOOL[3].public(MAX_UNPOOL[3].forward)
+max_unpool1d_backward = MAX_UNPOOL[1].backward.public(MAX_UNPOOL[1].gradient)
+max_unpool2d_backward = MAX_UNPOOL[2].backward.public(MAX_UNPOOL[2].gradient)
+max_unpool3d_backward = MAX_UNPOOL[3].backward.public(MAX_UNPOOL[3].gradient)
 
 
 def pick(values: Any, indices: Any, rank: int) -> Any:
@@ -105,175 +166,3 @@ def pick(values: Any, indices: Any, rank: int) -> Any:
     kernel = [size + pooled + 1 for size, pooled in zip(values.shape[-rank:], padding, strict=True)]
     options = tuple(indices.shape), kernel, [1] * rank, padding, None
     return MAX_UNPOOL[rank].backward((values, indices), options)
-
-
-@MAX_UNPOOL[1].public
-def max_unpool1d(
-    input: T | HostArray,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Put pooled values back where `indices` says they came from, with zeros elsewhere.
-
-    `input` is (N, C, W) or (C, W), of float32, float16, bfloat16, int32, a smaller integer or bool.
-    The result is (N, C, W'), of the same type. `indices` is int64, of the input's shape.
-
-    Where an index repeats, the last value wins. `output_size` settles the size that pooling's
-    rounding left open, and may include the batch and channel sizes.
-
-    >>> x = np.zeros((1, 3, 8), "float32")
-    >>> values, indices = vkops.max_pool1d(x, 2, return_indices=True)
-    >>> vkops.max_unpool1d(values, indices, 2).shape
-    (1, 3, 8)
-    """
-    return MAX_UNPOOL[1]((input, indices), (kernel_size, stride, padding, output_size), out)
-
-
-@MAX_UNPOOL[2].public
-def max_unpool2d(
-    input: T | HostArray,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Put pooled values back where `indices` says they came from, with zeros elsewhere.
-
-    `input` is (N, C, H, W) or (C, H, W), of float32, float16, bfloat16, int32, a smaller integer or
-    bool. The result is (N, C, H', W'), of the same type. `indices` is int64, of the input's shape.
-
-    Where an index repeats, the last value wins. `output_size` settles the size that pooling's
-    rounding left open, and may include the batch and channel sizes.
-
-    >>> x = np.zeros((1, 3, 8, 8), "float32")
-    >>> values, indices = vkops.max_pool2d(x, 2, return_indices=True)
-    >>> vkops.max_unpool2d(values, indices, 2).shape
-    (1, 3, 8, 8)
-    """
-    return MAX_UNPOOL[2]((input, indices), (kernel_size, stride, padding, output_size), out)
-
-
-@MAX_UNPOOL[3].public
-def max_unpool3d(
-    input: T | HostArray,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """Put pooled values back where `indices` says they came from, with zeros elsewhere.
-
-    `input` is (N, C, D, H, W) or (C, D, H, W), of float32, float16, bfloat16, int32, a smaller
-    integer or bool. The result is (N, C, D', H', W'), of the same type. `indices` is int64, of the
-    input's shape.
-
-    Where an index repeats, the last value wins. `output_size` settles the size that pooling's
-    rounding left open, and may include the batch and channel sizes.
-
-    >>> x = np.zeros((1, 3, 8, 8, 8), "float32")
-    >>> values, indices = vkops.max_pool3d(x, 2, return_indices=True)
-    >>> vkops.max_unpool3d(values, indices, 2).shape
-    (1, 3, 8, 8, 8)
-    """
-    return MAX_UNPOOL[3]((input, indices), (kernel_size, stride, padding, output_size), out)
-
-
-@MAX_UNPOOL[1].backward.public
-def max_unpool1d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `max_unpool1d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 8), "float32")
-    >>> indices = np.zeros((1, 3, 4), "int64")
-    >>> vkops.grad.max_unpool1d(grad_output, (1, 3, 4), indices, 2).shape
-    (1, 3, 4)
-    """
-    return MAX_UNPOOL[1].backward(
-        (grad_output, indices),
-        (shape_of("input", input), kernel_size, stride, padding, output_size),
-        out,
-    )
-
-
-@MAX_UNPOOL[2].backward.public
-def max_unpool2d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `max_unpool2d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 8, 8), "float32")
-    >>> indices = np.zeros((1, 3, 4, 4), "int64")
-    >>> vkops.grad.max_unpool2d(grad_output, (1, 3, 4, 4), indices, 2).shape
-    (1, 3, 4, 4)
-    """
-    return MAX_UNPOOL[2].backward(
-        (grad_output, indices),
-        (shape_of("input", input), kernel_size, stride, padding, output_size),
-        out,
-    )
-
-
-@MAX_UNPOOL[3].backward.public
-def max_unpool3d_backward(
-    grad_output: T | HostArray,
-    input: ArrayOrShape,
-    indices: T | HostArray,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-    *,
-    out: T | None = None,
-) -> T:
-    """The gradient of `max_unpool3d` by its input.
-
-    `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come the
-    forward call's arguments, where `input` may be just its shape. The gradient has the input's
-    shape and `grad_output`'s type.
-
-    >>> grad_output = np.ones((1, 3, 8, 8, 8), "float32")
-    >>> indices = np.zeros((1, 3, 4, 4, 4), "int64")
-    >>> vkops.grad.max_unpool3d(grad_output, (1, 3, 4, 4, 4), indices, 2).shape
-    (1, 3, 4, 4, 4)
-    """
-    return MAX_UNPOOL[3].backward(
-        (grad_output, indices),
-        (shape_of("input", input), kernel_size, stride, padding, output_size),
-        out,
-    )

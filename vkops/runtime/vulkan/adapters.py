@@ -159,6 +159,14 @@ def _has_shuffles(handle: Any, extensions: frozenset[str], subgroups: Any) -> bo
     return bool(in_compute and shuffles and sizes.computeFullSubgroups)
 
 
+def _has_doubles(handle: Any, floats: Any) -> bool:
+    """Its float64 has to keep NaNs and infinities wherever its float32 does."""
+    features = queried("VkPhysicalDeviceFeatures", "vkGetPhysicalDeviceFeatures", handle)
+    keeps_singles = floats.shaderSignedZeroInfNanPreserveFloat32
+    keeps_doubles = floats.shaderSignedZeroInfNanPreserveFloat64
+    return bool(features.shaderFloat64 and keeps_doubles >= keeps_singles)
+
+
 def _text(characters: Any) -> str:
     return str(ffi.string(characters).decode(errors="replace"))
 
@@ -211,7 +219,10 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         f"{properties.vendorID:x}-{properties.deviceID:x}-{properties.driverVersion:x}"
         f"-{bytes(properties.pipelineCacheUUID).hex()}",
         replace(
-            limits, narrow_storage=narrow, subgroups=_has_shuffles(handle, extensions, subgroups)
+            limits,
+            narrow_storage=narrow,
+            subgroups=_has_shuffles(handle, extensions, subgroups),
+            doubles=_has_doubles(handle, floats),
         ),
         vendor,
         f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),

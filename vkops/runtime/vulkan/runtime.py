@@ -40,10 +40,12 @@ def _open(adapter: adapters.Adapter, places: dict[Queue, queues.Place]) -> Any:
             full,
             1,
         )
+    features = ffi.new("VkPhysicalDeviceFeatures*", {"shaderFloat64": adapter.info.limits.doubles})
     return create(
         "Device",
         adapter.handle,
         pNext=chain,
+        pEnabledFeatures=features,
         pQueueCreateInfos=queues.requests(places),
         enabledExtensionCount=len(extensions),
         ppEnabledExtensionNames=extensions,
