@@ -1,8 +1,77 @@
 """Every exception that vkops raises."""
 
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Self = TypeVar("_Self", bound="Error")
+_UNSAID: Any = object()
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+class Argument:
+    """An argument that an error speaks of. It reads as `name`, or as `name=value`."""
+
+    def __init__(self, name: str, value: Any = _UNSAID) -> None:
+        self.name, self.has_value = name, value is not _UNSAID
+        self._text = f"{name}={value!r}" if self.has_value else name
+        # Any other value is kept as text, so that an error always pickles and holds no array.
+        self.value = None if not self.has_value else value if _is_plain(value) else repr(value)
+
+    def __str__(self) -> str:
+        return self._text
+
 
 class Error(Exception):
-    """The base of all vkops errors."""
+    """The base of all vkops errors. It reads as `operator: problem; fix`.
+
+    The problem and the fix are made of text and of `Argument`s, so that the command line can name
+    its flags where Python names its arguments.
+    """
+
+    operator: str | None = None  # This is the function that refused the call.
+
+    def __init__(
+        self,
+        *problem: str | Argument,
+        fix: str | tuple[str | Argument, ...] = (),
+        depends_on_input: bool = False,
+    ) -> None:
+        self._problem, self._fix = problem, (fix,) if isinstance(fix, str) else fix
+        self.depends_on_input = depends_on_input  # The same arguments may suit another input.
+        super().__init__(self.worded())
+
+    @property
+    def argument(self) -> str | None:
+        """The name of the argument at fault, if the error has one."""
+        return next((part.name for part in self._problem if isinstance(part, Argument)), None)
+
+    @property
+    def fix(self) -> str | None:
+        """What to do about it, if the error says."""
+        return "".join(map(str, self._fix)) or None
+
+    def worded(self, spell: Callable[[Argument], str] = str) -> str:
+        """Return the message, with each argument as `spell` writes it."""
+        prefix = (self.operator, ": ") if self.operator else ()
+        parts = (*prefix, *self._problem, *(("; ", *self._fix) if self._fix else ()))
+        return "".join(spell(part) if isinstance(part, Argument) else str(part) for part in parts)
+
+    def within(self: _Self, operator: str) -> _Self:
+        """Return the same error, with the name of the function that was called before it."""
+        named = copy.copy(self)
+        if self.operator:
+            named._problem = (f"{self.operator}: ", *self._problem)
+        named.operator = operator
+        named.args = (named.worded(),)
+        return named
 
 
 class ArgumentError(Error, ValueError):

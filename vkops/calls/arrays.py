@@ -31,9 +31,11 @@ def is_torch(value: Any) -> bool:
 
 def check_torch(name: str, tensor: Any, devices: tuple[str, ...] = ("cpu",)) -> None:
     if not tensor.is_cpu and tensor.device.type not in devices:
-        raise ArgumentError(f"{name} is on the device {tensor.device}; move it with .cpu()")
+        raise ArgumentError(f"{name} is on the device {tensor.device}", fix="move it with .cpu()")
     if tensor.layout != sys.modules["torch"].strided:
-        raise ArgumentTypeError(f"{name} has layout {tensor.layout}; convert it with .to_dense()")
+        raise ArgumentTypeError(
+            f"{name} has layout {tensor.layout}", fix="convert it with .to_dense()"
+        )
 
 
 def _from_torch(name: str, tensor: Any) -> Array:
@@ -44,7 +46,9 @@ def _from_torch(name: str, tensor: Any) -> Array:
             return tensor.detach().resolve_neg().view(torch.uint16).numpy().view(dtypes.BFLOAT16)
         return np.asarray(tensor.numpy(force=True))
     except TypeError:
-        raise ArgumentTypeError(f"{name} has type {tensor.dtype}; cast it with .float()") from None
+        raise ArgumentTypeError(
+            f"{name} has type {tensor.dtype}", fix="cast it with .float()"
+        ) from None
 
 
 def to_torch(array: Array) -> Any:
@@ -67,7 +71,7 @@ def as_array(name: str, value: Any) -> Array:
         return _from_torch(name, value)
     kind = type(value).__name__
     if not is_array_like(value):
-        raise ArgumentTypeError(f"{name} is a {kind}; give an array, as numpy.asarray makes")
+        raise ArgumentTypeError(f"{name} is a {kind}", fix="give an array, as numpy.asarray makes")
     refuse_masked(name, value)
     if isinstance(value, np.ndarray):
         return np.asarray(value)
@@ -77,12 +81,13 @@ def as_array(name: str, value: Any) -> Array:
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
     ):
-        raise ArgumentError(f"{name} is a {kind} on another device; copy it to the CPU first")
+        raise ArgumentError(f"{name} is a {kind} on another device", fix="copy it to the CPU first")
     try:
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (TypeError, BufferError, RuntimeError) as error:
         raise ArgumentTypeError(
-            f"{name} is a {kind} that NumPy cannot read ({error}); convert it to a NumPy array"
+            f"{name} is a {kind} that NumPy cannot read ({error})",
+            fix="convert it to a NumPy array",
         ) from error
 
 

@@ -28,39 +28,44 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
     results = spec.results
     if len(outs) != len(results):
         wanted = "one array" if len(results) == 1 else "a pair, one for each result"
-        raise ArgumentError(f"{operator}: out holds {len(outs)} arrays; give {wanted}")
+        raise ArgumentError(f"{operator}: out holds {len(outs)} arrays", fix=f"give {wanted}")
     for position, (out, result) in enumerate(zip(outs, results, strict=True)):
         others = [*inputs, *outs[:position]]
         if not isinstance(out, (np.ndarray, Sliced, DeviceArray)):
             raise ArgumentTypeError(
-                f"{operator}: out is a {type(out).__name__}; give a NumPy array"
+                f"{operator}: out is a {type(out).__name__}", fix="give a NumPy array"
             )
         source = out.source if isinstance(out, Sliced) else out
         if not isinstance(out, np.ndarray) and any(
             source is getattr(x, "source", x) for x in others
         ):
-            raise ArgumentError(f"{operator}: out is also another argument; give a separate one")
+            raise ArgumentError(
+                f"{operator}: out is also another argument", fix="give a separate one"
+            )
         if dtypes.native(out.dtype) != result.dtype:
             raise ArgumentTypeError(
-                f"{operator}: out has type {dtypes.name_of(out.dtype)};"
-                f" give one of {dtypes.name_of(result.dtype)}"
+                f"{operator}: out has type {dtypes.name_of(out.dtype)}",
+                fix=f"give one of {dtypes.name_of(result.dtype)}",
             )
         if not isinstance(out, DeviceArray) and out.shape != result.shape:
             raise ArgumentError(
-                f"{operator}: out has shape {out.shape}; give one of {result.shape}"
+                f"{operator}: out has shape {out.shape}", fix=f"give one of {result.shape}"
             )
         if isinstance(out, np.ndarray):
             _check_array(operator, out)
         if any(aliasing.overlap(out, other) for other in others):
-            raise ArgumentError(f"{operator}: out overlaps another argument; give a separate array")
+            raise ArgumentError(
+                f"{operator}: out overlaps another argument", fix="give a separate array"
+            )
 
 
 def _check_array(operator: str, out: Array) -> None:
     if not out.flags.writeable:
-        raise ArgumentError(f"{operator}: out is read-only; give a writeable array")
+        raise ArgumentError(f"{operator}: out is read-only", fix="give a writeable array")
     if aliasing.overlaps_itself(out):
         raise ArgumentError(
-            f"{operator}: out has strides {out.strides}, so its elements overlap; give a copy of it"
+            f"{operator}: out has strides {out.strides}, so its elements overlap",
+            fix="give a copy of it",
         )
 
 
@@ -76,7 +81,7 @@ def check_values(operator: str, check: Callable[[Array], None], operand: AnyArra
         for part in operand.parts() if isinstance(operand, Sliced) else [operand]:
             check(arrays.as_array(operator, part))
     except ArgumentError as error:
-        raise ArgumentError(f"{operator}: {error}") from None
+        raise error.within(operator) from None
 
 
 def check_room(operator: str, spec: Spec, device: Device | None) -> None:

@@ -49,7 +49,9 @@ def accept(name: str, value: Any) -> AnyArray:
         return arrays.as_array(name, value)
     refuse_masked(name, value)
     if np.isnan(value.shape).any():
-        raise ArgumentError(f"{name} has shape {value.shape}; call its compute_chunk_sizes() first")
+        raise ArgumentError(
+            f"{name} has shape {value.shape}", fix="call its compute_chunk_sizes() first"
+        )
     return Sliced.probed(value)
 
 

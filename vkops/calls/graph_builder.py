@@ -60,7 +60,7 @@ class GraphBuilder:
         try:
             values = spec.lower(self._builder, *(operand.value for operand in operands))
         except ArgumentError as error:  # Past one of this device's limits.
-            raise ArgumentError(f"{operator.name}: {error}") from None
+            raise error.within(operator.name) from None
         self._calls += 1
         ranges = spec.value_ranges(*(operand.value_range for operand in operands))
         return [Symbol(value, on_host, ranges.get(n)) for n, value in enumerate(values)]

@@ -37,7 +37,7 @@ def upload_desc(name: str, array: HostArray) -> TensorDesc:
     """The description of an array whose operator is not yet known."""
     if array.ndim > 5:
         raise ArgumentError(
-            f"{name} has shape {array.shape}, past the limit of 5 axes; reshape it to fewer"
+            f"{name} has shape {array.shape}, past the limit of 5 axes", fix="reshape it to fewer"
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
     is_hwc_image = array.ndim == 3 and fastest_axis(array) == 0

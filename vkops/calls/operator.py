@@ -79,7 +79,7 @@ class Operator(ABC):
             if {type(n) for x in (*operands, *spec.results) for n in x.shape} <= {int}:
                 spec.check_limits()
         except (ArgumentError, ArgumentTypeError) as error:
-            raise type(error)(f"{self.name}: {error}") from None
+            raise error.within(self.name) from None
         return spec
 
     @functools.cached_property
@@ -122,7 +122,7 @@ class Operator(ABC):
             signature.bind(*args, **kwargs)
         except TypeError as error:
             names = ", ".join(signature.parameters)
-            raise ArgumentTypeError(f"{self.name}: {error}; it takes {names}") from None
+            raise ArgumentTypeError(f"{self.name}: {error}", fix=f"it takes {names}") from None
 
     @functools.cached_property
     def options(self) -> tuple[Option, ...]:
@@ -139,11 +139,11 @@ class Operator(ABC):
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
         """From the first result's gradient, one for each operand, or None."""
-        raise ArgumentError(f"{self.name} has no derivative; detach its operands")
+        raise ArgumentError(f"{self.name} has no derivative", fix="detach its operands")
 
     def jvp(self, tangents: tuple[Any, ...], saved: Saved) -> Any:
         """The first result's tangent."""
-        raise ArgumentError(f"{self.name} has no forward-mode derivative; use reverse mode")
+        raise ArgumentError(f"{self.name} has no forward-mode derivative", fix="use reverse mode")
 
     def autocasts(self, ndim: int, options: Options) -> bool:
         """Whether PyTorch's CPU autocast runs its namesake in float32."""

@@ -92,8 +92,8 @@ class Spec(ABC):
         for shape, _ in self.results:
             if math.prod(filter(None, shape)) > MAX_ELEMENTS:
                 raise ArgumentError(
-                    f"the result would have shape {shape}, past the limit of 2**40 elements;"
-                    " ask for a smaller size or scale"
+                    f"the result would have shape {shape}, past the limit of 2**40 elements",
+                    fix="ask for a smaller size or scale",
                 )
 
 

@@ -25,7 +25,7 @@ from vkops.dtypes import (
     DType,
     Shape,
 )
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.average.fixed import AVG_POOL
 from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws, windows
@@ -209,7 +209,9 @@ class _LpPool(Spatial):
     ) -> _LpPooled:
         dtype, p = dtypes.result_type(input.dtype, FLOATS32), check.number("norm_type", norm_type)
         if p == 0 or math.isnan(p):
-            raise ArgumentError(f"norm_type={norm_type!r} has no root; give another number")
+            raise ArgumentError(
+                Argument("norm_type", norm_type), " has no root", fix="give another number"
+            )
         powers, window = Operand(input.shape, FLOAT32), (kernel_size, stride, 0)
         if math.isinf(p):
             sign = math.copysign(1, p)

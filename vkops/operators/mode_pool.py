@@ -14,7 +14,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.passes import taps_of
 from vkops.compiler.stages import AxesStage
 from vkops.dtypes import LABELS, Array, Shape, arange
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, draws, windows
 from vkops.operators.common.separable import Descs, Separable
 from vkops.operators.common.spatial import Spatial
@@ -36,8 +36,9 @@ class _Mode(Separable):
         super().check_limits()
         if (cells := taps_of(self.axes)) > _MOST_CELLS:
             raise ArgumentError(
-                f"kernel_size makes a window of {cells} cells, past the limit of {_MOST_CELLS};"
-                " pool in two steps"
+                Argument("kernel_size"),
+                f" makes a window of {cells} cells, past the limit of {_MOST_CELLS}",
+                fix="pool in two steps",
             )
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:

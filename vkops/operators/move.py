@@ -11,7 +11,7 @@ from vkops.compiler.descs import LAYOUTS, Layout
 from vkops.compiler.stages import Value
 from vkops.device import Device
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError, DeviceError
+from vkops.errors import Argument, ArgumentError, DeviceError
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ MOVE = _Move("tensor")
 
 def check_layout(layout: object, device: Device) -> None:
     if not isinstance(layout, str) or layout not in LAYOUTS:
-        raise ArgumentError(f"layout={layout!r} is unknown; give one of {', '.join(LAYOUTS)}")
+        raise ArgumentError(
+            Argument("layout", layout), " is unknown", fix=f"give one of {', '.join(LAYOUTS)}"
+        )
     if layout == "texture" and not device.limits.image_extent:
         raise DeviceError(
             f"layout='texture' needs images, which the {device.runtime} runtime lacks;"

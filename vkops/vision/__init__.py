@@ -243,7 +243,7 @@ def placement(
     with named("vision.placement"):
         sizes = arguments.shape_of("shape", shape)
         if len(sizes) not in (2, 3) or not all(sizes):
-            raise ArgumentError(f"shape={sizes}; give an image's (H, W) or (H, W, C)")
+            raise ArgumentError(f"shape={sizes}", fix="give an image's (H, W) or (H, W, C)")
         return Frame.checked(size, fit, short_side, stride).place(*sizes[:2])
 
 
@@ -259,10 +259,12 @@ def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]
     known = inspect.signature(preprocess).parameters.keys() - {"images", "out"}
     with named("vision.stream"):
         for name in options.keys() - known:
-            raise ArgumentTypeError(f"{name} is unknown here; give options of preprocess but out")
+            raise ArgumentTypeError(
+                f"{name} is unknown here", fix="give options of preprocess but out"
+            )
         if not isinstance(batches, Iterable):
             kind = type(batches).__name__
-            raise ArgumentTypeError(f"batches is a {kind}; give an iterable of batches")
+            raise ArgumentTypeError(f"batches is a {kind}", fix="give an iterable of batches")
     each = {name: options.pop(name) for name in options.keys() & {"boxes", "flip"}}
     check = partial(batched, partial(checked, _PREPROCESS, size=size, **options), **each)
     return streamed(iter(batches), check, current_device())

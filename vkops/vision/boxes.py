@@ -8,7 +8,7 @@ import numpy as np
 
 from vkops import dtypes
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.vision.images import Image
 
@@ -46,8 +46,8 @@ def _check_in_pixels(boxes: Array, shapes: Array) -> None:
     are_shares = 0 < largest <= 1 or (largest < 2 and (boxes % 1).any())
     if are_shares and shapes.min() > 1:
         raise ArgumentError(
-            f"boxes all lie within 0 to 1, as {boxes[0].tolist()} does, so they are not in pixels;"
-            " multiply them by the image's (width, height, width, height)"
+            f"boxes all lie within 0 to 1, as {boxes[0].tolist()} does, so they are not in pixels",
+            fix="multiply them by the image's (width, height, width, height)",
         )
 
 
@@ -55,9 +55,9 @@ def _rows(name: str, given: Any) -> Array:
     boxes = numbers_of(name, given)
     boxes = boxes.reshape(-1, 4) if boxes.shape in ((4,), (0,)) else boxes
     if boxes.ndim != 2 or boxes.shape[1] != 4:
-        raise ArgumentError(f"{name} has shape {boxes.shape}; give rows of (x1, y1, x2, y2)")
+        raise ArgumentError(f"{name} has shape {boxes.shape}", fix="give rows of (x1, y1, x2, y2)")
     for n in np.flatnonzero(np.isnan(boxes).any(1))[:1]:
-        raise ArgumentError(f"{name}[{n}]={boxes[n].tolist()} holds NaN; give numbers")
+        raise ArgumentError(f"{name}[{n}]={boxes[n].tolist()} holds NaN", fix="give numbers")
     return boxes
 
 
@@ -70,7 +70,9 @@ def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
         lists = [_rows(f"boxes[{n}]", some) for n, some in enumerate(given)]
         if len(lists) != len(shapes):
             raise ArgumentError(
-                f"boxes has {len(lists)} arrays for {len(shapes)} images; give one for each image"
+                Argument("boxes"),
+                f" has {len(lists)} arrays for {len(shapes)} images",
+                fix="give one for each image",
             )
         owners = np.repeat(dtypes.arange(len(lists)), [len(some) for some in lists])
         boxes = np.concatenate([np.empty((0, 4)), *lists])
@@ -78,8 +80,9 @@ def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
         boxes = _rows("boxes", given)
         if len(shapes) not in (1, len(boxes)):
             raise ArgumentError(
-                f"boxes has shape {boxes.shape} for {len(shapes)} images; give one box for each"
-                " image, or a list with an array of boxes for each"
+                Argument("boxes"),
+                f" has shape {boxes.shape} for {len(shapes)} images",
+                fix="give one box for each image, or a list with an array of boxes for each",
             )
         owners = dtypes.arange(len(boxes)) * (len(shapes) > 1)
     _check_in_pixels(boxes, shapes)

@@ -10,7 +10,7 @@ import numpy as np
 
 from vkops.compiler.descs import Layout
 from vkops.dtypes import UINT8, Array, DType
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.sampling.coordinates import Mode
 from vkops.vision import axes, warping
@@ -40,16 +40,22 @@ def named(name: str) -> Iterator[None]:
     try:
         yield
     except (ArgumentError, ArgumentTypeError) as error:
-        # An operator's own checks have named it already.
-        raise type(error)(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
+        if str(error).startswith(f"{name}: "):  # An operator's own checks have named it already.
+            raise
+        raise error.within(name) from None
 
 
 def rule_of(filter: Any, like: Any) -> Rule:
     if not isinstance(like, str) or like not in RULES:
-        raise ArgumentError(f"like={like!r} is unknown; give one of {', '.join(RULES)}")
+        raise ArgumentError(
+            Argument("like", like), " is unknown", fix=f"give one of {', '.join(RULES)}"
+        )
     if not isinstance(filter, str) or filter not in RULES[like]:
         raise ArgumentError(
-            f"like={like!r} has no filter={filter!r}; give one of {', '.join(RULES[like])}"
+            Argument("like", like),
+            " has no ",
+            Argument("filter", filter),
+            fix=f"give one of {', '.join(RULES[like])}",
         )
     return RULES[like][filter]
 
@@ -57,7 +63,7 @@ def rule_of(filter: Any, like: Any) -> Rule:
 def _type_of(dtype: Any) -> DType:
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
     if name not in _TYPES:
-        raise ArgumentTypeError(f"dtype={dtype!r}; give one of {', '.join(_TYPES)}")
+        raise ArgumentTypeError(Argument("dtype", dtype), fix=f"give one of {', '.join(_TYPES)}")
     return np.dtype(name)
 
 
@@ -65,10 +71,14 @@ def _each(name: str, value: Any, count: int, what: str) -> Array:
     try:
         values = np.asarray(value, np.float64).ravel()
     except (TypeError, ValueError, OverflowError):
-        raise ArgumentTypeError(f"{name}={value!r}; give a number, or one for each") from None
+        raise ArgumentTypeError(
+            Argument(name, value), fix="give a number, or one for each"
+        ) from None
     if values.size not in (1, count) or not np.isfinite(values).all():
         raise ArgumentError(
-            f"{name}={value!r} for {count} {what}; give one finite value, or one for each"
+            Argument(name, value),
+            f" for {count} {what}",
+            fix="give one finite value, or one for each",
         )
     return np.broadcast_to(values, count)
 
@@ -76,21 +86,23 @@ def _each(name: str, value: Any, count: int, what: str) -> Array:
 def _header(channels: int, dtype: DType, mean: Any, std: Any) -> Array:
     if dtype == UINT8 and (mean is not None or std is not None):
         raise ArgumentError(
-            "mean and std do not apply to dtype='uint8'; leave them out, or give a float type"
+            Argument("mean"),
+            " and std do not apply to dtype='uint8'",
+            fix="leave them out, or give a float type",
         )
     floats = np.array([[0] * 4, [1] * 4], np.float32)
     for row, (name, given) in enumerate((("mean", mean), ("std", std))):
         if given is not None:
             floats[row, :channels] = _each(name, given, channels, "channels")
     if not np.all(floats[1]):
-        raise ArgumentError(f"std={std!r} holds 0; give numbers to divide by")
+        raise ArgumentError(Argument("std", std), " holds 0", fix="give numbers to divide by")
     return floats.view(np.int32)
 
 
 def _fill(fill: Any, channels: int) -> Array:
     fills = _each("fill", fill, channels, "channels")
     if (fills != np.clip(np.rint(fills), 0, 255)).any():
-        raise ArgumentError(f"fill={fill!r}; give whole numbers from 0 to 255")
+        raise ArgumentError(Argument("fill", fill), fix="give whole numbers from 0 to 255")
     return np.resize(fills.astype(np.int32), 4)
 
 
@@ -124,7 +136,8 @@ def _check_windows(cutouts: Cutouts, resized: Array, rule: Rule) -> None:
     for n in np.flatnonzero((axes.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
         raise ArgumentError(
             f"images[{owners[n]}] shrinks from {sizes[n].tolist()} to {resized[n].tolist()}, past"
-            f" the limit of {_WIDEST_WINDOW} pixels under the filter; shrink it in two steps"
+            f" the limit of {_WIDEST_WINDOW} pixels under the filter",
+            fix="shrink it in two steps",
         )
 
 
@@ -212,7 +225,7 @@ def checked_warp(
     size, cut, given = size_of("size", size), cut_out(images, boxes), warping.count_of(matrices)
     count = len(cut.images)
     if count != 1 and given not in (1, count):
-        raise ArgumentError(f"there are {given} matrices for {count} images; give one each")
+        raise ArgumentError(f"there are {given} matrices for {count} images", fix="give one each")
     matrices = warping.matrices_of(matrices)
     count = given if count == 1 else count
     matrices, *columns = (np.resize(x, (count, *x.shape[1:])) for x in (matrices, *cut))

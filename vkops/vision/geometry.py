@@ -10,7 +10,7 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.vision import scalings
@@ -55,8 +55,8 @@ class Placement(NamedTuple):
         given = given.reshape(0, 4) if given.shape == (0,) else given
         if given.shape[-1:] not in ((2,), (4,)):
             raise ArgumentError(
-                f"placement: boxes has shape {given.shape};"
-                " give rows of (x1, y1, x2, y2), or of (x, y)"
+                f"placement: boxes has shape {given.shape}",
+                fix="give rows of (x1, y1, x2, y2), or of (x, y)",
             )
         scale, offset = (np.resize(yx[::-1], given.shape[-1]) for yx in (self.scale, self.offset))
         moved = move(given, scale, offset)
@@ -115,7 +115,8 @@ class Frame(NamedTuple):
         rows, columns = resized = self.scaling(height, width)
         if not (rows and columns):
             raise ArgumentError(
-                f"it is {height} by {width}, and would be resized to {rows} by {columns}; crop it"
+                f"it is {height} by {width}, and would be resized to {rows} by {columns}",
+                fix="crop it",
             )
         (high, wide), offset = self.extent(resized), ALIGNMENTS[self.alignment]
         offsets = offset(high - rows), offset(wide - columns)
@@ -127,5 +128,10 @@ def _only_for(wanted: Fit, fit: Fit, name: str, given: Any) -> int | None:
         return None
     value = check.integer(name, given, 1, LONGEST_SIDE)
     if fit != wanted:
-        raise ArgumentError(f"{name}={value} does not apply to fit={fit!r}; give fit={wanted!r}")
+        raise ArgumentError(
+            Argument(name, value),
+            " does not apply to ",
+            Argument("fit", fit),
+            fix=("give ", Argument("fit", wanted)),
+        )
     return value

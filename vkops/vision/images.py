@@ -11,7 +11,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls import arrays
 from vkops.dtypes import UINT8, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.methods import Methods
 from vkops.vision import yuv
@@ -89,8 +89,8 @@ def channels_last(images: Any) -> Any:
 def check_mode(name: str, image: Any) -> None:
     if image.mode == "F" or image.mode.startswith("I"):
         raise ArgumentTypeError(
-            f"{name} has mode {image.mode!r}, whose values do not fit in bytes; scale them to"
-            " uint8, or resize numpy.asarray of it with vkops.interpolate"
+            f"{name} has mode {image.mode!r}, whose values do not fit in bytes",
+            fix="scale them to uint8, or resize numpy.asarray of it with vkops.interpolate",
         )
 
 
@@ -106,17 +106,17 @@ def _held(name: str, value: Any) -> Any:
 def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
     if dtype != UINT8:
         raise ArgumentTypeError(
-            f"{name} has type {dtypes.name_of(dtype)}; give uint8, or use vkops.interpolate"
+            f"{name} has type {dtypes.name_of(dtype)}", fix="give uint8, or use vkops.interpolate"
         )
     if is_channels_first(shape):
         raise ArgumentError(
-            f"{name} has shape {shape}, which looks channels-first;"
-            " move its channels last, as .transpose(1, 2, 0) or .permute(1, 2, 0) does"
+            f"{name} has shape {shape}, which looks channels-first",
+            fix="move its channels last, as .transpose(1, 2, 0) or .permute(1, 2, 0) does",
         )
     if len(shape) not in (2, 3) or not all(shape) or shape[2:] > (4,) or max(shape) > LONGEST_SIDE:
         raise ArgumentError(
-            f"{name} has shape {shape};"
-            " give (H, W) or (H, W, C), with sides of 1 to 2**20 and 1 to 4 channels"
+            f"{name} has shape {shape}",
+            fix="give (H, W) or (H, W, C), with sides of 1 to 2**20 and 1 to 4 channels",
         )
 
 
@@ -159,7 +159,9 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
         return [Image(x, holds_labels=is_mask(given)) for x in held], held.shape[3]
     if not is_listed(given):
         raise ArgumentTypeError(
-            f"images is a {type(given).__name__}; give a list of images, or an array"
+            Argument("images"),
+            f" is a {type(given).__name__}",
+            fix="give a list of images, or an array",
         )
     images = [one_image(f"images[{n}]", value) for n, value in enumerate(given)]
     counts = [image.shape[2] for image in images]
@@ -167,8 +169,8 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
     for n, count in enumerate(counts):
         if count != channels and (count, channels) != (1, 3):
             raise ArgumentError(
-                f"images[{n}] has {count} channels, and another has {channels};"
-                " give them all the same number"
+                f"images[{n}] has {count} channels, and another has {channels}",
+                fix="give them all the same number",
             )
         if count != channels:
             images[n] = in_colour(images[n])
@@ -182,7 +184,9 @@ def filter_for(images: list[Image], filter: Any) -> Any:
         return filter
     if not all(are_labels):
         raise ArgumentError(
-            f"images[{are_labels.index(True)}] is a Mask, which filter={filter!r} would blend;"
-            " give the masks in a call of their own"
+            f"images[{are_labels.index(True)}] is a Mask, which ",
+            Argument("filter", filter),
+            " would blend",
+            fix="give the masks in a call of their own",
         )
     return "nearest"

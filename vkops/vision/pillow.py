@@ -27,7 +27,7 @@ def bands(image: Any, premultiplied: bool) -> Array:
     """Return the bytes that Pillow would resize."""
     check_mode("image", image)
     if image.mode == "LAB":  # NumPy sees two of its bands as signed.
-        raise ArgumentTypeError("image has mode 'LAB'; convert it to 'RGB'")
+        raise ArgumentTypeError("image has mode 'LAB'", fix="convert it to 'RGB'")
     if image.mode == "1":
         return np.asarray(image.convert("L"))
     return np.asarray(image.convert(_PREMULTIPLIED[image.mode]) if premultiplied else image)

@@ -213,8 +213,8 @@ def _in_rgb(frame: Image, room: float) -> Any:
     batch = checked(_CONVERT, [frame], 3, (1, width), boxes=rows, **options)
     if isinstance(batch.groups(room)[0], int):
         raise ArgumentError(
-            f"vision.YUV: a row of {width} pixels does not fit in {room} bytes of the device;"
-            " raise its binding_bytes and stream_bytes"
+            f"vision.YUV: a row of {width} pixels does not fit in {room} bytes of the device",
+            fix="raise its binding_bytes and stream_bytes",
         )
     result = run(batch, None, None)[:, :, 0]
     return result.swapaxes(1, 2) if isinstance(result, np.ndarray) else result.permute(0, 2, 1)

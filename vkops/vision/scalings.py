@@ -81,7 +81,8 @@ def between_areas(unit: int, least: int, most: int, height: int, width: int) -> 
     """Qwen2-VL's: sides in whole units, and an area within the bounds."""
     if max(height, width) > _LONGEST_ASPECT * min(height, width):
         raise ArgumentError(
-            f"it is {height} by {width}, past this model's limit of {_LONGEST_ASPECT} to 1; crop it"
+            f"it is {height} by {width}, past this model's limit of {_LONGEST_ASPECT} to 1",
+            fix="crop it",
         )
     units = [round(side / unit) for side in (height, width)]
     if (area := math.prod(units) * unit**2) > most:

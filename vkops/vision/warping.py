@@ -46,7 +46,7 @@ def count_of(given: Any) -> int:
 
 def _refuse(n: int, matrix: Array) -> NoReturn:
     raise ArgumentError(
-        f"matrices[{n}] is {matrix.tolist()!s:.80}; give finite numbers, 2 by 3 or 3 by 3"
+        f"matrices[{n}] is {matrix.tolist()!s:.80}", fix="give finite numbers, 2 by 3 or 3 by 3"
     )
 
 
@@ -80,8 +80,8 @@ def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
     )
     for n in np.flatnonzero(~(abs((rows[0] * inverses[..., 0]).sum(1)) > _SINGULAR * terms))[:1]:
         raise ArgumentError(
-            f"matrices[{n}]={matrices[n].tolist()} is singular;"
-            " give one that does not flatten the image to a line"
+            f"matrices[{n}]={matrices[n].tolist()} is singular",
+            fix="give one that does not flatten the image to a line",
         )
     _, bits = np.frexp((abs(inverses) @ [width, height, 1]).max(1))
     whole = np.rint(np.ldexp(inverses, 61 - bits[:, None, None])).astype(np.int64)

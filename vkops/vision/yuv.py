@@ -54,16 +54,16 @@ class YUV:
         for name, plane in zip("yuv", planes, strict=False):
             if plane.dtype != UINT8:
                 kind = dtypes.name_of(plane.dtype)
-                raise ArgumentTypeError(f"vision.YUV: {name} has type {kind}; give uint8")
+                raise ArgumentTypeError(f"vision.YUV: {name} has type {kind}", fix="give uint8")
         if luma.ndim != 2:
-            raise ArgumentError(f"vision.YUV: y has shape {luma.shape}; give (H, W)")
+            raise ArgumentError(f"vision.YUV: y has shape {luma.shape}", fix="give (H, W)")
         halves = tuple((side + 1) // 2 for side in luma.shape)
         wanted, hint = ((*halves, 2), ", or give v too") if self.v is None else (halves, "")
         for name, plane in zip("uv", chroma, strict=False):
             if plane.shape != wanted:
                 raise ArgumentError(
-                    f"vision.YUV: {name} has shape {plane.shape} beside y's {luma.shape};"
-                    f" give {wanted}{hint}"
+                    f"vision.YUV: {name} has shape {plane.shape} beside y's {luma.shape}",
+                    fix=f"give {wanted}{hint}",
                 )
 
     @property
@@ -90,8 +90,8 @@ def from_av(name: str, frame: Any) -> YUV | Array:
     turns, rest = divmod(getattr(frame, "rotation", 0), 90)
     if rest:
         raise ArgumentError(
-            f"{name} has rotation={frame.rotation}, which is no quarter turn;"
-            " turn its .to_ndarray(format='rgb24') with vision.warp"
+            f"{name} has rotation={frame.rotation}, which is no quarter turn",
+            fix="turn its .to_ndarray(format='rgb24') with vision.warp",
         )
     # Turning an odd side would part the pixels that share a chroma sample.
     keeps_chroma = turns % 4 == 0 or frame.height % 2 == frame.width % 2 == 0

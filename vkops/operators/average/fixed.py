@@ -15,7 +15,7 @@ from vkops.dtypes import (
     FLOAT32,
     Shape,
 )
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws, windows
 from vkops.operators.common.linear import Linear
@@ -50,12 +50,16 @@ class _AvgPool(Linear):
             counted = Counted.NONE
             divisor = check.integer("divisor_override", divisor_override, -check.INT32_MAX)
             if divisor == 0:
-                raise ArgumentError("divisor_override is 0; give another integer, or None")
+                raise ArgumentError(
+                    Argument("divisor_override"), " is 0", fix="give another integer, or None"
+                )
         axes = windows.fixed_axes(sizes, kernel_size, stride, padding, 1, ceil_mode, counted)
         if self.rank == 3 and _is_pytorchs(padding) and any(a.size_in < a.kernel for a in axes):
             raise ArgumentError(
-                f"kernel_size={kernel_size!r} is larger than the input's {sizes};"
-                " give a smaller window"
+                Argument("kernel_size", kernel_size),
+                f" is larger than the input's {sizes}",
+                fix="give a smaller window",
+                depends_on_input=True,
             )
         return Average(planes, axes, dtypes.result_type(input.dtype, FILTERED), divisor)
 

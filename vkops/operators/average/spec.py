@@ -10,7 +10,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.passes import passes
 from vkops.compiler.windowed import SMALL_TAPS
 from vkops.compiler.windows import Counted
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common.filtering import WeightedSum, add_plain_sums
 from vkops.operators.common.pooling import add_pooling
 from vkops.operators.common.separable import Descs
@@ -22,7 +22,13 @@ class Average(WeightedSum):
 
     def masked(self, nodata: Any) -> Spec:
         if any(getattr(axis, "counted", None) is Counted.NONE for axis in self.axes):
-            raise ArgumentError("divisor_override and nodata both set the divisor; give only one")
+            raise ArgumentError(
+                Argument("divisor_override"),
+                " and ",
+                Argument("nodata"),
+                " both set the divisor",
+                fix="give only one",
+            )
         return super().masked(nodata)
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from vkops.dtypes import Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 
 INT32_MAX = (1 << 31) - 1
 
@@ -28,8 +28,9 @@ def per_axis(name: str, value: Any, rank: int, *, spread: bool = False) -> tuple
         return (value,) * rank
     if len(value) != rank and not (spread and len(value) == 1):
         raise ArgumentError(
-            f"{name}={value!r} has {len(value)} values for {rank} spatial"
-            f" {'axis' if rank == 1 else 'axes'}; give one number, or one for each axis"
+            Argument(name, value),
+            f" has {len(value)} values for {rank} spatial {'axis' if rank == 1 else 'axes'}",
+            fix="give one number, or one for each axis",
         )
     return tuple(value) * (rank // len(value))
 
@@ -43,10 +44,12 @@ def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
         whole = operator.index(value)
     except TypeError:
         raise ArgumentTypeError(
-            f"{name} holds {value!r}, a {type(value).__name__}; give an integer"
+            Argument(name), f" holds {value!r}, a {type(value).__name__}", fix="give an integer"
         ) from None
     if not least <= whole <= most:
-        raise ArgumentError(f"{name} holds {whole}; give a value from {least} to {most}")
+        raise ArgumentError(
+            Argument(name), f" holds {whole}", fix=f"give a value from {least} to {most}"
+        )
     return whole
 
 
@@ -60,16 +63,22 @@ def number(name: str, value: Any) -> float:
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ArgumentTypeError(f"{name} holds {value!r}, a {type(value).__name__}; give a number")
+        raise ArgumentTypeError(
+            Argument(name), f" holds {value!r}, a {type(value).__name__}", fix="give a number"
+        )
     try:
         return float(value)
     except OverflowError:
-        raise ArgumentError(f"{name} holds a number past 1.8e308; give a smaller one") from None
+        raise ArgumentError(
+            Argument(name), " holds a number past 1.8e308", fix="give a smaller one"
+        ) from None
 
 
 def scale(name: str, value: Any) -> float:
     if not 0 < number(name, value) <= INT32_MAX:
-        raise ArgumentError(f"{name} holds {value!r}; give a number above 0, up to {INT32_MAX}")
+        raise ArgumentError(
+            Argument(name), f" holds {value!r}", fix=f"give a number above 0, up to {INT32_MAX}"
+        )
     return float(value)
 
 
@@ -78,14 +87,16 @@ def flag(name: str, value: Any) -> bool:
     if type(value) is not bool and not (
         value is None or isinstance(value, numbers.Integral) or getattr(value, "shape", None) == ()
     ):
-        raise ArgumentTypeError(f"{name}={value!r} is a {type(value).__name__}; give True or False")
+        raise ArgumentTypeError(
+            Argument(name, value), f" is a {type(value).__name__}", fix="give True or False"
+        )
     return bool(value)
 
 
 def choice(name: str, value: Any, literal: Any) -> Any:
     if not isinstance(value, str) or value not in get_args(literal):
         raise ArgumentError(
-            f"{name}={value!r} is unknown; give one of {', '.join(get_args(literal))}"
+            Argument(name, value), " is unknown", fix=f"give one of {', '.join(get_args(literal))}"
         )
     return value
 
@@ -94,7 +105,9 @@ def shape_of(name: str, value: Any) -> Shape:
     """The shape of an array, or a shape itself."""
     shape = getattr(value, "shape", value)
     if not isinstance(shape, (tuple, list)):
-        raise ArgumentTypeError(f"{name} is a {type(value).__name__}; give an array or its shape")
+        raise ArgumentTypeError(
+            Argument(name), f" is a {type(value).__name__}", fix="give an array or its shape"
+        )
     return tuple(integer(f"{name}'s shape", size, 0, most=1 << 62) for size in shape)
 
 
@@ -103,14 +116,20 @@ def split_shape(shape: Shape, rank: int, *, needs_channels: bool = True) -> tupl
     if len(shape) not in (rank + 1, rank + 2):
         axes = ", ".join("DHW"[-rank:])
         raise ArgumentError(
-            f"input has shape {shape}; give one of (N, C, {axes}), (C, {axes}) or ({axes})"
+            Argument("input"),
+            f" has shape {shape}",
+            fix=f"give one of (N, C, {axes}), (C, {axes}) or ({axes})",
         )
     if 0 in shape[-rank - needs_channels :]:
-        raise ArgumentError(f"input has shape {shape}; only its batch may be empty")
+        raise ArgumentError(
+            Argument("input"), f" has shape {shape}", fix="only its batch may be empty"
+        )
     return shape[:-rank], shape[-rank:]
 
 
 def axis(name: str, value: Any, shape: Shape) -> int:
     if not shape:
-        raise ArgumentError(f"{name}={value!r}, but the input has no axes; give it one with [None]")
+        raise ArgumentError(
+            Argument(name, value), ", but the input has no axes", fix="give it one with [None]"
+        )
     return integer(name, value, -len(shape), len(shape) - 1) % len(shape)

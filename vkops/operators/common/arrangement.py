@@ -20,7 +20,7 @@ from vkops.compiler.descs import Box
 from vkops.compiler.expressions import AxisMap, Read
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check
 from vkops.operators.tensor.mapped import add_pointwise, planar
 
@@ -39,8 +39,10 @@ class Arrangement(NamedTuple):
         channels = places.pop(check.axis("channel_axis", channel_axis, shape))
         if len(places) not in (rank, rank + 1):
             raise ArgumentError(
-                f"channel_axis={channel_axis!r}, but the input has shape {shape}; give one with"
-                f" {rank} spatial {'axis' if rank == 1 else 'axes'}, channels and perhaps a batch"
+                Argument("channel_axis", channel_axis),
+                f", but the input has shape {shape}",
+                fix=f"give one with {rank} spatial {'axis' if rank == 1 else 'axes'}, channels and"
+                " perhaps a batch",
             )
         return cls((places[0] if len(places) > rank else None, channels, *places[-rank:]))
 

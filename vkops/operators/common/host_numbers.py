@@ -16,7 +16,9 @@ from vkops.operators.tensor.methods import Methods
 
 def numbers_of(name: str, given: Any) -> Array:
     if isinstance(given, Methods) and not isinstance(given, DeviceArray):
-        raise ArgumentTypeError(f"{name} has no values inside compile; give a list, or capture it")
+        raise ArgumentTypeError(
+            f"{name} has no values inside compile", fix="give a list, or capture it"
+        )
     if arrays.is_array_like(given):
         given = np.asarray(given) if isinstance(given, Methods) else arrays.as_array(name, given)
         given = numerics.decode(given, BFLOAT16) if given.dtype == BFLOAT16 else given
@@ -24,5 +26,5 @@ def numbers_of(name: str, given: Any) -> Array:
         return np.asarray(given, float)
     except (TypeError, ValueError, OverflowError):
         raise ArgumentTypeError(
-            f"{name} is not all numbers in rows of one length; give an array"
+            f"{name} is not all numbers in rows of one length", fix="give an array"
         ) from None

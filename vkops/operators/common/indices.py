@@ -5,7 +5,7 @@ from __future__ import annotations
 from vkops import dtypes
 from vkops.calls.spec import IndexBound, Operand
 from vkops.dtypes import Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 
 LARGEST_PLANE = (1 << 31) - 1
 
@@ -13,20 +13,23 @@ LARGEST_PLANE = (1 << 31) - 1
 def check_operand(indices: Operand, shape: Shape) -> None:
     if indices.dtype != dtypes.INT64:
         raise ArgumentTypeError(
-            f"indices has type {dtypes.name_of(indices.dtype)}; cast it with .astype(numpy.int64)"
+            Argument("indices"),
+            f" has type {dtypes.name_of(indices.dtype)}",
+            fix="cast it with .astype(numpy.int64)",
         )
     if indices.shape != shape:
         raise ArgumentError(
-            f"indices has shape {indices.shape}, but the pooled values have {shape};"
-            " give the indices that max pooling returned with them"
+            Argument("indices"),
+            f" has shape {indices.shape}, but the pooled values have {shape}",
+            fix="give the indices that max pooling returned with them",
         )
 
 
 def check_plane(elements: int) -> None:
     if elements > LARGEST_PLANE:
         raise ArgumentError(
-            f"a plane of {elements} elements is past the limit of 2**31 - 1 for indices;"
-            " work on the input in parts"
+            f"a plane of {elements} elements is past the limit of 2**31 - 1 for indices",
+            fix="work on the input in parts",
         )
 
 

@@ -10,7 +10,7 @@ from vkops.calls.operator import Options, Saved
 from vkops.calls.options import INPUT_SHAPE, Option
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import FLOAT32, FLOAT64, DType, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.arrangement import Arrangement
 from vkops.operators.common.spatial import Spatial
@@ -20,8 +20,9 @@ def check_gradient(grad_output: Operand, shape: Shape, types: tuple[DType, ...])
     """The type of the backward pass's result."""
     if grad_output.shape != shape:
         raise ArgumentError(
-            f"grad_output has shape {grad_output.shape}, but these arguments give a result of"
-            f" {shape}; give the forward call's input and arguments"
+            Argument("grad_output"),
+            f" has shape {grad_output.shape}, but these arguments give a result of {shape}",
+            fix="give the forward call's input and arguments",
         )
     return dtypes.result_type(grad_output.dtype, types, "grad_output")
 

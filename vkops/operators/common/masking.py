@@ -10,7 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.compiler.expressions import Number
 from vkops.dtypes import Array, DType
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, numerics
 from vkops.operators.tensor.mapped import number
 
@@ -26,8 +26,9 @@ def checked(nodata: Any, dtype: DType) -> Number:
         fits = math.isinf(value) or not np.isinf(value_of(number("nodata", value, dtype)))
     if not fits:
         raise ArgumentError(
-            f"nodata={nodata!r}, which no cell of {dtypes.name_of(dtype)} can hold;"
-            " give the value that marks the input's empty cells, or leave it out"
+            Argument("nodata", nodata),
+            f", which no cell of {dtypes.name_of(dtype)} can hold",
+            fix="give the value that marks the input's empty cells, or leave it out",
         )
     return number("nodata", value, dtype)
 

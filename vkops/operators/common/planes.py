@@ -41,8 +41,9 @@ def cast(builder: Builder, value: Value, dtype: DType) -> Value:
 def check_plane(shape: Shape, dtype: DType, limit: int, fix: str = "work on it in parts") -> None:
     if (nbytes := math.prod(shape) * dtype.itemsize) > limit:
         raise ArgumentError(
-            f"a plane of {dtypes.name_of(dtype)}{list(shape)} has {nbytes} bytes, past the device's"
-            f" binding_bytes of {limit}; {fix}"
+            f"a plane of {dtypes.name_of(dtype)}{list(shape)} has {nbytes} bytes, past the"
+            f" device's binding_bytes of {limit}",
+            fix=fix,
         )
 
 

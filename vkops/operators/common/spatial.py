@@ -12,7 +12,7 @@ from vkops.calls.operator import Function, Operator, Options, Saved
 from vkops.calls.options import NODATA, Option
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common.arrangement import ArrangedOperator, Arrangement
 
 
@@ -72,9 +72,11 @@ class Spatial(Operator):
             return Arrangement.of(shape, rank or _rank_beside(ndim, channel_axis), channel_axis)
         if rank in (2, None) and not _is_tensor(input) and _is_photograph(shape):
             raise ArgumentError(
-                f"input has shape {shape}, which looks like H×W×C, but PyTorch's order puts the"
-                " channels earlier; give channel_axis=-1 for a photograph, or"
-                f" channel_axis={0 if rank else 1} for PyTorch's order"
+                Argument("input"),
+                f" has shape {shape}, which looks like H×W×C, but PyTorch's order puts the"
+                " channels earlier",
+                fix=f"give channel_axis=-1 for a photograph, or channel_axis={0 if rank else 1}"
+                " for PyTorch's order",
             )
         if rank in (1, 2, 3) and (ndim == rank or (ndim == rank + 1 and not self.takes_unbatched)):
             return Arrangement.of(shape, rank, None)
@@ -99,7 +101,7 @@ class Spatial(Operator):
         try:
             arrangement, options = self.settle(operands[0], shapes[0], options, channel_axis)
         except (ArgumentError, ArgumentTypeError) as error:
-            raise type(error)(f"{self.name}: {error}") from None
+            raise error.within(self.name) from None
         if arrangement is None:
             return self(operands, options, out)
         for label, shape in zip(self.labels, shapes, strict=False):
@@ -167,7 +169,7 @@ class _Masked(Spatial):
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
         raise ArgumentError(
-            f"{self.name}: nodata has no gradient; detach the input, or leave it out"
+            f"{self.name}: nodata has no gradient", fix="detach the input, or leave it out"
         )
 
 
@@ -190,5 +192,5 @@ def _rank_beside(ndim: int, channel_axis: Any) -> int:
 def _check_axes(label: str, shape: Sequence[int], arrangement: Arrangement) -> None:
     if shape and len(shape) != arrangement.ndim:
         raise ArgumentError(
-            f"{label} has shape {shape}; give it the input's {arrangement.ndim} axes"
+            f"{label} has shape {shape}", fix=f"give it the input's {arrangement.ndim} axes"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from vkops.compiler.axes import blocks
 from vkops.compiler.windows import Adaptive, Counted, Fixed
 from vkops.dtypes import Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import OptionalSizes, Padding, Sizes
 
@@ -21,17 +21,22 @@ def _pair(given: Any, padding: Padding, kernel: int, span: int) -> tuple[int, in
     if not check.is_sequence(given):
         if (both := check.integer("padding", given, 0)) > kernel // 2:
             raise ArgumentError(
-                f"padding={padding!r} is more than half of kernel_size={kernel};"
-                f" give at most {kernel // 2}, or a (before, after) pair for each axis"
+                Argument("padding", padding),
+                " is more than half of ",
+                Argument("kernel_size", kernel),
+                fix=f"give at most {kernel // 2}, or a (before, after) pair for each axis",
             )
         return both, both
     if len(given) != 2:
-        raise ArgumentError(f"padding holds {given!r}; give a number, or a (before, after) pair")
+        raise ArgumentError(
+            Argument("padding"), f" holds {given!r}", fix="give a number, or a (before, after) pair"
+        )
     before, after = (check.integer("padding", side, 0) for side in given)
     if before >= span or after >= span:
         raise ArgumentError(
-            f"padding holds {given!r}, which a window of {span} could lie wholly in;"
-            f" give at most {span - 1} on each side"
+            Argument("padding"),
+            f" holds {given!r}, which a window of {span} could lie wholly in",
+            fix=f"give at most {span - 1} on each side",
         )
     return before, after
 
@@ -45,7 +50,9 @@ def _same(size: int, step: int, span: int) -> tuple[int, int]:
 def _paddings(padding: Padding, rank: int) -> tuple[Any, ...]:
     if isinstance(padding, str):
         if padding != "same":
-            raise ArgumentError(f'padding={padding!r} is unknown; give "same", numbers or pairs')
+            raise ArgumentError(
+                Argument("padding", padding), " is unknown", fix='give "same", numbers or pairs'
+            )
         return (None,) * rank
     if type(padding) is int:
         return (padding,) * rank
@@ -84,15 +91,22 @@ def fixed_axes(
             count -= 1
         if count < 1:
             raise ArgumentError(
-                f"kernel_size={kernel_size!r} makes a window of {span}, but the padded input"
-                f" {sizes} has only {size + before + after}; give a smaller window or more padding"
+                Argument("kernel_size", kernel_size),
+                f" makes a window of {span}, but the padded input {sizes} has only"
+                f" {size + before + after}",
+                fix="give a smaller window or more padding",
+                depends_on_input=True,
             )
         counted_after = after if counted is Counted.PADDED else 0
         axes.append(axis := Fixed(size, count, kernel, step, before, gap, counted, counted_after))
         if gap > 1 and gap > size and count > 1 and _has_empty_window(axis):
             raise ArgumentError(
-                f"dilation={dilation!r} with padding={padding!r} lets a window step over the whole"
-                f" input {sizes}; give a dilation of at most {size}"
+                Argument("dilation", dilation),
+                " with ",
+                Argument("padding", padding),
+                f" lets a window step over the whole input {sizes}",
+                fix=f"give a dilation of at most {size}",
+                depends_on_input=True,
             )
     return tuple(axes)
 
@@ -104,7 +118,9 @@ def _has_empty_window(axis: Fixed) -> bool:
 def adaptive_axes(sizes: Shape, output_size: OptionalSizes) -> tuple[Adaptive, ...]:
     wanted = check.per_axis("output_size", output_size, len(sizes))
     if output_size is None or (len(sizes) == 1 and wanted[0] is None):
-        raise ArgumentTypeError(f"output_size={output_size} holds no size; give an integer")
+        raise ArgumentTypeError(
+            Argument("output_size", output_size), " holds no size", fix="give an integer"
+        )
     return tuple(
         Adaptive(size, size if count is None else check.integer("output_size", count, 0))
         for size, count in zip(sizes, wanted, strict=True)

@@ -69,7 +69,7 @@ class _FractionalMaxPool(MaxOperator):
         if size is not None:
             return check.integers("output_size", size, self.rank, 1, spread=True)
         if ratio is None:
-            raise ArgumentError("there is no output_size or output_ratio; give one")
+            raise ArgumentError("there is no output_size or output_ratio", fix="give one")
         ratios = check.per_axis("output_ratio", ratio, self.rank, spread=True)
         return tuple(
             int(n * check.scale("output_ratio", r)) for n, r in zip(plane, ratios, strict=True)
@@ -91,11 +91,13 @@ class _FractionalMaxPool(MaxOperator):
         size = self._size(plane, output_size, output_ratio)
         if any(not 0 < n <= whole - k + 1 for n, whole, k in zip(size, plane, window, strict=True)):
             raise ArgumentError(
-                f"an output of {size} does not fit kernel_size={window} in {plane};"
-                " give sizes from 1 to the input's less the kernel's plus 1"
+                f"an output of {size} does not fit kernel_size={window} in {plane}",
+                fix="give sizes from 1 to the input's less the kernel's plus 1",
             )
         if tuple(samples.shape) != (wanted := self.samples_shape(input.shape)):
-            raise ArgumentError(f"_random_samples has shape {samples.shape}; give one of {wanted}")
+            raise ArgumentError(
+                f"_random_samples has shape {samples.shape}", fix=f"give one of {wanted}"
+            )
         return Fractional(
             input.shape, window, size, dtype, drawn, check.flag("return_indices", return_indices)
         )
@@ -204,7 +206,8 @@ class _FractionalMaxPool(MaxOperator):
         options = kernel_size, output_size, output_ratio
         if indices is None and _random_samples is None:
             raise ArgumentError(
-                f"grad.{self.name}: the windows were random; give indices=, or _random_samples"
+                f"grad.{self.name}: the windows were random",
+                fix="give indices=, or _random_samples",
             )
         if indices is None:
             indices = self.call((input, _random_samples), (*options, True), None, channel_axis)[1]

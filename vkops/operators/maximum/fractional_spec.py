@@ -103,7 +103,8 @@ class Fractional(Spec):
         ):
             raise ArgumentError(
                 f"kernel_size={self.window} on {self.input} is past the limit of 2**13 cells in a"
-                " window and 2**23 on a side; pool in two steps"
+                " window and 2**23 on a side",
+                fix="pool in two steps",
             )
 
     def _span(self, axis: int, outputs: range) -> range:

@@ -16,7 +16,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.expressions import Number
 from vkops.compiler.passes import Axes
 from vkops.dtypes import INT64, Array, DType, arange
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, indices, masking
 from vkops.operators.common.arguments import shape_of
 from vkops.operators.common.linear import Linear, Transpose
@@ -49,7 +49,8 @@ class Maximum(Separable):
         """Return the same call with cells that equal `nodata` left out."""
         if self.returns_indices:
             raise ArgumentError(
-                "a window of nodata has no index; leave out return_indices or nodata"
+                "a window of nodata has no index",
+                fix=("leave out ", Argument("return_indices"), " or ", Argument("nodata")),
             )
         return replace(self, nodata=masking.checked(nodata, self.dtype))
 
@@ -132,8 +133,10 @@ class MaxOperator(Linear):
         if not hasattr(input, "shape"):
             shape_of("input", input)
             raise ArgumentError(
-                f"grad.{self.name}: input={input!r} is only a shape;"
-                " give the input itself, or indices="
+                f"grad.{self.name}: ",
+                Argument("input", input),
+                " is only a shape",
+                fix="give the input itself, or indices=",
             )
         return self.call((input,), (*options, True), None, channel_axis)[1]
 

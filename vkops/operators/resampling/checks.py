@@ -13,7 +13,7 @@ from vkops.compiler import filters
 from vkops.compiler.axes import Axis
 from vkops.compiler.windows import identity
 from vkops.dtypes import Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.filtering import WeightedSum
 from vkops.operators.common.types import Scales, Sizes
@@ -74,7 +74,9 @@ def resizes_of(
 ) -> list[Resize]:
     size_name, scale_name = names
     if (size is None) == (scale is None):
-        raise ArgumentError(f"{size_name}={size!r} and {scale_name}={scale!r}; give exactly one")
+        raise ArgumentError(
+            Argument(size_name, size), " and ", Argument(scale_name, scale), fix="give exactly one"
+        )
     if size is not None:
         counts = check.integers(size_name, size, len(sizes), 0)
         return [Resize(*pair, None) for pair in zip(sizes, counts, strict=True)]
@@ -109,7 +111,10 @@ def resample(
     if any(isinstance(count, int) and count == 0 for count in counts):
         name = names[resizes[0].factor is not None]
         raise ArgumentError(
-            f"{name} resizes {input.shape[len(planes) :]} to {counts}; leave at least 1"
+            Argument(name),
+            f" resizes {input.shape[len(planes) :]} to {counts}",
+            fix="leave at least 1",
+            depends_on_input=True,
         )
     if mode in FILTERS:
         real = np.float64 if input.dtype == dtypes.FLOAT64 else np.float32

@@ -11,7 +11,7 @@ from vkops.calls.operator import Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.windows import Adaptive
 from vkops.dtypes import FILTERED, MOVED, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.average.spec import Average
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.linear import Linear
@@ -35,20 +35,38 @@ def _modes(rank: int) -> list[str]:
 
 def _check_mode(mode: str, rank: int, align_corners: bool | None, antialias: bool) -> None:
     if not isinstance(mode, str) or mode not in MODES:
-        raise ArgumentError(f"mode={mode!r} is unknown; give one of {', '.join(MODES)}")
+        raise ArgumentError(
+            Argument("mode", mode), " is unknown", fix=f"give one of {', '.join(MODES)}"
+        )
     chosen = FILTERS.get(mode)
     if chosen and chosen.rank != rank:
         raise ArgumentError(
-            f"mode={mode!r} needs {chosen.rank} spatial axes and the input has {rank};"
-            f" give one of {', '.join(_modes(rank))}"
+            Argument("mode", mode),
+            f" needs {chosen.rank} spatial axes and the input has {rank}",
+            fix=f"give one of {', '.join(_modes(rank))}",
         )
     if not chosen and align_corners is not None:
-        raise ArgumentError(f"align_corners={align_corners} does not apply to {mode}; leave it out")
+        raise ArgumentError(
+            Argument("align_corners", align_corners),
+            f" does not apply to {mode}",
+            fix="leave it out",
+        )
     if antialias and not chosen:
         smooth = [name for name in _modes(rank) if name in FILTERS]
-        raise ArgumentError(f"antialias=True does not apply to {mode}; use {', '.join(smooth)}")
+        raise ArgumentError(
+            Argument("antialias", True),
+            f" does not apply to {mode}",
+            fix=f"use {', '.join(smooth)}",
+        )
     if chosen and not chosen.plain and (align_corners or not antialias):
-        raise ArgumentError(f"mode={mode!r} needs antialias=True and no align_corners; set them so")
+        raise ArgumentError(
+            Argument("mode", mode),
+            " needs ",
+            Argument("antialias", True),
+            " and no ",
+            Argument("align_corners"),
+            fix="set them so",
+        )
 
 
 class _Interpolate(Linear):
@@ -67,8 +85,10 @@ class _Interpolate(Linear):
         rank = len(input.shape) - 2
         if rank not in (1, 2, 3):
             raise ArgumentError(
-                f"input has shape {input.shape}; give (N, C) and 1 to 3 spatial axes, or say how"
-                " many axes are spatial with a size or a scale_factor for each"
+                Argument("input"),
+                f" has shape {input.shape}",
+                fix="give (N, C) and 1 to 3 spatial axes, or say how many axes are spatial with a"
+                " size or a scale_factor for each",
             )
         antialias = check.flag("antialias", antialias)
         aligned = check.flag("align_corners", align_corners)
@@ -78,13 +98,20 @@ class _Interpolate(Linear):
         for name, given in zip(_NAMES, (size, scale_factor), strict=True):
             if isinstance(given, (tuple, list)) and len(given) > rank:
                 raise ArgumentError(
-                    f"{name}={given!r} has {len(given)} values, and the input's shape {input.shape}"
-                    f" has {rank} after N and C; give {rank}"
+                    Argument(name, given),
+                    f" has {len(given)} values, and the input's shape {input.shape} has {rank}"
+                    " after N and C",
+                    fix=f"give {rank}",
                 )
         resizes = resizes_of(sizes, size, scale_factor, _NAMES)
         if check.flag("recompute_scale_factor", recompute_scale_factor):
             if size is not None:
-                raise ArgumentError(f"recompute_scale_factor=True with size={size!r}; leave it out")
+                raise ArgumentError(
+                    Argument("recompute_scale_factor", True),
+                    " with ",
+                    Argument("size", size),
+                    fix="leave it out",
+                )
             resizes = [resize._replace(factor=None) for resize in resizes]
         if mode == "area":
             axes = tuple(Adaptive(resize.size_in, resize.size_out) for resize in resizes)
@@ -95,8 +122,9 @@ class _Interpolate(Linear):
         spec, mode = super().describe_masked(input, options, nodata), options[2]
         if mode in FILTERS and FILTERS[mode].plain is not LinearAxis:
             raise ArgumentError(
-                f"mode={mode!r} has negative weights, so nodata could leave none to divide by;"
-                " give a linear mode, or area"
+                Argument("mode", mode),
+                " has negative weights, so nodata could leave none to divide by",
+                fix="give a linear mode, or area",
             )
         return spec
 

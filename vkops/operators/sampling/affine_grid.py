@@ -17,7 +17,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box, Region, TensorDesc, as_dhw, corner_of
 from vkops.compiler.stages import Stage, Value
 from vkops.dtypes import FLOATS32, Array, DType, Shape, arange
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.filtering import WeightedSum
 from vkops.operators.common.linear import Linear
@@ -137,13 +137,15 @@ class _AffineGridOperator(Linear):
     def describe(self, theta: Operand, size: Sequence[int], align_corners: bool | None) -> Spec:
         dtype = dtypes.result_type(theta.dtype, FLOATS32, "theta")
         if not check.is_sequence(size) or len(size) not in (4, 5):
-            raise ArgumentError(f"size={size!r}; give (N, C, H, W) or (N, C, D, H, W)")
+            raise ArgumentError(Argument("size", size), fix="give (N, C, H, W) or (N, C, D, H, W)")
         batch, _, *sizes = (
             check.integer("size", n, min(a, 1), _LONGEST) for a, n in enumerate(size)
         )
         if tuple(theta.shape) != (wanted := (batch, len(sizes), len(sizes) + 1)):
             raise ArgumentError(
-                f"theta has shape {theta.shape} for size={tuple(size)}; give one of shape {wanted}"
+                Argument("theta"),
+                f" has shape {theta.shape} for size={tuple(size)}",
+                fix=f"give one of shape {wanted}",
             )
         aligned = check.flag("align_corners", align_corners)
         return _AffineGrid((batch, *sizes, len(sizes)), dtype, aligned)

@@ -18,7 +18,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import TensorDesc
 from vkops.compiler.stages import Value
 from vkops.dtypes import FLOAT32, FLOATS32, SAMPLED, Array, DType, Shape, arange
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.linear import check_gradient
 from vkops.operators.common.scatter import scattered
@@ -178,15 +178,19 @@ class _GridSample(Operator):
         dtypes.result_type(grid.dtype, dtypes.FLOATS, "grid")
         if rank not in (2, 3) or any(size == 0 for size in input.shape[2:]):
             raise ArgumentError(
-                f"input has shape {input.shape}; give (N, C, H, W) or (N, C, D, H, W), with pixels"
+                Argument("input"),
+                f" has shape {input.shape}",
+                fix="give (N, C, H, W) or (N, C, D, H, W), with pixels",
             )
         if len(grid.shape) != rank + 2 or grid.shape[-1] != rank or grid.shape[0] != input.shape[0]:
             raise ArgumentError(
-                f"grid has shape {grid.shape} for an input of {input.shape}; give one of"
-                f" ({input.shape[0]}, {', '.join('DHW'[-rank:])}, {rank}), with x first in a point"
+                Argument("grid"),
+                f" has shape {grid.shape} for an input of {input.shape}",
+                fix=f"give one of ({input.shape[0]}, {', '.join('DHW'[-rank:])}, {rank}), with x"
+                " first in a point",
             )
         if mode == "bicubic" and rank == 3:
-            raise ArgumentError("mode='bicubic' takes images, not volumes; give 'bilinear'")
+            raise ArgumentError("mode='bicubic' takes images, not volumes", fix="give 'bilinear'")
         modes = check.choice("mode", mode, Mode), check.choice("padding_mode", padding, Padding)
         rule = SamplingRule(*modes, check.flag("align_corners", aligned))
         return _Sampled(input.shape, grid.shape[1:-1], dtype, rule)

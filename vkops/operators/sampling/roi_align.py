@@ -18,7 +18,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import TensorDesc
 from vkops.compiler.stages import Value
 from vkops.dtypes import FLOAT32, FLOATS32, Array, DType, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws, numerics, planes
 from vkops.operators.common.linear import Linear
 from vkops.operators.common.scatter import scattered
@@ -64,15 +64,16 @@ class _Aligned(Spec):
             :1
         ]:
             raise ArgumentError(
-                f"boxes[{n}] is in image {images[n]:g} of a batch of {batch};"
-                f" give rows of (image, x1, y1, x2, y2), with images from 0 to {batch - 1}"
+                f"boxes[{n}] is in image {images[n]:g} of a batch of {batch}",
+                fix=f"give rows of (image, x1, y1, x2, y2), with images from 0 to {batch - 1}",
             )
 
     def check_limits(self) -> None:
         super().check_limits()
         if math.prod(self.bins.size) > _MOST_BINS:
             raise ArgumentError(
-                f"output_size={self.bins.size} is past the limit of 2**18 bins; use grid_sample"
+                f"output_size={self.bins.size} is past the limit of 2**18 bins",
+                fix="use grid_sample",
             )
 
     def _working(self, builder: Builder, like: TensorDesc) -> TensorDesc:
@@ -143,12 +144,16 @@ class _RoiAlign(Linear):
         dtype = dtypes.result_type(input.dtype, FLOATS32)
         dtypes.result_type(boxes.dtype, dtypes.FLOATS, "boxes")
         if len(input.shape) != 4:
-            raise ArgumentError(f"input has shape {input.shape}; give one of (N, C, H, W)")
+            raise ArgumentError(
+                Argument("input"), f" has shape {input.shape}", fix="give one of (N, C, H, W)"
+            )
         check.split_shape(input.shape, 2)
         if len(boxes.shape) != 2 or boxes.shape[1] != 5:
             raise ArgumentError(
-                f"boxes has shape {boxes.shape}; give (K, 5) rows of (image, x1, y1, x2, y2),"
-                " or a list with (x1, y1, x2, y2) rows for each image"
+                Argument("boxes"),
+                f" has shape {boxes.shape}",
+                fix="give (K, 5) rows of (image, x1, y1, x2, y2), or a list with (x1, y1, x2, y2)"
+                " rows for each image",
             )
         bins = Bins(
             input.shape,
@@ -187,8 +192,8 @@ ROI_ALIGN = _RoiAlign("roi_align", 2)
 def _numbered(number: int, boxes: Any) -> Any:
     if len(boxes.shape) != 2 or boxes.shape[1] != 4:
         raise ArgumentError(
-            f"roi_align: boxes[{number}] has shape {tuple(boxes.shape)};"
-            " give rows of (x1, y1, x2, y2)"
+            f"roi_align: boxes[{number}] has shape {tuple(boxes.shape)}",
+            fix="give rows of (x1, y1, x2, y2)",
         )
     if isinstance(boxes, np.ndarray):
         return np.insert(boxes, 0, number, 1)
@@ -202,7 +207,9 @@ def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
         torch = sys.modules["torch"] if arrays.is_torch(like) else None
         found = torch.as_tensor(boxes).float() if torch else np.asarray(boxes, np.float32)
     except (TypeError, ValueError):
-        raise ArgumentTypeError("roi_align: boxes is not rows of numbers; give an array") from None
+        raise ArgumentTypeError(
+            "roi_align: boxes is not rows of numbers", fix="give an array"
+        ) from None
     return found.reshape(0, columns) if found.shape == (0,) else found
 
 

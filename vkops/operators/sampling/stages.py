@@ -64,8 +64,8 @@ class AffineSampling(Sampling):
         theta = numerics.decode(values, values.dtype).astype(float)
         if not (abs(theta) < 1 << 10).all():
             raise ArgumentError(
-                f"affine_grid: theta holds {abs(theta).max()}, for an input that has to be split;"
-                " give values below 1024"
+                f"affine_grid: theta holds {abs(theta).max()}, for an input that has to be split",
+                fix="give values below 1024",
             )
         return replace(self, theta=theta)
 

@@ -88,8 +88,8 @@ class _Cat(TensorOperator):
                 or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
             ):
                 raise ArgumentError(
-                    f"tensors[{position}] has shape {shape}, and tensors[0] has {first};"
-                    f" make them agree on every axis but dim={dim}"
+                    f"tensors[{position}] has shape {shape}, and tensors[0] has {first}",
+                    fix=f"make them agree on every axis but dim={dim}",
                 )
         shape = (*first[:axis], sum(x.shape[axis] for x in operands), *first[axis + 1 :])
         return _Joined(
@@ -140,10 +140,10 @@ def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None)
     """
     if not isinstance(tensors, (tuple, list)):
         raise ArgumentTypeError(
-            f"cat: tensors is a {type(tensors).__name__}; give a list of arrays"
+            f"cat: tensors is a {type(tensors).__name__}", fix="give a list of arrays"
         )
     if not tensors:
-        raise ArgumentError("cat: tensors is empty; give at least one array")
+        raise ArgumentError("cat: tensors is empty", fix="give at least one array")
     if is_for_pytorch(tensors[0]):
         return pytorchs("cat", out, tensors, dim)
     if len(tensors) > _FEW and not routing.current():

@@ -89,7 +89,7 @@ class _Elementwise(TensorOperator):
         arrays = tuple(x for x in arguments if x is not None and not is_number(x))
         if not arrays:
             raise ArgumentTypeError(
-                f"{self.name}: {self.operands[0]}={arguments[0]!r}; give an array"
+                f"{self.name}: {self.operands[0]}={arguments[0]!r}", fix="give an array"
             )
         listed = tuple(x if x is None else _plain(x) if is_number(x) else ... for x in arguments)
         return self(arrays, (listed,), out)
@@ -103,8 +103,8 @@ class _Elementwise(TensorOperator):
             shape = np.broadcast_shapes(*shapes)
         except ValueError:
             raise ArgumentError(
-                f"the shapes {' and '.join(map(str, shapes))} do not broadcast;"
-                " from the last axis back, make their sizes equal or 1"
+                f"the shapes {' and '.join(map(str, shapes))} do not broadcast",
+                fix="from the last axis back, make their sizes equal or 1",
             ) from None
         reads = []
         for sizes, dtype in operands:
@@ -122,7 +122,7 @@ def _arithmetic(operation: str, *arguments: Argument) -> Expression:
         dtype = promoted(dtype, FLOAT32)
     if dtype == BOOL and operation in ("SUBTRACT", "NEGATE"):
         raise ArgumentTypeError(
-            "a mask has no negative; use `mask == False`, or cast it with .astype"
+            "a mask has no negative", fix="use `mask == False`, or cast it with .astype"
         )
     return Apply(operation, dtype, _as(dtype, *arguments))
 
@@ -135,8 +135,8 @@ def _sigmoid(input: Read) -> Expression:
 def _bitwise(operation: str, *arguments: Argument) -> Expression:
     if _is_float(dtype := _common_type(arguments)):
         raise ArgumentTypeError(
-            f"the operands' common type is {dtypes.name_of(dtype)};"
-            " give masks or integers, and put comparisons in brackets"
+            f"the operands' common type is {dtypes.name_of(dtype)}",
+            fix="give masks or integers, and put comparisons in brackets",
         )
     return Apply(operation, dtype, _as(dtype, *arguments))
 
@@ -180,18 +180,20 @@ def _comparison(operation: str, *arguments: Any) -> Expression:
 def _where(condition: Argument, *choices: Argument) -> Expression:
     if not isinstance(condition, Read) or condition.dtype != BOOL:
         found = dtypes.name_of(condition.dtype) if isinstance(condition, Read) else repr(condition)
-        raise ArgumentTypeError(f"condition is {found}; give an array of bool, such as `x != 0`")
+        raise ArgumentTypeError(
+            f"condition is {found}", fix="give an array of bool, such as `x != 0`"
+        )
     if None in choices:
-        raise ArgumentTypeError("input or other is None; give a number or an array")
+        raise ArgumentTypeError("input or other is None", fix="give a number or an array")
     dtype = _common_type(choices)
     return Apply("WHERE", dtype, (condition, *_as(dtype, *choices)))
 
 
 def _clamp(input: Argument, low: Argument, high: Argument) -> Expression:
     if not isinstance(input, Read):
-        raise ArgumentTypeError(f"input={input!r}; give an array")
+        raise ArgumentTypeError(f"input={input!r}", fix="give an array")
     if low is None and high is None:
-        raise ArgumentError("min and max are both None; give at least one")
+        raise ArgumentError("min and max are both None", fix="give at least one")
     dtype = _common_type((input, low, high))
     whole = cast(input, dtype)
     for operation, bound in (("MAXIMUM", low), ("MINIMUM", high)):
@@ -211,7 +213,9 @@ class _Cast(TensorOperator):
             wanted = None
         if dtype is None or wanted is None or wanted not in dtypes.MOVED:
             known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
-            raise ArgumentTypeError(f"dtype={dtype!r} is no type of a Tensor; give one of {known}")
+            raise ArgumentTypeError(
+                f"dtype={dtype!r} is no type of a Tensor", fix=f"give one of {known}"
+            )
         source = placeholder(input)
         return Mapped((source,), cast(Read.whole(source), wanted), input.shape)
 

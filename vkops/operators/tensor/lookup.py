@@ -50,11 +50,11 @@ class _Lookup(TensorOperator):
     def describe(self, table: Operand, indices: Operand) -> Spec:
         if indices.dtype.kind not in "iu":
             raise ArgumentTypeError(
-                f"a Tensor's index holds {dtypes.name_of(indices.dtype)}; give integers,"
-                " or use vkops.where for a mask"
+                f"a Tensor's index holds {dtypes.name_of(indices.dtype)}",
+                fix="give integers, or use vkops.where for a mask",
             )
         if not table.shape or (not table.shape[0] and 0 not in indices.shape):
-            raise ArgumentError(f"the table has shape {table.shape}; give one with rows")
+            raise ArgumentError(f"the table has shape {table.shape}", fix="give one with rows")
         check_rank("the result", shape := (*indices.shape, *table.shape[1:]))
         return _LookedUp(Operand(shape, table.dtype), table.shape[0])
 

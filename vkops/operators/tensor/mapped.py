@@ -69,19 +69,23 @@ def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
     outs = checks.destinations(out)
     if len(outs) != len(results):
         raise ArgumentError(
-            f"{name}: out holds {len(outs)} tensors; give {len(results)}, one for each result"
+            f"{name}: out holds {len(outs)} tensors",
+            fix=f"give {len(results)}, one for each result",
         )
     for target, result in zip(outs, results, strict=True):
         if not arrays.is_torch(target):
             kind = type(target).__name__
             raise ArgumentTypeError(
-                f"{name}: out is a {kind}; give a torch.Tensor, as the input is"
+                f"{name}: out is a {kind}", fix="give a torch.Tensor, as the input is"
             )
         if not sys.modules["torch"].can_cast(result.dtype, target.dtype):
-            raise ArgumentTypeError(f"{name}: out has type {target.dtype}; give {result.dtype}")
+            raise ArgumentTypeError(
+                f"{name}: out has type {target.dtype}", fix=f"give {result.dtype}"
+            )
         if target.shape != result.shape:
             raise ArgumentError(
-                f"{name}: out has shape {tuple(target.shape)}; give one of {tuple(result.shape)}"
+                f"{name}: out has shape {tuple(target.shape)}",
+                fix=f"give one of {tuple(result.shape)}",
             )
     return tuple(target.copy_(result) for target, result in zip(outs, results, strict=True))
 
@@ -93,15 +97,15 @@ def check_operand(name: str, operand: Operand) -> None:
 
 def check_rank(name: str, shape: Shape) -> None:
     if len(shape) > 5:
-        raise ArgumentError(f"{name} has shape {shape}, past the limit of 5 axes; use fewer")
+        raise ArgumentError(f"{name} has shape {shape}, past the limit of 5 axes", fix="use fewer")
 
 
 def check_binding(builder: Builder, name: str, nbytes: int) -> None:
     """Of what a kernel may read anywhere, and so cannot take in parts."""
     if nbytes > (most := builder.limits.binding_bytes):
         raise ArgumentError(
-            f"{name} takes {nbytes} bytes, past this device's binding_bytes={most};"
-            " give it in parts, or in a narrower type"
+            f"{name} takes {nbytes} bytes, past this device's binding_bytes={most}",
+            fix="give it in parts, or in a narrower type",
         )
 
 
@@ -118,8 +122,9 @@ def number(name: str, value: Any, dtype: DType) -> Number:
         limits = np.iinfo(dtype)
         if not limits.min <= value <= limits.max:
             raise ArgumentError(
-                f"{name} holds {value!r}, which {dtype} cannot; give one from {limits.min} to"
-                f" {limits.max}, or cast the other operand first with .astype"
+                f"{name} holds {value!r}, which {dtype} cannot",
+                fix=f"give one from {limits.min} to {limits.max}, or cast the other operand first"
+                " with .astype",
             )
         value = int(value)
     elif (

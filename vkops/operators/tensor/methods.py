@@ -49,7 +49,8 @@ def _binary(operation: str, first: Any, second: Any) -> Any:
         return _OPERATORS[operation].on(first, second)
     if isinstance(first, (tuple, list)) or isinstance(second, (tuple, list)):
         raise ArgumentTypeError(
-            f"{operation.lower()}: an operand is a sequence; give an array, as numpy.asarray makes"
+            f"{operation.lower()}: an operand is a sequence",
+            fix="give an array, as numpy.asarray makes",
         )
     return NotImplemented
 
@@ -76,7 +77,9 @@ class Methods:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise ArgumentTypeError("a Tensor with no axes has no length; read it with .numpy()")
+            raise ArgumentTypeError(
+                "a Tensor with no axes has no length", fix="read it with .numpy()"
+            )
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Self:
@@ -87,7 +90,7 @@ class Methods:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise ArgumentTypeError(
-            "a Tensor cannot be assigned to; build one with vkops.where or vkops.cat"
+            "a Tensor cannot be assigned to", fix="build one with vkops.where or vkops.cat"
         )
 
     def permute(self, *axes: int | Sequence[int]) -> Self:

@@ -153,8 +153,8 @@ class _Reduce(TensorOperator):
         axis = check.axis("dim", dim, input.shape)
         if not 0 < input.shape[axis] <= check.INT32_MAX:
             raise ArgumentError(
-                f"dim={dim} of the shape {input.shape} has {input.shape[axis]} elements;"
-                " give an axis of 1 to 2**31 - 1"
+                f"dim={dim} of the shape {input.shape} has {input.shape[axis]} elements",
+                fix="give an axis of 1 to 2**31 - 1",
             )
         return _Reduced(self._kind, input, axis, check.flag("keepdim", keepdim))
 

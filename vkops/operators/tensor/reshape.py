@@ -55,8 +55,8 @@ class _Reshape(TensorOperator):
             sizes[sizes.index(-1)] = count // known
         if -1 in sizes or math.prod(sizes) != count:
             raise ArgumentError(
-                f"shape={tuple(shape)} does not hold the {count} elements of {input.shape};"
-                " give sizes with that product, of which one may be -1"
+                f"shape={tuple(shape)} does not hold the {count} elements of {input.shape}",
+                fix="give sizes with that product, of which one may be -1",
             )
         check_rank("the result", tuple(sizes))
         return _Reshaped(Operand(tuple(sizes), input.dtype))

@@ -14,7 +14,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.copying import Shuffle
 from vkops.compiler.stages import Value
 from vkops.dtypes import MOVED, Array, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
@@ -65,7 +65,9 @@ class _ShuffleOperator(TensorOperator):
         r = check.integer(self._option, factor, 1, 1 << 15)
         if len(input.shape) < 3:
             raise ArgumentError(
-                f"input has shape {input.shape}; reshape it to (N, C, H, W) or (C, H, W)"
+                Argument("input"),
+                f" has shape {input.shape}",
+                fix="reshape it to (N, C, H, W) or (C, H, W)",
             )
         *batch, c, h, w = input.shape
         if c % (r * r) if self._to_pixels else h % r or w % r:
@@ -74,7 +76,9 @@ class _ShuffleOperator(TensorOperator):
                 if self._to_pixels
                 else f"height and width multiples of {r}"
             )
-            raise ArgumentError(f"{self._option}={r} for the shape {input.shape}; make the {what}")
+            raise ArgumentError(
+                f"{self._option}={r} for the shape {input.shape}", fix=f"make the {what}"
+            )
         sizes = (c // (r * r), h * r, w * r) if self._to_pixels else (c * r * r, h // r, w // r)
         return _Shuffled(Operand((*batch, *sizes), input.dtype), r, self._to_pixels)
 

@@ -110,7 +110,8 @@ class _TopK(TensorOperator):
         axis = check.axis("dim", dim, input.shape)
         if (k := check.integer("k", k, 0, MOST)) > input.shape[axis]:
             raise ArgumentError(
-                f"k={k} for dim={dim} of the shape {input.shape}; give at most {input.shape[axis]}"
+                f"k={k} for dim={dim} of the shape {input.shape}",
+                fix=f"give at most {input.shape[axis]}",
             )
         return _Best(input, k, axis)
 

@@ -12,7 +12,7 @@ from vkops.calls.operator import Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Inside, Pad, Read, identity_map
 from vkops.dtypes import MOVED, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError, OutOfRangeError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
@@ -34,8 +34,9 @@ def _whole(value: Any) -> int:
     is_mask = isinstance(value, (bool, np.bool_)) or getattr(value, "ndim", 0) > 0
     if is_mask or not hasattr(type(value), "__index__"):
         raise ArgumentTypeError(
-            f"a Tensor's index holds a {type(value).__name__}; give integers, slices, None and ...,"
-            " or one array of integers alone. Use vkops.where for a mask, or index its .numpy()"
+            f"a Tensor's index holds a {type(value).__name__}",
+            fix="give integers, slices, None and ..., or one array of integers alone. Use"
+            " vkops.where for a mask, or index its .numpy()",
         )
     return operator.index(value)
 
@@ -58,7 +59,8 @@ class _Index(TensorOperator):
         spare = len(input.shape) - sum(item is not None and item is not ... for item in key)
         if spare < 0 or key.count(...) > 1:
             raise OutOfRangeError(
-                f"{key} does not fit the shape {input.shape}; give at most one index for each axis"
+                f"{key} does not fit the shape {input.shape}",
+                fix="give at most one index for each axis",
             )
         at = key.index(...) if ... in key else len(key)
         axes, shape = list[AxisMap](), list[int]()
@@ -66,7 +68,7 @@ class _Index(TensorOperator):
             size = 1 if item is None else input.shape[len(axes)]
             if isinstance(item, slice):
                 if item.step == 0:
-                    raise ArgumentError(f"{item} has a step of 0; give another")
+                    raise ArgumentError(f"{item} has a step of 0", fix="give another")
                 taken = range(size)[item]
                 axes.append(AxisMap(len(shape), taken.start, taken.step if len(taken) > 1 else 1))
                 shape.append(len(taken))
@@ -76,8 +78,8 @@ class _Index(TensorOperator):
                 axes.append(AxisMap(None, item % size))
             else:
                 raise OutOfRangeError(
-                    f"{item} is out of range for axis {len(axes)} of {input.shape};"
-                    f" give one from {-size} to {size - 1}"
+                    f"{item} is out of range for axis {len(axes)} of {input.shape}",
+                    fix=f"give one from {-size} to {size - 1}",
                 )
         check_rank("the result", tuple(shape))
         source = placeholder(input)
@@ -90,7 +92,7 @@ class _Permute(TensorOperator):
         order = [check.integer("axes", axis, -rank, rank - 1) % rank for axis in axes]
         if sorted(order) != list(range(rank)):
             raise ArgumentError(
-                f"axes={tuple(axes)} for the shape {input.shape}; give each axis once"
+                f"axes={tuple(axes)} for the shape {input.shape}", fix="give each axis once"
             )
         source, moved = placeholder(input), tuple(AxisMap(order.index(a)) for a in range(rank))
         return Mapped((source,), Read(source, moved), tuple(input.shape[axis] for axis in order))
@@ -101,8 +103,9 @@ def _padded(axis: int, size: int, before: int, after: int, mode: Mode) -> AxisMa
         return AxisMap(axis, -before)
     if size + before + after > _LONGEST_PADDED:
         raise ArgumentError(
-            f"pad makes an axis of {size + before + after}, past the limit of 2**30;"
-            " pad it in parts"
+            Argument("pad"),
+            f" makes an axis of {size + before + after}, past the limit of 2**30",
+            fix="pad it in parts",
         )
     if mode == "constant":
         return AxisMap(axis, -before, 1, Pad("replicate", size))
@@ -111,8 +114,11 @@ def _padded(axis: int, size: int, before: int, after: int, mode: Mode) -> AxisMa
     most = {"reflect": size - 1, "circular": kept}.get(mode, _LONGEST_PADDED if size else 0)
     if max(before, after) > most:
         raise ArgumentError(
-            f"pad holds {max(before, after)}, which mode={mode!r} cannot fill from an axis of"
-            f" {size}; give at most {max(most, 0)}"
+            Argument("pad"),
+            f" holds {max(before, after)}, which ",
+            Argument("mode", mode),
+            f" cannot fill from an axis of {size}",
+            fix=f"give at most {max(most, 0)}",
         )
     return AxisMap(axis, -before - cropped, 1, Pad(mode, kept, cropped))
 
@@ -123,17 +129,25 @@ class _Pad(TensorOperator):
         rank = len(input.shape)
         if not isinstance(mode, str) or mode not in get_args(Mode):
             raise ArgumentError(
-                f"mode={mode!r} is unknown; give one of {', '.join(get_args(Mode))}"
+                Argument("mode", mode),
+                " is unknown",
+                fix=f"give one of {', '.join(get_args(Mode))}",
             )
         if not check.is_sequence(pad) or len(pad) % 2 or len(pad) > 2 * rank:
             raise ArgumentError(
-                f"pad={pad!r} for the shape {input.shape};"
-                " give a pair for each padded axis, the last axis first"
+                Argument("pad", pad),
+                f" for the shape {input.shape}",
+                fix="give a pair for each padded axis, the last axis first",
             )
         if value is not None and not isinstance(value, (bool, np.bool_)):
             check.number("value", value)
         if value and mode != "constant":
-            raise ArgumentError(f"value={value!r} does not apply to mode={mode!r}; leave it out")
+            raise ArgumentError(
+                Argument("value", value),
+                " does not apply to ",
+                Argument("mode", mode),
+                fix="leave it out",
+            )
         widths = [check.integer("pad", width, -check.INT32_MAX) for width in pad]
         axes, shape = list(identity_map(rank)), list(input.shape)
         for axis, before, after in zip(
@@ -142,7 +156,9 @@ class _Pad(TensorOperator):
             shape[axis] += before + after
             if shape[axis] < 0:
                 raise ArgumentError(
-                    f"pad={pad!r} crops more than the shape {input.shape} has; crop less"
+                    Argument("pad", pad),
+                    f" crops more than the shape {input.shape} has",
+                    fix="crop less",
                 )
             axes[axis] = _padded(axis, input.shape[axis], before, after, mode)
         source = placeholder(input)

@@ -18,7 +18,7 @@ from vkops.dtypes import (
     Array,
     Shape,
 )
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, windows
 from vkops.operators.common.indices import check_operand
 from vkops.operators.common.linear import Linear
@@ -30,14 +30,17 @@ from vkops.operators.unpool.spec import Scatter
 def _unpooled_size(output_size: Sequence[int], natural: Shape, strides: Shape) -> Shape:
     rank = len(natural)
     if not check.is_sequence(output_size):
-        raise ArgumentTypeError(f"output_size={output_size!r} is no sequence; give a size per axis")
+        raise ArgumentTypeError(
+            Argument("output_size", output_size), " is no sequence", fix="give a size per axis"
+        )
     spatial = output_size[2:] if len(output_size) == rank + 2 else output_size
     counts = check.integers("output_size", spatial, rank, 0)
     for count, size, step in zip(counts, natural, strides, strict=True):
         if not size - step < count < size + step:
             raise ArgumentError(
-                f"output_size holds {count}, which this window cannot have pooled;"
-                f" give a size from {size - step + 1} to {size + step - 1}"
+                Argument("output_size"),
+                f" holds {count}, which this window cannot have pooled",
+                fix=f"give a size from {size - step + 1} to {size + step - 1}",
             )
     return counts
 
@@ -71,7 +74,9 @@ class _MaxUnpool(Linear):
         )
         counts = natural if output_size is None else _unpooled_size(output_size, natural, strides)
         if min(counts) < 0:
-            raise ArgumentError(f"padding={padding!r} leaves a size of {counts}; give less padding")
+            raise ArgumentError(
+                Argument("padding", padding), f" leaves a size of {counts}", fix="give less padding"
+            )
         axes = tuple(map(Anywhere, sizes, counts))
         return Scatter(planes, axes, dtypes.result_type(input.dtype, dtypes.MOVED))
 

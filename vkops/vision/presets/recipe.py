@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from vkops.calls import arrays
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments
 from vkops.vision.assembly import ImageOperator
 from vkops.vision.checks import framed
@@ -42,8 +42,8 @@ class Recipe(NamedTuple):
             held = list(map(in_colour, held))
         elif self.channels and channels not in (None, self.channels):
             raise ArgumentError(
-                f"images have {channels} channels, and the model takes {self.channels};"
-                " convert them first"
+                f"images have {channels} channels, and the model takes {self.channels}",
+                fix="convert them first",
             )
         steps = {"filter": self.filter, "like": self.like, "mean": self.mean, "std": self.std}
         return framed(
@@ -70,8 +70,8 @@ def path_of(source: Source, name: str) -> Path | None:
         return None
     if not isinstance(source, (str, os.PathLike)):
         raise ArgumentTypeError(
-            f"config is a {type(source).__name__}; give the library's own object, a dict, or the"
-            f" path of {name}"
+            f"config is a {type(source).__name__}",
+            fix=f"give the library's own object, a dict, or the path of {name}",
         )
     return Path(source, name) if Path(source).is_dir() else Path(source)
 
@@ -81,18 +81,23 @@ def load(path: Path) -> Config:
         config = json.loads(path.read_bytes())
     except OSError as error:
         raise ArgumentError(
-            f"config={str(path)!r} cannot be read ({error.strerror});"
-            " download the model's file, and give its path"
+            Argument("config", str(path)),
+            f" cannot be read ({error.strerror})",
+            fix="download the model's file, and give its path",
         ) from None
     except ValueError as error:
-        raise ArgumentError(f"config={str(path)!r} is not JSON ({error}); mend it") from None
+        raise ArgumentError(
+            Argument("config", str(path)), f" is not JSON ({error})", fix="mend it"
+        ) from None
     if not isinstance(config, dict):
-        raise ArgumentError(f"config={str(path)!r} holds no settings; give a JSON object")
+        raise ArgumentError(
+            Argument("config", str(path)), " holds no settings", fix="give a JSON object"
+        )
     return config
 
 
 def refused(name: str, value: Any, fix: str) -> ArgumentError:
-    return ArgumentError(f"{name}={value!r} is not reproduced; {fix}")
+    return ArgumentError(Argument(name, value), " is not reproduced", fix=fix)
 
 
 def check_kind(kind: Any) -> None:

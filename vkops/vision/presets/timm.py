@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler.descs import Layout
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments
 from vkops.vision import scalings
 from vkops.vision.assembly import ImageOperator
@@ -73,7 +73,8 @@ def _recipe(config: Config, like: str) -> Recipe:
     shape: Any = config.get("input_size")
     if not arguments.is_sequence(shape) or len(shape) != 3:
         raise ArgumentError(
-            f"input_size={shape!r}; give (C, H, W), as timm.data.resolve_data_config does"
+            Argument("input_size", shape),
+            fix="give (C, H, W), as timm.data.resolve_data_config does",
         )
     filter, share, mode, mean, std = (
         usual if config.get(key) is None else config[key] for key, usual in _DEFAULTS.items()

@@ -71,8 +71,9 @@ def _class_name(config: Config, model: Config) -> Any:
     kind = model.get("model_type")
     if str(kind) not in MODEL_TYPES:
         raise ArgumentError(
-            "config names no class; add its image_processor_type, such as 'ViTImageProcessor',"
-            " or keep the model's config.json beside the file"
+            "config names no class",
+            fix="add its image_processor_type, such as 'ViTImageProcessor', or keep the model's"
+            " config.json beside the file",
         )
     return f"{MODEL_TYPES[str(kind)]}ImageProcessor"
 
@@ -242,7 +243,8 @@ class TransformersPreset(Preset):
             faults, fix = sizes != size, "give images of one shape, or one at a time"
         for n in np.flatnonzero(faults.any(1))[:1]:
             raise ArgumentError(
-                f"images[{n}] is resized to {tuple(sizes[n].tolist())} in a batch of {size}; {fix}"
+                f"images[{n}] is resized to {tuple(sizes[n].tolist())} in a batch of {size}",
+                fix=fix,
             )
         return batch
 
