@@ -8,6 +8,7 @@ from tests.processes import ROOT
 LAYERS = [
     {"__main__"},
     {"cli"},
+    {"io"},
     {"diagnostics", "torch", "dask"},
     {"__init__"},
     {"grad", "graph", "meta", "reference"},

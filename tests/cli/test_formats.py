@@ -13,8 +13,7 @@ from PIL import Image, PngImagePlugin
 
 from tests.cli.test_run import HALVE, halved, in_a_new_folder, run  # noqa: F401
 from tests.processes import peak_bytes
-from vkops import reference
-from vkops.cli import formats
+from vkops import io, reference
 from vkops.diagnostics.check.generate import values
 
 SAME = "interpolate --scale-factor 1 --mode nearest"
@@ -178,7 +177,7 @@ def test_a_plain_stack_of_colour_pages(rng):
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "RGB", "RGBA", "I;16"])
 def test_a_png_that_is_read_in_bands(mode, rng, monkeypatch):
-    monkeypatch.setattr("vkops.cli.formats.images._SMALL", 0)
+    monkeypatch.setattr("vkops.io.pictures._SMALL", 0)
     image = Image.frombytes(mode, (7, 300), rng.bytes(7 * 300 * 4))
     image.save("x.png")
     np.testing.assert_array_equal(Image.open(copied("x.png")), np.asarray(image), strict=True)
@@ -222,7 +221,7 @@ def test_imagejs_units_and_display_colours():
         "x.tif", np.ones((2, 4, 6, 6), "uint8"), imagej=True, colormap=green, metadata=metadata
     )
     assert run("avg_pool3d --kernel-size 2 x.tif -o y.tif") == 0
-    spacing = formats.read_volume(Path("y.tif")).spacing
+    spacing = io.read(Path("y.tif")).spacing
     assert [spacing[a][:2] for a in "TZX"] == [(5, "minute"), (600, "nanometer"), (2, "micrometer")]
 
 

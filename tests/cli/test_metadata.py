@@ -10,8 +10,7 @@ from PIL import Image
 
 from tests.cli.test_pyramid import pyramid
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
-from vkops import cli
-from vkops.cli import formats
+from vkops import cli, io
 from vkops.errors import ArgumentError
 
 SAME, HALVE = "interpolate --scale-factor 1", "avg_pool2d --kernel-size 2"
@@ -19,7 +18,11 @@ X = np.random.default_rng(0).integers(0, 200, (6, 16, 20), "uint16")
 
 
 def read(name):
-    return formats.read_volume(Path(name))
+    return io.read(Path(name))
+
+
+def names_in(raster):
+    return tuple(channel.name for channel in raster.channels)
 
 
 def refused(name, message, capsys):
@@ -102,7 +105,7 @@ def test_binary_only_whose_metadata_is_in_another_tiff():
     pointer = '<BinaryOnly MetadataFile="a.ome.tif" UUID="urn:uuid:0"/></OME>'
     tifffile.imwrite(names[0], X[0], description=ome_xml(names).format(0), metadata=None)
     tifffile.imwrite(names[1], X[1], description=head + pointer, metadata=None)
-    np.testing.assert_array_equal(read(names[1]).array[...], X[:2])
+    np.testing.assert_array_equal(read(names[1]).values[...], X[:2])
 
 
 @pytest.mark.parametrize("planes", [0, slice(None)])
@@ -138,7 +141,7 @@ def test_channels_names_go_everywhere(dtype, capsys):
     zarr.create_array("out.zarr/0", data=array[...].astype(dtype), overwrite=True)
     assert run(SAME, "out.zarr", "-o", "y.tif") == run(SAME, "y.tif", "-o", "y.zarr") == 0
     for volume in map(read, ["out.zarr", "y.tif", "y.zarr"]):
-        assert (volume.channels, volume.spacing["X"].step, volume.array.dtype) == (
+        assert (names_in(volume), volume.spacing["X"].step, volume.values.dtype) == (
             names,
             0.5,
             dtype,
@@ -188,13 +191,12 @@ def test_isotropic_halves_the_fine_axes_first(capsys):
 
 def test_an_image_of_labels(capsys):
     colours = {"colors": [{"label-value": 1, "rgba": [255, 0, 0, 255]}]}
-    ome_zarr("zyx", ["space"] * 3, **{"image-label": colours}).create_group("labels")
+    ome_zarr("zyx", ["space"] * 3, **{"image-label": colours})
     np.save("x.npy", X)
     wanted = pyramid("x.npy --labels --levels 2")[0][1]
     assert read("out.zarr").labels == {}
     np.testing.assert_array_equal(pyramid("x.zarr --levels 2")[0][1], wanted)
     assert read("out.zarr").labels == colours
-    assert "dropped its labels group" in capsys.readouterr().err
     assert run(HALVE, "x.zarr", "-o", "y.zarr") == 1
     assert "image of labels" in capsys.readouterr().err
 
@@ -285,10 +287,10 @@ def planes_at(places, unit="µm"):
         (planes_at([15, 13, 11, 9, 7, 5]), "its planes' own positions"),
         (planes_at([5, 7, 9, 11, 13, 15], "reference frame"), "its planes' own positions"),
         (ome(Plane={"DeltaT": [0, 1, 2, 3, 4, 9]}), "its planes' times"),
-        (ome(Channel={"Color": 255, "Fluor": "GFP"}), "its channels' Color, Fluor"),
+        (ome(Channel={"Color": 255, "Fluor": "GFP"}), "its channels' Fluor"),
         (ome(axes="CYX"), "its step along Z, which is not among its axes"),
         ({"metadata": {"spacing": 3, "Channel": "GFP"}}, "its description's Channel, spacing"),
-        ({"extratags": [(34735, "H", 4, (1, 1, 0, 0))]}, "its GeoTIFF metadata"),
+        ({"extratags": [(34735, "H", 4, (1, 1, 0, 0))]}, "its place on Earth"),
         ({"extratags": [(274, "H", 1, 4)]}, "its orientation tag"),
         ({"photometric": "miniswhite"}, "that 0 is white"),
     ],
@@ -309,7 +311,7 @@ def test_there_is_a_name_for_each_channel_or_none(capsys):
     metadata = {"axes": "ZYXS", "Channel": {"Name": ["bright"]}}
     tifffile.imwrite("x.tif", X.reshape(2, 16, 20, 3), ome=True, metadata=metadata)
     pyramid("x.tif")
-    assert read("out.zarr").channels == ("bright",) * 3
+    assert names_in(read("out.zarr")) == ("bright",) * 3
     metadata = {"axes": "CYX", "Channel": {"Name": [*"abcdef"]}}
     tifffile.imwrite("x.tif", X, ome=True, metadata=metadata)
     pyramid("x.tif --axes ZYX")
@@ -323,7 +325,7 @@ def test_what_else_a_zarr_says_is_named(capsys):
     group.create_group("tables")
     assert run(SAME, "x.zarr", "-o", "y.tif") == run(SAME, "x.zarr/0", "-o", "y.npy") == 0
     said = capsys.readouterr().err
-    assert "dropped its tables group; its attributes offset;" in said
+    assert "dropped its tables group; its attributes offset, resolution;" in said
     assert "; its description as labels" in said
     assert "dropped its attributes resolution; what the image x.zarr says" in said
 
@@ -342,19 +344,18 @@ def test_a_flat_image_with_an_unmeasured_z():
     group.attrs["ome"] = described
     assert pyramid("x.zarr --isotropic --levels 2")[0][1].shape == (1, 8, 10)
     assert cli.main(["resample", "x.zarr", "--spacing", "1.4", "--order", "0", "-o", "y.zarr"]) == 0
-    np.testing.assert_array_equal(read("y.zarr").array, X[:1, 1::2, 1::2])
+    np.testing.assert_array_equal(read("y.zarr").values, X[:1, 1::2, 1::2])
 
 
-@pytest.mark.filterwarnings("error:.*float64")
-def test_float64_is_narrowed_aloud(capsys):
+def test_float64_stays_float64(capsys):
     np.save("x.npy", x := X[0] / 3)
     tifffile.imwrite("x.tif", x)
     assert run(HALVE, "x.npy", "x.tif", "-o", "out") == 0
     full, half = pyramid("x.npy --levels 2")[0]
     np.testing.assert_array_equal(full, x)
     for found in half, np.load("out/x.npy"), tifffile.imread("out/x.tif"):
-        np.testing.assert_allclose(found, x.reshape(8, 2, 10, 2).mean((1, 3)), 1e-6)
-    assert capsys.readouterr().err.count("dropped its digits past float32's") == 3
+        np.testing.assert_allclose(found, x.reshape(8, 2, 10, 2).mean((1, 3)), 1e-14, strict=True)
+    assert "dropped" not in capsys.readouterr().err
 
 
 def test_what_a_picture_loses_is_named(capsys):

@@ -14,6 +14,7 @@ from tests.cli.test_run import in_a_new_folder  # noqa: F401
 from tests.processes import peak_bytes
 from vkops import cli, reference
 from vkops.cli import levels
+from vkops.io import arrays
 
 
 def pyramid(words):
@@ -35,7 +36,7 @@ def check_means(found, x, pool=reference.avg_pool3d):
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setitem(levels._CHUNK, 3, (4, 16, 16))
+    monkeypatch.setitem(arrays.CHUNK, 3, (4, 16, 16))
 
 
 def test_no_edge_is_lost():
@@ -116,7 +117,7 @@ def test_it_appears_whole_or_not_at_all(tmp_path, monkeypatch, capsys):
     [
         (np.ones((8, 8, 3), "uint8"), "-o o.zarr", "ambiguous"),
         (np.ones((8, 8), "uint32"), "-o o.zarr", "give --labels"),
-        (np.ones((8, 8), "float32"), "-o o.zarr --labels", "labels are integers"),
+        (np.ones((8, 8), "uint8"), "-o o.zarr --labels --float32", "leave out --float32"),
         (np.ones((8, 8), "uint8"), "-o o.zarr --levels 5", "give up to 4"),
         (np.ones((8, 8), "uint8"), "-o . --overwrite", "would replace the input"),
     ],
@@ -130,7 +131,7 @@ def test_refusals(x, words, message, capsys):
 @pytest.mark.slow
 def test_a_volume_of_over_a_gibibyte_needs_less_than_one(tmp_path):
     np.lib.format.open_memmap("x.npy", "w+", "uint16", (520, 1024, 1024))[-1] = 8
-    words = ["pyramid", "x.npy", "-o", "out.zarr", "--device", "llvmpipe"]
+    words = ["pyramid", "x.npy", "-o", "out.zarr", "--no-labels", "--device", "llvmpipe"]
     assert (
         peak_bytes(f"from vkops import cli; assert not cli.main({words})", cwd=tmp_path) < 1 << 30
     )

@@ -12,8 +12,7 @@ import zarr
 
 from tests.cli.test_run import in_a_new_folder  # noqa: F401
 from tests.processes import peak_bytes
-from vkops import cli
-from vkops.cli import formats
+from vkops import cli, io
 
 OBLIQUE = np.eye(4)
 OBLIQUE[:3, :3] = nibabel.eulerangles.euler2mat(0.3, -0.2, 0.1) * (-0.7, 0.7, 3)
@@ -103,9 +102,9 @@ def test_from_a_hyperstack_to_zarr_and_to_tiff(rng):
     tifffile.imwrite("x.tif", x, imagej=True, resolution=(2, 2), metadata=metadata)
     assert resample("x.tif -o y.zarr --spacing 1") == resample("y.zarr -o z.tif --spacing 1") == 0
     for name in "y.zarr", "z.tif":
-        volume = formats.read_volume(Path(name))
+        volume = io.read(Path(name))
         np.testing.assert_allclose(
-            volume.array[...], scipys(x, (18, 2, 10, 15)).swapaxes(0, 1).clip(0), atol=0.51
+            volume.values[...], scipys(x, (18, 2, 10, 15)).swapaxes(0, 1).clip(0), atol=0.51
         )
         assert [volume.spacing[a] for a in "ZX"] == [
             (1, "micrometer", -1),
@@ -119,7 +118,6 @@ def test_from_a_hyperstack_to_zarr_and_to_tiff(rng):
         ("x.nii -o y.nii --spacing 1 2", "--spacing 1.0 2.0 does not fit the axes XYZ"),
         ("x.nii -o y.nii --spacing 0", "give one size above 0"),
         ("x.nii -o y.zarr --spacing 1", "write NIfTI from NIfTI"),
-        ("x.nii -o y.nii --spacing 2", "give --float32 or --labels"),
         ("x.nii -o y.nii --spacing 2 --labels --order 3", "--order 3 would spoil"),
         ("x.nii -o x.nii --spacing 2", "--overwrite"),
         ("cut.nii -o y.nii --spacing 2", "cut.nii: it is cut short by 9 bytes"),

@@ -63,6 +63,17 @@ def test_refusals(tmp_path, capsys, flags, says):
     assert says in capsys.readouterr().err
 
 
+def test_each_picture_of_a_batch_gets_its_own_result(tmp_path, rng):
+    images = {}
+    for n, mode in enumerate(["RGB", "RGBA", "RGB", "L", "RGBA"] * 2):
+        images[f"{n}.png"] = Image.frombytes(mode, (9 + n, 7), rng.bytes(600))
+        images[f"{n}.png"].save(tmp_path / f"{n}.png")
+    assert cli.main(["run", "resize", "--size", "5", str(tmp_path), "-o", f"{tmp_path}/out"]) == 0
+    for name, image in images.items():
+        wanted = image.resize((5, 5), Image.Resampling.BILINEAR)
+        np.testing.assert_array_equal(Image.open(tmp_path / "out" / name), wanted)
+
+
 def test_the_help_gives_the_order_of_sizes(capsys):
     with pytest.raises(SystemExit):
         cli.main(["run", "resize", "--help"])

@@ -6,8 +6,8 @@ from PIL import Image, ImageCms, PngImagePlugin
 
 from tests.processes import script
 from vkops import cli, reference
-from vkops.cli import pictures
-from vkops.cli.resize import PictureResize
+from vkops.cli import pipeline
+from vkops.cli.tasks import Task
 from vkops.operators import commands
 
 HALVE = "interpolate --scale-factor 0.5 --mode bilinear --antialias"
@@ -264,12 +264,13 @@ def test_a_tree_of_folders_and_what_is_skipped(tmp_path, capsys):
         str(path.relative_to(tmp_path / "in/out")) for path in tmp_path.glob("in/out/**/*.*")
     }
     assert written == {"x.png", "a/x.png", "a/b/y.jpg"}
-    assert "skipped 2 files" in capsys.readouterr().err
+    assert "skipped 1 DICOM file" in capsys.readouterr().err
 
 
 def test_a_picture_is_cast_on_request():
     Image.fromarray(np.int32([[2**30, 0], [0, 0]])).save("x.tif")
-    assert run("avg_pool2d --kernel-size 2 x.tif -o y.tif") == 1
+    assert run("avg_pool2d --kernel-size 2 x.tif -o own.tif") == 0
+    np.testing.assert_array_equal(Image.open("own.tif"), np.int32([[2**28]]), strict=True)
     assert run("avg_pool2d --kernel-size 2 --float32 x.tif -o y.tif") == 0
     np.testing.assert_array_equal(Image.open("y.tif"), np.float32([[2**28]]))
     assert Image.open("y.tif").mode == "F"
@@ -297,17 +298,13 @@ def test_links_that_lead_to_each_other_and_all_else_that_is_skipped(tmp_path, ca
         (tmp_path / "in" / name).touch()
     assert run("resize --size 4 --recursive in -o out") == 0
     said = capsys.readouterr().err
-    for kind in "1 hidden file", "1 NIfTI file", "2 links back up the tree":
+    for kind in "1 hidden file", "1 scan", "2 links back up the tree":
         assert f"skipped {kind}" in said
     assert "Wrote 2 of 2" in said
 
 
 def test_a_batch_is_bounded_by_its_pictures_and_its_pixels(tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "_BATCH_PIXELS", 100)
-    targets = {}
-    for n, side in enumerate([2, 2, 2, 2, 9, 20, 2]):
-        Image.new("L", (side, side)).save(source := tmp_path / f"{n}.png")
-        targets[source] = tmp_path / "out" / source.name
-    job = PictureResize(False, 4, None, "stretch", "bilinear", "pillow")
-    found = [(len(batch.targets), batch.pixels) for batch in pictures.batches(job, targets, 3)]
-    assert found == [(3, 12), (2, 85), (1, 400), (1, 4)]
+    monkeypatch.setattr(pipeline, "_PIXELS_IN_BATCH", 100)
+    tasks = [Task(tmp_path, tmp_path, None, side**2) for side in [2, 2, 2, 2, 9, 20, 2]]
+    found = [[task.pixels for task in batch] for batch in pipeline.batches(tasks, 16)]
+    assert found == [[4, 4, 4], [4, 81], [400], [4]]

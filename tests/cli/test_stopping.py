@@ -15,7 +15,7 @@ from tests.cli.test_pyramid import pyramid
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
 from vkops import cli
 from vkops.cli import levels
-from vkops.cli.formats.volume import MappedFile
+from vkops.io.arrays import MappedFile
 
 PYRAMID = ["pyramid", "x.npy", "--levels", "2", "-o", "y.zarr"]
 
@@ -44,7 +44,7 @@ def test_a_signal_leaves_nothing(number, monkeypatch):
 def test_what_a_killed_run_or_worker_leaves(monkeypatch, capsys):
     Path(".vkops-00.partial").mkdir()
     before_halving(
-        monkeypatch, lambda: (next(Path().glob(".vkops-*/1")) / "0.f00d.partial").touch()
+        monkeypatch, lambda: (next(Path().glob(".vkops-*/*/1")) / "0.f00d.partial").touch()
     )
     pyramid("x.npy --levels 2")
     assert run("max_pool3d --kernel-size 2 x.npy -o y.npy") == 0

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from vkops.cli import bench, check, flags, formats, info, pyramid, report, resample, run, tune
+from vkops.cli import bench, check, flags, info, pyramid, report, resample, run, tune
 from vkops.errors import Error
+from vkops.io.failures import needing_extras
 from vkops.version import __version__
 
 _COMMANDS = {
@@ -64,16 +65,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     options, unknown = (
         parser.parse_known_args(words) if doubtful else (parser.parse_args(words), [])
     )
-    if doubtful and (unknown or len(getattr(options, "paths", ())) > 1):
+    paths = getattr(options, "paths", None) or getattr(options, "input", None)
+    if doubtful and (unknown or (isinstance(paths, list) and len(paths) > 1)):
         parser.error(
             f"{doubtful[0]} is ambiguous: it could be a size, and it names a file;"
             f" write ./{doubtful[0]} for the file, or join sizes with commas"
         )
     try:
-        with _stopping_cleanly(), formats.needing_extras():
+        with _stopping_cleanly(), needing_extras():
             return int(options.execute(options))
     except (Error, OSError) as error:
-        print(f"vkops: {error}", file=sys.stderr)
+        print(f"vkops: {flags.worded(error, options) or error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)

@@ -9,7 +9,7 @@ _BAR = 24
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The first row is the heading. The first column is set left and the others right."""
+    """Lay out rows of which the first is the heading. Only the first column is set left."""
     cells = [list(map(str, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
@@ -23,16 +23,16 @@ def _erase() -> None:
 
 
 def say(message: str) -> None:
-    """In place of any progress bar, and in one write, since threads may call it."""
+    """Print over any progress bar. It makes one write, since threads may call it."""
     _erase()
     sys.stderr.write(f"vkops: {message}\n")
 
 
 class Progress:
-    """On standard error. A terminal gets one line that changes, and a log gets one a tenth."""
+    """A bar on standard error. A terminal gets one line that changes, and a log one a tenth."""
 
     def __init__(self, total: float) -> None:
-        self._total, self._tenth = total, -1
+        self._total, self._done, self._tenth = total, 0.0, -1
         self._is_terminal = sys.stderr.isatty()
 
     def __enter__(self) -> Progress:
@@ -40,6 +40,11 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         _erase()
+
+    def show_part(self, done: int, label: str, share: float) -> None:
+        """Show that some items are done, and a share of the next. The bar never moves back."""
+        self._done = max(self._done, done + share)
+        self.show(self._done, label)
 
     def show(self, done: float, label: str) -> None:
         share = min(done / self._total, 1)

@@ -5,18 +5,18 @@ from __future__ import annotations
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from vkops import runtime
 from vkops.calls.operator import Operator
 from vkops.calls.options import REQUIRED
 from vkops.device import STAND_INS, Device
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, Error
 from vkops.operators import commands
 
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|none", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?|\d+:\d+|none", re.IGNORECASE)
 
 
 def add_command(parsers: Any, name: str, doc: str) -> argparse.ArgumentParser:
@@ -37,6 +37,19 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_files(parser: argparse.ArgumentParser, name: str) -> None:
+    add = parser.add_argument
+    add(name, metavar="PATH", nargs="+", type=Path, help="a file or a folder")
+    add("-o", "--output", required=True, help="a folder, or a file for one input")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    add("-r", "--recursive", action="store_true", help="keep a folder's tree")
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--axes", type=str.upper, help="of a volume, such as ZYX, HWC or TCZYX")
+    parser.add_argument("--float32", action="store_true", help="cast the values to it first")
+
+
 def open_device(options: argparse.Namespace, **limits: Any) -> Device:
     limits |= {"kind": options.stand_in} if options.stand_in else {}
     return Device(options.device, runtime=options.runtime, limits=limits)
@@ -52,28 +65,28 @@ def flag_of(parameter: str) -> str:
     return "--" + parameter.replace("_", "-")
 
 
-@contextmanager
-def naming(parameters: Iterable[str]) -> Iterator[None]:
-    """Rewrites an error to speak of flags, and not of Python's arguments."""
+def _spelled(value: Any, between: str = " ") -> str:
+    if isinstance(value, (tuple, list)):
+        return between.join(_spelled(item, ":") for item in value)
+    return str(value)
 
-    def flag(found: re.Match[str]) -> str:
-        value = "" if found[2] in (None, "True", "None") else re.sub(r"[(),']", "", f" {found[2]}")
-        return flag_of(found[1]) + value
 
-    try:
-        yield
-    except ArgumentError as error:
-        names = "|".join(parameters)
-        # A bare "size" or "padding" may be plain English.
-        pattern = rf"\b({names})(?:=(\([^)]*\)|[\w.'-]+)|(?= holds| resizes| is 0))"
-        text = re.sub(pattern, flag, str(error))
-        raise ArgumentError(
-            re.sub(rf"\b(?=\w+_)({names})\b", lambda m: flag_of(m[1]), text)
-        ) from None
+def worded(error: Exception, options: argparse.Namespace) -> str | None:
+    """Return the message of one of vkops' errors, with the command's flags for its arguments."""
+
+    def spell(argument: Argument) -> str:
+        if argument.name not in getattr(options, "arguments", ()):
+            return str(argument)
+        flag, value = flag_of(argument.name), argument.value
+        if value is False:
+            return flag_of(f"no_{argument.name}")
+        return flag if value is None or value is True else f"{flag} {_spelled(value)}"
+
+    return error.worded(spell) if isinstance(error, Error) else None
 
 
 def join_numbers(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Makes one word of `--size 224 224`'s values, so that a path may follow them.
+    """Make one word of `--size 224 224`'s values, so that a path may follow them.
 
     A later number that names a file is left as a path, and is listed apart as well.
     """
@@ -84,7 +97,9 @@ def join_numbers(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     words, doubtful = list[str](), list[str]()
     for word in argv:
         is_value = len(words) > 1 and words[-2] in lists and _NUMBER.fullmatch(word)
-        if is_value and not os.path.exists(word):
+        if words[-1:] == ["--nodata"]:  # argparse would take -3.4e38 for a flag.
+            words[-1] += f"={word}"
+        elif is_value and not os.path.exists(word):
             words[-1] += f",{word}"
         else:
             words.append(word)
@@ -106,10 +121,38 @@ def list_of(number: type) -> Callable[[str], Any]:
     return parse
 
 
+def _padding(text: str) -> Any:
+    """Parse "same", or for each axis a number or a BEFORE:AFTER pair."""
+    if text == "same":
+        return text
+    try:
+        sides = [tuple(map(int, word.split(":"))) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no padding; give same, or for each axis a number or BEFORE:AFTER"
+        ) from None
+    values = tuple(side[0] if len(side) == 1 else side for side in sides)
+    return values[0] if len(sides) == len(sides[0]) == 1 else values
+
+
+def _nodata(text: str) -> float | None:
+    """An integer is not parsed as a float, which could not hold every int64."""
+    try:
+        if text.lower() == "none":
+            return None
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no value; give a number, nan or none"
+        ) from None
+
+
 def add_options(parser: argparse.ArgumentParser, operator: Operator) -> None:
     for option in operator.options:
         details: dict[str, Any] = {"type": option.element, "metavar": "N"}
-        if option.is_list:
+        if option.takes_pairs:
+            details = {"type": _padding, "metavar": "same | N [N ...] | BEFORE:AFTER [...]"}
+        elif option.is_list:
             details = {"type": list_of(option.element), "metavar": "N [N ...]"}
         elif option.element is bool:
             details = {"action": argparse.BooleanOptionalAction}
@@ -120,6 +163,14 @@ def add_options(parser: argparse.ArgumentParser, operator: Operator) -> None:
         elif option.default is not None:
             details["help"] = f"default: {option.default}"
         parser.add_argument(flag_of(option.name), default=argparse.SUPPRESS, **details)
+    parser.add_argument(
+        "--nodata",
+        type=_nodata,
+        default=argparse.SUPPRESS,
+        metavar="VALUE",
+        help="the number, or nan, that marks empty cells; or none; default: the file's own",
+    )
+    parser.set_defaults(arguments=["nodata", *(option.name for option in operator.options)])
 
 
 def given_options(options: argparse.Namespace, operator: Operator) -> dict[str, Any]:

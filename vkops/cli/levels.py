@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -12,27 +11,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkops.cli import formats
-from vkops.cli.formats.volume import Arranged, Spacing, reading
-from vkops.compiler.descs import Box, ceil_div
-from vkops.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
+from vkops import io
+from vkops.compiler.descs import ceil_div
+from vkops.dtypes import Array, DType, Shape
+from vkops.io.arrays import CHUNK, Arranged, Key, frames_in_chunk
 from vkops.operators import OPERATORS
 
-_CHUNK = {1: (1 << 20,), 2: (1024, 1024), 3: (64, 128, 128)}
 _BLOCK_BYTES = 64 << 20
 _TWICE = 2 - 1e-6  # Sides are stored with rounding.
 
 
-def halved(block: Array, factors: Shape, has_labels: bool) -> Array:
-    """By 1 or 2 along each of its last axes. An odd axis rounds up, so no edge is lost."""
-    rank, sizes = len(factors), block.shape[-len(factors) :]
-    pool = OPERATORS[f"{'mode' if has_labels else 'avg'}_pool{rank}d"].function
-    half = pool(block.reshape(-1, 1, *sizes), [*map(min, sizes, factors)], ceil_mode=True)
+def halved(block: Array, factors: Shape, has_labels: bool, nodata: float | None = None) -> Array:
+    """Shrink each of a block's last axes by 1 or 2. An odd axis rounds up, so no edge is lost."""
+    rank, sizes, is_real = len(factors), block.shape[-len(factors) :], block.dtype.kind == "f"
+    planes, window = block.reshape(-1, 1, *sizes), [*map(min, sizes, factors)]
+    if has_labels:  # Labels that are stored as floats vote by their bits.
+        bits = planes.view(f"i{block.itemsize}") if is_real else planes
+        half = (
+            OPERATORS[f"mode_pool{rank}d"].function(bits, window, ceil_mode=True).view(block.dtype)
+        )
+    else:
+        nodata = math.nan if nodata is None and is_real and np.isnan(block).any() else nodata
+        half = OPERATORS[f"avg_pool{rank}d"].function(planes, window, ceil_mode=True, nodata=nodata)
     return half.reshape(*block.shape[:-rank], *half.shape[-rank:])
 
 
 def halvings(sizes: Shape, steps: Sequence[float] | None) -> Iterator[Shape]:
-    """Each level's factors, down to a single voxel.
+    """Yield each level's factors, down to a single voxel.
 
     Given the voxel's sides, only those under twice the finest are halved.
     """
@@ -50,14 +55,8 @@ def shrunk(shape: Shape, factors: Shape) -> Shape:
     return (*shape[: -len(factors)], *map(ceil_div, shape[-len(factors) :], factors))
 
 
-def coarser(spacing: dict[str, Spacing], axes: str, factors: Shape) -> dict[str, Spacing]:
-    """A voxel lies at the centre of those that it came from."""
-    pairs = zip(axes, factors, strict=True)
-    return spacing | {a: spacing.get(a, Spacing()).resized(n, (n - 1) / 2) for a, n in pairs}
-
-
 def _along(size: int, stored: int, wanted: int) -> tuple[int, int]:
-    """A chunk's length and a block's. A block is whole chunks of the input and of two levels."""
+    """Return a chunk's length and a block's, which is whole chunks of the input and two levels."""
     unit = math.lcm(stored, 2)
     if unit >= size:
         return min(size, wanted), size
@@ -67,9 +66,8 @@ def _along(size: int, stored: int, wanted: int) -> tuple[int, int]:
     return max(divisors, default=unit // 2), unit
 
 
-def tiling(shape: Shape, stored: Shape | None, rank: int, itemsize: int) -> tuple[Shape, Shape]:
-    """The pyramid's chunks and its blocks, given the input's chunks."""
-    stored, wanted = stored or (1,) * len(shape), list(_CHUNK[rank])
+def _in_space(shape: Shape, stored: Shape, rank: int, itemsize: int) -> tuple[Shape, Shape]:
+    wanted = list(CHUNK[rank])
     while True:
         chunk, block = zip(*map(_along, shape[-rank:], stored[-rank:], wanted), strict=True)
         block = (*stored[:-rank], *block)
@@ -79,45 +77,49 @@ def tiling(shape: Shape, stored: Shape | None, rank: int, itemsize: int) -> tupl
         wanted[max(spare, key=wanted.__getitem__)] //= 2
 
 
-def blocks(shape: Shape, block: Shape) -> Iterator[Box]:
-    pairs = zip(shape, block, strict=True)
-    return itertools.product(
-        *([range(at, min(at + n, size)) for at in range(0, size, n)] for size, n in pairs)
-    )
+def tiling(input: Arranged, order: str, rank: int) -> tuple[Shape, Shape]:
+    """Return the pyramid's chunks and its blocks, given the input's chunks."""
+    stored, itemsize = input.chunks or (1,) * len(order), input.dtype.itemsize
+    chunk, block = _in_space(input.shape, stored, rank, itemsize)
+    if order[0] != "T":
+        return chunk, block
+    frames = frames_in_chunk(input.shape[0], math.prod(map(min, chunk, input.shape)) * itemsize)
+    span = stored[0] * max(frames // stored[0], 1)
+    frames = max(n for n in range(1, frames + 1) if span % n == 0)
+    return (frames, *chunk[1:]), (span, *block[1:])
 
 
 class Pyramid(NamedTuple):
-    """All that a worker needs, which opens the files for itself."""
+    """All that a worker needs, since it opens the files for itself."""
 
     source: Path
-    axes: str  # The input's.
-    order: str  # The pyramid's.
+    axes: str  # The input has these.
+    order: str  # The pyramid has these.
     folder: Path
-    factors: tuple[Shape, ...]  # From each level to the next.
+    factors: tuple[Shape, ...]  # They lead from each level to the next.
     has_labels: bool
     dtype: DType
 
-    def make(self, level: int, box: Box) -> None:
-        """Halves a block of a level into the next. The input's is also copied to level 0."""
-        input, *levels = _opened(self)
-        key = tuple(slice(r.start, r.stop) for r in box)
+    def make(self, level: int, key: Key) -> None:
+        """Halve a block of a level into the next. The input's block is also copied to level 0."""
+        nodata, input, *levels = opened(self)
         block = (levels[level] if level else input)[key]
         if level == 0:
             levels[0][key] = block
         if level < len(self.factors):
-            block = np.ascontiguousarray(block, FLOAT32 if self.dtype == FLOAT64 else self.dtype)
-            half = halved(block, self.factors[level], self.has_labels)
-            starts = shrunk(tuple(r.start for r in box), self.factors[level])
+            block = np.ascontiguousarray(block, self.dtype)
+            half = halved(block, self.factors[level], self.has_labels, nodata)
+            starts = shrunk(tuple(part.start for part in key), self.factors[level])
             key = tuple(slice(at, at + n) for at, n in zip(starts, half.shape, strict=True))
             levels[level + 1][key] = half
 
 
 @functools.lru_cache(1)
-def _opened(pyramid: Pyramid) -> list[Any]:
+def opened(pyramid: Pyramid) -> list[Any]:
+    """Return the input's no-data value, the input and each level."""
     import zarr
 
-    with reading():
-        stored = formats.read_volume(pyramid.source).array
+    raster = io.read(pyramid.source)
     levels = (pyramid.folder / str(n) for n in range(1 + len(pyramid.factors)))
-    input = Arranged(stored, pyramid.axes, pyramid.order, dtype=pyramid.dtype)
-    return [input, *(zarr.open(level, mode="r+") for level in levels)]
+    input = Arranged(raster.values, pyramid.axes, pyramid.order, dtype=pyramid.dtype)
+    return [raster.nodata, input, *(zarr.open(level, mode="r+") for level in levels)]

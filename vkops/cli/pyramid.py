@@ -1,4 +1,4 @@
-"""Write a multiscale OME-Zarr from a TIFF, a Zarr or a .npy file.
+"""Write a multiscale OME-Zarr from a TIFF, a Zarr, a picture or a .npy file.
 
 Each level halves every axis in space, or with --isotropic the finer ones. The axes and the voxel's
 size come from the file where it has them.
@@ -13,27 +13,23 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
-import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from vkops import dtypes
-from vkops.cli import display, flags, formats, levels
-from vkops.cli.formats import units
-from vkops.cli.formats.volume import NARROWED, SPACE, Arranged, Spacing, Volume, present, scan_axes
-from vkops.cli.jobs import Writer, check_outside, fault_in, name_dropped, name_leftovers
+from vkops.cli import axes, flags, labels, levels, pipeline, workers
 from vkops.cli.levels import Pyramid
-from vkops.compiler.descs import Box
-from vkops.dtypes import DType, Shape
-from vkops.errors import ArgumentError, Error
+from vkops.cli.pipeline import Job, Report
+from vkops.cli.tasks import Task
+from vkops.device import Device
+from vkops.dtypes import Shape
+from vkops.errors import ArgumentError
+from vkops.io import Raster, arrays, formats, units
+from vkops.io.arrays import Arranged, Key
+from vkops.io.raster import Move, Spacing
 
 _SMALLEST_SIDE = 256  # By default, levels go on until no side is longer.
-_THREADS = 3  # One can decode and one encode while the third has the device.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,56 +42,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=flags.positive,
         help="with the full size; default: down to 256 a side",
     )
-    add("--labels", action="store_true", help="take the commonest value, and not the mean")
+    labels.add_flag(parser, "the commonest")
     add("--isotropic", action="store_true", help="halve only the axes under twice the finest")
-    add("--float32", action="store_true", help="cast the values to it first")
-    add("--axes", type=str.upper, help="the input's, such as ZYX or TCZYX")
+    flags.add_reading(parser)
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that sees the same files")
     add("--overwrite", action="store_true", help="replace a Zarr that exists")
     flags.add_device(parser)
 
 
-def _axes(volume: Volume, given: str | None) -> str:
-    axes, shape = scan_axes(volume, given).replace("S", "C"), volume.array.shape
-    if axes.count("C") > 1 or len(set(axes) & set(SPACE)) < 2 or 0 in shape:
-        raise ArgumentError(
-            f"its axes are {axes} of {shape}; OME-Zarr needs two or three in space, and one C"
-        )
-    return axes
-
-
-def _type(volume: Volume, options: argparse.Namespace) -> DType:
-    dtype = dtypes.native(volume.array.dtype)
-    if volume.labels is not None:
-        if options.float32:
-            raise ArgumentError("it holds labels, which are integers; leave out --float32")
-        if dtype not in dtypes.LABELS:
-            fix = "leave out --labels" if options.labels else "save them as such"
-            raise ArgumentError(f"it holds {dtype}, and labels are integers; {fix}")
-        return dtype
-    if volume.has_palette:
-        raise ArgumentError("it holds a palette, whose means would lose values; give --labels")
-    if options.float32:
-        return dtypes.FLOAT32
-    if dtype not in (*dtypes.FILTERED, dtypes.FLOAT64):
-        raise ArgumentError(
-            f"it holds {dtype}, whose means would lose values;"
-            " if these are labels, give --labels, and otherwise --float32"
-        )
-    return dtype
-
-
-def _sides(volume: Volume, spatial: str) -> list[float]:
-    """The voxel's, in one unit."""
-    unit, sides = volume.spacing.get(spatial[-1], Spacing()).unit, []
+def _sides(raster: Raster) -> list[float]:
+    """Return the voxel's sides, in one unit."""
+    spatial = raster.spatial
+    unit, sides = raster.spacing.get(spatial[-1], Spacing()).unit, []
     for axis in spatial:
-        step, own, _ = volume.spacing.get(axis, Spacing(0))
+        step, own, _ = raster.spacing.get(axis, Spacing(0))
         ratio = units.ratio(own, unit) or 0
-        sides.append(math.inf if volume.is_filler(axis) else abs(step) * ratio)
+        sides.append(math.inf if raster.is_filler(axis) else abs(step) * ratio)
     if not all(sides):
         raise ArgumentError(
-            f"it does not give its voxels' size along each of {spatial} in known units;"
-            " leave out --isotropic"
+            f"it does not give its voxels' size along each of {spatial} in known units",
+            fix="leave out --isotropic",
         )
     return sides
 
@@ -104,7 +70,7 @@ def _factors(sizes: Shape, sides: list[float] | None, count: int | None) -> tupl
     found = tuple(levels.halvings(sizes, sides))
     if count and count > 1 + len(found):
         raise ArgumentError(
-            f"--levels {count} would go past a single voxel; give up to {1 + len(found)}"
+            f"--levels {count} would go past a single voxel", fix=f"give up to {1 + len(found)}"
         )
     if count:
         return found[: count - 1]
@@ -112,115 +78,93 @@ def _factors(sizes: Shape, sides: list[float] | None, count: int | None) -> tupl
     return found[: sum(max(shape) > _SMALLEST_SIDE for shape in shapes)]
 
 
-@contextmanager
-def _workers(options: argparse.Namespace) -> Iterator[tuple[Callable[..., Any], int]]:
-    """What starts a call and gives its future, and how many to start at once."""
-    if options.scheduler:
-        from distributed import Client
+def _filled_already(level: Raster) -> None:
+    """Each block of the full size fills its part of the next level, and so on."""
 
-        try:
-            client = Client(options.scheduler)
-        except (OSError, ValueError) as error:
+
+class MakePyramid(Job):
+    stream_bytes = None
+
+    def open_device(self) -> Device | None:
+        return None if self.options.scheduler else super().open_device()
+
+    def _prepared(self, raster: Raster) -> Raster:
+        """Decide between labels and intensities, and apply `--float32`."""
+        float32 = self.options.float32
+        if labels.are_held(raster, self.options.labels, float32):
+            if float32:
+                raise ArgumentError(
+                    "it holds labels, which are integers", fix="leave out --float32"
+                )
+            return replace(raster, labels=raster.labels or {})
+        if not float32 and raster.dtype not in dtypes.FILTERED:
             raise ArgumentError(
-                f"cannot reach --scheduler {options.scheduler}: {error}; check its address"
-            ) from error
-        with client:
-            yield client.submit, 4 * max(sum(client.nthreads().values()), 1)
-        return
-    device = flags.open_device(options)
+                f"it holds {raster.dtype}, whose means would lose values",
+                fix="if these are labels, give --labels, and otherwise --float32",
+            )
+        return replace(raster.astype(dtypes.FLOAT32) if float32 else raster, labels=None)
 
-    def on_device(function: Callable[..., Any], *arguments: Any) -> None:
-        with device:
-            function(*arguments)
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        yield lambda *call: pool.submit(on_device, *call), _THREADS
-
-
-def _in_turn(calls: Iterable[Any], most: int) -> Generator[None, None, None]:
-    """Takes futures so that up to `most` are going, and yields as each is done."""
-    going: deque[Any] = deque()
-    try:
-        for future in calls:
-            going.append(future)
-            if len(going) == most:
-                yield going[0].result()
-                going.popleft()
-        for future in going:
-            yield future.result()
-    finally:  # Nothing may write to the folder once it has been removed.
-        for future in going:
-            future.exception()
-
-
-def _fill(pyramid: Pyramid, work: list[list[Box]], options: argparse.Namespace) -> None:
-    done = itertools.count()
-    with _workers(options) as (submit, most), display.Progress(sum(map(len, work))) as progress:
-        for level, boxes in enumerate(work):
-            calls = (submit(pyramid.make, level, box) for box in boxes)
-            with closing(_in_turn(calls, most)) as finished:
-                for _ in finished:
-                    progress.show(next(done), f"level {level}")
-
-
-def _read(options: argparse.Namespace) -> Volume:
-    volume = formats.read_volume(options.input)
-    if options.labels:
-        volume = replace(volume, labels=volume.labels or {})
-    return volume.with_axes(_axes(volume, options.axes))
-
-
-def _write(options: argparse.Namespace) -> list[Shape]:
-    from vkops.cli.formats import ome_zarr
-
-    volume, writer = _read(options), Writer(options.overwrite)
-    source, output = options.input.resolve(), options.output.resolve()
-    axes, has_labels, dtype = volume.axes or "", volume.labels is not None, _type(volume, options)
-    if source == output:
-        raise ArgumentError("--output would replace the input; give another")
-    check_outside(source, output)
-    if output.suffix.lower() != ".zarr" and formats.names_a_file(output):
-        raise ArgumentError(
-            f"--output {options.output} names another format, and a pyramid is an OME-Zarr folder;"
-            " give a name that ends in .zarr"
-        )
-    writer.check_free(output)
-    name_leftovers([output])
-
-    order = "".join(axis for axis in ome_zarr.ORDER if axis in axes)
-    spatial = "".join(axis for axis in order if axis in SPACE)
-    input, rank = Arranged(volume.array, axes, order), len(spatial)
-    sides = _sides(volume, spatial) if options.isotropic else None
-    factors = _factors(input.shape[-rank:], sides, options.levels)
-    shapes, spacings = [input.shape], [volume.spacing]
-    for step in factors:
-        shapes.append(levels.shrunk(shapes[-1], step))
-        spacings.append(levels.coarser(spacings[-1], spatial, step))
-
-    chunk, block = levels.tiling(input.shape, input.chunks, rank, dtype.itemsize)
-    doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
-    work = [list(levels.blocks(shapes[0], block))]
-    work += [list(levels.blocks(shape, doubled)) for shape in shapes[1:-1]]
-    stored = [
-        ome_zarr.Level(shape, spacing, tuple(map(min, chunk, shape)))
-        for shape, spacing in zip(shapes, spacings, strict=True)
-    ]
-    with writer.writing(output) as folder:
-        kind = "mode" if has_labels else "mean"
-        ome_zarr.create_image(folder, volume, order, stored, dtype, kind)
-        _fill(Pyramid(source, axes, order, folder, factors, has_labels, dtype), work, options)
-        for stray in folder.rglob("*.partial"):  # Zarr's, from a worker that was killed.
+    def _fill(self, pyramid: Pyramid, work: list[list[Key]], report: Report) -> None:
+        done, total = itertools.count(1), sum(map(len, work))
+        with workers.started(self.options.scheduler) as (submit, most):
+            for level, keys in enumerate(work):
+                calls = (submit(pyramid.make, level, key) for key in keys)
+                with closing(workers.in_turn(calls, most)) as finished:
+                    for _ in finished:
+                        report(next(done) / total)
+        levels.opened.cache_clear()
+        for stray in pyramid.folder.rglob("*.partial"):  # A worker that is killed leaves Zarr's.
             stray.unlink()
-    narrowed = present({f"{NARROWED} in the smaller levels": factors and dtype == dtypes.FLOAT64})
-    name_dropped(options.input, [*volume.dropped, *ome_zarr.lost(volume, order), *narrowed])
-    return shapes
+
+    def _levels(self, raster: Raster, factors: tuple[Shape, ...], report: Report) -> Raster:
+        """Return the pending pyramid of an image, or of one of its labels."""
+        own, spatial, rank = raster.axes or "", raster.spatial, len(raster.spatial)
+        order = formats.ZARR.module().order_of(own)
+        input = Arranged(raster.values, own, order)
+        chunk, block = levels.tiling(input, order, rank)
+        shapes = [*itertools.accumulate(factors, levels.shrunk, initial=input.shape)]
+
+        def fill(stored: Raster) -> None:
+            assert raster.path
+            assert stored.path
+            doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
+            work = [[*arrays.keys(shapes[0], block)]]
+            work += [[*arrays.keys(shape, doubled)] for shape in shapes[1:-1]]
+            source, folder = raster.path.resolve(), stored.path.resolve().parent
+            details = factors, raster.labels is not None, raster.dtype
+            self._fill(Pyramid(source, own, order, folder, *details), work, report)
+
+        spacing, chunks = dict.fromkeys(spatial, Spacing()), dict(zip(order, chunk, strict=True))
+        made = [
+            replace(raster, spacing=spacing | raster.spacing, coarser=()).pending({}, fill, chunks)
+        ]
+        for shape, steps in zip(shapes[1:], factors, strict=True):
+            sides = zip(spatial, shape[-rank:], steps, strict=True)
+            moves = {axis: Move(size, step, (step - 1) / 2) for axis, size, step in sides}
+            made.append(made[-1].moved(moves, _filled_already, chunks))
+        masks = {name: self._levels(mask, factors, report) for name, mask in raster.masks.items()}
+        return replace(made[0], coarser=tuple(made[1:]), masks=masks)
+
+    def operate(self, raster: Raster, task: Task, report: Report) -> Raster:
+        raster = axes.for_scan(raster, self.options.axes)
+        if not formats.ZARR.module().order_of(raster.axes) or 0 in raster.shape:
+            raise ArgumentError(
+                f"its axes are {raster.axes} of {raster.shape}",
+                fix="OME-Zarr needs two or three in space, and one C",
+            )
+        raster = self._prepared(raster)
+        sizes = tuple(raster.sizes[axis] for axis in raster.spatial)
+        sides = _sides(raster) if self.options.isotropic else None
+        return self._levels(raster, _factors(sizes, sides, self.options.levels), report)
 
 
 def execute(options: argparse.Namespace) -> int:
-    try:
-        with formats.needing_extras():
-            shapes = _write(options)
-    except Exception as error:
-        raise Error(fault_in(options.input, error)) from error
-    print(f"Wrote {options.output}, with levels of {', '.join(map(str, shapes))}", file=sys.stderr)
-    return 0
+    source, output = options.input, options.output
+    if source.resolve() == output.resolve():
+        raise ArgumentError("--output would replace the input", fix="give another")
+    if formats.by_name(output) not in (formats.ZARR, None) or formats.foreign(output):
+        raise ArgumentError(
+            f"--output {output} names another format, and a pyramid is an OME-Zarr folder",
+            fix="give a name that ends in .zarr",
+        )
+    return pipeline.execute(MakePyramid(options), [Task(source, output, formats.ZARR)])

@@ -1,4 +1,4 @@
-"""Opening a TIFF: finding its one image, and refusing a file that lacks part of it."""
+"""Opens a TIFF, finds its one image, and refuses a file that lacks part of it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import tifffile
 
 from vkops.errors import ArgumentError
+from vkops.io.look import DESCRIPTION
 
-DESCRIPTION = 270  # The tag.
-_ASIDES = {"Thumbnail", "Label", "Macro"}  # Of a slide, by tifffile's names.
+_ASIDES = {"Thumbnail", "Label", "Macro"}  # tifffile gives a slide's extras these names.
 
 
 def ome_root(file: Any) -> Any:
@@ -21,20 +21,20 @@ def ome_root(file: Any) -> Any:
 
 
 def options_for(path: Path) -> dict[str, Any]:
-    """tifffile's own."""
+    """Return the options with which tifffile reads this file as one image."""
     try:
         with tifffile.TiffFile(path) as file:
             _check_whole(file)
             if (root := ome_root(file)).find("{*}BinaryOnly") is not None:
                 return _options_for_binary(path, root)
-            # It takes each page of a stack that it wrote page by page for an image apart.
+            # tifffile takes each page of a stack written page by page for an image apart.
             return {"is_shaped": False} if file.is_shaped and len(file.series) > 1 else {}
     except (tifffile.TiffFileError, struct.error) as error:
         raise _cut_short(f"a page is damaged ({error})") from None
 
 
 def _options_for_binary(path: Path, own: Any) -> dict[str, Any]:
-    """Its OME metadata is in an XML file, or in another TIFF of the set."""
+    """Find the OME metadata, which is in an XML file or in another TIFF of the set."""
     companion = path.parent / Path(own.find("{*}BinaryOnly").get("MetadataFile", "")).name
     if companion == path or not companion.is_file():
         return {"is_ome": False}
@@ -51,7 +51,7 @@ def opened(path: Path) -> tifffile.TiffFile:
 
 
 def _cut_short(how: str) -> ArgumentError:
-    return ArgumentError(f"it is cut short: {how}; copy it again")
+    return ArgumentError(f"it is cut short: {how}", fix="copy it again")
 
 
 def _read_number(file: Any, offset: int, form: str) -> int:
@@ -86,7 +86,7 @@ def _check_whole(file: Any) -> None:
 
 
 def _check_description(file: Any) -> None:
-    """OME's comes last in the file. Without it, tifffile would see a plain stack."""
+    """OME's description comes last in the file. Without it, tifffile would see a plain stack."""
     layout, page = file.tiff, file.pages.first
     if DESCRIPTION in page.tags:
         return
@@ -97,17 +97,24 @@ def _check_description(file: Any) -> None:
             raise _cut_short("its description is missing")
 
 
+def files_of(file: Any) -> tuple[Path, ...]:
+    """Return the files of an OME-TIFF set, beginning with this one, which may have a new name."""
+    own, root = Path(file.filehandle.path), ome_root(file)
+    others = (uuid for uuid in root.iterfind(".//{*}UUID") if uuid.text != root.get("UUID"))
+    names = {uuid.get("FileName", "") for uuid in others} - {"", own.name}
+    return own, *(own.parent / name for name in sorted(names))
+
+
 def _check_set(file: Any) -> None:
-    """Names the files of an OME-TIFF set that its missing planes are in."""
-    folder = Path(file.filehandle.dirname)
-    names = {uuid.get("FileName", "") for uuid in ome_root(file).iterfind(".//{*}UUID")} - {""}
-    if missing := sorted(name for name in names if not (folder / name).exists()):
-        raise ArgumentError(f"its planes in {', '.join(missing)} are missing; put that beside it")
-    for name in sorted(names):
+    """Name the files of an OME-TIFF set that its missing planes are in."""
+    paths = files_of(file)
+    if missing := ", ".join(path.name for path in paths if not path.exists()):
+        raise ArgumentError(f"its planes in {missing} are missing", fix="put that beside it")
+    for path in paths:
         try:
-            options_for(folder / name)
+            options_for(path)
         except ArgumentError as error:
-            raise ArgumentError(f"it has planes in {name}, and {error}") from None
+            raise ArgumentError(f"it has planes in {path.name}, and {error}") from None
 
 
 def _check_planes(file: Any, series: Any) -> None:
@@ -128,7 +135,7 @@ def series_of(file: Any) -> Any:
     found = [x for x in found if x.name not in _ASIDES or x.kind == "ome"] or found
     if len(found) != 1:
         raise ArgumentError(
-            f"it holds {len(found)} separate images; save each as a file of its own"
+            f"it holds {len(found)} separate images", fix="save each as a file of its own"
         )
     _check_planes(file, found[0])
     return found[0]

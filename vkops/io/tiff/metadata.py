@@ -1,4 +1,4 @@
-"""What a TIFF says of its values, its geometry and its channels."""
+"""Reads and writes what a TIFF says of its values, its geometry and its channels."""
 
 from __future__ import annotations
 
@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC, RESUNIT
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from vkops.cli.formats import units
-from vkops.cli.formats.picture import Colour
-from vkops.cli.formats.tiff_file import asides, ome_root
-from vkops.cli.formats.volume import SPACE, Spacing, present
-from vkops.dtypes import Array, Shape
+from vkops.dtypes import Array
 from vkops.errors import ArgumentError
+from vkops.io import units
+from vkops.io.arrays import SPACE
+from vkops.io.look import Colour, tint_of
+from vkops.io.raster import Channel, Raster, Spacing, present
+from vkops.io.tiff.file import asides, ome_root
 
+XMP = 700
+ALPHAS: dict[int, Any] = {
+    EXTRASAMPLE.ASSOCALPHA: "premultiplied",
+    EXTRASAMPLE.UNASSALPHA: "straight",
+}
 COLOURS: dict[int, Colour] = {
     PHOTOMETRIC.MINISBLACK: "grey",
     PHOTOMETRIC.MINISWHITE: "inverted",
@@ -28,7 +34,6 @@ PHOTOMETRICS = {colour: code for code, colour in COLOURS.items()}
 _STEPS = {axis: f"PhysicalSize{axis}" for axis in SPACE} | {"T": "TimeIncrement"}
 _METRIC_UNITS = {3: "cm", 4: "mm", 5: "µm"}  # Inches are a printer's, and not the specimen's.
 _IMAGEJ_KEYS = {
-    "LUTs": "display colours",
     "min": "display range",
     "Labels": "slices' labels",
     "Overlays": "overlays",
@@ -36,13 +41,11 @@ _IMAGEJ_KEYS = {
     "Info": "notes",
     "inverty": "upward Y axis",
 }
-# Kinds of TIFF, by tifffile's flags, that have their own way to give sizes, places or channels.
+# These kinds, by tifffile's flags, have their own way to give sizes, places or channels.
 _DIALECTS = {
     "bif": "Ventana",
     "fei": "FEI",
     "fluoview": "FluoView",
-    "gdal": "GDAL",
-    "geotiff": "GeoTIFF",
     "lsm": "LSM",
     "metaseries": "MetaSeries",
     "micromanager": "Micro-Manager",
@@ -54,10 +57,10 @@ _DIALECTS = {
     "sem": "Zeiss SEM",
     "stk": "MetaMorph",
 }
-_OWN_KEYS: dict[str, Any] = {"Channel": dict, "Plane": dict}  # With their values' types.
+_OWN_KEYS: dict[str, Any] = {"Channel": dict, "Plane": dict}  # Each has its value's type.
 _OWN_KEYS |= dict.fromkeys(_STEPS.values(), (int, float))
 _OWN_KEYS |= {f"{key}Unit": str for key in _STEPS.values()}
-_NEAR = 0.1  # Of a step. A stage does not land exactly.
+_NEAR = 0.1  # A stage does not land exactly, so a plane may be off by this share of a step.
 
 
 def colour_of(page: Any) -> Colour:
@@ -65,14 +68,14 @@ def colour_of(page: Any) -> Colour:
         return "rgb"
     if page.photometric not in COLOURS:
         name = getattr(page.photometric, "name", page.photometric)
-        raise ArgumentError(f"its colours are {name}; convert them to RGB or grey")
+        raise ArgumentError(f"its colours are {name}", fix="convert them to RGB or grey")
     if page.photometric == PHOTOMETRIC.PALETTE and _is_grey_ramp(page.colormap):
         return "grey"
     return COLOURS[page.photometric]
 
 
 def _is_grey_ramp(table: Array) -> bool:
-    """One of 8 bits has its values in either byte, or in both."""
+    """A ramp of 8 bits has its values in either byte, or in both."""
     ramp = np.arange(table.shape[1])
     return bool((table == ramp).all() or (len(ramp) == 256 and (table >> 8 == ramp).all()))
 
@@ -84,13 +87,13 @@ def is_signed(file: Any, page: Any) -> bool:
 
 
 def _ome(file: Any, path: str) -> list[dict[str, str]]:
-    """The attributes of each element at a path in the first image."""
+    """Return the attributes of each element at a path in the first image."""
     image = ome_root(file).find("{*}Image")
     return [] if image is None else [found.attrib for found in image.iterfind(path)]
 
 
 def _position(plane: dict[str, Any], axis: str, unit: str | None) -> float | None:
-    """In `unit`, if the plane's own can be converted to it."""
+    """Return a plane's position in `unit`, if its own unit can be converted to that."""
     own = units.named(plane.get(f"Position{axis}Unit"))
     ratio = units.ratio(own, unit)
     if f"Position{axis}" not in plane or ratio is None:
@@ -110,7 +113,7 @@ def _ome_spacing(pixels: dict[str, Any], plane: dict[str, Any]) -> dict[str, Spa
 
 
 def _is_in_place(plane: dict[str, Any], axis: str, spacing: Spacing) -> bool:
-    """Whether the spacing says all that the plane's own position does."""
+    """Return whether the spacing says all that the plane's own position does."""
     position = _position(plane, axis, spacing.unit)
     if position is None:
         return not float(plane.get(f"Position{axis}", 0))
@@ -119,7 +122,7 @@ def _is_in_place(plane: dict[str, Any], axis: str, spacing: Spacing) -> bool:
 
 
 def _imagej_spacing(imagej: dict[str, Any], page: Any) -> dict[str, Spacing]:
-    """Also of a plain TIFF, which has only its resolution."""
+    """Return ImageJ's spacing, or that of a plain TIFF, which has only its resolution."""
     unit = imagej.get("unit") or _METRIC_UNITS.get(page.resolutionunit)
     steps = {"T": imagej.get("finterval"), "Z": imagej.get("spacing")}
     slices = imagej.get("images", 1) // (imagej.get("channels", 1) * imagej.get("frames", 1))
@@ -130,7 +133,7 @@ def _imagej_spacing(imagej: dict[str, Any], page: Any) -> dict[str, Spacing]:
         steps |= {axis: 1 / dots for axis, dots in zip("XY", page.resolution, strict=True) if dots}
     found = {}
     for axis in "TZYX":
-        cells = imagej.get(f"{axis.lower()}origin", 0)  # From the first one to the origin.
+        cells = imagej.get(f"{axis.lower()}origin", 0)  # The origin lies this many cells in.
         if steps.get(axis) or cells:
             step = abs(float(steps.get(axis) or 1))
             own = imagej.get(f"{axis.lower()}unit", "s" if axis == "T" else unit)
@@ -139,12 +142,12 @@ def _imagej_spacing(imagej: dict[str, Any], page: Any) -> dict[str, Spacing]:
 
 
 def _shaped(file: Any) -> dict[str, Any]:
-    """tifffile's own JSON, which holds whatever the writer's caller gave it."""
+    """Return tifffile's own JSON, which holds whatever the writer's caller gave it."""
     return (file.shaped_metadata or [{}])[0]
 
 
 def own_keys(file: Any) -> dict[str, Any]:
-    """For a type that OME lacks, those from `describe`."""
+    """Return the keys from `describe`, which are stored as JSON for a type that OME lacks."""
     pairs = _shaped(file).items()
     return {key: value for key, value in pairs if isinstance(value, _OWN_KEYS.get(key, ()))}
 
@@ -162,18 +165,33 @@ def spacing_of(file: Any, page: Any) -> dict[str, Spacing]:
     return _ome_spacing(shaped, plane) or _imagej_spacing(file.imagej_metadata or {}, page)
 
 
-def channels_of(file: Any) -> tuple[str | None, ...]:
-    names = [channel.get("Name") for channel in _ome(file, "{*}Pixels/{*}Channel")]
-    names = names or own_keys(file).get("Channel", {}).get("Name", [])
-    return tuple(name or None for name in names) if any(names) else ()
+def _imagej_tints(file: Any) -> list[str | None]:
+    tables = (file.imagej_metadata or {}).get("LUTs", [])
+    return [tint_of(table.T) for table in np.reshape(tables, (-1, 3, 256))]
+
+
+def _tint(packed: Any) -> str | None:
+    """OME packs RGBA into a signed integer. White is its default, and so says nothing."""
+    tint = f"{int(packed or -1) >> 8 & 0xFFFFFF:06X}"
+    return None if tint == "FFFFFF" else tint
+
+
+def channels_of(file: Any) -> tuple[Channel, ...]:
+    own = own_keys(file).get("Channel", {})
+    pairs = [(x.get("Name"), x.get("Color")) for x in _ome(file, "{*}Pixels/{*}Channel")]
+    pairs = pairs or [*itertools.zip_longest(own.get("Name", ()), own.get("Color", ()))]
+    found = [Channel(name or None, _tint(packed)) for name, packed in pairs]
+    found = found or [Channel(colour=tint) for tint in _imagej_tints(file)]
+    return tuple(found) if any(map(any, found)) else ()
 
 
 def _dropped_of_imagej(file: Any, page: Any) -> list[str]:
     imagej = file.imagej_metadata or {}
     said = {what: key in imagej for key, what in _IMAGEJ_KEYS.items()}
+    said["display colours"] = not all(_imagej_tints(file))
     is_calibrated = "cf" in imagej and not is_signed(file, page)
     said["calibration of values, which stay as they were stored"] = is_calibrated
-    value_unit = imagej.get("vunit", "Gray Value")  # ImageJ's word for none.
+    value_unit = imagej.get("vunit", "Gray Value")  # This is ImageJ's word for none.
     said[f"unit of values, {value_unit}"] = value_unit != "Gray Value"
     return [f"ImageJ's {what}" for what in present(said)]
 
@@ -181,7 +199,8 @@ def _dropped_of_imagej(file: Any, page: Any) -> list[str]:
 def _dropped_of_ome(file: Any, page: Any) -> list[str]:
     planes, spacing = _ome(file, "{*}Pixels/{*}Plane"), spacing_of(file, page)
     keys = {key for channel in _ome(file, "{*}Pixels/{*}Channel") for key in channel}
-    others = sorted(k for k in keys - {"ID", "Name", "SamplesPerPixel"} if not k.endswith("Unit"))
+    keys -= {"ID", "Name", "Color", "SamplesPerPixel"}
+    others = sorted(k for k in keys if not k.endswith("Unit"))
     is_regular = all(
         _is_in_place(plane, axis, spacing.get(axis, Spacing(0)))
         for plane, axis in itertools.product(planes, SPACE)
@@ -196,7 +215,7 @@ def _dropped_of_ome(file: Any, page: Any) -> list[str]:
 
 
 def dropped(file: Any, page: Any) -> list[str]:
-    """What it says beside its spacing and its channels' names."""
+    """Name what a file says that no `Raster` holds."""
     lacks_companion = "BinaryOnly" in page.description and not file.is_ome
     unread = sorted(_shaped(file).keys() - own_keys(file).keys() - {"shape", "axes", "truncated"})
     said = {
@@ -209,12 +228,12 @@ def dropped(file: Any, page: Any) -> list[str]:
     return [*_dropped_of_imagej(file, page), *ome, *present(said), *asides(file)]
 
 
-def describe(axes: str, shape: Shape, spacing: dict[str, Spacing], channels: Any) -> dict[str, Any]:
-    """OME's keys, as tifffile takes them."""
-    metadata: dict[str, Any] = {"axes": axes}
-    stacked = {axis: size for axis, size in zip(axes, shape, strict=True) if axis not in "YXS"}
+def describe(raster: Raster) -> dict[str, Any]:
+    """Return OME's keys, as tifffile takes them."""
+    metadata: dict[str, Any] = {"axes": raster.axes}
+    stacked = {axis: size for axis, size in raster.sizes.items() if axis not in "YXS"}
     places = [dict(zip(stacked, at, strict=True)) for at in np.ndindex(*stacked.values())]
-    for axis, (step, unit, origin) in spacing.items():
+    for axis, (step, unit, origin) in raster.spacing.items():
         if axis not in _STEPS or unit not in units.SYMBOLS:
             continue
         metadata |= {_STEPS[axis]: step, f"{_STEPS[axis]}Unit": units.SYMBOLS[unit]}
@@ -222,6 +241,11 @@ def describe(axes: str, shape: Shape, spacing: dict[str, Spacing], channels: Any
             plane = metadata.setdefault("Plane", {})
             plane[f"Position{axis}"] = [origin + step * place.get(axis, 0) for place in places]
             plane[f"Position{axis}Unit"] = [units.SYMBOLS[unit]] * len(places)
-    if channels:
-        metadata["Channel"] = {"Name": [name or "" for name in channels]}
+    names, tints = zip(*raster.channels, strict=True) if raster.channels else ((), ())
+    if any(names):
+        metadata["Channel"] = {"Name": [name or "" for name in names]}
+    if any(tints):
+        rgba = (bytes.fromhex(f"{(tint or 'FFFFFF').lstrip('#')[:6]}FF") for tint in tints)
+        packed = [int.from_bytes(colour, "big", signed=True) for colour in rgba]
+        metadata.setdefault("Channel", {})["Color"] = packed
     return metadata

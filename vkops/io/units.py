@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-# Each with OME-TIFF's symbol, and its size in metres or seconds.
+# Each has OME-TIFF's symbol and its size in metres or seconds.
 _UNITS = {
     "angstrom": ("Å", 1e-10),
     "picometer": ("pm", 1e-12),
@@ -30,13 +30,14 @@ _NAMES |= dict.fromkeys(("", "pixel", "pixels", "reference frame"))
 
 
 def named(unit: object) -> str | None:
-    """Given a TIFF's word, in which ImageJ escapes all but ASCII. One that is not known stays."""
+    """Return the name of a TIFF's unit, or its own word for one that is not known."""
+    # ImageJ escapes all but ASCII.
     word = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda found: chr(int(found[1], 16)), str(unit or ""))
     return _NAMES.get(word, word)
 
 
 def ratio(unit: str | None, other: str | None) -> float | None:
-    """How many of the other are in one, if that is known."""
+    """Return how many of the other unit are in one of this, if that is known."""
     if unit == other:
         return 1
     return _UNITS[unit][1] / _UNITS[other][1] if unit in _UNITS and other in _UNITS else None
