@@ -77,6 +77,7 @@ def test_a_crop_moves_the_corner_and_control_points_follow():
     ("dtype", "nodata"),
     [("int16", "-32768"), ("int32", "-2147483648"), ("float32", "-3.40282e+38"), ("f8", "nan")],
 )
+@pytest.mark.slow
 def test_terrain_beside_no_data_keeps_its_height(dtype, nodata):
     x = np.full((8, 12), 300, dtype)
     x[:, :5] = empty = np.array(float(nodata)).astype(dtype)

@@ -21,6 +21,7 @@ BOTH = "give --labels if they are, or --no-labels if they are intensities"
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "float32"])
+@pytest.mark.slow
 def test_a_mask_stops_until_a_flag_says_what_it_is(dtype, capsys):
     nibabel.Nifti1Image(MASK.astype(dtype), np.eye(4)).to_filename("x.nii")
     np.save("x.npy", MASK.astype(dtype))
@@ -60,6 +61,7 @@ def labelled(rng):
     ("words", "level"),
     [("run avg_pool3d --kernel-size 2", 0), ("resample --spacing 2", 0), ("pyramid --levels 2", 1)],
 )
+@pytest.mark.slow
 def test_an_images_labels_are_carried_as_labels(words, level, labelled, capsys):
     for _ in range(2):
         assert cli.main([*words.split(), "x.zarr", "-o", "y.zarr", "--overwrite"]) == 0

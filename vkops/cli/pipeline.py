@@ -112,11 +112,12 @@ def _operated(job: Job, task: Task, report: Report) -> Raster:
 
 
 def _written(job: Job, task: Task, result: Raster) -> str:
-    """Return the shapes that were written."""
+    """Write a result, and return its size in words."""
     format = task.format or formats.of(task.source)
     if lost := io.write(result, task.target, format, overwrite=job.options.overwrite):
         display.say(f"{task.source}: dropped {'; '.join(lost)}")
-    return ", ".join(str(level.shape) for level in (result, *result.coarser))
+    sizes = " ".join(f"{axis}={size}" for axis, size in result.sizes.items())
+    return f"{sizes}, in {1 + len(result.coarser)} levels" if result.coarser else sizes
 
 
 def _tried(step: Callable[[Job, Task, Any], T], job: Job, task: Task, given: Any) -> T | None:
@@ -173,7 +174,7 @@ def execute(job: Job, tasks: Sequence[Task]) -> int:
             format.module()  # A missing extra stops the command before any file is written.
     _name_leftovers(tasks)
     process = partial(_process, job, job.open_device(), Budget(_PIXELS_AT_ONCE))
-    pool, shapes = ThreadPoolExecutor(WORKERS), []
+    pool, sizes = ThreadPoolExecutor(WORKERS), []
     try:
         # A large file can take long, so it stays on the thread that Ctrl-C reaches.
         small = [x for x in tasks if len(tasks) > 1 and 0 < (x.pixels or 0) <= _PIXELS_AT_ONCE]
@@ -184,11 +185,11 @@ def execute(job: Job, tasks: Sequence[Task]) -> int:
             for done, task in enumerate(tasks):
                 (report := partial(progress.show_part, done, task.source.name))(0)
                 found = started[task].result() if task in started else process([task], report)
-                shapes.append(found[task])
+                sizes.append(found[task])
     finally:
         pool.shutdown(cancel_futures=True)
     if len(tasks) > 1:
-        print(f"Wrote {sum(map(bool, shapes))} of {len(tasks)} files", file=sys.stderr)
-    elif shapes[0]:
-        print(f"Wrote {tasks[0].target}, of shape {shapes[0]}", file=sys.stderr)
-    return int(not all(shapes))
+        print(f"Wrote {sum(map(bool, sizes))} of {len(tasks)} files", file=sys.stderr)
+    elif sizes[0]:
+        print(f"Wrote {tasks[0].target}: {sizes[0]}", file=sys.stderr)
+    return int(not all(sizes))

@@ -97,7 +97,7 @@ def _images(sources: Collection[Path], taken: Collection[Format]) -> dict[Path, 
     """Return one file for each image, since some lie in several."""
     found, claimed = {}, set[Path]()
     for source in sources:
-        if source.resolve() not in claimed:
+        if not claimed or source.resolve() not in claimed:
             found[source] = _survey(source, taken)
             claimed |= {path.resolve() for path in found[source].files if path != source.resolve()}
     return found

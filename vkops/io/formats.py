@@ -50,7 +50,8 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+    names = "zarr.json", ".zarray", ".zgroup"
+    return path.is_dir() and any((path / name).is_file() for name in names)
 
 
 def by_name(path: Path) -> Format | None:

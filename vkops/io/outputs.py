@@ -25,8 +25,9 @@ def check_free(target: Path, overwrite: bool) -> None:
 
 def check_outside(source: Path, target: Path) -> None:
     """Refuse an output that holds an input or is a part of it, since it is replaced whole."""
-    is_part = target.exists() and source.resolve() in target.resolve().parents
-    if is_part or target.resolve() in source.resolve().parents:
+    if not target.exists():
+        return
+    if source.resolve() in target.resolve().parents or target.resolve() in source.resolve().parents:
         raise ArgumentError(f"--output {target} would replace the input", fix="give another")
 
 

@@ -204,7 +204,8 @@ def _pack(path: Path) -> None:
 
 def write(raster: Raster, path: Path) -> None:
     front = voxels = path
-    if is_pair := not _is_mgh(path.name) and ".nii" not in "".join(path.suffixes[-2:]).lower():
+    plain = path.with_suffix("") if path.suffix.lower() in _PACKED else path
+    if is_pair := not _is_mgh(path.name) and plain.suffix.lower() in (".hdr", ".img"):
         pair = nibabel.Nifti1Pair.filespec_to_file_map(path)
         front, voxels = (Path(str(pair[part].filename)) for part in ("header", "image"))
     voxels.touch()
