@@ -96,7 +96,7 @@ shaders: .venv/installed
 	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ 'pillow==12.1.*'
 
 .deps/peers: | .venv/installed
-	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ ncnn torchvulkan
+	"$(DEV)/bin/python" -m pip install --quiet --no-deps --target $@ ncnn torchvulkan volresample
 
 .deps/release/vkops/kernels: | .venv/installed
 	mkdir -p .deps/release

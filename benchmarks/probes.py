@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import vkops
-from benchmarks import algorithms, last_release, self_tuning, whole_jobs
+from benchmarks import algorithms, last_release, scans, self_tuning, whole_jobs
 from vkops.calls.device_array import storage_of
 from vkops.cli.levels import halved
 from vkops.device import engine_of
@@ -211,9 +211,12 @@ PROBES: dict[str, Callable[[str], Ratios]] = {
     "algorithms": algorithms.ratios,
     "pyramid": pyramid,
     "spline": whole_jobs.spline,
+    "scans": scans.speedups,
+    "scan_growth": scans.growth,
     "folder": whole_jobs.folder,
 }
-SLOW = ("self_tuning", "pyramid", "spline", "folder")  # These are left out on SwiftShader.
+# These are left out on SwiftShader.
+SLOW = ("self_tuning", "pyramid", "spline", "scans", "scan_growth", "folder")
 
 if __name__ == "__main__":
     print(json.dumps(PROBES[sys.argv[1]](sys.argv[2])))

@@ -146,6 +146,15 @@ def ceiling_verdicts(tables: dict[str, Any]) -> Iterator[Verdict]:
         )
 
 
+def _scan_verdicts(speedups: dict[str, float], growth: dict[str, float]) -> Iterator[Verdict]:
+    least = {"resize at order 3, over scikit-image": 8, "rotate": 3, "map_co": 3, "16³": 1 / 3}
+    for name, speedup in speedups.items():
+        for target in (target for start, target in least.items() if name.startswith(start)):
+            yield Verdict(name, f"at least {target:.2g}x", f"{speedup:.2f}x", speedup >= target)
+    for (name, ratio), most in zip(growth.items(), (13, 1.5), strict=True):
+        yield _at_most(name, {"": ratio}, most)
+
+
 def verdicts(name: str, device: Any) -> Iterator[Verdict]:
     rows, probes = device["vulkan"]["workloads"], device["probes"]
     warp, rows = ([row for row in rows if (row["set"] == "warp") == side] for side in (True, False))
@@ -202,6 +211,7 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
             "A CT's cubic spline, over SciPy", {"zoom": spline["over SciPy"]}, 5, 5
         )
         yield _at_most("Ten times that scan", {"": spline["at 10x"]}, 11)
+        yield from _scan_verdicts(probes["scans"], probes["scan_growth"])
         yield _at_most("120 JPEGs: `run resize`'s time over a Pillow loop's", probes["folder"], 1)
         if "Mesa 22" in name:
             family = speedups(

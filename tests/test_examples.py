@@ -28,6 +28,7 @@ def blocks(page, language):
         ("decode", "Instance masks: torch.bool of (10, 360, 640)"),
         ("dask_stack", "(1, 1, 105, 250, 330)"),
         ("classify", "grace_hopper.jpg: ImageNet class 834 with vkops, and 834"),
+        ("nnunet", "100.00% of the labels are PyTorch's"),
         ("resnet", "Gradients differ"),
     ],
 )

@@ -28,6 +28,7 @@ from vkops.engine.sliced import Sliced, checked_part, is_sliceable, refuse_maske
 from vkops.errors import ArgumentError, Error
 from vkops.operators import commands
 from vkops.operators.maximum.fractional import FRACTIONAL
+from vkops.operators.ndimage.gaussian import GAUSSIAN_FILTER
 from vkops.operators.ndimage.zoom import ZOOM
 
 try:
@@ -146,7 +147,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
 
 
 _WINDOWED = commands() | {operator.name: operator for operator in FRACTIONAL.values()}
-_WINDOWED["zoom"] = ZOOM
+_WINDOWED |= {"zoom": ZOOM, "gaussian_filter": GAUSSIAN_FILTER}
 _find, __dir__ = twins(_WINDOWED, _lazy, __name__, takes_out=False)
 
 

@@ -116,7 +116,7 @@ def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
     try:
         sizes = arguments.shape_of("shape", shape if arguments.is_sequence(shape) else (shape,))
     except (ArgumentError, ArgumentTypeError) as error:
-        raise type(error)(f"pinned: {error}") from None
+        raise error.within("pinned") from None
     try:
         kind = np.dtype(dtype)
     except (TypeError, ValueError):

@@ -114,6 +114,15 @@ Word device_{{ name }}(Word a, Word b) {
 }
 
 {% endfor %}
+Word device_double(Int whole) {
+    Word found;
+    unrolled(lane, LANES) {
+        uvec2 bits = unpackDouble2x32(double(lane_of(whole, lane)));
+        lane_of(found.low, lane) = bits.x, lane_of(found.high, lane) = bits.y;
+    }
+    return found;
+}
+
 Word add_doubles(Word a, Word b) {
     if (HAS_DOUBLES) return device_sum(a, b);
     return integer_sum(a, b);
@@ -136,7 +145,10 @@ Word divide_doubles(Word a, Word b) {
     return integer_quotient(a, b);
 }
 
-Word double_of(Int whole) { return make_double(Bits(whole) & 0x80000000, Word(Bits(abs(whole)), Bits(0)), Int(0), TO_NEAREST); }
+Word double_of(Int whole) {
+    if (HAS_DOUBLES) return device_double(whole);
+    return make_double(Bits(whole) & 0x80000000, Word(Bits(abs(whole)), Bits(0)), Int(0), TO_NEAREST);
+}
 
 // From float32.
 Word widen(Bits single) {

@@ -7,13 +7,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.ndimage
+import skimage.transform
 import torch
 import zarr
 
 import vkops
 from tests.conftest import DRIVERS, launched, shared_device
 from vkops import ndimage, reference
-from vkops.operators.ndimage.affine import ZOOM_LABELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:It is recommended")  # SciPy's, of grid_mode.
 MODES = ["constant", "grid-constant", "nearest", "mirror", "reflect"]
@@ -50,6 +50,11 @@ def test_the_reference_on_random_calls(method, rng):
         matrix = rng.integers(-15, 15, (rank, rank)[turn % 4 == 0 :]) / 10 + 0.0
         matrix += (matrix == 0) * (matrix.ndim == 1)
         check("affine_transform", x, matrix, rng.integers(-60, 60, rank) / 2, **options)
+        check("shift", x, rng.integers(-60, 60, rank) / 4, **options)
+        check("map_coordinates", x, rng.integers(-90, 150, (rank, 5, 6)) / 4, **options)
+        if rank > 1:
+            axes, angle = rng.permutation(rank)[:2].tolist(), 15 * rng.integers(-30, 30)
+            check("rotate", x, angle, axes, bool(turn % 2), **options)
 
 
 @pytest.mark.parametrize("method", METHODS, ids=str)
@@ -58,6 +63,8 @@ def test_on_a_device(driver_device, method, rng):
     for grid_mode in False, True:
         check("zoom", x, (3, 0.7, 1.1), grid_mode=grid_mode, **options)
     check("affine_transform", x, rng.integers(-15, 15, (3, 3)) / 10, (2.5, -40, 7.1), **options)
+    check("map_coordinates", x, rng.integers(-90, 200, (3, 7, 50)) / 4, **options)
+    check("rotate", x, 30, [(0, 1), (2, 0), (1, 2)][METHODS.index(method) % 3], **options)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -102,6 +109,7 @@ def test_float64_is_scipys(driver_device, method, rng):
     northings = 5.4e6 + 100 * rng.standard_normal((30, 34))
     check("zoom", northings, (1.7, 0.6), grid_mode=True, **method)
     check("affine_transform", northings, turned(20), (-9, 3), **method)
+    check("zoom", northings[:, :13], 1.5, namespaces=(ndimage, reference.ndimage), **method)
 
 
 def test_float64_sums_are_float64(quick_device):
@@ -109,6 +117,142 @@ def test_float64_sums_are_float64(quick_device):
     np.testing.assert_allclose(found - 4.5e6, [0, 0.1, 0.2], atol=1e-8)
     check("zoom", np.int32([5_400_001, 5_400_004, 5_400_002]), 3, "float64")
     check("zoom", np.float32([5_400_001, 5_400_004, 5_400_002]), 3, "float64")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_patch_is_cut_from_a_large_array_at_any_edge(quick_device, mode, rng):
+    x = rng.standard_normal((300, 400), "float32")
+    for turn in range(60):
+        offset = rng.choice([-30, -3.5, 0, 150.5, 290, 395, 420], 2)
+        matrix = turned(rng.choice([0, 30, 90, 200])) * rng.choice([0.5, 1, 2])
+        options = {"order": (0, 1, 3)[turn % 3], "mode": mode, "cval": 2}
+        check("affine_transform", x, matrix, offset, (9, 12), **options)
+
+
+def test_a_patch_reads_only_its_part_and_a_new_matrix_replays_its_plan(quick_device, rng):
+    volume, read = rng.integers(-999, 999, (200, 100, 100), "int16"), []
+
+    class Stored:
+        shape, dtype = volume.shape, volume.dtype
+
+        def __getitem__(self, box):
+            read.append(volume[box].size)
+            return volume[box]
+
+    with launched(quick_device) as launches:
+        for _ in range(5):
+            arguments = np.eye(3) + rng.normal(0, 0.1, (3, 3)), rng.uniform(0, 80, 3), (16,) * 3
+            check("affine_transform", volume, *arguments, order=1)
+            found = ndimage.affine_transform(Stored(), *arguments, order=1)
+            assert (found == ndimage.affine_transform(volume, *arguments, order=1)).all()
+    assert len(launches) == 1
+    assert max(read) == 32**3
+
+
+def test_a_thumbnail_is_one_dispatch_in_any_type(quick_device):
+    for dtype in "int16", "int64", "float64":
+        with launched(quick_device) as launches:
+            check("zoom", np.arange(40**3).astype(dtype).reshape(40, 40, 40), 0.1, order=0)
+        assert len(launches) == 1
+
+
+@pytest.mark.parametrize("mode", ["constant", "grid-constant", "reflect"])
+def test_a_long_signal(quick_device, mode, rng):
+    check("zoom", rng.standard_normal(70_000, "float32"), 1.1, mode=mode, grid_mode=True)
+
+
+def test_coordinates_of_any_type_and_value(device, rng):
+    x, points = rng.standard_normal((8, 9), "float32"), rng.uniform(-2, 10, (2, 40))
+    for given in points.astype("float32"), points.astype("int16"), points.tolist():
+        check("map_coordinates", x, given, order=1)
+    wild = np.array([[np.nan, 1, np.inf, -1e300], [1, np.nan, 2, 2]])
+    assert ndimage.map_coordinates(x, wild, order=1, cval=7).tolist() == [7] * 4
+    found = ndimage.map_coordinates(x, wild, order=0, mode="nearest", cval=7)
+    assert found.tolist() == [7, 7, x[-1, 2], x[0, 2]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_the_gaussian(driver_device, dtype, rng):
+    x = (rng.standard_normal((9, 33, 21)) * (999 if dtype == "int16" else 1)).astype(dtype)
+    both = {"namespaces": (ndimage, reference.ndimage), "cval": 0.7}
+    for mode in MODES[1:]:
+        check("gaussian_filter", x, (3, 0, 0.8), mode=mode, **both)
+    check(
+        "gaussian_filter", x, 1.2, mode=["constant", "mirror"], axes=(-1, 0), radius=(2, 5), **both
+    )
+    check("gaussian_filter", x.ravel(), 90, truncate=3, **both)
+
+
+def test_the_gaussian_keeps_flat_integers(quick_device):
+    flat = np.broadcast_to(np.arange(256, dtype="uint8")[:, None, None], (256, 9, 9))
+    np.testing.assert_array_equal(ndimage.gaussian_filter(flat, (0, 1.5, 2)), flat)
+
+
+@pytest.mark.parametrize("mode", ["edge", "constant", "reflect", "symmetric"])
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_resize_is_scikit_images(quick_device, order, mode, rng):
+    x = rng.choice([5.0, 9.0], (14, 30, 7)).astype("float32")
+    calls = [(x, (20, 11), {}), (x - 7, (9, 40, 7), {"anti_aliasing": False})]
+    calls += [((x * 25).astype("uint8"), (20, 11), {}), (x, (20, 40), {"clip": False})]
+    calls.append((x.astype("float64"), (3, 8), {}))
+    for given, shape, options in calls:
+        wanted = skimage.transform.resize(given, shape, order, mode, preserve_range=True, **options)
+        for ops in ndimage, reference.ndimage:
+            found = ops.resize(given, shape, order, mode=mode, **options)
+            assert (found.dtype, found.shape) == (given.dtype, wanted.shape)
+            np.testing.assert_allclose(found, wanted, 0, 0.501 if given.dtype == "uint8" else 2e-5)
+
+
+def test_resize_clips_to_the_finite_range(device):
+    x = np.float32([np.nan, *[0] * 30, *[1] * 30])
+    found = ndimage.resize(x, (200,), 3)
+    assert (np.nanmin(found), np.nanmax(found)) == (0, 1)
+
+
+@pytest.mark.slow
+def test_the_other_functions_have_no_seams(quick_device, rng):
+    x = rng.standard_normal((50, 60, 70), "float32")
+    smooth = np.indices((40, 50, 60)) * 1.2 + rng.normal(0, 1, (3, 40, 50, 60))
+    scattered, labels = rng.uniform(-20, 90, (3, 9000)).astype("float32"), (x * 2).astype("int8")
+    calls = [
+        lambda: ndimage.map_coordinates(x, smooth),
+        lambda: ndimage.map_coordinates(x, scattered, order=1, mode="mirror"),
+        lambda: ndimage.map_coordinates(labels, smooth, labels=True),
+        lambda: ndimage.rotate(x, 33),
+        lambda: ndimage.shift(x, (70.5, 0, -3), mode="reflect"),
+        lambda: ndimage.gaussian_filter(x, 2, mode="constant"),
+        lambda: ndimage.resize(x, (70, 40, 75), 3, mode="constant"),
+        lambda: ndimage.resize(x, (70, 9, 50), 3),
+    ]
+    for number, call in enumerate(calls):
+        whole = call()
+        with shared_device(DRIVERS[-1], "vulkan", **SMALL_LIMITS):
+            np.testing.assert_array_equal(call(), whole, err_msg=str(number))
+    found = vkops.dask.gaussian_filter(da.from_array(x, 31), 2)
+    np.testing.assert_array_equal(found, ndimage.gaussian_filter(x, 2))
+    found = vkops.dask.zoom(da.from_array(labels, 31), 1.3, labels=True)
+    np.testing.assert_array_equal(found, ndimage.zoom(labels, 1.3, labels=True))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ops, x: ops.rotate(x, 20),
+        lambda ops, x: ops.shift(x, (0.5, 0, 1)),
+        lambda ops, x: ops.gaussian_filter(x, 1),
+        lambda ops, x: ops.resize(x, (5, 9, 7), 3),
+        lambda ops, x: ops.map_coordinates(x, np.linspace(0, 4, 30).reshape(3, 2, 5)),
+    ],
+)
+def test_every_interface(quick_device, call, rng):
+    x = rng.standard_normal((6, 8, 10), "float32")
+    wanted = call(ndimage, x)
+    assert call(vkops.meta.ndimage, x.shape) == wanted.shape
+    for given in vkops.tensor(x, layout="packed"), torch.from_numpy(x), np.asfortranarray(x):
+        found = call(ndimage, given)
+        assert type(found) is type(given)
+        np.testing.assert_array_equal(np.asarray(found), wanted)
+    np.testing.assert_array_equal(vkops.compile(lambda x: call(ndimage, x))(x), wanted)
 
 
 def test_any_three_of_five_axes(quick_device, rng):
@@ -182,10 +326,18 @@ def test_labels_take_the_most_weight_and_the_smallest_on_a_tie(driver_device, dt
     options = {"order": 1, "mode": "nearest", "grid_mode": True}
     weights = np.array([scipy.ndimage.zoom(1.0 * (x == n), zoom, **options) for n in range(3)])
     wanted = names[weights.round(9).argmax(0)]
-    np.testing.assert_array_equal(ZOOM_LABELS((names[x],), (zoom,)), wanted, strict=True)
-    np.testing.assert_array_equal(
-        reference.interpreter.call(ZOOM_LABELS, (names[x],), (zoom,), None), wanted
-    )
+    moved, points = np.subtract(1, zoom) / zoom / 2, np.indices(wanted.shape)
+    points = ((points.T + 0.5) / zoom - 0.5).T
+    for ops in ndimage, reference.ndimage:
+        for found in (
+            ops.zoom(names[x], zoom, mode="nearest", grid_mode=True, labels=True),
+            ops.resize(names[x], wanted.shape, labels=True),
+            ops.map_coordinates(names[x], points, mode="nearest", labels=True),
+            ops.affine_transform(
+                names[x], np.divide(1, zoom), moved, wanted.shape, mode="nearest", labels=True
+            ),
+        ):
+            np.testing.assert_array_equal(found, wanted, strict=True)
 
 
 X = np.zeros((4, 4), "float32")
@@ -203,6 +355,14 @@ X = np.zeros((4, 4), "float32")
         (lambda: ndimage.zoom(X > 0, 2), "order=3 cannot give bool"),
         (lambda: ndimage.zoom(X, 2, "complex64"), "output='complex64'"),
         (lambda: ndimage.zoom(X, 2, X.copy()), "out has shape"),
+        (lambda: ndimage.rotate(X, 9, (0, 0)), "rotate: axes=.* two different axes"),
+        (lambda: ndimage.rotate(X, np.nan), "angle=nan"),
+        (lambda: ndimage.shift(X, np.inf), "shift=inf"),
+        (lambda: ndimage.map_coordinates(X, np.zeros((5, 2))), r"give \(2, ...\)"),
+        (lambda: ndimage.gaussian_filter(X, 1, order=1), "asks for a derivative"),
+        (lambda: ndimage.gaussian_filter(X, 1e9), "past the limit"),
+        (lambda: ndimage.resize(X, (2, 2, 2)), "output_shape=.* give 2 sizes"),
+        (lambda: ndimage.resize(X, (2, 2), labels=True, anti_aliasing=True), "blend labels"),
         (lambda: ndimage.affine_transform(X, np.ones((3, 3))), "matrix ends in the row"),
         (lambda: ndimage.affine_transform(X, np.eye(4)), r"matrix has shape \(4, 4\)"),
         (lambda: ndimage.affine_transform(X, [1, np.inf]), "reach the position"),

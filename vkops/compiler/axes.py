@@ -69,6 +69,10 @@ class Axis(ABC):
         """This axis's factor in the number that each output's sum is divided by."""
         return np.ones_like(outputs)
 
+    def period_start(self, outputs: range) -> int:
+        """Return the first output that has these outputs' taps, apart from a shift of the input."""
+        return outputs.start
+
     def reach(self, outputs: Array) -> tuple[Array, Array]:
         """The lowest and the highest input that each output reads."""
         first, count = self.windows(outputs)

@@ -1,32 +1,32 @@
-"""B-splines of orders 0, 1 and 3, at SciPy's float64 positions: as an axis, and under a matrix."""
+"""SciPy's filters as axes: B-splines of orders 0, 1 and 3, and convolutions."""
 
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from vkops.compiler.axes import Sliding
-from vkops.compiler.descs import Box
-from vkops.compiler.stages import Stage
-from vkops.dtypes import FLOAT32, FLOAT64, Array, arange
+from vkops.compiler.axes import Axis, Sliding
+from vkops.dtypes import FLOAT32, FLOAT64, Array, DType, arange
 
 Extension = Literal["nearest", "mirror", "reflect"]
-# The cells that the prefilter reads each way. The weights beyond add up to 6e-7, and to 3e-13.
-REACH = {FLOAT32: 11, FLOAT64: 22}
+# The prefilter reads this many cells each way. The weights beyond add up to 6e-7, and to 2e-14.
+REACH = {FLOAT32: 11, FLOAT64: 24}
+_POLE = math.sqrt(3) - 2  # Each of its weights is this many times the one nearer the centre.
 
 
 @cache
 def _prefilter(reach: int) -> Array:
-    response = (math.sqrt(3) - 2) ** abs(arange(-reach, reach + 1))
+    response = _POLE ** abs(arange(-reach, reach + 1))
     return response / response.sum()
 
 
 def folded(indices: Array, size: int, extension: Extension) -> Array:
-    """The cell that an axis's extension has at each index."""
+    """Return the cell that an axis's extension has at each index."""
     if extension == "nearest":
         return indices.clip(0, size - 1)
     period = 2 * size if extension == "reflect" else max(2 * size - 2, 1)
@@ -35,7 +35,7 @@ def folded(indices: Array, size: int, extension: Extension) -> Array:
 
 
 def basis(positions: Array, order: int) -> tuple[Array, Array]:
-    """Each position's first tap, and along a new last axis its weights."""
+    """Return each position's first tap, and along a new last axis its weights."""
     whole = np.floor(positions + 0.5 * (order == 0))
     t = positions - whole
     weights = [np.ones_like(t)] if order == 0 else [1 - t, t]
@@ -46,15 +46,37 @@ def basis(positions: Array, order: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Spline(Sliding):
-    """Output `o` is at `(o + before) * scale + after`. Taps past an edge join those inside."""
+class Folded(Sliding):
+    """A filter on an extended array. A tap past an edge joins the cell that it stands for."""
+
+    extension: Extension
+
+    @abstractmethod
+    def taps(self, outputs: Array) -> tuple[Array, Array]:
+        """Return each output's first tap, and a row of its weights, before any is folded."""
+
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        distinct, rows = np.unique(outputs, return_inverse=True)
+        (first, table), (starts, _), width = self.taps(distinct), self.windows(distinct), self.width
+        count = table.shape[1]
+        near_edge = np.flatnonzero((first != starts) | (count != width))
+        cells = folded(first[near_edge, None] + arange(count), self.size_in, self.extension)
+        cells += (arange(len(near_edge)) * width - starts[near_edge])[:, None]
+        joined = np.bincount(cells.ravel(), table[near_edge].ravel(), len(near_edge) * width)
+        table = np.array(table[:, :width])
+        table[near_edge] = joined.reshape(-1, width)
+        return table[rows.reshape(outputs.shape), np.minimum(taps, width - 1)]
+
+
+@dataclass(frozen=True)
+class Spline(Folded):
+    """Output `o` is at `(o + before) * scale + after`."""
 
     before: float
     scale: float
     after: float
     order: int
-    prefilter_reach: int  # Or 0 for none. At order 0, prefiltering is all that it does.
-    extension: Extension
+    prefilter_reach: int  # It is 0 if the input already holds the spline's coefficients.
 
     @property
     def width(self) -> int:
@@ -68,81 +90,98 @@ class Spline(Sliding):
         return (outputs + self.before) * self.scale + self.after
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
-        first = basis(self.positions(outputs), min(self.order, 1))[0] - self.order // 2
-        first = np.clip(first - self.prefilter_reach, 0, self.size_in - self.width)
+        cell = np.floor(self.positions(outputs) + 0.5 * (self.order == 0)).astype(np.int64)
+        first = np.clip(cell - self.order // 2 - self.prefilter_reach, 0, self.size_in - self.width)
         return first, np.full_like(outputs, self.width)
 
-    def weights(self, outputs: Array, taps: Array) -> Array:
-        distinct, rows = np.unique(outputs, return_inverse=True)
-        first, weights = basis(self.positions(distinct), self.order)
-        if self.prefilter_reach:
-            shifted = [
-                np.pad(_prefilter(self.prefilter_reach), (n, self.order - n))
-                for n in range(self.order + 1)
-            ]
-            first, weights = (
-                first - self.prefilter_reach,
-                sum(map(np.outer, weights.T, shifted), np.zeros(())),
-            )
-        cells = folded(first[:, None] + arange(weights.shape[1]), self.size_in, self.extension)
-        cells += (arange(len(distinct)) * self.width - self.windows(distinct)[0])[:, None]
-        table = np.bincount(cells.ravel(), weights.ravel(), len(distinct) * self.width)
-        return table[rows.reshape(outputs.shape) * self.width + taps]
+    def taps(self, outputs: Array) -> tuple[Array, Array]:
+        first, weights = basis(self.positions(outputs), self.order)
+        if not (reach := self.prefilter_reach):
+            return first, weights
+        shifted = [np.pad(_prefilter(reach), (n, self.order - n)) for n in range(self.order + 1)]
+        return first - reach, sum(map(np.outer, weights.T, shifted), np.zeros(()))
 
 
-class Affine(NamedTuple):
-    """An output's position is `offset + matrix @ (index + before)`, summed in that order."""
+@dataclass(frozen=True)
+class Convolution(Folded):
+    """Every output has the same weights. The input's centre and the output's are aligned."""
 
-    matrix: tuple[tuple[float, ...], ...]
-    offset: tuple[float, ...]
-    before: tuple[float, ...]
-
-    def terms(self, axis: int, indices: Array) -> Array:
-        """For each of these indices along an output's axis, its share of each coordinate."""
-        terms = (indices + self.before[axis])[:, None] * np.array(self.matrix)[:, axis]
-        return terms + self.offset if axis == 0 else terms
-
-    def bounds(self, box: Box) -> Array:
-        """The least and the greatest of each coordinate."""
-        ends = (self.terms(axis, np.array([r[0], r[-1]])) for axis, r in enumerate(box))
-        return sum((np.sort(pair, 0) for pair in ends), np.zeros(())).T
-
-
-class Sampler(NamedTuple):
-    affine: Affine
-    order: int
-    extension: Extension
-    margin: int = 0  # The cells that have been added before each axis of the source.
-    fill: int | None = None  # The bits of an output that lies outside, if it does not extend.
-    votes: bool = False  # Whether it takes the label with the most weight, and not the sum.
-
-
-@dataclass(frozen=True, eq=False)
-class AffineSampling(Stage):
-    """Planar, of N x C planes."""
-
-    sampler: Sampler
-    kind = "affine"
-
-    def reads(self, box: Box) -> tuple[Box, ...]:
-        (affine, _, extension, margin, *_), spans = self.sampler, []
-        bounds = np.floor(affine.bounds(box[2:])).astype(np.int64) + margin
-        for (low, high), size in zip(bounds.tolist(), self.sources[0].desc.shape[2:], strict=True):
-            cells = np.array([low - 2, high + 3])
-            if extension != "nearest" and self.sampler.fill is None:
-                cells = folded(arange(low - 2, min(high, low + 2 * size) + 4), size, extension)
-            first, last = np.clip((cells.min(), cells.max()), 0, size - 1).tolist()
-            spans.append(range(first, last + 1))
-        return ((*box[:2], *spans),)
-
-    def table_bytes(self, box: Box) -> int:
-        return 32 * sum(map(len, box[2:]))
-
-    def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """A turned box reads the least if it is a cube."""
-        longest = max(range(2, len(box)), key=lambda axis: len(box[axis]))
-        return next((axis for axis in (0, 1, longest) if len(box[axis]) > 1), None)
+    kernel: tuple[float, ...]
+    spacing: int = 1  # Taps that are farther apart than 1 must all lie inside the input.
 
     @property
-    def has_halo(self) -> bool:
-        return True
+    def step(self) -> int:
+        return self.spacing
+
+    @property
+    def width(self) -> int:
+        return min(len(self.kernel), self.size_in)
+
+    @property
+    def _radius(self) -> int:
+        return len(self.kernel) // 2 * self.spacing
+
+    def _centres(self, outputs: Array) -> Array:
+        return outputs + (self.size_in - self.size_out) // 2
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        centres = folded(self._centres(outputs), self.size_in, self.extension)
+        first = np.clip(centres - self._radius, 0, self.size_in - self.width)
+        return first, np.full_like(outputs, self.width)
+
+    def period_start(self, outputs: range) -> int:
+        edge = self._radius + abs(self.size_in - self.size_out)
+        return edge if edge <= outputs.start and outputs.stop <= self.size_out - edge else outputs.start
+
+    def span(self, outputs: range) -> range:
+        """Windows run backwards where the output reaches past the input's edges."""
+        return Axis.span(self, outputs) if self.size_out > self.size_in else super().span(outputs)
+
+    def taps(self, outputs: Array) -> tuple[Array, Array]:
+        shape = len(outputs), len(self.kernel)
+        return self._centres(outputs) - self._radius, np.broadcast_to(self.kernel, shape)
+
+
+@dataclass(frozen=True)
+class Composed(Folded):
+    """Two filters in one pass. An axis that is smoothed and then shrunk is only read once."""
+
+    first: Axis
+    second: Axis
+
+    @property
+    def width(self) -> int:
+        return min(self.first.width + self.second.width - 1, self.size_in)
+
+    def windows(self, outputs: Array) -> tuple[Array, Array]:
+        starts, _ = self.first.windows(self.second.windows(outputs)[0])
+        return np.minimum(starts, self.size_in - self.width), np.full_like(outputs, self.width)
+
+    def span(self, outputs: range) -> range:
+        return Axis.span(self, outputs)
+
+    def taps(self, outputs: Array) -> tuple[Array, Array]:
+        (starts, _), inner, outer = self.windows(outputs), self.first.width, self.second.width
+        between = (self.second.windows(outputs)[0][:, None] + arange(outer))[..., None]
+        shares = self.second.weights(outputs[:, None], arange(outer))[..., None]
+        weights = shares * self.first.weights(between, arange(inner))
+        row_starts = arange(len(outputs)) * self.width - starts
+        cells = row_starts[:, None, None] + self.first.windows(between)[0] + arange(inner)
+        table = np.bincount(cells.ravel(), weights.ravel(), len(outputs) * self.width)
+        return starts, table.reshape(-1, self.width)
+
+
+def prefilters(size: int, margin: int, extension: Extension, precision: DType) -> list[Axis]:
+    """Return the passes that give a cubic spline's coefficients, and `margin` more at each end.
+
+    In float64, a dense filter of 9 taps and a sparse one of 9 do the work of one of 49.
+    """
+    wide = size + 2 * margin
+    if precision != FLOAT64:
+        return [Convolution(size, wide, extension, tuple(_prefilter(REACH[precision])))]
+    run = _POLE ** arange(5)
+    dense, sparse = np.convolve(run, run[::-1]), _POLE ** (5 * abs(arange(-4, 5)))
+    return [
+        Convolution(size, wide + 40, extension, tuple(dense / dense.sum())),
+        Convolution(wide + 40, wide, extension, tuple(sparse / sparse.sum()), spacing=5),
+    ]

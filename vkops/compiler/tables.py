@@ -72,6 +72,9 @@ def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) ->
         return _NO_ROWS
     if len(outputs) * (4 + axis.width) <= _CACHED_WORDS:
         return _cached_block(axis, inputs, outputs, payload)
+    if shift := outputs.start - axis.period_start(outputs):
+        inputs, outputs = (range(r.start - shift, r.stop - shift) for r in (inputs, outputs))
+        return _repeated_rows(axis, inputs, outputs, payload)
     rows = _NO_ROWS
     step = max(
         _BLOCK_TAPS // max(axis.width, 1) if payload in (weights, double_weights) else _BLOCK_TAPS,
@@ -97,6 +100,7 @@ def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -
 
 
 _cached_block = lru_cache(256)(_block)
+_repeated_rows = lru_cache(2)(_rows)  # The parts of a long signal all have the same ones.
 
 
 def build(axes: Sequence[Axis], inputs: Box, outputs: Box, payload: Payload | None) -> Table:

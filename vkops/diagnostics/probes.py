@@ -193,7 +193,7 @@ PROBES: dict[str, list[Probe]] = {
         forward("pad", pad=(3, 6, 1, 2), mode="reflect"),
     ],
     "lookup": [Probe(_lookup, repeats=False)],
-    "affine": [splines("affine_transform", _TILT, order=order) for order in (0, 3)],
+    "spline": [splines("affine_transform", _TILT, order=order) for order in (0, 3)],
     "rank": [forward("topk", k=3)],
     "shuffle": [forward("pixel_unshuffle", downscale_factor=2)],
     "mode": [forward("mode_pool2d", (UINT8,), kernel_size=2)],

@@ -32,6 +32,13 @@ def _slices(box: Box, within: Box) -> tuple[Any, ...]:
     return (*boxes.slices(box, within), ...)
 
 
+def _least_and_greatest(values: Array) -> tuple[int, int]:
+    """Return the extremes as integers. NaNs are left out, and infinities become large numbers."""
+    ends = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+    least, greatest = map(int, np.nan_to_num(ends))
+    return least, greatest
+
+
 class Splitter:
     """Textures are turned into buffers on the way in and back on the way out."""
 
@@ -58,6 +65,12 @@ class Splitter:
                 array = np.empty(source.desc.shape, source.desc.dtype)
                 self._write_out(self._siblings(source), {source: array})
                 self._makers |= dict.fromkeys(stage.results, stage.with_indices(array))
+            value, *others = stage.results
+            # A number such as a maximum may depend on a whole input, so it is computed only once.
+            is_number = not (value.desc.shape or others or value in self._plan.program.outputs)
+            if is_number and value in self._makers:
+                (self._inputs[value],) = self._pull((value,), (), {})
+                del self._makers[value]
         wanted = dict(zip(self._plan.program.outputs, targets, strict=True))
         done: dict[Value, HostArray | Storage] = {}
         for values in dict.fromkeys(map(self._siblings, wanted)):
@@ -193,7 +206,9 @@ class Splitter:
             views = [*map(pulled.__getitem__, sources), *results]
             # A plane that every part reads whole is kept for the next.
             self._kept = {
-                k: v for k, v in pulled.items() if not self._cutter.is_small(k[:1], k[1])
+                (value, read): view
+                for (value, read), view in pulled.items()
+                if read == value.desc.whole or not self._cutter.is_small((value,), read)
             } or self._kept
             held = [*reads, *[box] * len(results)]
             regions = [Region(view.desc, part) for view, part in zip(views, held, strict=True)]
@@ -217,7 +232,7 @@ class Splitter:
     def _extremes(self, value: Value, box: Box) -> range:
         if (value, box) not in self._known_extremes:
             parts = (self._on_host(value, part) for part in self._cutter.tiles((value,), box))
-            lows, highs = zip(*((int(x.min()), int(x.max())) for x in parts), strict=True)
+            lows, highs = zip(*map(_least_and_greatest, parts), strict=True)
             self._known_extremes[value, box] = range(min(lows), max(highs) + 1)
         return self._known_extremes[value, box]
 

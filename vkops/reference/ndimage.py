@@ -8,5 +8,12 @@ from vkops import ndimage
 from vkops.calls import routing
 from vkops.reference import interpreter
 
-zoom = functools.partial(routing.under, interpreter.call, ndimage.zoom)
-affine_transform = functools.partial(routing.under, interpreter.call, ndimage.affine_transform)
+_in_numpy = functools.partial(functools.partial, routing.under, interpreter.call)
+
+affine_transform = _in_numpy(ndimage.affine_transform)
+gaussian_filter = _in_numpy(ndimage.gaussian_filter)
+map_coordinates = _in_numpy(ndimage.map_coordinates)
+resize = _in_numpy(ndimage.resize)
+rotate = _in_numpy(ndimage.rotate)
+shift = _in_numpy(ndimage.shift)
+zoom = _in_numpy(ndimage.zoom)

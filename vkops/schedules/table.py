@@ -13,7 +13,6 @@ from vkops.compiler.images import ImagePart
 from vkops.compiler.stages import TABLE, Program, Stage
 from vkops.compiler.target import Target
 from vkops.schedules import twins
-from vkops.schedules.affine import AFFINE
 from vkops.schedules.convert import CONVERT
 from vkops.schedules.copy import COPY, FILL
 from vkops.schedules.filter import FILTER, STAGED_FILTER
@@ -44,6 +43,7 @@ from vkops.schedules.roi_align import ROI_ALIGN, ROI_SCATTER
 from vkops.schedules.scatter import DEQUANTIZE, INDEX_SCATTER
 from vkops.schedules.schedule import Expansion, Schedule
 from vkops.schedules.sliding_average import SLIDING_AVERAGE
+from vkops.schedules.spline import SPLINE
 from vkops.schedules.task import Task
 from vkops.schedules.transpose import TRANSPOSE
 from vkops.schedules.unpack import UNPACK
@@ -86,7 +86,7 @@ ROWS = {
 _SOLE: Schedules = [
     *(COPY, UNPACK, MODE, INVERT_INDICES, TAKE, FRACTIONAL, INDEX_SCATTER, DEQUANTIZE),
     *(GRID_SAMPLE, GRID_SCATTER, GRID_SLOPES, AFFINE_GRID, ROI_ALIGN, ROI_SCATTER),
-    *(RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, AFFINE),
+    *(RESIZE_EARLY, RESIZE_ACROSS, RESIZE_DOWN, WARP, LOOKUP, RANK, SPLINE),
     *(SLIDING_AVERAGE, PLAIN_SUM, PLAIN_MAXIMUM, DOUBLE_MAX_BACKWARD),
 ]
 ROWS |= {schedule.name: Row([schedule]) for schedule in _SOLE}

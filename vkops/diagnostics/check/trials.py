@@ -115,6 +115,11 @@ def _ndimage(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
         ("zoom", [(2, 0.7, 1.1)], {"mode": "nearest", "grid_mode": True}),
         ("affine_transform", [matrix, 9.5], {"mode": "mirror"}),
         ("affine_transform", [matrix, 9.5], {"order": 0}),
+        ("rotate", [20], {"mode": "nearest"}),
+        ("shift", [(0.5, 0, -3.2)], {"mode": "reflect"}),
+        ("map_coordinates", [rng.uniform(-2, 30, (3, 9, 40))], {}),
+        ("gaussian_filter", [(1, 0, 2.5)], {"mode": "constant"}),
+        ("resize", [(20, 11, 31), 3], {}),
     ):
         call, is_exact = methodcaller(name, scan, *arguments, **options), "order" in options
         expected = call(vkops.reference.ndimage)

@@ -1,190 +1,168 @@
-"""`ndimage.affine_transform`, and the zoom of labels, which samples in the same way."""
+"""`ndimage.affine_transform`, `rotate` and `shift`, which sample an array under a matrix.
+
+The matrix is an operand and not an option, so that a new one replays the plan of the last.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkops.calls.spec import Operand, Spec
-from vkops.compiler.builder import Builder, Values
-from vkops.compiler.splines import Affine, AffineSampling, Extension, Sampler, Spline, basis, folded
-from vkops.compiler.stages import Value
-from vkops.dtypes import Array, Shape, arange
-from vkops.errors import ArgumentError
-from vkops.operators.common import arguments as check, numerics
-from vkops.operators.common.filtering import WeightedSum
+from vkops.compiler.spline_sampling import Affine
+from vkops.dtypes import Shape
+from vkops.errors import Argument, ArgumentError
+from vkops.operators.common import arguments as check
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.common.types import HostArray, T
+from vkops.operators.ndimage.crops import cropped
+from vkops.operators.ndimage.sampled import FARTHEST
 from vkops.operators.ndimage.steps import (
     Method,
     Mode,
     NdimageOperator,
     Resampling,
-    call,
+    check_changed,
+    check_input,
     destination,
+    places_of,
     result_type,
 )
-from vkops.operators.ndimage.zoom import zoomed_shape
-from vkops.operators.tensor.mapped import number, planar
 from vkops.operators.tensor.methods import Methods
 
-_FARTHEST = 1 << 29
-# In these modes SciPy pads an array before it prefilters it, and then extends that in another way.
-_PADDING = 12
-_PADDED_EXTENSIONS: dict[str, Extension] = {"nearest": "reflect", "grid-constant": "mirror"}
-_TIE = 1e-6  # As in `shaders/affine.comp`.
 
-
-@dataclass(frozen=True)
-class _Sampled(Spec):
-    result: Operand
-    sampler: Sampler
-    is_exact = False
-
-    @property
-    def results(self) -> tuple[Operand, ...]:
-        return (self.result,)
-
-    def lower(self, builder: Builder, *operands: Value) -> Values:
-        source = builder.relayout(operands[0], "planar")
-        return builder.add(AffineSampling, (source,), [planar(*self.result)], self.sampler)
-
-    def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array]]:
-        _, order, extension, margin, *_ = self.sampler
-        first, weights = basis(positions, order)
-        if order == 0 and extension != "nearest":  # Backwards, a tie goes the other way.
-            is_mirror, whole = extension == "mirror", np.floor(positions)
-            is_back = whole % max(2 * size - 2 * is_mirror, 1) >= size - is_mirror * (whole < 0)
-            first = first - (is_back & (first - positions == 0.5))
-        cells = (folded(first + margin + tap, size, extension) for tap in range(order + 1))
-        return list(zip(cells, np.moveaxis(weights, -1, 0), strict=True))
-
-    def reference(self, *operands: Array) -> tuple[Array, ...]:
-        (source,), (shape, dtype), sampler = operands, self.result, self.sampler
-        grid = np.indices(shape[2:])
-        terms = (sampler.affine.terms(n, arange(size))[grid[n]] for n, size in enumerate(shape[2:]))
-        positions = np.moveaxis(sum(terms, np.zeros(())), -1, 0)
-        values, weights = [], []
-        for corner in itertools.product(*map(self._taps, positions, source.shape[2:])):
-            cells, shares = zip(*corner, strict=True)
-            values.append(source[(..., *cells)])
-            weights.append(np.prod(shares, 0))
-        found: Any = values[0]
-        if sampler.votes:
-            totals = np.array([sum(map(np.multiply, weights, np.equal(values, x))) for x in values])
-            found = np.min(values, 0, initial=np.max(values), where=totals > totals.max(0) - _TIE)
-        elif sampler.order:
-            found = sum(map(np.multiply, weights, (numerics.decode(x, x.dtype) for x in values)))
-        if sampler.fill is not None:
-            sizes = np.reshape(source.shape[2:], (-1, *[1] * len(positions)))
-            fill = np.array(sampler.fill, f"u{dtype.itemsize}").view(dtype)
-            found = np.where(((positions >= 0) & (positions <= sizes - 1)).all(0), found, fill)
-        return (found.astype(dtype),)
+class _Geometry(NamedTuple):
+    affine: Affine  # Among all the input's axes.
+    shape: Shape  # The result's. It may lack some first axes of the input.
+    axes: Shape  # The spline runs along these, so they blur if there is no prefilter.
 
 
 @dataclass(frozen=True)
 class _Transformed(Resampling):
-    affine: Affine  # Of all the input's axes.
-    votes: bool = False
-
-    @property
-    def is_exact(self) -> bool:
-        return self.votes or self.method.order == 0
-
     def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
-        method, planes, margin = self.method, operand.shape[:2], 0
-        if method.prefilters:
-            if method.mode in _PADDED_EXTENSIONS:
-                yield (padding := method.padding(operand, [(_PADDING, _PADDING)] * len(sizes)))
-                operand, margin = padding.results[0], _PADDING
-            extension = _PADDED_EXTENSIONS.get(method.mode, method.extension)
-            filters = (Spline(n, n, 0, 1, 0, 0, self.reach, extension) for n in operand.shape[2:])
-            yield (prefilter := WeightedSum(planes, tuple(filters), self.precision))
-            operand = prefilter.results[0]
-        if method.mode == "grid-constant":
-            yield method.padding(operand, [(1, 1)] * len(sizes))
-            margin += 1
-        dtype, axes = operand.dtype if self.is_exact else self.precision, self.places[2:]
-        matrix, offset, before = map(np.array, self.affine)
-        affine = _affine(matrix[axes][:, axes], offset[axes], before[axes])
-        fill = number("cval", method.fill(dtype), dtype).bits if method.mode == "constant" else None
-        sampler = Sampler(affine, method.order, method.extension, margin, fill, self.votes)
-        yield _Sampled(Operand((*planes, *sizes), dtype), sampler)
+        return self.sampling(operand, (*operand.shape[:2], *sizes), None)
 
 
-def _affine(matrix: Array, offset: Array, before: Array) -> Affine:
-    return Affine(tuple(map(tuple, matrix.tolist())), (*offset.tolist(),), (*before.tolist(),))
+def _changed_axes(affine: Affine, shape: Shape, sizes: Shape) -> Shape:
+    """Return the axes along which an output does not simply read its own index."""
+    matrix, offset, before, _ = affine
+    found = {n for n, size in enumerate(shape) if offset[n] or before[n] or sizes[n] != size}
+    for row, weights in enumerate(matrix):
+        for column, weight in enumerate(weights):
+            if weight != (row == column):
+                found |= {row, column}
+    return tuple(sorted(found))
 
 
-def _checked(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
-    """With a column of zeros for each axis that the output lacks."""
+def _checked_bounds(affine: Affine, sizes: Shape) -> list[tuple[float, float]]:
+    bounds = affine.bounds(tuple([range(max(size, 1)) for size in sizes]))
+    for position in (abs(end) for ends in bounds for end in ends):
+        if not position < FARTHEST:
+            raise ArgumentError(Argument("matrix"), f' and offset reach the position {position:g}', fix='keep them within 2**29')
+    return bounds
+
+
+class _Transform(NdimageOperator):
+    operands = "input", "matrix"
+
+    def describe(
+        self, input: Operand, matrix: Operand, shape: Shape, changed: Shape, output: Any, *rest: Any
+    ) -> Spec:
+        method = Method(*rest)
+        result = Operand(shape, result_type(input, output, method))
+        return _Transformed(input, result, changed, method)
+
+    def sample(
+        self, input: Any, place: Callable[[Shape], _Geometry], output: Any, out: Any, *rest: Any
+    ) -> Any:
+        """Make a public call. `place` takes the input's shape, and `rest` is the method."""
+        (output, out), held = destination(self.name, output, out), self.accepted(input)
+        with self.named_errors():
+            method, whole = Method.checked(*rest), check_input(held.shape)
+            affine, shape, axes = place(whole)
+            sizes = (1,) * (len(whole) - len(shape)) + shape
+            bounds = _checked_bounds(affine, sizes)
+            check_changed(changed := axes if method.blurs else _changed_axes(affine, whole, sizes))
+            held, skipped = cropped(held, bounds, changed, method)
+        packed = (
+            affine._replace(skipped=skipped).of_axes(places_of(len(whole), changed)[2:]).packed()
+        )
+        return self.run(input, (held, packed), (shape, changed, output, *method), out)
+
+
+def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
+    """Check SciPy's arguments. The matrix gets a column of zeros for each axis the output lacks."""
     given, offsets = numbers_of("matrix", matrix), numbers_of("offset", offset)
     if given.shape in ((rank, rank + 1), (rank + 1, rank + 1)):
-        if not (given[rank:] == np.eye(rank + 1)[rank]).all():
-            raise ArgumentError(f"matrix ends in the row {given[rank]}; give zeros and then a 1")
+        if given[rank:].tolist() not in ([], [[0] * rank + [1]]):
+            raise ArgumentError(Argument("matrix"), f' ends in the row {given[rank]}', fix='give zeros and then a 1')
         given, offsets = given[:rank, :rank], given[:rank, rank]
     if offsets.shape not in ((), (rank,)):
-        raise ArgumentError(f"offset has shape {offsets.shape}; give one number, or {rank}")
-    offsets, zeros = np.broadcast_to(offsets, rank), np.zeros(rank)
+        raise ArgumentError(Argument("offset"), f' has shape {offsets.shape}', fix=f'give one number, or {rank}')
+    shifts = tuple(offsets.tolist()) if offsets.shape else (float(offsets),) * rank
     if given.shape == (rank,) == (output_rank,):  # SciPy shifts these before it scales them.
-        shifts = np.divide(offsets, given, out=zeros.copy(), where=given != 0)
-        return _affine(np.diag(given), offsets * (given == 0), shifts)
+        pairs = list(zip(given.tolist(), shifts, strict=True))
+        before = tuple([shift / scale if scale else 0.0 for scale, shift in pairs])
+        after = tuple([0.0 if scale else shift for scale, shift in pairs])
+        return Affine.diagonal(tuple(given.tolist()), after, before)
     if given.shape != (rank, output_rank) or not 0 < output_rank <= rank:
-        raise ArgumentError(
-            f"matrix has shape {given.shape}, from {output_rank} axes of the output to {rank} of"
-            " the input; give a row for each of the input's, a column for each of the output's,"
-            " and an output with no more axes than the input"
-        )
-    return _affine(np.pad(given, [(0, 0), (rank - output_rank, 0)]), offsets, zeros)
+        raise ArgumentError(Argument("matrix"), f' has shape {given.shape}, from {output_rank} axes of the output to {rank} of' ' the input', fix="give a row for each of the input's, a column for each of the output's, and an" ' output with no more axes than the input')
+    rows = tuple([(*[0.0] * (rank - output_rank), *row) for row in given.tolist()])
+    return Affine(rows, shifts, (0.0,) * rank, (0,) * rank)
 
 
-class _AffineTransform(NdimageOperator):
-    def describe(
-        self, input: Operand, matrix: Any, offset: Any, output_shape: Any, output: Any, *rest: Any
-    ) -> Spec:
-        method, rank = Method.checked(*rest), len(input.shape)
-        dtype = result_type(input, output, method.order)
-        shape = input.shape if output_shape is None else output_shape
-        shape = check.shape_of("output_shape", tuple(shape) if check.is_sequence(shape) else shape)
-        affine = _checked(matrix, offset, rank, len(shape))
-        sizes = (1,) * (rank - len(shape)) + shape
-        with np.errstate(all="ignore"):
-            farthest = abs(affine.bounds(tuple(range(max(n, 1)) for n in sizes))).max()
-        if not farthest < _FARTHEST:
-            raise ArgumentError(
-                f"matrix and offset reach the position {farthest:g}; keep them within 2**29"
-            )
-        moves = np.array(affine.matrix) != np.eye(rank)
-        changes = moves.any(0) | moves.any(1) | np.any(affine[1:], 0) | method.blurs
-        changed = np.flatnonzero(changes | np.not_equal(sizes, input.shape)).tolist()
-        return _Transformed(input, Operand(shape, dtype), tuple(changed), method, affine)
+def _general(matrix: Any, offset: Any, output_shape: Any, whole: Shape) -> _Geometry:
+    given = whole if output_shape is None else output_shape
+    shape = check.shape_of("output_shape", tuple(given) if check.is_sequence(given) else given)
+    affine = _affine_of(matrix, offset, len(whole), len(shape))
+    return _Geometry(affine, shape, tuple(range(len(whole))))
 
 
-class _ZoomLabels(NdimageOperator):
-    """Edges align, and each cell gets the label with the most linear weight."""
-
-    def describe(self, input: Operand, zoom: Any) -> Spec:
-        result_type(input, None, 0)
-        shape = zoomed_shape(input.shape, zoom)
-        scales, halves = np.divide(input.shape, np.maximum(shape, 1)), np.full(len(shape), 0.5)
-        changed, affine = (
-            np.flatnonzero(scales != 1).tolist(),
-            _affine(np.diag(scales), -halves, halves),
-        )
-        method = Method(1, "nearest", 0, False)
-        return _Transformed(
-            input, Operand(shape, input.dtype), tuple(changed), method, affine, True
-        )
+def _cosine_and_sine(degrees: float) -> tuple[float, float]:
+    """Return them as SciPy does, from the nearest right angle, at which they are exact."""
+    turns = (math.floor(abs(degrees) / 45) + 1) // 2
+    rest = math.radians(abs(degrees) - 90 * turns)
+    cosine, sine = math.cos(rest), math.sin(rest)
+    for _ in range(turns % 4):
+        cosine, sine = -sine, cosine
+    return cosine, sine if degrees >= 0 else -sine
 
 
-AFFINE_TRANSFORM, ZOOM_LABELS = (
-    _AffineTransform("ndimage.affine_transform"),
-    _ZoomLabels("resample"),
-)
+def _rotation(angle: Any, axes: Any, reshape: Any, whole: Shape) -> _Geometry:
+    plane = sorted({check.axis("axes", axis, whole) for axis in check.per_axis("axes", axes, 2)})
+    if len(plane) != 2:
+        raise ArgumentError(Argument("axes", axes), f', of an input of shape {whole}', fix='give two different axes')
+    if not abs(degrees := check.number("angle", angle)) < 1e14:
+        raise ArgumentError(Argument("angle", angle), fix='give a finite number of degrees')
+    cosine, sine = _cosine_and_sine(degrees)
+    turn, shape, rank = np.array([[cosine, sine], [-sine, cosine]]), np.array(whole), len(whole)
+    height, width = sides = shape[plane]
+    if check.flag("reshape", reshape):
+        corners = turn @ [[0, 0, height, height], [0, width, 0, width]]
+        shape[plane] = np.ptp(corners, axis=1) + 0.5
+    matrix, offset = np.eye(rank), np.zeros(rank)
+    matrix[np.ix_(plane, plane)] = turn
+    offset[plane] = (sides - 1) / 2 - turn @ ((shape[plane] - 1) / 2)
+    return _Geometry(_affine_of(matrix, offset, rank, rank), tuple(shape.tolist()), tuple(plane))
+
+
+def _translation(shift: Any, whole: Shape) -> _Geometry:
+    rank = len(whole)
+    before = tuple([-check.number("shift", x) for x in check.per_axis("shift", shift, rank)])
+    if not all(abs(cells) < FARTHEST for cells in before):
+        raise ArgumentError(Argument("shift", shift), fix='give finite numbers within 2**29')
+    affine = Affine.diagonal((1.0,) * rank, (0.0,) * rank, before)
+    return _Geometry(affine, whole, tuple(range(rank)))
+
+
+AFFINE_TRANSFORM = _Transform("ndimage.affine_transform")
+ROTATE = _Transform("ndimage.rotate")
+SHIFT = _Transform("ndimage.shift")
 
 
 @AFFINE_TRANSFORM.public
@@ -199,19 +177,72 @@ def affine_transform(
     cval: float = 0.0,
     prefilter: bool = True,
     *,
+    labels: bool = False,
     out: T | None = None,
 ) -> T:
     """Sample an array at `matrix @ index + offset`, as `scipy.ndimage.affine_transform` does.
 
     `input` has up to five axes, of which up to three change. `matrix` is square, its diagonal, or
-    homogeneous. The order is 0, 1 or 3.
+    homogeneous. The order is 0, 1 or 3. With `labels`, each output is the label that has the most
+    linear weight there.
 
     >>> row = np.array([10, 20, 30], "uint8")
     >>> vkops.ndimage.affine_transform(row, [1], 0.5, order=1, cval=7).tolist()
     [15, 25, 7]
     """
-    output, out = destination(AFFINE_TRANSFORM.name, output, out)
-    if output_shape is None and not isinstance(out, Methods):
-        output_shape = getattr(out, "shape", None)
-    options = matrix, offset, output_shape, output, order, mode, cval, prefilter
-    return call(AFFINE_TRANSFORM, input, options, out)
+    _, target = destination(AFFINE_TRANSFORM.name, output, out)
+    if output_shape is None and not isinstance(target, Methods):
+        output_shape = getattr(target, "shape", None)
+    place = partial(_general, matrix, offset, output_shape)
+    return AFFINE_TRANSFORM.sample(input, place, output, out, order, mode, cval, prefilter, labels)
+
+
+@ROTATE.public
+def rotate(
+    input: T | HostArray,
+    angle: float,
+    axes: tuple[int, int] = (1, 0),
+    reshape: bool = True,
+    output: Any = None,
+    order: int = 3,
+    mode: Mode = "constant",
+    cval: float = 0.0,
+    prefilter: bool = True,
+    *,
+    labels: bool = False,
+    out: T | None = None,
+) -> T:
+    """Turn an array by `angle` degrees in the plane of two axes, as `scipy.ndimage.rotate` does.
+
+    With `reshape`, the result is large enough to hold the whole input. The other arguments are
+    those of `affine_transform`.
+
+    >>> vkops.ndimage.rotate(np.array([[1, 2], [3, 4]], "uint8"), 90, order=0).tolist()
+    [[2, 4], [1, 3]]
+    """
+    place = partial(_rotation, angle, axes, reshape)
+    return ROTATE.sample(input, place, output, out, order, mode, cval, prefilter, labels)
+
+
+@SHIFT.public
+def shift(
+    input: T | HostArray,
+    shift: float | Sequence[float],
+    output: Any = None,
+    order: int = 3,
+    mode: Mode = "constant",
+    cval: float = 0.0,
+    prefilter: bool = True,
+    *,
+    labels: bool = False,
+    out: T | None = None,
+) -> T:
+    """Move an array by a number of cells along each axis, as `scipy.ndimage.shift` does.
+
+    The other arguments are those of `affine_transform`.
+
+    >>> vkops.ndimage.shift(np.array([10, 20, 30], "uint8"), 0.5, order=1).tolist()
+    [0, 15, 25]
+    """
+    place = partial(_translation, shift)
+    return SHIFT.sample(input, place, output, out, order, mode, cval, prefilter, labels)
