@@ -43,10 +43,10 @@ unpoisoned_allocate = MemoryPool.allocate
 def _poisoned(pool, *request):
     """Or an output that a kernel never wrote could still hold an earlier call's right answer."""
     view = unpoisoned_allocate(pool, *request)
-    _, block, offset, nbytes = view.allocation.range
-    if block.mapped is not None and view.allocation.last_use <= pool._stream.finished:
-        block.mapped[offset:][:nbytes] = 0x7D
-        pool._runtime.flush(block, offset, nbytes)
+    _, slab, offset, nbytes = view.allocation.range
+    if slab.mapped is not None and view.allocation.last_use <= pool._stream.finished:
+        slab.mapped[offset:][:nbytes] = 0x7D
+        pool._runtime.flush(slab, offset, nbytes)
     return view
 
 

@@ -8,7 +8,7 @@
 const int READ_BEFORE = 1, READ_AFTER = 2, AMAX = 1, ARGMAX = 2, RANKED = 3;
 const int RUN = {{ count }};
 int image, channel, channels;
-ivec4 frame;  // Its outer items for each image, its channels, those in a segment, and the first one's number.
+ivec4 domain;  // Its outer items for each image, its channels, those in a segment, and the first one's number.
 Word numbers[8];
 ivec4 bounds[6];
 
@@ -158,7 +158,7 @@ void dst_store_run(Item item, int d, int h, int w, Bits values[RUN]) {
 }
 
 void load_maps() {
-    frame = header(0), channels = frame.y;
+    domain = header(0), channels = domain.y;
 {% for binding in kernel.bindings if binding.is_mapped %}
     {{ "" if binding.writes else "if (" ~ binding.name | upper ~ "_READER > 0) " }}{{ binding.name }}_load_map();
 {% endfor %}
@@ -171,20 +171,20 @@ void load_maps() {
 // Finds an item's image, and returns its place across the channels.
 int find_image(Item item) {
     uint outer = uint(item.outer);
-    int across = CHANNELS_INNER ? item.inner : next_digit(outer, frame.x) * INNER + item.inner;
+    int across = CHANNELS_INNER ? item.inner : next_digit(outer, domain.x) * INNER + item.inner;
     image = int(outer);
     return across;
 }
 
 {% if kernel.holds %}
-// A packed frame's padding repeats its last channel.
+// A packed domain's padding repeats its last channel.
 void enter(Item item) { channel = min(find_image(item), channels - 1); }
 {% else %}
 void run_fused(Item item) {
     load_maps();
     int across = find_image(item);
     channel = across * LANES;
-    if (REDUCES > 0) reduce_channels(item, across, frame.z, frame.w);
+    if (REDUCES > 0) reduce_channels(item, across, domain.z, domain.w);
     else run(item);
 }
 {% endif %}

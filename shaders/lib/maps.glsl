@@ -1,4 +1,4 @@
-// Where the fused steps read and write. A map takes a position in the kernel's frame to one in a
+// Where the fused steps read and write. A map takes a position in the kernel's domain to one in a
 // tensor of any layout. vkops/compiler/encoding.py writes these constants and this table.
 struct Position { int n, c, d, h, w; };
 struct Quad { uvec4 low, high; };

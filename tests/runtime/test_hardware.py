@@ -117,8 +117,8 @@ def guarded_out(device, like, layout):
     outer = device._engine.guarded(
         lambda _: pool.allocate(out._storage.desc, request, True)
     ).allocation
-    _, block, offset, nbytes = outer.range
-    memory = block.mapped[offset:][:nbytes]
+    _, slab, offset, nbytes = outer.range
+    memory = slab.mapped[offset:][:nbytes]
     memory[:] = GUARD
     inner = outer.range._replace(offset=offset + MARGIN, nbytes=nbytes - MARGIN)
     out._storage = out._storage._replace(allocation=Allocation(inner, 0, None))

@@ -22,25 +22,25 @@ def incoherent_cache(monkeypatch):
     allocate, caches = VulkanRuntime.allocate, {}
 
     def cached(runtime, nbytes, memory):
-        block = allocate(runtime, nbytes, memory)
+        slab = allocate(runtime, nbytes, memory)
         if memory in (Memory.PINNED, Memory.READBACK):
-            caches[block] = block.mapped, block.mapped.copy()
-            block.mapped, block.is_coherent = block.mapped.copy(), False
-        return block
+            caches[slab] = slab.mapped, slab.mapped.copy()
+            slab.mapped, slab.is_coherent = slab.mapped.copy(), False
+        return slab
 
-    def atoms(block, offset, nbytes):
+    def atoms(slab, offset, nbytes):
         chosen = slice(offset // ALIGNMENT, -(-(offset + nbytes) // ALIGNMENT))
-        return [x.reshape(-1, ALIGNMENT)[chosen] for x in (block.mapped, *caches[block])]
+        return [x.reshape(-1, ALIGNMENT)[chosen] for x in (slab.mapped, *caches[slab])]
 
-    def flush(_, block, *span):
-        if block in caches:
-            seen, real, clean = atoms(block, *span)
+    def flush(_, slab, *span):
+        if slab in caches:
+            seen, real, clean = atoms(slab, *span)
             is_dirty = (seen != clean).any(1)
             real[is_dirty] = clean[is_dirty] = seen[is_dirty]
 
-    def invalidate(_, block, *span):
-        if block in caches:
-            seen, real, clean = atoms(block, *span)
+    def invalidate(_, slab, *span):
+        if slab in caches:
+            seen, real, clean = atoms(slab, *span)
             seen[...] = clean[...] = real
 
     for function in flush, invalidate:

@@ -21,14 +21,14 @@ def keep_allocations_apart():
     """The layer takes a dispatch to touch the whole of each buffer that it binds."""
 
     def take(heap, nbytes, alignment):
-        for block, ranges in heap._free.items():
-            if ranges == [(0, block.nbytes)] and nbytes <= block.nbytes:
-                ranges[:] = [(nbytes, block.nbytes)] * (nbytes < block.nbytes)
-                return block, 0
+        for slab, ranges in heap._free.items():
+            if ranges == [(0, slab.nbytes)] and nbytes <= slab.nbytes:
+                ranges[:] = [(nbytes, slab.nbytes)] * (nbytes < slab.nbytes)
+                return slab, 0
         return None
 
     Heap.take = take
-    MemoryPool._block_size = lambda pool, request: request.nbytes
+    MemoryPool._slab_size = lambda pool, request: request.nbytes
 
 
 def main(driver, runtime):

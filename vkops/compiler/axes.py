@@ -15,14 +15,14 @@ import numpy as np
 
 from vkops.dtypes import Array, arange
 
-_BLOCK = 1 << 16
+_BATCH = 1 << 16
 _SEARCH_STEPS = 512  # About how many outputs a search for one input's readers tries.
 
 
-def blocks(positions: range) -> Iterator[Array]:
+def batches(positions: range) -> Iterator[Array]:
     """The positions as arrays of bounded size."""
-    for start in range(positions.start, positions.stop, _BLOCK):
-        yield arange(start, min(start + _BLOCK, positions.stop))
+    for start in range(positions.start, positions.stop, _BATCH):
+        yield arange(start, min(start + _BATCH, positions.stop))
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Axis(ABC):
     @cached_property
     def width(self) -> int:
         """No window has more taps than this."""
-        counts = (self.windows(block)[1] for block in blocks(range(self.size_out)))
+        counts = (self.windows(batch)[1] for batch in batches(range(self.size_out)))
         return max((int(count.max()) for count in counts), default=0)
 
     @property
@@ -84,7 +84,9 @@ class Axis(ABC):
 
     def span(self, outputs: range) -> range:
         """A range of inputs that holds all that these outputs read."""
-        ends = [(int(low.min()), int(high.max())) for low, high in map(self.reach, blocks(outputs))]
+        ends = [
+            (int(low.min()), int(high.max())) for low, high in map(self.reach, batches(outputs))
+        ]
         return range(min(low for low, _ in ends), max(high for _, high in ends) + 1)
 
 

@@ -17,7 +17,7 @@ class Concat(Stage):
     kind, label = "map", "concat"
 
     def reads(self, box: Box) -> tuple[Box, ...]:
-        boxes = ((part, part.frame_box(box)) for part in self.parts)
+        boxes = ((part, part.domain_box(box)) for part in self.parts)
         return tuple(part.reads(box)[0] if all(within) else within for part, within in boxes)
 
 

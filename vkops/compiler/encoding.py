@@ -52,22 +52,22 @@ class Encoder:
     """Positions in a shader count from the corner of the box that it computes."""
 
     def __init__(self, rank: int, batched: bool) -> None:
-        self._frame_axes = as_ncdhw(tuple[int | None, ...](range(rank)), batched, None)
+        self._domain_axes = as_ncdhw(tuple[int | None, ...](range(rank)), batched, None)
         self._table = np.zeros((_QUADS, 4), np.int64)
         self._numbers: list[Number] = []
         self.constants: dict[str, int] = {"NUMBERS": 0, "HAS_BOUNDS": False}
         for name in (*(f"INPUT{slot}" for slot in range(INPUTS)), "RESULT"):
             self.constants |= {f"{name}_{key}": 0 for key in ("MAP", "VECTOR", "READER", "PACKED")}
 
-    def table(self, frame: Sequence[int]) -> bytes:
-        self._table[0] = frame
+    def table(self, domain: Sequence[int]) -> bytes:
+        self._table[0] = domain
         return self._table.astype(np.uint32).tobytes()
 
     def _followed(self, axis: AxisMap) -> int | None:
-        return None if axis.axis is None else self._frame_axes.index(axis.axis)
+        return None if axis.axis is None else self._domain_axes.index(axis.axis)
 
     def map(self, slot: int, index_map: IndexMap, box: Box, region: Region, lanes: Lanes) -> None:
-        """`box` is the frame's, and `region` is the part of the tensor that is bound."""
+        """`box` is the domain's, and `region` is the part of the tensor that is bound."""
         desc, name = region.desc, "RESULT" if slot == INPUTS else f"INPUT{slot}"
         is_image = desc.layout == "texture"
         n, group, lane, *spatial = desc.strides(desc.batched)

@@ -33,7 +33,7 @@ Kind = Literal["amax", "argmax", "ranked"]
 
 
 class Reduction(NamedTuple):
-    """Over the frame's channels, a result for each segment of them."""
+    """Over the domain's channels, a result for each segment of them."""
 
     kind: Kind
     last: Expression  # The expression that is applied to the reduced value.
@@ -42,35 +42,35 @@ class Reduction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fused(Stage):
-    """Its kernel runs over a frame, which is the core's result if there is a core."""
+    """Its kernel runs over a domain, which is the core's result if there is a core."""
 
-    frame: TensorDesc
+    domain: TensorDesc
     after: Expression
-    target: IndexMap  # Where in the first result each position of the frame goes.
+    target: IndexMap  # Where in the first result each position of the domain goes.
     core: AxesStage | None = None  # Its own sources and results are of no account.
     before: Expression | None = None  # The core's input.
-    corner: tuple[int, ...] = ()  # Where the frame starts along each of the core's axes.
+    corner: tuple[int, ...] = ()  # Where the domain starts along each of the core's axes.
     reduction: Reduction | None = None
 
     @classmethod
     def of(
         cls,
         results: tuple[Value, ...],
-        frame: TensorDesc,
+        domain: TensorDesc,
         after: Expression,
         target: IndexMap,
         **rest: Any,
     ) -> Fused:
-        return cls((), results, frame, after, target, **rest).changed()
+        return cls((), results, domain, after, target, **rest).changed()
 
     @classmethod
     def around(cls, core: AxesStage) -> Fused:
-        frame, corner = core.results[0].desc, (0,) * len(core.axes)
-        whole, before = identity_map(len(frame.shape)), Read.whole(core.sources[0])
+        domain, corner = core.results[0].desc, (0,) * len(core.axes)
+        whole, before = identity_map(len(domain.shape)), Read.whole(core.sources[0])
         return cls.of(
             core.results,
-            frame,
-            Previous(frame.dtype),
+            domain,
+            Previous(domain.dtype),
             whole,
             core=core,
             before=before,
@@ -96,13 +96,13 @@ class Fused(Stage):
 
     @property
     def fills_result(self) -> bool:
-        """Whether the frame is the result, position for position."""
-        same = self.frame.shape == self.results[0].desc.shape and not self.reduction
+        """Whether the domain is the result, position for position."""
+        same = self.domain.shape == self.results[0].desc.shape and not self.reduction
         return same and self.target == identity_map(len(self.target))
 
     @property
     def channels(self) -> int:
-        return as_ncdhw(self.frame.shape, self.frame.batched, 1)[1]
+        return as_ncdhw(self.domain.shape, self.domain.batched, 1)[1]
 
     @property
     def fits(self) -> bool:
@@ -127,12 +127,12 @@ class Fused(Stage):
     def _fits_storage(self) -> bool:
         """A kernel reads only textures or only buffers, and writes a texture whole."""
         are_textures = [source.desc.layout == "texture" for source in self.sources]
-        if any(are_textures) and not (all(are_textures) and self.frame.is_packed):
+        if any(are_textures) and not (all(are_textures) and self.domain.is_packed):
             return False
         result = self.results[0].desc
         if result.layout != "texture":
             return True
-        return self.frame.is_packed and self.fills_result and self.frame.batched == result.batched
+        return self.domain.is_packed and self.fills_result and self.domain.batched == result.batched
 
     @property
     def _fits_loops(self) -> bool:
@@ -147,20 +147,20 @@ class Fused(Stage):
     @property
     def segment(self) -> int:
         most = self.reduction.segment if self.reduction else SEGMENT
-        return min(most, self.channels + -self.channels % (4 if self.frame.is_packed else 1))
+        return min(most, self.channels + -self.channels % (4 if self.domain.is_packed else 1))
 
     @property
     def reduction_taps(self) -> int:
         return self.segment * (taps_of(self.core.axes) if self.core else 1)
 
-    def frame_box(self, box: Box) -> Box:
-        """The part of the frame that this box of the result comes from."""
-        found = list(self.frame.whole)
+    def domain_box(self, box: Box) -> Box:
+        """The part of the domain that this box of the result comes from."""
+        found = list(self.domain.whole)
         for (axis, start, *_), held in zip(self.target, box, strict=True):
             if axis is not None:
-                size = self.segment if self.reduction and axis == self.frame.channel_axis else 1
+                size = self.segment if self.reduction and axis == self.domain.channel_axis else 1
                 found[axis] = range((held.start - start) * size, (held.stop - start) * size)
-        return overlap(tuple(found), self.frame.whole)
+        return overlap(tuple(found), self.domain.whole)
 
     def core_box(self, box: Box) -> Box:
         shifts = (0,) * (len(box) - len(self.corner)) + self.corner
@@ -170,7 +170,7 @@ class Fused(Stage):
         return self.core.reads(self.core_box(box))[0] if self.core else box
 
     def reads(self, box: Box) -> tuple[Box, ...]:
-        box = self.frame_box(box)
+        box = self.domain_box(box)
         return tuple(
             read.value.desc.aligned(tuple(axis.span(within) for axis in read.map))
             for whole, within in ((self.before, self.input_box(box)), (self.after, box))
@@ -178,4 +178,4 @@ class Fused(Stage):
         )
 
     def table_bytes(self, box: Box) -> int:
-        return self.core.table_bytes(self.frame_box(box)) if self.core else 0
+        return self.core.table_bytes(self.domain_box(box)) if self.core else 0

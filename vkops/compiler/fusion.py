@@ -152,7 +152,7 @@ def _copies_into_join(stage: Fused) -> bool:
     if stage.core or stage.reduction or stage.fills_result:
         return False
     is_whole = isinstance(stage.after, Read) and stage.after == Read.whole(stage.after.value)
-    return is_whole and stage.sources[0].desc.shape == stage.frame.shape
+    return is_whole and stage.sources[0].desc.shape == stage.domain.shape
 
 
 def _substituted(stage: Fused, value: Value, new: Expression) -> Fused:
@@ -169,8 +169,8 @@ def _inline(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     if not maker or maker.core or not maker.fills_result:
         return None
     # What is broadcast would be computed many times, and its sources would crowd out others.
-    size = math.prod(stage.frame.shape)
-    if len(maker.sources) > 1 and math.prod(maker.frame.shape) * _BROADCAST <= size:
+    size = math.prod(stage.domain.shape)
+    if len(maker.sources) > 1 and math.prod(maker.domain.shape) * _BROADCAST <= size:
         return None
     return _substituted(stage, read.value, maker.after)
 
@@ -179,12 +179,12 @@ def _inline_into_pointwise(stages: _Stages, stage: Fused, read: Read) -> Fused |
     return None if stage.core else _inline(stages, stage, read)
 
 
-def _reframed(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
-    """A frame with the axes of what is read, and the stage's own positions in terms of that one.
+def _in_new_domain(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
+    """A domain with the axes of what is read, and the stage's own positions in terms of that one.
 
     There is none if the read is broadcast, which would compute each of its elements many times.
     """
-    shape, follower = stage.frame.shape, {a.axis: j for j, a in enumerate(read.map)}
+    shape, follower = stage.domain.shape, {a.axis: j for j, a in enumerate(read.map)}
     if any(size > 1 and axis not in follower for axis, size in enumerate(shape)):
         return None
     sizes = tuple(1 if a.axis is None else shape[a.axis] for a in read.map)
@@ -196,22 +196,22 @@ def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
     maker = stages.sole_feeder(read, stage)
     if stage.core or not (maker and maker.core and maker.before):
         return None
-    if not (frames := _reframed(stage, read)):
+    if not (domains := _in_new_domain(stage, read)):
         return None
     if not maker.fills_result or not isinstance(maker.after, Previous):
         return None
-    (shape, own), frame, rank = frames, maker.frame, len(maker.core.axes)
+    (shape, own), domain, rank = domains, maker.domain, len(maker.core.axes)
     chosen = compose(read.map, own)
     if stage.reduction:
         if (
-            read.map[frame.channel_axis].axis != stage.frame.channel_axis
+            read.map[domain.channel_axis].axis != stage.domain.channel_axis
             or stage.channels > stage.reduction.segment
         ):
             return None
-        frame = frame._replace(layout="planar" if frame.layout == "planar" else "packed")
+        domain = domain._replace(layout="planar" if domain.layout == "planar" else "packed")
     results = (*stage.results, *maker.results[1:])
     if len(results) > 1:  # Indices are stored as the core stores them.
-        same = stage.results[0].desc._replace(dtype=frame.dtype) == frame
+        same = stage.results[0].desc._replace(dtype=domain.dtype) == domain
         if not (same and stage.fills_result and read == Read.whole(read.value)):
             return None
         if any(maker.results[1] in other.sources for other in stages.stages):
@@ -223,7 +223,7 @@ def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
         corner.append(choice.start if is_crop else 0)
     return stage.changed(
         results=results,
-        frame=frame._replace(shape=shape),
+        domain=domain._replace(shape=shape),
         core=replace(maker.core, axes=tuple(axes)),
         corner=tuple(corner),
         before=viewed(maker.before, (*chosen[:-rank], *identity_map(len(shape))[-rank:])),
@@ -236,9 +236,9 @@ def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None
     maker = stages.sole_feeder(read, stage)
     if stage.core or stage.reduction or not (maker and maker.reduction):
         return None
-    if not (frames := _reframed(stage, read)):
+    if not (domains := _in_new_domain(stage, read)):
         return None
-    shape, own = frames
+    shape, own = domains
     alone = reads(stage.after) == [read] and Inside not in map(type, terms(stage.after))
     takes_all = shape == read.value.desc.shape and all(a[1:] == (0, 1, None) for a in read.map)
     if not (alone and takes_all):
@@ -268,7 +268,7 @@ def _in_whole_words(stage: Stage) -> list[Stage]:
         return [stage]
     packed = Value(desc._replace(layout="packed"))
     return [
-        Fused.around(stage).changed(results=(packed,), frame=packed.desc),
+        Fused.around(stage).changed(results=(packed,), domain=packed.desc),
         Convert((packed,), stage.results),
     ]
 

@@ -131,7 +131,11 @@ class Convolution(Folded):
 
     def period_start(self, outputs: range) -> int:
         edge = self._radius + abs(self.size_in - self.size_out)
-        return edge if edge <= outputs.start and outputs.stop <= self.size_out - edge else outputs.start
+        return (
+            edge
+            if edge <= outputs.start and outputs.stop <= self.size_out - edge
+            else outputs.start
+        )
 
     def span(self, outputs: range) -> range:
         """Windows run backwards where the output reaches past the input's edges."""

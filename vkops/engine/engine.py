@@ -101,7 +101,7 @@ class Engine:
 
     @contextmanager
     def captured(self) -> Iterator[list[Command]]:
-        """The dispatches that a block runs. It holds the lock throughout."""
+        """The dispatches that a slab runs. It holds the lock throughout."""
         with self.locked(), self.executor.stream.captured() as commands:
             yield commands
 

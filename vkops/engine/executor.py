@@ -53,7 +53,7 @@ class Executor:
 
     @contextmanager
     def planning(self, target: Target) -> Iterator[list[Kernel]]:
-        """Within the block, plan for another target, and list kernels in place of building them."""
+        """Meanwhile, plan for another target, and list kernels in place of building them."""
         usual, self.target, self._unbuilt = self.target, target, []
         try:
             yield self._unbuilt

@@ -1,4 +1,4 @@
-"""Ranges of a few large blocks: those that are free, and those that are allocated."""
+"""Ranges of a few large slabs: those that are free, and those that are allocated."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import deque
 from typing import NamedTuple
 
-from vkops.runtime.protocol import ALIGNMENT, Block, Memory
+from vkops.runtime.protocol import ALIGNMENT, Memory, Slab
 
 
 class AllocationRequest(NamedTuple):
@@ -17,7 +17,7 @@ class AllocationRequest(NamedTuple):
 
 class Range(NamedTuple):
     request: AllocationRequest
-    block: Block
+    slab: Slab
     offset: int
     nbytes: int
 
@@ -47,40 +47,40 @@ class Heap:
     """`take` removes a free range before it adds back the rest, so Ctrl-C can only leak memory."""
 
     def __init__(self) -> None:
-        self._free: dict[Block, list[tuple[int, int]]] = {}
+        self._free: dict[Slab, list[tuple[int, int]]] = {}
 
     @property
     def nbytes(self) -> int:
-        return sum(block.nbytes for block in self._free)
+        return sum(slab.nbytes for slab in self._free)
 
     @property
-    def blocks(self) -> list[Block]:
+    def slabs(self) -> list[Slab]:
         return list(self._free)
 
-    def add(self, block: Block) -> None:
-        self._free[block] = [(0, block.nbytes)]
+    def add(self, slab: Slab) -> None:
+        self._free[slab] = [(0, slab.nbytes)]
 
-    def take(self, nbytes: int, alignment: int) -> tuple[Block, int] | None:
+    def take(self, nbytes: int, alignment: int) -> tuple[Slab, int] | None:
         """From the smallest range that is large enough."""
         best, least = None, 1 << 62
-        for block, ranges in self._free.items():
+        for slab, ranges in self._free.items():
             for position, (start, stop) in enumerate(ranges):
                 if nbytes <= stop - start < least and nbytes + -start % alignment <= stop - start:
-                    best, least = (block, position), stop - start
+                    best, least = (slab, position), stop - start
         if best is None:
             return None
-        block, position = best
-        ranges = self._free[block]
+        slab, position = best
+        ranges = self._free[slab]
         start, stop = ranges.pop(position)
         offset = start + -start % alignment
         if offset + nbytes < stop:
             ranges.insert(position, (offset + nbytes, stop))
         if start < offset:
             ranges.insert(position, (start, offset))
-        return block, offset
+        return slab, offset
 
-    def give_back(self, block: Block, start: int, stop: int) -> None:
-        ranges = self._free[block]
+    def give_back(self, slab: Slab, start: int, stop: int) -> None:
+        ranges = self._free[slab]
         position = bisect_left(ranges, (start, stop))
         if position < len(ranges) and ranges[position][0] == stop:
             stop = ranges.pop(position)[1]
@@ -90,8 +90,8 @@ class Heap:
         ranges.insert(position, (start, stop))
 
     def drop_idle(self) -> bool:
-        """Let go of the blocks that are wholly free, and say whether there were any."""
-        idle = [block for block, ranges in self._free.items() if ranges == [(0, block.nbytes)]]
-        for block in idle:
-            del self._free[block]
+        """Let go of the slabs that are wholly free, and say whether there were any."""
+        idle = [slab for slab, ranges in self._free.items() if ranges == [(0, slab.nbytes)]]
+        for slab in idle:
+            del self._free[slab]
         return bool(idle)

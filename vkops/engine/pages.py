@@ -13,11 +13,11 @@ import numpy as np
 
 from vkops.dtypes import UINT8, Array
 from vkops.engine.heap import Allocation, AllocationRequest, Heap, Range
-from vkops.runtime.protocol import ALIGNMENT, Block, Limits, Memory, Runtime
+from vkops.runtime.protocol import ALIGNMENT, Limits, Memory, Runtime, Slab
 
 POOLED_FROM = 256 << 10  # `malloc` keeps the pages of a smaller result, and it is quickly copied.
 _PAGE = 64 << 10  # No driver wants an import to be more aligned than this.
-_LEAST_BLOCK, _USUAL_BLOCK = 2 << 20, 64 << 20
+_LEAST_SLAB, _USUAL_SLAB = 2 << 20, 64 << 20
 
 
 class _Process:
@@ -46,11 +46,11 @@ class ResultPages:
     def __init__(self, runtime: Runtime, limits: Limits) -> None:
         self._runtime, self._limits, self._heap = runtime, limits, Heap()
         self._released: deque[tuple[Range, int]] = deque()
-        self._imports: dict[Block, Block | None] = {}  # Each block of pages, as the device has it.
+        self._imports: dict[Slab, Slab | None] = {}  # Each slab of pages, as the device has it.
         self._forks, self._in_use = _Process.forks, 0
 
     @property
-    def imported(self) -> list[Block]:
+    def imported(self) -> list[Slab]:
         return [*filter(None, self._imports.values())]
 
     @property
@@ -60,11 +60,11 @@ class ResultPages:
 
     def import_again(self) -> None:
         self._forks = _Process.forks
-        self._imports = {block: self._import(block) for block in self._heap.blocks}
+        self._imports = {slab: self._import(slab) for slab in self._heap.slabs}
 
-    def _import(self, block: Block) -> Block | None:
-        assert block.mapped is not None
-        return self._runtime.import_pages(block.mapped)
+    def _import(self, slab: Slab) -> Slab | None:
+        assert slab.mapped is not None
+        return self._runtime.import_pages(slab.mapped)
 
     def use(self) -> tuple[int, int]:
         """Return the bytes that results hold, and those that are kept for later ones."""
@@ -72,43 +72,43 @@ class ResultPages:
         return self._in_use, self._heap.nbytes - self._in_use
 
     def take(self, nbytes: int) -> Array | None:
-        """Return uninitialised bytes from the blocks that there are, if any has room."""
+        """Return uninitialised bytes from the slabs that there are, if any has room."""
         self._take_back()
         size = nbytes + -nbytes % ALIGNMENT
         if not (found := self._heap.take(size, ALIGNMENT)):
             return None
-        block, offset = found
-        held = Range(AllocationRequest(Memory.PINNED, size), block, offset, size)
+        slab, offset = found
+        held = Range(AllocationRequest(Memory.PINNED, size), slab, offset, size)
         self._in_use += size
-        return np.asarray(Owner(Allocation(held, 0, self._released), block.handle + offset, nbytes))
+        return np.asarray(Owner(Allocation(held, 0, self._released), slab.handle + offset, nbytes))
 
     def has_room(self, nbytes: int) -> bool:
         return self._heap.nbytes + nbytes + _PAGE <= self._limits.result_bytes
 
     def grow(self, nbytes: int) -> None:
-        """Add a block. Each is as large as all before it, so that a short script pins little."""
-        usual = min(max(self._heap.nbytes, _LEAST_BLOCK), _USUAL_BLOCK, self._limits.binding_bytes)
+        """Add a slab. Each is as large as all before it, so that a short script pins little."""
+        usual = min(max(self._heap.nbytes, _LEAST_SLAB), _USUAL_SLAB, self._limits.binding_bytes)
         size = min(max(usual, nbytes), self._limits.result_bytes - self._heap.nbytes - _PAGE)
         size += -size % _PAGE
         memory = np.empty(size + _PAGE, UINT8)
         pages = memory[-memory.ctypes.data % _PAGE :][:size]
-        block = Block(pages.ctypes.data, size, pages)
-        self._imports[block] = self._import(block)
-        self._heap.add(block)
+        slab = Slab(pages.ctypes.data, size, pages)
+        self._imports[slab] = self._import(slab)
+        self._heap.add(slab)
 
     def drop_idle(self) -> bool:
-        """Let go of the blocks that hold no result, and return whether there were any."""
+        """Let go of the slabs that hold no result, and return whether there were any."""
         self._take_back()
         dropped = self._heap.drop_idle()
-        self._imports = {block: self._imports.get(block) for block in self._heap.blocks}
+        self._imports = {slab: self._imports.get(slab) for slab in self._heap.slabs}
         return dropped
 
     def close(self) -> None:
-        """Let go of every block. Each is freed with the last result in it."""
+        """Let go of every slab. Each is freed with the last result in it."""
         self._heap, self._imports, self._released = Heap(), {}, deque()
 
     def _take_back(self) -> None:
         while self._released:
-            (_, block, offset, nbytes), _ = self._released.popleft()
+            (_, slab, offset, nbytes), _ = self._released.popleft()
             self._in_use -= nbytes
-            self._heap.give_back(block, offset, offset + nbytes)
+            self._heap.give_back(slab, offset, offset + nbytes)

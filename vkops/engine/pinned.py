@@ -13,7 +13,7 @@ from vkops.engine.heap import Allocation, AllocationRequest, Range
 from vkops.engine.pages import Owner
 from vkops.engine.pool import MemoryPool
 from vkops.engine.storage import BASE_UNIT, BufferView
-from vkops.runtime.protocol import ALIGNMENT, Block, Memory
+from vkops.runtime.protocol import ALIGNMENT, Memory, Slab
 
 # Drivers emit a command for each run. Past this many, runs have to be long to be worth it.
 _FEW_RUNS, _LONG_RUN = 64, 64 << 10
@@ -23,19 +23,19 @@ def allocate(pool: MemoryPool, nbytes: int) -> Array:
     """Return uninitialised bytes of pinned memory."""
     desc = TensorDesc((1, nbytes), UINT8, "planar", False)
     view = pool.allocate(desc, AllocationRequest(Memory.PINNED, nbytes), True)
-    mapped = view.allocation.range.block.mapped
+    mapped = view.allocation.range.slab.mapped
     assert mapped is not None
     return np.asarray(Owner(view.allocation, mapped.ctypes.data + view.offset, nbytes))
 
 
-def locate(pool: MemoryPool, array: Array) -> tuple[Block, int] | None:
-    """Return the block that holds an array's first element, and the offset there."""
-    if not pool.pinned_blocks or array.base is None:
+def locate(pool: MemoryPool, array: Array) -> tuple[Slab, int] | None:
+    """Return the slab that holds an array's first element, and the offset there."""
+    if not pool.pinned_slabs or array.base is None:
         return None
     address = array.__array_interface__["data"][0]
-    for start, block in pool.pinned_blocks:
-        if 0 <= address - start < block.nbytes:
-            return block, address - start
+    for start, slab in pool.pinned_slabs:
+        if 0 <= address - start < slab.nbytes:
+            return slab, address - start
     return None
 
 
@@ -45,10 +45,10 @@ def is_pinned(pool: MemoryPool, array: Array) -> bool:
     return found is not None and found[0] not in pool.pages.imported
 
 
-def unowned_view(desc: TensorDesc, block: Block, offset: int, nbytes: int) -> BufferView:
+def unowned_view(desc: TensorDesc, slab: Slab, offset: int, nbytes: int) -> BufferView:
     """Of memory that the caller holds."""
-    found = Range(AllocationRequest(Memory.PINNED, nbytes), block, offset, nbytes)
-    return BufferView(desc, Allocation(found, 0, None), block, offset)
+    found = Range(AllocationRequest(Memory.PINNED, nbytes), slab, offset, nbytes)
+    return BufferView(desc, Allocation(found, 0, None), slab, offset)
 
 
 class Runs(NamedTuple):
@@ -64,8 +64,8 @@ class Runs(NamedTuple):
 
         A cache that is not coherent is invalidated in whole atoms, which drops the host's writes.
         """
-        _, block, offset, nbytes = self.view.allocation.range
-        return block.is_coherent or (self.starts is None and (offset | nbytes) % ALIGNMENT == 0)
+        _, slab, offset, nbytes = self.view.allocation.range
+        return slab.is_coherent or (self.starts is None and (offset | nbytes) % ALIGNMENT == 0)
 
 
 def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
@@ -91,15 +91,15 @@ def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
 def enclosing(pool: MemoryPool, most_bytes: int, images: list[Array]) -> tuple[Array, Array] | None:
     """The bytes that hold all these images, and their offsets there.
 
-    None unless they are in one pinned block, and each row is one run of bytes.
+    None unless they are in one pinned slab, and each row is one run of bytes.
     """
     places = [locate(pool, image) for image in images]
     if not (places[0] and all(place and place[0] is places[0][0] for place in places)):
         return None
-    block, offsets = places[0][0], np.array([place[1] for place in places if place])
+    slab, offsets = places[0][0], np.array([place[1] for place in places if place])
     are_rows = all(image[0].flags.c_contiguous and image.strides[0] >= 0 for image in images)
-    if not are_rows or block.nbytes > most_bytes or block.mapped is None:
+    if not are_rows or slab.nbytes > most_bytes or slab.mapped is None:
         return None
     ends = offsets + [(len(image) - 1) * image.strides[0] + image[0].nbytes for image in images]
     start = offsets.min() // BASE_UNIT * BASE_UNIT
-    return block.mapped[start : ends.max()], offsets - start
+    return slab.mapped[start : ends.max()], offsets - start

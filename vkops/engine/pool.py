@@ -15,11 +15,11 @@ from vkops.engine.pages import ResultPages
 from vkops.engine.storage import BufferView
 from vkops.engine.stream import Stream
 from vkops.errors import DeviceError, OutOfMemoryError
-from vkops.runtime.protocol import ALIGNMENT, Block, Limits, Memory, Resource, Runtime
+from vkops.runtime.protocol import ALIGNMENT, Limits, Memory, Resource, Runtime, Slab
 from vkops.support.lru import Lru
 
-TABLE_BLOCK = 4 << 20
-_BLOCK = 32 << 20
+TABLE_SLAB = 4 << 20
+_SLAB = 32 << 20
 _IMAGES = 256
 _CACHED_SIZES = 32
 _new_tuple = tuple.__new__  # A third of the time of a named tuple's own constructor.
@@ -34,7 +34,7 @@ class MemoryUse(NamedTuple):
 
 
 def _address(freed: tuple[Range, int]) -> tuple[int, int]:
-    return id(freed[0].block), freed[0].offset
+    return id(freed[0].slab), freed[0].offset
 
 
 def _mib(nbytes: int) -> str:
@@ -42,7 +42,7 @@ def _mib(nbytes: int) -> str:
 
 
 class MemoryPool:
-    """Few, large blocks keep the driver's allocations and Kompute's pipelines few.
+    """Few, large slabs keep the driver's allocations and Kompute's pipelines few.
 
     A released range serves the next request of its size at once, since kernels run in order. The
     lowest goes first, so a loop gets the same addresses each time, and its recordings are replayed.
@@ -56,10 +56,10 @@ class MemoryPool:
         self._cached: defaultdict[AllocationRequest, list[tuple[Range, int]]] = defaultdict(list)
         self._allocated_bytes = self._peak_bytes = 0
         self._images: Lru[Resource] = Lru(_IMAGES)
-        self.tables: Lru[BufferView] = Lru(TABLE_BLOCK // 2)
+        self.tables: Lru[BufferView] = Lru(TABLE_SLAB // 2)
         self.pages = ResultPages(runtime, limits)
-        # The host's blocks that the device reaches, pinned or imported, each with its address.
-        self.pinned_blocks: list[tuple[int, Block]] = []
+        # The host's slabs that the device reaches, pinned or imported, each with its address.
+        self.pinned_slabs: list[tuple[int, Slab]] = []
 
     def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
         nbytes = desc.nbytes
@@ -95,15 +95,15 @@ class MemoryPool:
             self._peak_bytes = self._allocated_bytes
         if desc.layout == "texture":
             return self.view(desc, allocation)
-        return _new_tuple(BufferView, (desc, allocation, found.block, found.offset))
+        return _new_tuple(BufferView, (desc, allocation, found.slab, found.offset))
 
     def view(self, desc: TensorDesc, allocation: Allocation) -> BufferView:
-        _, block, offset, _ = allocation.range
+        _, slab, offset, _ = allocation.range
         if desc.layout != "texture" or not desc.nbytes:
-            return BufferView(desc, allocation, block, offset)
-        key: Hashable = block, offset, desc.image_shape
+            return BufferView(desc, allocation, slab, offset)
+        key: Hashable = slab, offset, desc.image_shape
         if (image := self._images.get(key)) is None:
-            image = self._images.put(key, self._runtime.image(block, offset, desc.image_shape))
+            image = self._images.put(key, self._runtime.image(slab, offset, desc.image_shape))
         return BufferView(desc, allocation, image, 0)
 
     def result_bytes(self, nbytes: int) -> Array | None:
@@ -120,7 +120,7 @@ class MemoryPool:
     def import_pages_again(self) -> None:
         self._stream.drain()
         self.pages.import_again()
-        self._forget_blocks()
+        self._forget_slabs()
 
     def use(self) -> MemoryUse:
         """Memory that queued work still needs counts as in use."""
@@ -141,9 +141,9 @@ class MemoryPool:
         busy = [freed for freed in ranges if freed[1] > self._stream.finished]
         for freed in busy:
             insort(self._cached[freed[0].request], freed, key=_address)
-        for (request, block, offset, nbytes), last_use in ranges:
+        for (request, slab, offset, nbytes), last_use in ranges:
             if last_use <= self._stream.finished:
-                self._heaps[request.memory].give_back(block, offset, offset + nbytes)
+                self._heaps[request.memory].give_back(slab, offset, offset + nbytes)
         return busy
 
     def _new_range(self, request: AllocationRequest) -> Range:
@@ -156,11 +156,11 @@ class MemoryPool:
         found = self._heaps[memory].take(nbytes, alignment)
         return Range(request, *(found or self._find_room(request._replace(nbytes=nbytes))), nbytes)
 
-    def _take(self, request: AllocationRequest) -> tuple[Block, int] | None:
+    def _take(self, request: AllocationRequest) -> tuple[Slab, int] | None:
         self._trim()
         return self._heaps[request.memory].take(request.nbytes, request.alignment)
 
-    def _find_room(self, request: AllocationRequest) -> tuple[Block, int]:
+    def _find_room(self, request: AllocationRequest) -> tuple[Slab, int]:
         is_bound = request.memory not in (Memory.IMAGE, Memory.PINNED)
         if is_bound and request.nbytes > self._limits.binding_bytes:
             raise DeviceError(
@@ -177,20 +177,20 @@ class MemoryPool:
             self._stream.wait(min(last_use for _, last_use in busy))
         if not found:
             with suppress(OutOfMemoryError):
-                self._grow(request.memory, self._block_size(request))
+                self._grow(request.memory, self._slab_size(request))
                 found = self._take(request)
         return found or self._last_resort(request)
 
-    def _block_size(self, request: AllocationRequest) -> int:
+    def _slab_size(self, request: AllocationRequest) -> int:
         limits = self._limits
-        usual = TABLE_BLOCK if request.memory is Memory.TABLE else _BLOCK
+        usual = TABLE_SLAB if request.memory is Memory.TABLE else _SLAB
         usual = min(usual, limits.stream_bytes // 8, limits.memory_bytes // 8)
         # Rounding up leaves room for a slightly larger shape.
         grain = 1 << max(request.nbytes.bit_length() - 5, 0)
         size = min(max(usual, request.nbytes + -request.nbytes % grain), limits.binding_bytes)
         return max(size - size % ALIGNMENT, request.nbytes)
 
-    def _last_resort(self, request: AllocationRequest) -> tuple[Block, int]:
+    def _last_resort(self, request: AllocationRequest) -> tuple[Slab, int]:
         self.empty()
         try:
             if not (found := self._take(request)):
@@ -210,7 +210,7 @@ class MemoryPool:
         )
 
     def _grow(self, memory: Memory, nbytes: int) -> None:
-        self._drop_idle(self._heaps[memory])  # Its idle blocks were too small for this.
+        self._drop_idle(self._heaps[memory])  # Its idle slabs were too small for this.
         on_device = (Memory.DEVICE, Memory.IMAGE, Memory.TABLE)
         held = sum(self._heaps[kind].nbytes for kind in on_device)
         if memory in on_device and held + nbytes > self._limits.memory_bytes:
@@ -219,29 +219,29 @@ class MemoryPool:
         self._list_pinned()
 
     def _list_pinned(self) -> None:
-        blocks = self._heaps[Memory.PINNED].blocks + self.pages.imported
-        self.pinned_blocks = [(b.mapped.ctypes.data, b) for b in blocks if b.mapped is not None]
+        slabs = self._heaps[Memory.PINNED].slabs + self.pages.imported
+        self.pinned_slabs = [(b.mapped.ctypes.data, b) for b in slabs if b.mapped is not None]
 
     def _drop_idle(self, *heaps: Heap | ResultPages) -> None:
         if sum(heap.drop_idle() for heap in heaps):
-            self._forget_blocks()
+            self._forget_slabs()
 
-    def _forget_blocks(self) -> None:
-        """Drop all that may refer to a block that has been let go, so that it is freed."""
+    def _forget_slabs(self) -> None:
+        """Drop all that may refer to a slab that has been let go, so that it is freed."""
         self._images.clear()
         self._list_pinned()
         self._stream.recordings.clear()
         self._runtime.collect()
 
     def close(self) -> None:
-        """Pinned blocks are freed when nothing refers to them, so this lets go of them all."""
-        for holder in (self._heaps, self._cached, self._released, self.pinned_blocks):
+        """Pinned slabs are freed when nothing refers to them, so this lets go of them all."""
+        for holder in (self._heaps, self._cached, self._released, self.pinned_slabs):
             holder.clear()
         self.pages.close()
         self._stream.close()
 
     def empty(self) -> None:
-        """Wait for the device, and free every block that holds nothing."""
+        """Wait for the device, and free every slab that holds nothing."""
         self.tables.clear()
         self._trim()
         self._drop_idle(*self._heaps.values())  # Submitting what is queued needs memory too.

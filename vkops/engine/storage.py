@@ -14,7 +14,7 @@ BASE_UNIT = 16  # Shaders take a view's offset in these.
 class BufferView(NamedTuple):
     desc: TensorDesc
     allocation: Allocation
-    resource: Resource  # The allocation's block, or an image in it.
+    resource: Resource  # The allocation's slab, or an image in it.
     offset: int  # In bytes.
 
     def window(self, held: Box, box: Box) -> BufferView | None:

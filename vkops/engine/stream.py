@@ -149,7 +149,7 @@ class Stream:
 
     @contextmanager
     def captured(self) -> Iterator[list[Command]]:
-        """The dispatches that a block runs, for timing them."""
+        """The dispatches that a slab runs, for timing them."""
         self.drain()
         self._captured = []
         try:

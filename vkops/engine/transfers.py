@@ -33,7 +33,7 @@ class Route(NamedTuple):
     readback: AllocationRequest
 
     def mapped(self, view: BufferView) -> Array:
-        desc, memory = self.desc, view.allocation.range.block.mapped
+        desc, memory = self.desc, view.allocation.range.slab.mapped
         assert memory is not None
         return np.ndarray(desc.shape, desc.dtype, memory, view.offset, self.strides)
 
@@ -84,7 +84,7 @@ class Transfers:
     ) -> BufferView | None:
         """The array's own memory as a view, if kernels can use it as it lies."""
         is_large = route.nbytes >= imports_from
-        if route.upload or not (is_large or self._pool.pinned_blocks):
+        if route.upload or not (is_large or self._pool.pinned_slabs):
             return None
         desc = route.desc
         if not isinstance(array, np.ndarray) or array.dtype != desc.dtype:
@@ -97,7 +97,7 @@ class Transfers:
             view, self.uses_arrays = pinned.unowned_view(desc, *found, route.nbytes), True
         else:
             return None
-        is_bindable = view.allocation.range.block.nbytes <= self._limits.binding_bytes
+        is_bindable = view.allocation.range.slab.nbytes <= self._limits.binding_bytes
         return view if is_bindable and view.offset % BASE_UNIT == 0 else None
 
     def release_arrays(self) -> None:
@@ -123,7 +123,7 @@ class Transfers:
         """Into `view`, which must be idle, or else into new memory."""
         desc, nbytes, _, device, upload, _ = route
         view = view or self._pool.allocate(desc, device, True)
-        if self._pool.pinned_blocks and (found := self._pinned_pieces(array, desc)):
+        if self._pool.pinned_slabs and (found := self._pinned_pieces(array, desc)):
             for runs, offset in found:
                 self._copy_runs(runs, view.part(desc, offset), Queue.UPLOAD)
             return view
@@ -138,7 +138,7 @@ class Transfers:
     def upload_table(self, data: bytes) -> BufferView:
         desc = TensorDesc((1, len(data)), UINT8, "planar", False)
         view = self._pool.allocate(desc, AllocationRequest(Memory.TABLE, len(data)), True)
-        if (mapped := view.allocation.range.block.mapped) is None:
+        if (mapped := view.allocation.range.slab.mapped) is None:
             return self.upload(np.frombuffer(data, UINT8)[None], self.route(desc), view)
         mapped.data[view.offset : view.offset + len(data)] = data
         return view
@@ -159,19 +159,19 @@ class Transfers:
         memory = view.allocation.range.request.memory
         if memory is Memory.PINNED and self._is_own_memory(view, target):
             return Download(view, view, route, None)
-        if self._pool.pinned_blocks and (runs := self._pinned(target, route.desc, writes=True)):
+        if self._pool.pinned_slabs and (runs := self._pinned(target, route.desc, writes=True)):
             self._copy_runs(runs, view, Queue.DOWNLOAD)
             return Download(view, runs.view, route, None)
         is_cached = self._limits.readable_memory or memory in (Memory.READBACK, Memory.PINNED)
-        if is_cached and view.allocation.range.block.mapped is not None:
+        if is_cached and view.allocation.range.slab.mapped is not None:
             return Download(view, view, route, target)
         landing = self._pool.allocate(route.desc, route.readback, True)
         self._copy(view, landing, route.nbytes, Queue.DOWNLOAD)
         return Download(view, landing, route, target)
 
     def _is_own_memory(self, view: BufferView, array: Array) -> bool:
-        block = view.allocation.range.block
-        return block.imported is array or pinned.locate(self._pool, array) == (block, view.offset)
+        slab = view.allocation.range.slab
+        return slab.imported is array or pinned.locate(self._pool, array) == (slab, view.offset)
 
     def finish_downloads(self, downloads: Sequence[Download]) -> None:
         """The host writes no target until the device has finished with them all."""

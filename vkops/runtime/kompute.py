@@ -15,13 +15,13 @@ from vkops.dtypes import Array
 from vkops.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import (
-    Block,
     Command,
     DeviceInfo,
     ImageShape,
     Limits,
     Memory,
     Resource,
+    Slab,
     Transfer,
     check_buffers,
     levels,
@@ -97,7 +97,7 @@ class KomputeRuntime:
     def is_prepared(self, kernel: Kernel) -> bool:
         return True  # A pipeline is only built with its recording.
 
-    def allocate(self, nbytes: int, memory: Memory) -> Block:
+    def allocate(self, nbytes: int, memory: Memory) -> Slab:
         mapped = memory_types.is_mapped(memory, self._unified)
         kind = self._kp.TensorTypes.host if mapped else self._kp.TensorTypes.storage
         with _translated():
@@ -109,8 +109,8 @@ class KomputeRuntime:
             algorithms.discard_if(lambda key: id(tensor) in key[-1])
             tensor.destroy()
 
-        block = Block(tensor, nbytes, tensor.data().view(np.uint8) if mapped else None)
-        return self._destructors.track(block, destroy)
+        slab = Slab(tensor, nbytes, tensor.data().view(np.uint8) if mapped else None)
+        return self._destructors.track(slab, destroy)
 
     def import_array(self, array: Array) -> None:
         """Kompute cannot import memory."""
@@ -118,16 +118,16 @@ class KomputeRuntime:
     def import_pages(self, pages: Array) -> None:
         return None
 
-    def flush(self, block: Block, offset: int, nbytes: int) -> None:
+    def flush(self, slab: Slab, offset: int, nbytes: int) -> None:
         """Kompute's host memory is coherent."""
 
-    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
+    def invalidate(self, slab: Slab, offset: int, nbytes: int) -> None:
         """Kompute's host memory is coherent."""
 
     def image_needs(self, shape: ImageShape) -> NoReturn:
         raise DeviceError("Kompute has no images; give runtime='vulkan'")
 
-    def image(self, block: Block, offset: int, shape: ImageShape) -> NoReturn:
+    def image(self, slab: Slab, offset: int, shape: ImageShape) -> NoReturn:
         self.image_needs(shape)
 
     def _algorithm(self, command: Command, push: Array) -> Resource:

@@ -54,7 +54,7 @@ class DeviceInfo:
 
 class Memory(enum.IntEnum):
     DEVICE = enum.auto()  # Mapped too, on unified memory.
-    TABLE = enum.auto()  # Device memory in blocks of its own, since tables outlive their calls.
+    TABLE = enum.auto()  # Device memory in slabs of its own, since tables outlive their calls.
     IMAGE = enum.auto()
     UPLOAD = enum.auto()
     READBACK = enum.auto()
@@ -78,7 +78,7 @@ class Resource:
 
 
 @dataclass(eq=False)
-class Block(Resource):
+class Slab(Resource):
     """One allocation. Unless it holds images, it is bound whole, as one buffer."""
 
     nbytes: int
@@ -139,24 +139,24 @@ class Runtime(Protocol):
 
     def is_prepared(self, kernel: Kernel) -> bool: ...
 
-    def allocate(self, nbytes: int, memory: Memory) -> Block: ...
+    def allocate(self, nbytes: int, memory: Memory) -> Slab: ...
 
-    def import_array(self, array: Array) -> tuple[Block, int] | None:
+    def import_array(self, array: Array) -> tuple[Slab, int] | None:
         """The array's own memory and its offset there, if the device can work on it in place."""
 
-    def import_pages(self, pages: Array) -> Block | None:
-        """Return a lasting block that is these whole pages, if the device can reach them."""
+    def import_pages(self, pages: Array) -> Slab | None:
+        """Return a lasting slab that is these whole pages, if the device can reach them."""
 
-    def flush(self, block: Block, offset: int, nbytes: int) -> None:
+    def flush(self, slab: Slab, offset: int, nbytes: int) -> None:
         """Let the device see what the host wrote to pinned memory."""
 
-    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
+    def invalidate(self, slab: Slab, offset: int, nbytes: int) -> None:
         """Let the host see what finished commands wrote."""
 
     def image_needs(self, shape: ImageShape) -> tuple[int, int]:
         """The size and alignment of an image's memory."""
 
-    def image(self, block: Block, offset: int, shape: ImageShape) -> Resource: ...
+    def image(self, slab: Slab, offset: int, shape: ImageShape) -> Resource: ...
 
     def record(self, commands: Sequence[Command]) -> Resource: ...
 

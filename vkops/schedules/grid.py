@@ -57,7 +57,7 @@ class Grid:
         """Whether runs of this length along this row can move as vectors of four."""
         return self.is_planar and run % 4 == len(row) % 4 == 0
 
-    def frame(self, tile: Tile) -> Settings:
+    def domain(self, tile: Tile) -> Settings:
         """What every kernel on a grid is told."""
         return {
             "WORKGROUP": tile.workgroup,
@@ -91,7 +91,7 @@ class Grid:
         )
         down = ceil_div(steps, max(most, 1))
         rows = ceil_div(steps, down) * row_grain
-        frame = self.frame(tile) | {
+        domain = self.domain(tile) | {
             "COLUMNS": tile.columns,
             "INTERLEAVED": self.inner > 1,
             "DST_QUADS": self.has_quads(tile.columns, self.outputs[2]),
@@ -101,7 +101,7 @@ class Grid:
             "grid": (depth, down, across),
         }
         work = rows * tile.columns * self.lanes * taps
-        return Config(name, self.lanes, bound, frame | settings, strips * down, work, table)
+        return Config(name, self.lanes, bound, domain | settings, strips * down, work, table)
 
     def by_pixel(
         self,
@@ -117,15 +117,15 @@ class Grid:
         if not chunks:
             wanted = ceil_div(self.target.saturation, pixels)
             chunks = min(max(wanted, ceil_div(self.groups, _GROUPS_PER_INVOCATION)), self.groups)
-        frame = self.frame(tile) | {
+        domain = self.domain(tile) | {
             "INTERLEAVED": self.is_channels_last,
             "groups": self.groups,
             "chunks": chunks,
             "steps": ceil_div(self.groups, chunks),
         }
-        frame |= settings
-        work = frame["steps"] * self.lanes * taps
-        return Config(name, self.lanes, bound, frame, pixels * chunks, work)
+        domain |= settings
+        work = domain["steps"] * self.lanes * taps
+        return Config(name, self.lanes, bound, domain, pixels * chunks, work)
 
 
 def in_clusters(config: Config, cluster: int) -> Config:

@@ -50,21 +50,21 @@ class MoveRows(Schedule[Fused]):
         stage, read = task.stage, task.stage.after
         if not (isinstance(read, Read) and read.map and task.is_large and not task.has_textures):
             return False
-        descs, last = (read.value.desc, stage.frame, stage.results[0].desc), len(stage.target) - 1
+        descs, last = (read.value.desc, stage.domain, stage.results[0].desc), len(stage.target) - 1
         are_planar = all(desc.layout == "planar" for desc in descs) and read.dtype.itemsize < 8
         ends = read.map[-1], stage.target[-1]
         keeps_rows = all(
-            end.axis == last == len(stage.frame.shape) - 1 and end.step == 1 for end in ends
+            end.axis == last == len(stage.domain.shape) - 1 and end.step == 1 for end in ends
         )
         return are_planar and keeps_rows and last > 0 and (not ends[0].pad or ends[0].pad.step == 1)
 
     def suits(self, task: Task[Fused]) -> bool:
         """It suits long rows, of which few quads are at an end."""
-        return task.stage.frame.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW
+        return task.stage.domain.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW
 
     def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
         grid, grain = _grid(task), 16 // task.stage.after.dtype.itemsize
-        sizes = grid.frame(tile)["dst_size"]
+        sizes = grid.domain(tile)["dst_size"]
         grid.outputs = (*grid.outputs[:2], range(ceil_div(sizes[2] - 1, grain) + 1))
         return [grid.in_strips("move_rows", {}, tile, grain, as_bits(4) | {"dst_size": sizes})]
 

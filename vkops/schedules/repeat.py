@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from vkops.compiler.axes import Axis, blocks
+from vkops.compiler.axes import Axis, batches
 from vkops.compiler.target import Tile
 from vkops.compiler.windowed import Gather
 from vkops.schedules.direct import Pattern
@@ -25,7 +25,7 @@ def _whole_factor(axis: Axis, inputs: range, outputs: range) -> int:
     factor, rest = divmod(len(outputs), len(inputs))
     is_even = not rest and all(
         np.array_equal(axis.windows(block)[0] - inputs.start, (block - outputs.start) // factor)
-        for block in blocks(outputs)
+        for block in batches(outputs)
     )
     return factor if is_even else 0
 

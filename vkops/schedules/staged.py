@@ -157,7 +157,7 @@ class Staged(Schedule[S]):
             rows //= 2
         loaded = (*block.span[:2], block.chunk, *block.span[3:])
         whole_in, whole_out, *_ = zip(*shape.sides, strict=True)
-        frame = {
+        domain = {
             "ONE_RUN": is_one_run(loaded, whole_in) and is_one_run(size, whole_out),
             "WORKGROUP": tile.workgroup,
             "STRIP": rows * grain[0],
@@ -177,7 +177,7 @@ class Staged(Schedule[S]):
         }
         work = ceil_div(math.prod(size) * shape.taps + math.prod(block.span), tile.workgroup)
         launched = block.workgroups * tile.workgroup, work * block.stack
-        return Config(f"{name}_staged", 1, bound, frame | settings, *launched), block
+        return Config(f"{name}_staged", 1, bound, domain | settings, *launched), block
 
 
 @lru_cache(64)

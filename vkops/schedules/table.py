@@ -163,7 +163,7 @@ def _joined(task: Task[Concat]) -> list[Launch]:
     found: list[Launch] = []
     *sources, result = task.regions
     for position, (part, source) in enumerate(zip(task.stage.parts, sources, strict=True)):
-        if all(part.frame_box(result.box)):
+        if all(part.domain_box(result.box)):
             (one,) = launches(part, task.target, (source, result))
             places = {0: position, 1: len(sources), TABLE: TABLE}
             operands = tuple(places[n] for n in one.operands)

@@ -30,7 +30,7 @@ from vkops.schedules.task import Task
 def _flattened(task: Task[Fused]) -> Task[Fused]:
     """Tensors that all lie alike, as one row, which moves in fours whatever their shape."""
     stage, regions = task.stage, task.regions
-    desc, box = regions[-1].desc, _frame_box(task)
+    desc, box = regions[-1].desc, _domain_box(task)
     if not stage.fills_result or desc.is_packed or len(box) == 0:
         return task
     is_ragged = desc.shape[desc.order[-1]] % 4 or len(box) == 1
@@ -63,7 +63,7 @@ def _lies_as(region: Region, index_map: IndexMap, box: Box, core: Region) -> boo
 
 
 def _reads_plainly(task: Task[Fused], core: Task[Any]) -> bool:
-    before, box = task.stage.before, task.stage.input_box(_frame_box(task))
+    before, box = task.stage.before, task.stage.input_box(_domain_box(task))
     return isinstance(before, Read) and _lies_as(task.regions[0], before.map, box, core.regions[0])
 
 
@@ -77,39 +77,41 @@ def simplified(task: Task[Any]) -> Task[Any]:
     if stage.reduction or not isinstance(stage.after, Previous) or len(task.regions) > 2:
         return task
     core = core_task(task)
-    writes_plainly = _lies_as(task.regions[1], stage.target, _frame_box(task), core.regions[1])
+    writes_plainly = _lies_as(task.regions[1], stage.target, _domain_box(task), core.regions[1])
     return replace(core, is_fused=False) if writes_plainly and _reads_plainly(task, core) else task
 
 
-def _frame_box(task: Task[Fused]) -> Box:
-    return task.stage.frame_box(task.regions[len(task.stage.sources)].box)
+def _domain_box(task: Task[Fused]) -> Box:
+    return task.stage.domain_box(task.regions[len(task.stage.sources)].box)
 
 
 def _row_limit(stage: Fused, target: Target) -> int:
     if not stage.reduction:
         return 0
     # On a GPU, each row takes registers that more waves could have.
-    rows = (1 if stage.frame.lanes == 4 else 2) if target.is_gpu else target.reduced_rows
+    rows = (1 if stage.domain.lanes == 4 else 2) if target.is_gpu else target.reduced_rows
     return max(min(rows, target.reduced_rows, REDUCED_TAPS // stage.reduction_taps), 1)
 
 
 def core_task(task: Task[Fused]) -> Task[Any]:
     """What its core would be asked, on tensors of its own."""
-    stage, box = task.stage, _frame_box(task)
-    frame = stage.frame.in_buffer()
+    stage, box = task.stage, _domain_box(task)
+    domain = stage.domain.in_buffer()
     if stage.reduction:  # A work item for each segment.
-        axis, width = frame.channel_axis, 4 if frame.is_packed else 1
+        axis, width = domain.channel_axis, 4 if domain.is_packed else 1
         segments = range(ceil_div(len(box[axis]), stage.segment) * width)
         box = (*box[:axis], segments, *box[axis + 1 :])
     if stage.core:
         boxes = stage.input_box(box), *[stage.core_box(box)] * len(stage.results)
         regions = tuple(
-            Region(frame._replace(dtype=value.desc.dtype).of(held), held)
+            Region(domain._replace(dtype=value.desc.dtype).of(held), held)
             for value, held in zip((stage.core.sources[0], *stage.core.results), boxes, strict=True)
         )
     else:
-        n, c, *sizes = as_ncdhw(tuple(map(len, box)), frame.batched, 1)
-        desc = TensorDesc((n, c, *sizes[len(box) < 4 + frame.batched :]), INT32, frame.layout, True)
+        n, c, *sizes = as_ncdhw(tuple(map(len, box)), domain.batched, 1)
+        desc = TensorDesc(
+            (n, c, *sizes[len(box) < 4 + domain.batched :]), INT32, domain.layout, True
+        )
         regions = (Region(desc, desc.whole),)
     limit = _row_limit(stage, task.target)
     return Task(stage.core or stage, regions, task.target, True, limit, task.has_textures)
@@ -117,22 +119,22 @@ def core_task(task: Task[Fused]) -> Task[Any]:
 
 def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
     """Given what `core` would launch."""
-    stage, box, count = task.stage, _frame_box(task), len(task.stage.sources)
+    stage, box, count = task.stage, _domain_box(task), len(task.stage.sources)
     settings, lanes = config.settings, config.lanes
     encoder = _encoded(task, box, lanes, settings["COLUMNS"] * settings.get("FACTOR_W", 1))
-    channels = as_ncdhw(box, stage.frame.batched, range(1))[1]
-    # A staged kernel takes single elements, even of a packed frame.
-    group = stage.segment if stage.reduction else 4 if stage.frame.is_packed else lanes
-    frame = ceil_div(len(channels), group), len(channels), stage.segment, channels.start
+    channels = as_ncdhw(box, stage.domain.batched, range(1))[1]
+    # A staged kernel takes single elements, even of a packed domain.
+    group = stage.segment if stage.reduction else 4 if stage.domain.is_packed else lanes
+    domain = ceil_div(len(channels), group), len(channels), stage.segment, channels.start
     own = {
         "ROWS": 1 if "CLUSTER" in settings else core.row_limit or 1,
         "REDUCES": 1 + get_args(Kind).index(stage.reduction.kind) if stage.reduction else 0,
         "REDUCED_TYPE": encoding.type_id(stage.after.dtype) if stage.reduction else 0,
-        "CHANNELS_INNER": stage.frame.layout == "channels_last",
+        "CHANNELS_INNER": stage.domain.layout == "channels_last",
     }
     if "SHARED_WORDS" in settings:
-        # A packed frame's padding has to repeat its last channel, which no tensor's does.
-        is_padded = stage.frame.is_packed and len(channels) % 4 != 0
+        # A packed domain's padding has to repeat its last channel, which no tensor's does.
+        is_padded = stage.domain.is_packed and len(channels) % 4 != 0
         own["READS_PLAINLY"] = _reads_plainly(task, core) and not is_padded
     for binding in {"src", "dst"} & config.bound.keys():
         own |= element_type(binding, core.regions[config.bound[binding]].desc.dtype)
@@ -143,13 +145,13 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
         bound=bound | task.bind("", "result dst_index"),
         settings=own | settings | encoder.constants,
         work=config.work * (1 + count + (stage.segment // lanes if stage.reduction else 0)),
-        table=encoder.table(frame) + config.table,
+        table=encoder.table(domain) + config.table,
     )
 
 
 def _encoded(task: Task[Fused], box: Box, lanes: int, run: int) -> Encoder:
     stage, regions = task.stage, task.regions
-    encoder, slot = Encoder(len(box), stage.frame.batched), 0
+    encoder, slot = Encoder(len(box), stage.domain.batched), 0
     columns, channels = Lanes(encoding.COLUMNS, run % 4 == 0), Lanes(encoding.CHANNELS, True)
     for name, whole, within, quads in (
         ("BEFORE", stage.before, stage.input_box(box), columns._replace(aligned=True)),
@@ -162,7 +164,7 @@ def _encoded(task: Task[Fused], box: Box, lanes: int, run: int) -> Encoder:
         slot += len(slots)
     encoder.program("LAST", stage.reduction and stage.reduction.last, {}, box)
     if stage.reduction:
-        axis, size = stage.frame.channel_axis, stage.segment
+        axis, size = stage.domain.channel_axis, stage.segment
         segments = range(box[axis].start // size, ceil_div(box[axis].stop, size))
         box = (*box[:axis], segments, *box[axis + 1 :])
     written = channels if lanes == 4 and not stage.reduction else columns

@@ -137,7 +137,7 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
 def _pinned_finder(device: Device, out: Any) -> Finder | None:
     """Return what finds pinned images where they are, so that the host need not copy them."""
     pool = engine_of(device).executor.pool
-    if not pool.pinned_blocks:
+    if not pool.pinned_slabs:
         return None
 
     def find(images: list[Array]) -> tuple[Array, Array] | None:

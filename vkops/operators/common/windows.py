@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkops.compiler.axes import blocks
+from vkops.compiler.axes import batches
 from vkops.compiler.windows import Adaptive, Counted, Fixed
 from vkops.dtypes import Shape
 from vkops.errors import Argument, ArgumentError, ArgumentTypeError
@@ -112,7 +112,7 @@ def fixed_axes(
 
 
 def _has_empty_window(axis: Fixed) -> bool:
-    return not all(axis.windows(outputs)[1].all() for outputs in blocks(range(axis.size_out)))
+    return not all(axis.windows(outputs)[1].all() for outputs in batches(range(axis.size_out)))
 
 
 def adaptive_axes(sizes: Shape, output_size: OptionalSizes) -> tuple[Adaptive, ...]:

@@ -63,7 +63,11 @@ def _checked_bounds(affine: Affine, sizes: Shape) -> list[tuple[float, float]]:
     bounds = affine.bounds(tuple([range(max(size, 1)) for size in sizes]))
     for position in (abs(end) for ends in bounds for end in ends):
         if not position < FARTHEST:
-            raise ArgumentError(Argument("matrix"), f' and offset reach the position {position:g}', fix='keep them within 2**29')
+            raise ArgumentError(
+                Argument("matrix"),
+                f" and offset reach the position {position:g}",
+                fix="keep them within 2**29",
+            )
     return bounds
 
 
@@ -100,10 +104,14 @@ def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
     given, offsets = numbers_of("matrix", matrix), numbers_of("offset", offset)
     if given.shape in ((rank, rank + 1), (rank + 1, rank + 1)):
         if given[rank:].tolist() not in ([], [[0] * rank + [1]]):
-            raise ArgumentError(Argument("matrix"), f' ends in the row {given[rank]}', fix='give zeros and then a 1')
+            raise ArgumentError(
+                Argument("matrix"), f" ends in the row {given[rank]}", fix="give zeros and then a 1"
+            )
         given, offsets = given[:rank, :rank], given[:rank, rank]
     if offsets.shape not in ((), (rank,)):
-        raise ArgumentError(Argument("offset"), f' has shape {offsets.shape}', fix=f'give one number, or {rank}')
+        raise ArgumentError(
+            Argument("offset"), f" has shape {offsets.shape}", fix=f"give one number, or {rank}"
+        )
     shifts = tuple(offsets.tolist()) if offsets.shape else (float(offsets),) * rank
     if given.shape == (rank,) == (output_rank,):  # SciPy shifts these before it scales them.
         pairs = list(zip(given.tolist(), shifts, strict=True))
@@ -111,7 +119,13 @@ def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
         after = tuple([0.0 if scale else shift for scale, shift in pairs])
         return Affine.diagonal(tuple(given.tolist()), after, before)
     if given.shape != (rank, output_rank) or not 0 < output_rank <= rank:
-        raise ArgumentError(Argument("matrix"), f' has shape {given.shape}, from {output_rank} axes of the output to {rank} of' ' the input', fix="give a row for each of the input's, a column for each of the output's, and an" ' output with no more axes than the input')
+        raise ArgumentError(
+            Argument("matrix"),
+            f" has shape {given.shape}, from {output_rank} axes of the output to {rank} of"
+            " the input",
+            fix="give a row for each of the input's, a column for each of the output's, and an"
+            " output with no more axes than the input",
+        )
     rows = tuple([(*[0.0] * (rank - output_rank), *row) for row in given.tolist()])
     return Affine(rows, shifts, (0.0,) * rank, (0,) * rank)
 
@@ -136,9 +150,11 @@ def _cosine_and_sine(degrees: float) -> tuple[float, float]:
 def _rotation(angle: Any, axes: Any, reshape: Any, whole: Shape) -> _Geometry:
     plane = sorted({check.axis("axes", axis, whole) for axis in check.per_axis("axes", axes, 2)})
     if len(plane) != 2:
-        raise ArgumentError(Argument("axes", axes), f', of an input of shape {whole}', fix='give two different axes')
+        raise ArgumentError(
+            Argument("axes", axes), f", of an input of shape {whole}", fix="give two different axes"
+        )
     if not abs(degrees := check.number("angle", angle)) < 1e14:
-        raise ArgumentError(Argument("angle", angle), fix='give a finite number of degrees')
+        raise ArgumentError(Argument("angle", angle), fix="give a finite number of degrees")
     cosine, sine = _cosine_and_sine(degrees)
     turn, shape, rank = np.array([[cosine, sine], [-sine, cosine]]), np.array(whole), len(whole)
     height, width = sides = shape[plane]
@@ -155,7 +171,7 @@ def _translation(shift: Any, whole: Shape) -> _Geometry:
     rank = len(whole)
     before = tuple([-check.number("shift", x) for x in check.per_axis("shift", shift, rank)])
     if not all(abs(cells) < FARTHEST for cells in before):
-        raise ArgumentError(Argument("shift", shift), fix='give finite numbers within 2**29')
+        raise ArgumentError(Argument("shift", shift), fix="give finite numbers within 2**29")
     affine = Affine.diagonal((1.0,) * rank, (0.0,) * rank, before)
     return _Geometry(affine, whole, tuple(range(rank)))
 

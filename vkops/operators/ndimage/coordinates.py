@@ -62,7 +62,11 @@ class _MapCoordinates(NdimageOperator):
         dtype = result_type(input, output, method)
         check_operand("coordinates", coordinates)
         if len(coordinates.shape) < 2 or coordinates.shape[0] != rank:
-            raise ArgumentError(Argument("coordinates"), f' has shape {coordinates.shape}, for an input of shape {input.shape}', fix=f"give ({rank}, ...), with an array of positions for each of the input's axes")
+            raise ArgumentError(
+                Argument("coordinates"),
+                f" has shape {coordinates.shape}, for an input of shape {input.shape}",
+                fix=f"give ({rank}, ...), with an array of positions for each of the input's axes",
+            )
         result = Operand(coordinates.shape[1:], dtype)
         return _AtCoordinates(input, result, tuple(range(rank)), method, coordinates)
 

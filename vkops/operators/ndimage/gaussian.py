@@ -47,7 +47,10 @@ class Bell(NamedTuple):
         if radius is None:
             radius = int(min(truncate * sigma + 0.5, _MOST_RADIUS + 1))
         if radius > _MOST_RADIUS:
-            raise ArgumentError(f'sigma={sigma:g} reaches past the limit of {_MOST_RADIUS} cells each way', fix='shrink the input first, or give a smaller radius')
+            raise ArgumentError(
+                f"sigma={sigma:g} reaches past the limit of {_MOST_RADIUS} cells each way",
+                fix="shrink the input first, or give a smaller radius",
+            )
         return cls(sigma, radius, mode)
 
     @property
@@ -98,13 +101,15 @@ def smoothed(input: Operand, output: Any, bells: Mapping[int, Bell], cval: float
 
 def _size(name: str, value: Any) -> float:
     if not (size := check.number(name, value)) >= 0:
-        raise ArgumentError(f'{name} holds {value!r}', fix='give a number of 0 or more')
+        raise ArgumentError(f"{name} holds {value!r}", fix="give a number of 0 or more")
     return size
 
 
 def _checked_bell(truncate: Any, sigma: Any, order: Any, mode: Any, radius: Any) -> Bell:
     if check.integer("order", order, 0):
-        raise ArgumentError(Argument("order", order), ' asks for a derivative, which this lacks', fix='give 0')
+        raise ArgumentError(
+            Argument("order", order), " asks for a derivative, which this lacks", fix="give 0"
+        )
     radius = None if radius is None else check.integer("radius", radius, 0, _MOST_RADIUS)
     return Bell.of(_size("sigma", sigma), checked_mode(mode), _size("truncate", truncate), radius)
 
@@ -114,7 +119,7 @@ def _checked_axes(axes: Any, shape: Shape) -> list[int]:
         return list(range(len(shape)))
     chosen = [check.axis("axes", x, shape) for x in (axes if check.is_sequence(axes) else [axes])]
     if len(set(chosen)) < len(chosen):
-        raise ArgumentError(Argument("axes", axes), ' names an axis twice', fix='give each once')
+        raise ArgumentError(Argument("axes", axes), " names an axis twice", fix="give each once")
     return chosen
 
 

@@ -71,7 +71,11 @@ def _checked_shape(output_shape: Any, whole: Shape) -> Shape:
     listed = tuple(output_shape) if check.is_sequence(output_shape) else output_shape
     shape, rank = check.shape_of("output_shape", listed), len(whole)
     if len(shape) not in (rank, rank - 1) or 0 in shape:
-        raise ArgumentError(Argument("output_shape", output_shape), f', for an input of shape {whole}', fix=f'give {rank} sizes above 0, or {rank - 1} to keep the last axis')
+        raise ArgumentError(
+            Argument("output_shape", output_shape),
+            f", for an input of shape {whole}",
+            fix=f"give {rank} sizes above 0, or {rank - 1} to keep the last axis",
+        )
     return shape + whole[len(shape) :]
 
 
@@ -80,7 +84,7 @@ def _smooths(anti_aliasing: Any, input: Operand, order: int, labels: bool) -> bo
     if anti_aliasing is None:
         return not (holds_classes or (input.dtype.kind in "iu" and order == 0))
     if check.flag("anti_aliasing", anti_aliasing) and holds_classes:
-        raise ArgumentError('anti_aliasing=True would blend labels', fix='leave it out')
+        raise ArgumentError("anti_aliasing=True would blend labels", fix="leave it out")
     return bool(anti_aliasing)
 
 

@@ -58,7 +58,7 @@ class Method(NamedTuple):
     @classmethod
     def checked(cls, order: Any, mode: Any, cval: Any, prefilter: Any, labels: Any) -> Method:
         if check.integer("order", order, 0) not in (0, 1, 3):
-            raise ArgumentError(Argument("order", order), ' is not supported', fix='give 0, 1 or 3')
+            raise ArgumentError(Argument("order", order), " is not supported", fix="give 0, 1 or 3")
         mode, prefilters = checked_mode(mode), check.flag("prefilter", prefilter) and order == 3
         cval = cval if isinstance(cval, int) else check.number("cval", cval)
         if check.flag("labels", labels) and order:
@@ -99,7 +99,9 @@ def check_input(shape: Any) -> Shape:
     """Return the input's shape, if it has one to five axes and none is empty."""
     check_rank("input", shape := tuple(shape))
     if not shape or 0 in shape:
-        raise ArgumentError(Argument("input"), f' has shape {shape}', fix='give one with axes, and none empty')
+        raise ArgumentError(
+            Argument("input"), f" has shape {shape}", fix="give one with axes, and none empty"
+        )
     return shape
 
 
@@ -110,9 +112,15 @@ def result_type(input: Operand, output: Any, method: Method) -> DType:
         dtype = input.dtype if output is None else CAST.describe(input, output).results[0].dtype
     except ArgumentTypeError:
         known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
-        raise ArgumentTypeError(Argument("output", output), fix=f'give an array, or one of {known}') from None
+        raise ArgumentTypeError(
+            Argument("output", output), fix=f"give an array, or one of {known}"
+        ) from None
     if dtype == BOOL and not method.selects:
-        raise ArgumentTypeError(Argument("order", method.order), ' cannot give bool', fix="give order=0, labels=True or output='float32'")
+        raise ArgumentTypeError(
+            Argument("order", method.order),
+            " cannot give bool",
+            fix="give order=0, labels=True or output='float32'",
+        )
     return dtype
 
 
@@ -124,7 +132,7 @@ def destination(name: str, output: Any, out: Any) -> tuple[Any, Any]:
         is_typed = output is None and isinstance(getattr(out, "dtype", None), np.dtype)
         return dtypes.native(out.dtype) if is_typed else output, out
     if out is not None:
-        raise ArgumentError(f'{name}: output and out are both arrays', fix='give one')
+        raise ArgumentError(f"{name}: output and out are both arrays", fix="give one")
     return destination(name, None, output)
 
 
@@ -149,7 +157,9 @@ def together(passes: Sequence[Sequence[Axis]], sizes: Shape) -> list[Axes]:
 
 def check_changed(changed: Shape) -> None:
     if len(changed) > 3:
-        raise ArgumentError(f'the axes {changed} all change, past the limit of three', fix='do it in two calls')
+        raise ArgumentError(
+            f"the axes {changed} all change, past the limit of three", fix="do it in two calls"
+        )
 
 
 @functools.lru_cache(64)
@@ -304,7 +314,7 @@ class NdimageOperator(Operator):
         if isinstance(given, (list, tuple)):
             return np.asarray(given)
         if is_torch and given.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise ArgumentError(f'{label} requires a gradient, which this lacks', fix='detach it')
+            raise ArgumentError(f"{label} requires a gradient, which this lacks", fix="detach it")
         return given if hasattr(given, "shape") and not is_torch else arrays.as_array(label, given)
 
     def run(self, input: Any, operands: tuple[Any, ...], options: Options, out: Any) -> Any:

@@ -114,7 +114,7 @@ class _Zoomed(Resampling):
 def zoomed_shape(shape: Shape, zoom: Any) -> Shape:
     factors = [check.number("zoom", factor) for factor in check.per_axis("zoom", zoom, len(shape))]
     if not all(0 <= factor <= check.INT32_MAX for factor in factors):
-        raise ArgumentError(Argument("zoom", zoom), fix=f'give numbers from 0 to {check.INT32_MAX}')
+        raise ArgumentError(Argument("zoom", zoom), fix=f"give numbers from 0 to {check.INT32_MAX}")
     return tuple(round(size * factor) for size, factor in zip(shape, factors, strict=True))
 
 

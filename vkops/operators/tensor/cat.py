@@ -52,15 +52,15 @@ class _Joined(Rearranged):
         desc = like._replace(shape=self.result.shape, dtype=self.result.dtype)
         joined, start, parts = Value(desc.in_buffer()), 0, []
         for value in operands:
-            frame = joined.desc._replace(shape=value.desc.shape)
+            domain = joined.desc._replace(shape=value.desc.shape)
             target = list(identity_map(len(desc.shape)))
             target[self.dim] = target[self.dim]._replace(start=start)
-            start += frame.shape[self.dim]
-            if not frame.nbytes:
+            start += domain.shape[self.dim]
+            if not domain.nbytes:
                 continue
-            source = value if frame.is_packed else builder.convert(value, value.desc.in_buffer())
+            source = value if domain.is_packed else builder.convert(value, value.desc.in_buffer())
             copy = cast(Read.whole(source), desc.dtype)
-            parts.append(Fused.of((joined,), frame, copy, tuple(target)))
+            parts.append(Fused.of((joined,), domain, copy, tuple(target)))
         builder.append(Concat(tuple(part.sources[0] for part in parts), (joined,), tuple(parts)))
         return (builder.convert(joined, desc),)
 

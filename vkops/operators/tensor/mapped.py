@@ -155,7 +155,7 @@ def add_fused(builder: Builder, stage: Fused) -> Value:
         return Read(buffers[leaf.value], leaf.map) if isinstance(leaf, Read) else leaf
 
     if not stage.fits:  # Only kernels of four channels to a lane read textures.
-        stage = stage.changed(frame=stage.frame._replace(layout="packed"))
+        stage = stage.changed(domain=stage.domain._replace(layout="packed"))
     if not stage.fits:
         buffers = {v: builder.convert(v, v.desc.in_buffer()) for v in stage.sources}
         stage = stage.changed(after=expressions.rewritten(stage.after, from_buffer))

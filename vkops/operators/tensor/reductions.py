@@ -42,17 +42,17 @@ _LONG_ROW = 64
 def by_segments(
     builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True, size: int = SEGMENT
 ) -> Value:
-    """One pass, in a frame that has `dim` in the place of the channels."""
+    """One pass, in a domain that has `dim` in the place of the channels."""
     source, order = value.desc, [axis for axis in range(len(value.desc.shape)) if axis != dim]
     is_row = source.layout == "planar" and dim == len(order) and source.shape[dim] >= _LONG_ROW
     if source.layout != "planar" and dim == source.channel_axis:
-        frame = source._replace(layout="packed")
+        domain = source._replace(layout="packed")
     else:
-        frame = planar(source.shape, source.dtype)
-    order.insert(frame.channel_axis, dim)
-    frame = frame._replace(shape=tuple(source.shape[axis] for axis in order))
-    if is_row:  # A packed frame loads four neighbours at once. It needs at least two axes.
-        frame = frame._replace(shape=frame.shape + (1,) * (len(order) == 1), layout="packed")
+        domain = planar(source.shape, source.dtype)
+    order.insert(domain.channel_axis, dim)
+    domain = domain._replace(shape=tuple(source.shape[axis] for axis in order))
+    if is_row:  # A packed domain loads four neighbours at once. It needs at least two axes.
+        domain = domain._replace(shape=domain.shape + (1,) * (len(order) == 1), layout="packed")
     positions = tuple(AxisMap(order.index(axis)) for axis in range(len(order)))
     after = Read(value, positions)
     dtype = after.dtype if kind == "amax" else INT64
@@ -66,7 +66,7 @@ def by_segments(
     )
     target = positions if keepdim else positions[:dim] + positions[dim + 1 :]
     stage = Fused.of(
-        (Value(desc),), frame, after, target, reduction=Reduction(kind, Previous(dtype), size)
+        (Value(desc),), domain, after, target, reduction=Reduction(kind, Previous(dtype), size)
     )
     return add_fused(builder, stage)
 

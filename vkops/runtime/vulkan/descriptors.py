@@ -1,4 +1,4 @@
-"""Descriptor sets. Blocks are bound whole, so many recordings share each set."""
+"""Descriptor sets. Slabs are bound whole, so many recordings share each set."""
 
 from __future__ import annotations
 

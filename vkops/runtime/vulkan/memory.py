@@ -15,7 +15,7 @@ import numpy as np
 
 from vkops.dtypes import Array
 from vkops.errors import DeviceError, OutOfMemoryError
-from vkops.runtime.protocol import ALIGNMENT, Block, ImageShape, Limits, Memory, Resource
+from vkops.runtime.protocol import ALIGNMENT, ImageShape, Limits, Memory, Resource, Slab
 from vkops.runtime.vulkan import memory_types
 from vkops.runtime.vulkan.adapters import Adapter
 from vkops.runtime.vulkan.api import NULL, call, create, ffi, lib, queried, struct, vk
@@ -47,7 +47,7 @@ class Handles(NamedTuple):
 class BoundImage(NamedTuple):
     image: Any
     view: Any
-    block: Block
+    slab: Slab
 
 
 def _when_collected(owner: object, destroy: Callable[[], object]) -> None:
@@ -61,7 +61,7 @@ def _close(cleanup: ExitStack, _device_owner: object) -> None:
 
 
 class _DeviceOwner:
-    """The allocator and each pinned block hold this. The device is destroyed with it."""
+    """The allocator and each pinned slab hold this. The device is destroyed with it."""
 
 
 class Allocator:
@@ -141,7 +141,7 @@ class Allocator:
         # The mapped window onto a GPU's memory is small, and other programs may have filled it.
         return self._for_buffer(cleanup, needs, Memory.DEVICE)
 
-    def allocate(self, nbytes: int, purpose: Memory) -> Block:
+    def allocate(self, nbytes: int, purpose: Memory) -> Slab:
         heap_bytes = self._adapter.memory_types[self._memory_type(-1, purpose)].heap_bytes
         if nbytes > (most := min(heap_bytes, self._adapter.largest_allocation)):
             raise OutOfMemoryError(f"the driver allocates at most {most} bytes at once")
@@ -150,22 +150,22 @@ class Allocator:
                 # Colour images of one tiling and usage all take the same memory types.
                 allowed = self.image_requirements(ImageShape(1, 1, 1, 32)).memoryTypeBits
                 memory = self._memory(cleanup, nbytes, self._memory_type(allowed, purpose))
-                block = Block(Handles(memory), nbytes)
+                slab = Slab(Handles(memory), nbytes)
             else:
                 buffer, needs = self._buffer(cleanup, nbytes)
                 kind, memory = self._for_buffer(cleanup, needs, purpose)
                 views = self._bind(cleanup, buffer, memory, nbytes)
-                block = Block(Handles(memory, buffer, views), nbytes)
-                block.is_coherent = kind.has(memory_types.COHERENT)
-                is_table = purpose is Memory.TABLE and block.is_coherent
+                slab = Slab(Handles(memory, buffer, views), nbytes)
+                slab.is_coherent = kind.has(memory_types.COHERENT)
+                is_table = purpose is Memory.TABLE and slab.is_coherent
                 if is_table or memory_types.is_mapped(purpose, self._limits.unified_memory):
                     start = queried("void*", "vkMapMemory", self._device, memory, 0, WHOLE_SIZE, 0)
-                    block.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
+                    slab.mapped = np.frombuffer(ffi.buffer(start, nbytes), np.uint8)
             self._counters["allocations"] += 1
             if purpose is not Memory.PINNED:
-                return self._destructors.track(block, cleanup.pop_all().close)
-            _when_collected(block, partial(_close, cleanup.pop_all(), self._device_owner))
-            return block
+                return self._destructors.track(slab, cleanup.pop_all().close)
+            _when_collected(slab, partial(_close, cleanup.pop_all(), self._device_owner))
+            return slab
 
     def _importable_types(self, pointer: Any) -> int:
         name = "vkGetMemoryHostPointerPropertiesEXT"
@@ -173,7 +173,7 @@ class Allocator:
         found = struct("VkMemoryHostPointerPropertiesEXT")
         return 0 if ask(self._device, _HOST_POINTER, pointer, found) else found.memoryTypeBits
 
-    def import_array(self, array: Array) -> tuple[Block, int] | None:
+    def import_array(self, array: Array) -> tuple[Slab, int] | None:
         limits, alignment = self._limits, self._adapter.import_alignment
         # On a GPU, pinning an array's pages costs more than copying them. Past a page, the aligned
         # range could take in memory that the process does not have.
@@ -184,20 +184,20 @@ class Allocator:
         nbytes = -(-(offset + array.nbytes) // mmap.PAGESIZE) * mmap.PAGESIZE
         if nbytes > limits.binding_bytes:
             return None
-        if not (block := self._imported(array, address - offset, nbytes, Memory.DEVICE)):
+        if not (slab := self._imported(array, address - offset, nbytes, Memory.DEVICE)):
             return None
-        block.imported = array
-        return block, offset
+        slab.imported = array
+        return slab, offset
 
-    def import_pages(self, pages: Array) -> Block | None:
+    def import_pages(self, pages: Array) -> Slab | None:
         address, alignment = pages.ctypes.data, self._adapter.import_alignment
         if not alignment or (address | pages.nbytes) % alignment:
             return None
-        if block := self._imported(pages, address, pages.nbytes, Memory.PINNED):
-            block.mapped = pages
-        return block
+        if slab := self._imported(pages, address, pages.nbytes, Memory.PINNED):
+            slab.mapped = pages
+        return slab
 
-    def _imported(self, owner: Array, address: int, nbytes: int, purpose: Memory) -> Block | None:
+    def _imported(self, owner: Array, address: int, nbytes: int, purpose: Memory) -> Slab | None:
         """Return None if the driver refuses, since copying still works."""
         external = struct("VkExternalMemoryBufferCreateInfo", handleTypes=_HOST_POINTER)
         imported = struct("VkImportMemoryHostPointerInfoEXT", handleType=_HOST_POINTER)
@@ -215,13 +215,13 @@ class Allocator:
                 views = self._bind(cleanup, buffer, memory, nbytes)
             except DeviceError:
                 return None
-            block = Block(Handles(memory, buffer, views), nbytes)
-            return self._destructors.track(block, cleanup.pop_all().close)
+            slab = Slab(Handles(memory, buffer, views), nbytes)
+            return self._destructors.track(slab, cleanup.pop_all().close)
 
-    def synchronise(self, function: str, block: Block, offset: int, nbytes: int) -> None:
+    def synchronise(self, function: str, slab: Slab, offset: int, nbytes: int) -> None:
         """Flushes or invalidates the whole atoms that hold a range."""
         start, stop = offset - offset % ALIGNMENT, -(-(offset + nbytes) // ALIGNMENT) * ALIGNMENT
-        memory = block.handle.memory
+        memory = slab.handle.memory
         span = struct("VkMappedMemoryRange", memory=memory, offset=start, size=stop - start)
         call(function, self._device, 1, span)
 
@@ -245,10 +245,10 @@ class Allocator:
         with ExitStack() as cleanup:
             return self._unbound_image(cleanup, shape)[1]
 
-    def image(self, block: Block, offset: int, shape: ImageShape) -> Resource:
+    def image(self, slab: Slab, offset: int, shape: ImageShape) -> Resource:
         with ExitStack() as cleanup:
             image, _ = self._unbound_image(cleanup, shape)
-            call("vkBindImageMemory", self._device, image, block.handle.memory, offset)
+            call("vkBindImageMemory", self._device, image, slab.handle.memory, offset)
             view = create(
                 "ImageView",
                 self._device,
@@ -259,5 +259,5 @@ class Allocator:
             )
             cleanup.callback(lib.vkDestroyImageView, self._device, view, NULL)
             return self._destructors.track(
-                Resource(BoundImage(image, view, block)), cleanup.pop_all().close
+                Resource(BoundImage(image, view, slab)), cleanup.pop_all().close
             )

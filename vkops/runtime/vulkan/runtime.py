@@ -9,7 +9,6 @@ from typing import Any
 from vkops.dtypes import Array
 from vkops.runtime.manifest import Kernel
 from vkops.runtime.protocol import (
-    Block,
     Command,
     DeviceInfo,
     ImageShape,
@@ -17,6 +16,7 @@ from vkops.runtime.protocol import (
     Memory,
     Queue,
     Resource,
+    Slab,
     Transfer,
 )
 from vkops.runtime.vulkan import adapters, queues
@@ -77,29 +77,29 @@ class VulkanRuntime:
     def is_prepared(self, kernel: Kernel) -> bool:
         return self._pipelines.has(kernel)
 
-    def allocate(self, nbytes: int, memory: Memory) -> Block:
+    def allocate(self, nbytes: int, memory: Memory) -> Slab:
         return self._allocator.allocate(nbytes, memory)
 
-    def import_array(self, array: Array) -> tuple[Block, int] | None:
+    def import_array(self, array: Array) -> tuple[Slab, int] | None:
         return self._allocator.import_array(array)
 
-    def import_pages(self, pages: Array) -> Block | None:
+    def import_pages(self, pages: Array) -> Slab | None:
         return self._allocator.import_pages(pages)
 
-    def flush(self, block: Block, offset: int, nbytes: int) -> None:
-        if not block.is_coherent:
-            self._allocator.synchronise("vkFlushMappedMemoryRanges", block, offset, nbytes)
+    def flush(self, slab: Slab, offset: int, nbytes: int) -> None:
+        if not slab.is_coherent:
+            self._allocator.synchronise("vkFlushMappedMemoryRanges", slab, offset, nbytes)
 
-    def invalidate(self, block: Block, offset: int, nbytes: int) -> None:
-        if not block.is_coherent:
-            self._allocator.synchronise("vkInvalidateMappedMemoryRanges", block, offset, nbytes)
+    def invalidate(self, slab: Slab, offset: int, nbytes: int) -> None:
+        if not slab.is_coherent:
+            self._allocator.synchronise("vkInvalidateMappedMemoryRanges", slab, offset, nbytes)
 
     def image_needs(self, shape: ImageShape) -> tuple[int, int]:
         needs = self._allocator.image_requirements(shape)
         return needs.size, needs.alignment
 
-    def image(self, block: Block, offset: int, shape: ImageShape) -> Resource:
-        return self._allocator.image(block, offset, shape)
+    def image(self, slab: Slab, offset: int, shape: ImageShape) -> Resource:
+        return self._allocator.image(slab, offset, shape)
 
     def record(self, commands: Sequence[Command]) -> Resource:
         self.counters["recordings"] += 1
