@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vkops.calls import checks, hosts
 from vkops.calls.device_array import AnyArray, DeviceArray, operand_of, storage_of, unpack
 from vkops.calls.executable import Executable
 from vkops.calls.graph_builder import GraphBuilder
-from vkops.calls.spec import Spec
+from vkops.calls.spec import OperatorLike, Spec
 from vkops.device import Device, common_device, current_device, current_if_open, engine_of
 from vkops.engine.sliced import Sliced, is_sliceable
-
-if TYPE_CHECKING:
-    from vkops.calls.operator import Operator
 
 
 def fingerprint(value: object) -> Hashable:
@@ -28,7 +25,7 @@ def fingerprint(value: object) -> Hashable:
 
 def _build(
     device: Device,
-    operator: Operator,
+    operator: OperatorLike,
     spec: Spec,
     inputs: Sequence[AnyArray],
     outs: Sequence[AnyArray],
@@ -46,7 +43,7 @@ def _build(
 
 
 def call(
-    operator: Operator,
+    operator: OperatorLike,
     operands: tuple[Any, ...],
     options: tuple[Any, ...],
     out: Any,

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from vkops import dtypes
 from vkops.calls import checks, hosts
 from vkops.calls.device_array import AnyArray, DeviceArray
 from vkops.calls.executable import Executable, ValueCheck
-from vkops.calls.spec import Spec
+from vkops.calls.spec import OperatorLike, Spec
 from vkops.compiler.builder import Builder
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.stages import Program, Value
 from vkops.device import Device, engine_of, target_of
 from vkops.engine.plan import Plan
 from vkops.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from vkops.calls.operator import Operator
 
 
 class Symbol(NamedTuple):
@@ -43,7 +40,7 @@ class GraphBuilder:
         return self._inputs[-1]
 
     def apply(
-        self, operator: Operator, spec: Spec, operands: Sequence[Symbol], has_out: bool = False
+        self, operator: OperatorLike, spec: Spec, operands: Sequence[Symbol], has_out: bool = False
     ) -> list[Symbol]:
         on_host = spec.to_host
         if on_host is None:

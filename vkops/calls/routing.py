@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from vkops.calls import arrays, eager
 from vkops.calls.device_array import DeviceArray
+from vkops.calls.spec import OperatorLike
 
-if TYPE_CHECKING:
-    from vkops.calls.operator import Operator
-
-# Takes the operator, its operands, its options and `out`.
-Interpreter: TypeAlias = Callable[["Operator", tuple[Any, ...], tuple[Any, ...], Any], Any]
+# An interpreter takes an `Operator`, its operands, its options and `out`. The first is typed `Any`
+# because `calls/operator.py` imports this module.
+Interpreter: TypeAlias = Callable[[Any, tuple[Any, ...], tuple[Any, ...], Any], Any]
 
 _thread = threading.local()  # `torch.compile` can follow this, and not a context variable.
 _NEVER_TORCH = DeviceArray, np.ndarray  # These are told faster than a torch tensor is.
@@ -36,16 +35,14 @@ def under(
         _thread.interpreter = outer
 
 
-def to_torch(
-    operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any
-) -> Any:
+def to_torch(operator: Any, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any) -> Any:
     from vkops.torch import calls  # Late, because it imports torch, which the caller already has.
 
     return calls.call(operator, operands, options, out)
 
 
 def route(
-    operator: Operator, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any = None
+    operator: OperatorLike, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any = None
 ) -> Any:
     if interpreter := current():
         return interpreter(operator, operands, options, out)

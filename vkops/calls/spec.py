@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.stages import Value
@@ -109,3 +109,20 @@ class Composite(Spec):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         return self.expand(lambda spec, *arrays: spec.reference(*arrays), *operands)
+
+
+class OperatorLike(Protocol):
+    """What running a call needs of an `Operator`, which documents these members.
+
+    An `Operator` imports the modules that run its calls, so they cannot import it in turn.
+    """
+
+    name: str
+
+    @property
+    def leading(self) -> int | None: ...
+
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+
+    def check(self, operands: Sequence[Operand], options: tuple[Any, ...]) -> Spec: ...
