@@ -3,6 +3,7 @@
 # make test-slow                                  packaging, examples, compilers, Mesa 26 and slow tests
 # make test-all                                   both, with every case on every device
 # make test-models                                against timm, transformers, Ultralytics and PyAV
+# make docs                                       the manual and the reference, in build/site/
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
 
@@ -30,7 +31,7 @@ endif
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test test-slow test-all test-mesa26 test-models lint bench kit shaders
+.PHONY: demo test test-slow test-all test-mesa26 test-models lint docs bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
@@ -61,6 +62,9 @@ lint: shaders
 	"$(DEV)/bin/ruff" check .
 	"$(DEV)/bin/ruff" format --check .
 	"$(DEV)/bin/mypy"
+
+docs: shaders
+	"$(DEV)/bin/mkdocs" build
 
 bench: shaders .deps/peers .deps/release/vkops/kernels
 	PYTHON="$(DEV)/bin/python" PYTHONPATH="$(PEERS)" tools/kompute.sh \

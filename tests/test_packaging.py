@@ -30,7 +30,7 @@ def execute(*command, cwd):
         list(map(str, command)), cwd=cwd, env=clean, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr * ("build" in command)
 
 
 def interpreters():
@@ -70,7 +70,8 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     with (source / "shaders/fill.comp").open("a") as shader:
         shader.write(f"// {uuid.uuid4()}\n")  # So that the build has to compile this one.
     # This builds one from the other. The git URL's test has the build install what it needs.
-    execute(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+    log = execute(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+    assert "warning" not in log.lower()
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert wheel.stat().st_size < 8e6

@@ -95,7 +95,9 @@ def test_bench_runs_every_workload(monkeypatch, capsys):
 @pytest.mark.slow
 def test_bench_on_each_runtime(runtime, capsys):
     assert cli.main(["bench", "--runtime", runtime, "--only", "yolo-neck", "--repeats", "1"]) == 0
-    assert runtime in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert runtime in said.out
+    assert "yolo-neck, array to array, in ms: vkops" in said.err
 
 
 @pytest.mark.slow

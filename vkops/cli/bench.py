@@ -66,6 +66,13 @@ def _times(rows: list[Any], key: str, title: str) -> str:
     return display.table([(title, *names), *times])
 
 
+def _show(row: dict[str, Any]) -> dict[str, Any]:
+    """Say a row's times as soon as they are known, and return the row."""
+    times = ", ".join(f"{name} {ms:.2f}" for name, ms in row["array_ms"].items())
+    display.say(f"{row['id']}, array to array, in ms: {times}")
+    return row
+
+
 def _tables(results: dict[str, Any]) -> str:
     rows, parts = results["workloads"], []
     own = [(r["id"], r["layout"], f"{r['device_ms']:.3f}", f"{r['gb_per_s']:.1f}") for r in rows]
@@ -96,6 +103,7 @@ def execute(options: argparse.Namespace) -> int:
     modules = [] if options.no_peers else peers.installed()
     whole = [job for job in (*jobs.JOBS, *photos.JOBS) if options.set in ("all", "jobs")]
     whole = [job for job in whole if job.id in (options.only or [job.id])]
+    display.say(f"timing {len(chosen) + len(whole)} rows on {facts.summary(device)}")
     rows: list[dict[str, Any]] = []
     shared = {"layout": options.layout, "repeats": options.repeats}
     size = {"scale": options.scale} if options.scale else {"least_bytes": _PAST_ANY_CACHE}
@@ -104,14 +112,16 @@ def execute(options: argparse.Namespace) -> int:
             progress.show(done, workload.id)
             case = workload.case(dtype)
             row = measure.measure(workload.id, case, device, modules=modules, **size, **shared)
-            rows.append(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s})
+            rows.append(_show(asdict(row) | {"set": workload.set, "gb_per_s": row.gb_per_s}))
         job_rows, photo_rows = [], []
         for done, job in enumerate(whole, len(chosen)):
             progress.show(done, job.id)
             if isinstance(job, photos.PhotoJob):
-                photo_rows.append(photos.measure_job(job, device, options.repeats, bool(modules)))
+                photo_rows.append(
+                    _show(photos.measure_job(job, device, options.repeats, bool(modules)))
+                )
             else:
-                job_rows.append(jobs.measure_job(job, device, options.repeats, modules))
+                job_rows.append(_show(jobs.measure_job(job, device, options.repeats, modules)))
         progress.show(len(chosen) + len(whole), "chain")
         chain = (
             measure.measure_chain(device, dtype, options.scale or 64, **shared)
