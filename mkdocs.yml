@@ -11,6 +11,7 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 
+extra_css: [site.css]
 plugins: [search]
 
 markdown_extensions:

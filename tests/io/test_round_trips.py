@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import vkops
 from tests.cli.test_run import in_a_new_folder  # noqa: F401
 from vkops import io
 from vkops.io import arrays
@@ -97,3 +98,18 @@ def test_a_large_scratch_array_has_no_name(monkeypatch):
     held[...] = X
     np.testing.assert_array_equal(held[1:], X[1:])
     assert not [*Path().iterdir()]
+
+
+def test_a_tiffs_mask_page_is_ignored_unless_it_hides_cells(tmp_path):
+    values, mask = np.arange(64, dtype="uint8").reshape(8, 8), np.ones((8, 8), bool)
+
+    def saved():
+        with tifffile.TiffWriter(tmp_path / "x.tif") as file:
+            file.write(values, metadata=None)
+            file.write(mask, photometric="mask", subfiletype=4, metadata=None)
+        return tmp_path / "x.tif"
+
+    np.testing.assert_array_equal(io.read(saved()).values, values)
+    mask[0, 0] = False
+    with pytest.raises(vkops.Error, match="mask page"):
+        io.read(saved())

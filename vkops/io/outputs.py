@@ -25,7 +25,7 @@ def check_free(target: Path, overwrite: bool) -> None:
 
 def check_outside(source: Path, target: Path) -> None:
     """Refuse an output that holds an input or is a part of it, since it is replaced whole."""
-    if not target.exists():
+    if not target.exists() or not (source.is_dir() or target.is_dir()):
         return
     if source.resolve() in target.resolve().parents or target.resolve() in source.resolve().parents:
         raise ArgumentError(f"--output {target} would replace the input", fix="give another")

@@ -131,7 +131,7 @@ def _check_planes(file: Any, series: Any) -> None:
 
 
 def series_of(file: Any) -> Any:
-    found = [x for x in file.series if not x.keyframe.is_reduced]
+    found = [x for x in file.series if not (x.keyframe.is_reduced or x.keyframe.is_mask)]
     found = [x for x in found if x.name not in _ASIDES or x.kind == "ome"] or found
     if len(found) != 1:
         raise ArgumentError(
@@ -139,6 +139,16 @@ def series_of(file: Any) -> Any:
         )
     _check_planes(file, found[0])
     return found[0]
+
+
+def check_unmasked(file: Any) -> None:
+    """Refuse a mask page that hides cells, since their values would be blended in."""
+    pages = (x.keyframe for x in file.series if x.keyframe.is_mask and not x.keyframe.is_reduced)
+    if not all(page.asarray().all() for page in pages):
+        raise ArgumentError(
+            "it marks its empty cells with a mask page",
+            fix="give them a no-data value or an alpha band, as gdalwarp can",
+        )
 
 
 def asides(file: Any) -> list[str]:

@@ -17,7 +17,7 @@ from vkops.io.arrays import SPACE, MappedFile
 from vkops.io.look import DESCRIPTION, EXIF, Look, Tags, tint_of, upright
 from vkops.io.raster import LEVELS, Channel, Raster, Survey, present
 from vkops.io.tiff import geo, metadata
-from vkops.io.tiff.file import files_of, opened, options_for, series_of
+from vkops.io.tiff.file import check_unmasked, files_of, opened, options_for, series_of
 
 _PAGE_BYTES = 32 << 20  # A smaller page is decoded whole, and not strip by strip.
 _NOT_IN_SPACE = {"A": "angles", "E": "wavelengths", "H": "lifetimes", "P": "phases", "R": "tiles"}
@@ -124,6 +124,7 @@ def _upright(raster: Raster, orientation: int) -> Raster:
 def read(path: Path, near: Path | None) -> Raster:
     with opened(path) as file:
         series = series_of(file)
+        check_unmasked(file)
         page, values, axes = series.keyframe, _values(path, file, series), _axes(series.axes)
         place, channels = geo.place_of(page), metadata.channels_of(file)
         spacing = place.spacing() if place else metadata.spacing_of(file, page)
