@@ -14,7 +14,8 @@ int element(Strides by, Cell cell, int channel) {
     return pixel + (channel >> 2) * by.group + (channel & 3) * by.lane;
 }
 
-// `phase` is where the box begins within a shuffle's block, with the channel in its `d`.
+// Returns the element of `src` that a channel of a cell copies. `p.phase` is how far the box starts
+// into a group of elements that a shuffle trades, with the channel in its `d`.
 int source_of(Cell cell, int channel) {
     int r = p.factor, c = channel + p.phase.d, y = cell.h + p.phase.h, x = cell.w + p.phase.w;
     if (TO_PIXELS) channel = (c * r + y % r) * r + x % r, cell.h = y / r, cell.w = x / r;

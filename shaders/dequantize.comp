@@ -1,6 +1,8 @@
-{# Turns the sums of lib/scatter.glsl into floats: four for each invocation, and then one. #}
+{# Turns the sums of lib/scatter.glsl into floats. The first `p.quads` invocations take four each,
+   and the rest take one each. #}
 {% block kernels %}
-{% do kernel_of("dequantize", [reads("src", buffer=true), reads("peaks", buffer=true), writes("dst", buffer=true)],
+{% do kernel_of("dequantize",
+    [reads("src", buffer=true), reads("peaks", buffer=true), writes("dst", buffer=true)],
     ["int quads"], ["int SRC_FORMAT PEAKS_FORMAT DST_FORMAT", "bool EXACT_DIVISION"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}

@@ -1,4 +1,5 @@
-{# Sets a buffer's bytes, and none after them: a quad for each invocation, and then a byte. #}
+{# Sets a buffer's bytes, and none after them. The first `p.quads` invocations set a quad each, and
+   the rest set a byte each. #}
 {% block kernels %}
 {% do kernel_of("fill", [writes("dst", buffer=true)], ["int quads byte"], lanes=[4]) %}
 {% endblock %}

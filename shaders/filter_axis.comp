@@ -5,7 +5,8 @@
 {% block kernels %}
 {% do kernel_of("filter_axis", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["int size_in size_out lines columns inner row_quads step last", "float divisor"],
-    ["int SRC_FORMAT DST_FORMAT SHARED_QUADS", "bool ALONG SHIFTS POSITIONS_FIRST SHARES EXACT_DIVISION"], lanes=[4]) %}
+    ["int SRC_FORMAT DST_FORMAT SHARED_QUADS", "bool ALONG SHIFTS POSITIONS_FIRST SHARES EXACT_DIVISION"],
+    lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
 {% include "lib/real.glsl" %}
@@ -14,18 +15,23 @@
 const int POSITIONS = 8, SLOTS = 16, APART = SHIFTS ? 1 : SLOTS;
 shared uvec4 rows[POSITIONS * SHARED_QUADS];
 
-// A row of lib/table.glsl. Its first quad ends with two weights, so quad `q` starts at tap 4q - 2.
+// Returns quad `q` of an output's row in the table: see lib/table.glsl. The first quad ends with
+// two weights, so quad `q` starts at tap 4q - 2.
 uvec4 row_quad(int position, int q) {
-    return SHARES ? rows[position % POSITIONS * p.row_quads + q] : table_quads(p.table_base + position * p.row_quads + q);
+    if (SHARES) return rows[position % POSITIONS * p.row_quads + q];
+    return table_quads(p.table_base + position * p.row_quads + q);
 }
 
 void invoke(uint id) {
-    int local = next_digit(id, POSITIONS * SLOTS), block = next_digit(id, (p.size_out + POSITIONS - 1) / POSITIONS);
-    int wanted = block * POSITIONS + (POSITIONS_FIRST ? local % POSITIONS : local / SLOTS);
+    int local = next_digit(id, POSITIONS * SLOTS);
+    int stretch = next_digit(id, (p.size_out + POSITIONS - 1) / POSITIONS);
+    int wanted = stretch * POSITIONS + (POSITIONS_FIRST ? local % POSITIONS : local / SLOTS);
     int position = min(wanted, p.size_out - 1);
-    int line = int(id) * SLOTS * 4 + (POSITIONS_FIRST ? local / POSITIONS : local % SLOTS) * (SHIFTS ? 4 : 1);
+    int slot = POSITIONS_FIRST ? local / POSITIONS : local % SLOTS;
+    int line = int(id) * SLOTS * 4 + slot * (SHIFTS ? 4 : 1);
     if (SHARES) {
-        int first = block * POSITIONS * p.row_quads, count = min(p.size_out - block * POSITIONS, POSITIONS) * p.row_quads;
+        int first = stretch * POSITIONS * p.row_quads;
+        int count = min(p.size_out - stretch * POSITIONS, POSITIONS) * p.row_quads;
         barrier();
         for (int q = local; q < count; q += POSITIONS * SLOTS) rows[q] = table_quads(p.table_base + first + q);
         barrier();

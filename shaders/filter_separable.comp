@@ -12,7 +12,7 @@
 {% include "lib/table.glsl" %}
 {% include "lib/real.glsl" %}
 
-const int TOGETHER = 2;  // Rows that share the loads of their weights.
+const int TOGETHER = 2;  // This many rows share the loads of their weights.
 int ring, first_row, lap;  // `lap` is the row that the ring's first slot has, or had a lap ago.
 
 int between_at(Item item, int h) {
@@ -30,10 +30,13 @@ void filter_across(Item item) {
         int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
         float share = TABLE_W ? weight(columns, x) : 1.0;
         unrolled(r, TOGETHER) {
-            sums[r] += as_real(src_read(item, item.d, min(item.h + r, item.stop - 1), w) & live(columns, x)) * share;
+            int h = min(item.h + r, item.stop - 1);
+            sums[r] += as_real(src_read(item, item.d, h, w) & live(columns, x)) * share;
         }
     } while (TABLE_W && ++x < p.taps.w);
-    unrolled(r, TOGETHER) if (item.h + r < item.stop) word_at(between_at(item, item.h + r)) = floatBitsToUint(sums[r]);
+    unrolled(r, TOGETHER) if (item.h + r < item.stop) {
+        word_at(between_at(item, item.h + r)) = floatBitsToUint(sums[r]);
+    }
 }
 
 void first_pass(int base) {
@@ -61,7 +64,8 @@ void run(Item item) {
         int y = 0;
         do {
             int row = clamp(tap_position(rows, y, p.step.h), 0, p.src_size.h - 1);
-            total += as_real(word_at(between_at(item, row)) & live(rows, y)) * (TABLE_H ? weight(rows, y) : 1.0);
+            Real value = as_real(word_at(between_at(item, row)) & live(rows, y));
+            total += value * (TABLE_H ? weight(rows, y) : 1.0);
         } while (TABLE_H && ++y < p.taps.h);
         dst_store_run(item, item.d, h, item.w, Bits[1](encode(divide(total, p.divisor))));
     } while (++h < item.stop);

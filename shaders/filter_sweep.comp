@@ -59,8 +59,8 @@ void run(Item item) {
         Window columns = window_w(min(item.w + c, p.dst_size.w - 1), ONE);
         unrolled(x, TAPS_W) across[c * TAPS_W + x] = tap_of(columns, x, p.step.w, p.src_size.w);
     }
-    Window slabs = window_d(item.d, ONE);
-    unrolled(z, TAPS_D) through[z] = tap_of(slabs, z, p.step.d, p.src_size.d);
+    Window layers = window_d(item.d, ONE);
+    unrolled(z, TAPS_D) through[z] = tap_of(layers, z, p.step.d, p.src_size.d);
 
     int h = item.h, next = window_h(h, ONE).first, primed = next + TAPS_H - 1;
     do advance(item, next); while (++next < primed);

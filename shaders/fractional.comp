@@ -1,5 +1,5 @@
-{# Fractional max pooling, whose windows each plane's random numbers place; and the gradient of
-   any max pooling whose windows are too large to gather from. #}
+{# Fractional max pooling, where each plane's random numbers place its windows. The second kernel is
+   the gradient of any max pooling whose windows are too large to gather from. #}
 {% block kernels %}
 {% set src, dst = reads("src", buffer=true), writes("dst", buffer=true) %}
 {% do on_planes("fractional", [src, reads("samples", buffer=true), dst, writes("dst_index", buffer=true)],
@@ -28,8 +28,10 @@ int start_in_singles(int position, int sample_at, int room, int steps) {
 }
 
 int start_in_doubles(int position, int sample_at, int room, int steps) {
-    Word u = load_whole(samples, SAMPLES, sample_at), stride = divide_doubles(double_of(room), double_of(steps));
-    Word moved = multiply_doubles(add_doubles(double_of(position), u), stride), offset = multiply_doubles(u, stride);
+    Word u = load_whole(samples, SAMPLES, sample_at);
+    Word stride = divide_doubles(double_of(room), double_of(steps));
+    Word moved = multiply_doubles(add_doubles(double_of(position), u), stride);
+    Word offset = multiply_doubles(u, stride);
     return int(truncate(moved, true).low - truncate(offset, true).low);
 }
 
@@ -71,7 +73,8 @@ void invoke(uint id) {
     at.x = next_digit(index, p.plane.w);
     at.y = next_digit(index, p.plane.h);
     at.z = int(index);
-    bool is_its_own = all(lessThan(uvec3(at - whd(p.start) - item.pixel.at * whd(p.stride)), uvec3(whd(p.window))));
+    ivec3 in_window = at - whd(p.start) - item.pixel.at * whd(p.stride);
+    bool is_its_own = all(lessThan(uvec3(in_window), uvec3(whd(p.window))));
     at -= whd(p.origin);
     if (picks_load1(place, 1) == 0 && is_its_own && all(lessThan(uvec3(at), uvec3(whd(p.dst_size))))) {
         scatter(dst_at(item.n, item.chunk, pixel_at(p.dst_size, at)), decode(src_load(place)));

@@ -24,7 +24,7 @@
 {% endif %}
 
 {% set input, points = ("dst", "src") if role == "scatter" else ("src", "dst") %}
-const int RANK = DEEP ? 3 : 2, SLABS = DEEP ? TAPS : 1;
+const int RANK = DEEP ? 3 : 2, LAYERS = DEEP ? TAPS : 1;
 Taps taps[3];
 #define tap_at(x, y, z) pixel_at(p.{{ input }}_size, ivec3(taps[0].at[x], taps[1].at[y], taps[2].at[z]))
 #define tap_live(x, y, z) (taps[0].live[x] & taps[1].live[y] & taps[2].live[z])
@@ -51,17 +51,17 @@ void find_taps(vec3 point) {
 Bits sampled(int n, int group) {
     precise Real total = Real(0);
     Bits bits;
-    unrolled(z, SLABS) {
-        precise Real slab = Real(0);
+    unrolled(z, LAYERS) {
+        precise Real layer = Real(0);
         unrolled(y, TAPS) {
             precise Real row = Real(0);
             unrolled(x, TAPS) {
                 bits = src_load(src_at(n, group, tap_at(x, y, z))) & tap_live(x, y, z);
                 row += decode(bits) * taps[0].weight[x];
             }
-            slab += row * taps[1].weight[y];
+            layer += row * taps[1].weight[y];
         }
-        total += slab * taps[2].weight[z];
+        total += layer * taps[2].weight[z];
     }
     return TAPS == 1 ? bits : encode(total);
 }
@@ -73,7 +73,7 @@ void run(Item item, int step) {
 }
 
 {% if variant.lanes == 1 %}
-// Four planar pixels, so that their points and their results move as quads.
+// Samples four planar pixels, so that their points and their results move as quads.
 void run_quad(Item item) {
     uvec4 coordinates[3];
     Taps found[4][3];
@@ -81,7 +81,10 @@ void run_quad(Item item) {
     unrolled(i, 4) {
         vec3 point;
         if (AFFINE) point = affine_point(item.n, item.pixel.at + ivec3(i, 0, 0));
-        else unrolled(axis, RANK) point[axis] = grid_decode(coordinates[(i * RANK + axis) / 4][(i * RANK + axis) % 4]);
+        else unrolled(axis, RANK) {
+            int n = i * RANK + axis;
+            point[axis] = grid_decode(coordinates[n / 4][n % 4]);
+        }
         find_taps(point);
         found[i] = taps;
     }
@@ -102,9 +105,10 @@ void run(Item item, int step) {
     int group = group_of(item, step);
     Bits bits = src_load(src_at(item.n, group, item.pixel));
     Real gradient = decode(bits & (has_group(item, step) ? ~0u : 0u));
-    unrolled(z, SLABS) unrolled(y, TAPS) unrolled(x, TAPS) {
+    unrolled(z, LAYERS) unrolled(y, TAPS) unrolled(x, TAPS) {
         precise Real term = gradient * (taps[0].weight[x] * taps[1].weight[y] * taps[2].weight[z]);
-        scatter(dst_at(item.n, group, tap_at(x, y, z)), uintBitsToFloat(floatBitsToUint(term) & tap_live(x, y, z)));
+        Real live_term = uintBitsToFloat(floatBitsToUint(term) & tap_live(x, y, z));
+        scatter(dst_at(item.n, group, tap_at(x, y, z)), live_term);
     }
 }
 {% else %}
@@ -114,7 +118,7 @@ vec3 totals;
 void run(Item item, int step) {
     int group = p.first_group + step;
     precise Real slopes[3] = Real[3](Real(0), Real(0), Real(0));
-    unrolled(z, SLABS) unrolled(y, TAPS) {
+    unrolled(z, LAYERS) unrolled(y, TAPS) {
         precise Real row = Real(0), rise = Real(0);
         unrolled(x, TAPS) {
             Real value = decode(src_load(src_at(item.n, group, tap_at(x, y, z))) & tap_live(x, y, z));

@@ -1,5 +1,5 @@
-{# Unpooling's first half. Work items are inputs, and each writes its position to the output that its index names. The
-   last input wins, in whatever order they run. #}
+{# The first half of unpooling. Work items are inputs, and each writes its position to the output
+   that its index names. The last input wins, in whatever order they run. #}
 {% block kernels %}
 {% do on_grid("invert_indices", [reads("src_index"), writes("dst", buffer=true)],
     fields=[INDEX_FIELDS, "Size plane origin"]) %}

@@ -1,6 +1,7 @@
 {# The rows of a table that `picks` names. An invocation stores four elements. #}
 {% block kernels %}
-{% do kernel_of("lookup", [reads("src", buffer=true), reads("picks", buffer=true), writes("dst", buffer=true)],
+{% do kernel_of("lookup",
+    [reads("src", buffer=true), reads("picks", buffer=true), writes("dst", buffer=true)],
     ["int rows width elements"], ["bool IS_SIGNED"], lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}

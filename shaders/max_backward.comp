@@ -10,18 +10,18 @@
 {% include "lib/table.glsl" %}
 {% include "lib/numbers.glsl" %}
 
-Number sum(Item item, Window slabs, Window rows, Window columns) {
-    Int owner = Int(index_of(int(slabs.head.x), int(rows.head.x), int(columns.head.x)));
+Number sum(Item item, Window layers, Window rows, Window columns) {
+    Int owner = Int(index_of(int(layers.head.x), int(rows.head.x), int(columns.head.x)));
     Number total = NOUGHT;
     int z = 0;
     do {
-        int y = 0, d = tap_position(slabs, z, p.step.d);
+        int y = 0, d = tap_position(layers, z, p.step.d);
         do {
             int x = 0, h = tap_position(rows, y, p.step.h);
             do {
                 int w = tap_position(columns, x, p.step.w);
                 Mask chosen = same(src_index_read(item, d, h, w), owner);
-                uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
+                uint mask = live(layers, z) & live(rows, y) & live(columns, x);
 {% if precision == "double" %}
                 Word term = load_whole(src, SRC, src_at(item, d, h, w));
                 total = plus(total, choose(both(chosen, Mask(mask != 0)), term, ZERO));
@@ -35,10 +35,10 @@ Number sum(Item item, Window slabs, Window rows, Window columns) {
 }
 
 void run(Item item) {
-    Window slabs = window_d(item.d, item.d), columns = window_w(item.w, item.w);
+    Window layers = window_d(item.d, item.d), columns = window_w(item.w, item.w);
     int h = item.h;
     do {
-        Number total = sum(item, slabs, window_h(h, h), columns);
+        Number total = sum(item, layers, window_h(h, h), columns);
 {% if precision == "double" %}
         store_whole(dst, dst_at(item, item.d, h, item.w), total);
 {% else %}

@@ -3,7 +3,8 @@
    and PHASE_W into its stride. #}
 {% block kernels %}
 {% do on_grid("max_backward_tile", [reads("src"), reads("src_index"), writes("dst")],
-    [INDEX_FIELDS, "Size start"], ["int KERNEL_H KERNEL_W STRIDE_H STRIDE_W PHASE_H PHASE_W"], "direct staged") %}
+    [INDEX_FIELDS, "Size start"], ["int KERNEL_H KERNEL_W STRIDE_H STRIDE_W PHASE_H PHASE_W"],
+    "direct staged") %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -12,9 +13,12 @@
 {{ store_run("dst", "COLUMNS") }}
 
 const int ABOVE = (KERNEL_H - 1 - PHASE_H) / STRIDE_H, LEFT = (KERNEL_W - 1 - PHASE_W) / STRIDE_W;
-const int DOWN = ABOVE + (STRIDE_H - 1 + PHASE_H) / STRIDE_H + 1, ACROSS = LEFT + (COLUMNS - 1 + PHASE_W) / STRIDE_W + 1;
+const int DOWN = ABOVE + (STRIDE_H - 1 + PHASE_H) / STRIDE_H + 1;
+const int ACROSS = LEFT + (COLUMNS - 1 + PHASE_W) / STRIDE_W + 1;
 
-Size first_window(int h, int w) { return Size(0, p.start.h + h / STRIDE_H - ABOVE, p.start.w + w / STRIDE_W - LEFT); }
+Size first_window(int h, int w) {
+    return Size(0, p.start.h + h / STRIDE_H - ABOVE, p.start.w + w / STRIDE_W - LEFT);
+}
 {% if kernel.holds %}
 Size first_inputs() { return first_window(corner[2], corner[3]); }
 {% endif %}

@@ -14,7 +14,7 @@ const int CELLS = WINDOW_D * WINDOW_H * WINDOW_W;
 const int ACROSS = CELLS > 0 ? WINDOW_W : 1, DOWN = CELLS > 0 ? WINDOW_H : 1;
 const uint SIGN = SRC_FORMAT == SIGNED ? 1u << (SRC_BYTES * 8 - 1 & 31) : 0u;
 
-// Its own inverse. Keys are in the order of their values, as unsigned numbers.
+// Turns a value into a key, or back. As unsigned numbers, keys are in the order of their values.
 Word keyed(Word a) { return SRC_BYTES == 8 ? Word(a.low, a.high ^ SIGN) : Word(a.low ^ SIGN, Bits(0)); }
 Mask alike(Word a, Word b) { return same(a.low ^ b.low | a.high ^ b.high, Bits(0)); }
 Mask below(Word a, Word b) { return mix(above(b.high, a.high), above(b.low, a.low), same(a.high, b.high)); }

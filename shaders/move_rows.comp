@@ -1,7 +1,8 @@
 {# A slice or a pad of a planar tensor that keeps runs of its rows. An invocation stores one aligned quad
    of a row. Where that quad's elements are neighbours in the input too, they move as bytes. #}
 {% block kernels %}
-{% do on_grid("move_rows", [reads("src", buffer=true), writes("dst", buffer=true)], forms="fused", lanes=[1]) %}
+{% do on_grid("move_rows", [reads("src", buffer=true), writes("dst", buffer=true)],
+    forms="fused", lanes=[1]) %}
 {% endblock %}
 {% from "lib/runs.glsl" import store_run with context %}
 {% include "lib/kernel.glsl" %}
@@ -11,7 +12,7 @@
 
 const int GRAIN = 16 / RESULT_BYTES;
 
-// Sixteen bytes from anywhere in the input, out of the quads that hold the first and the last.
+// Returns sixteen bytes from anywhere in the input, out of the quads that hold the first and last.
 uvec4 bytes_from(int element) {
     int quad = p.input0_base + element / GRAIN, byte = element % GRAIN * RESULT_BYTES;
     return straddled(input0_quads(quad), input0_quads(quad + min(byte, 1)), byte);

@@ -13,11 +13,11 @@
 {% include "lib/best.glsl" %}
 
 // A window that holds nothing gives `nodata`. If it is not MASKED, that is the type's lowest value.
-Best reduce(Item item, Window slabs, Window rows, Window columns) {
-    Best best = Best(nodata(), Int(index_of(slabs.first, rows.first, columns.first)), Mask(false));
+Best reduce(Item item, Window layers, Window rows, Window columns) {
+    Best best = Best(nodata(), Int(index_of(layers.first, rows.first, columns.first)), Mask(false));
     int z = 0;
     do {
-        int d = tap_position(slabs, z, p.step.d);
+        int d = tap_position(layers, z, p.step.d);
         {% call each_tap("y", "h") %}
             int h = tap_position(rows, y, p.step.h);
             {% call each_tap("x", "w") %}
@@ -25,7 +25,7 @@ Best reduce(Item item, Window slabs, Window rows, Window columns) {
                 Word value = load_whole(src, SRC, src_at(item, d, h, w));
                 Int index = Int(index_of(d, h, w));
                 if (CARRIES) index = src_index_read(item, d, h, w);
-                bool is_live = (live(slabs, z) & live(rows, y) & live(columns, x)) != 0;
+                bool is_live = (live(layers, z) & live(rows, y) & live(columns, x)) != 0;
                 best = better(best, value, index, both(Mask(is_live), negated(is_nodata(value))));
             {% endcall %}
         {% endcall %}
@@ -34,10 +34,10 @@ Best reduce(Item item, Window slabs, Window rows, Window columns) {
 }
 
 void run(Item item) {
-    Window slabs = window_d(item.d, 0), columns = window_w(item.w, 0);
+    Window layers = window_d(item.d, 0), columns = window_w(item.w, 0);
     int h = item.h;
     do {
-        Best best = reduce(item, slabs, window_h(h, 0), columns);
+        Best best = reduce(item, layers, window_h(h, 0), columns);
         store_whole(dst, dst_at(item, item.d, h, item.w), best.value);
         if (INDICES) dst_index_store(dst_index_at(item, item.d, h, item.w), Bits(best.index));
     } while (++h < item.stop);

@@ -31,37 +31,40 @@ Sums read(Item item, int d, int h, int w, bool is_live) {
 Sums add_tap(Sums total, Sums term, bool has_table, Window window, int tap) {
     if (!has_table) return term;
     if (WEIGHTED) {
-        Number share = from_words(NUMBER_WORDS == 1 ? uvec2(row_word(window.row * 4 + 2 + tap)) : table_pairs(window.row * 2 + 1 + tap));
+        uvec2 bits = NUMBER_WORDS == 1
+            ? uvec2(row_word(window.row * 4 + 2 + tap))
+            : table_pairs(window.row * 2 + 1 + tap);
+        Number share = from_words(bits);
         term = Sums(times(term.value, share), times(term.weight, share));
     }
     return Sums(plus(total.value, term.value), plus(total.weight, term.weight));
 }
 
-Sums sum(Item item, Window slabs, Window rows, Window columns) {
+Sums sum(Item item, Window layers, Window rows, Window columns) {
     Sums total = NOTHING;
     int z = 0;
     do {
-        Sums slab = NOTHING;
-        int d = clamp(tap_position(slabs, z, p.step.d), 0, p.src_size.d - 1);
+        Sums layer = NOTHING;
+        int d = clamp(tap_position(layers, z, p.step.d), 0, p.src_size.d - 1);
         {% call each_tap("y", "h") %}
             Sums row = NOTHING;
             int h = clamp(tap_position(rows, y, p.step.h), 0, p.src_size.h - 1);
             {% call each_tap("x", "w") %}
                 int w = clamp(tap_position(columns, x, p.step.w), 0, p.src_size.w - 1);
-                bool is_live = (live(slabs, z) & live(rows, y) & live(columns, x)) != 0;
+                bool is_live = (live(layers, z) & live(rows, y) & live(columns, x)) != 0;
                 row = add_tap(row, read(item, d, h, w, is_live), TABLE_W, columns, x);
             {% endcall %}
-            slab = add_tap(slab, row, TABLE_H, rows, y);
+            layer = add_tap(layer, row, TABLE_H, rows, y);
         {% endcall %}
-        total = add_tap(total, slab, TABLE_D, slabs, z);
+        total = add_tap(total, layer, TABLE_D, layers, z);
     } while (TABLE_D && ++z < p.taps.d);
     return total;
 }
 
 // An unweighted window has its axis's share of the divisor in the table.
-Number divisor_of(Window slabs, Window rows, Window columns) {
+Number divisor_of(Window layers, Window rows, Window columns) {
     Number divisor = from_words(uvec2(p.divisor_low, p.divisor_high));
-    if (TABLE_D && !WEIGHTED) divisor = times(divisor, from_words(slabs.head));
+    if (TABLE_D && !WEIGHTED) divisor = times(divisor, from_words(layers.head));
     if (TABLE_H && !WEIGHTED) divisor = times(divisor, from_words(rows.head));
     if (TABLE_W && !WEIGHTED) divisor = times(divisor, from_words(columns.head));
     return divisor;
@@ -72,21 +75,25 @@ Word mean_of_the_rest(Sums total) {
     Number mean = over(total.value, total.weight);
     Word found = element_for(mean), moved = Word(found.low ^ 1, found.high);
 {% if precision == "single" %}
-    if (!is_real(TYPE)) moved = wrapped(TYPE, word(found.low + mix(Bits(1), Bits(~0u), above(roundEven(mean), mean))));
+    if (!is_real(TYPE)) {  // An integer moves towards the mean before it was rounded.
+        Bits towards_mean = mix(Bits(1), Bits(~0u), above(roundEven(mean), mean));
+        moved = wrapped(TYPE, word(found.low + towards_mean));
+    }
     Mask is_empty = same(floatBitsToUint(total.weight), Bits(0));
 {% else %}
     Mask is_empty = is_zero(total.weight);
 {% endif %}
-    return choose(is_empty, nodata(), choose(both(is_nodata(found), negated(is_nan(TYPE, found))), moved, found));
+    Mask is_mistakable = both(is_nodata(found), negated(is_nan(TYPE, found)));
+    return choose(is_empty, nodata(), choose(is_mistakable, moved, found));
 }
 
 void run(Item item) {
-    Window slabs = window_d(item.d, 0), columns = window_w(item.w, 0);
+    Window layers = window_d(item.d, 0), columns = window_w(item.w, 0);
     int h = item.h;
     do {
         Window rows = window_h(h, 0);
-        Sums total = sum(item, slabs, rows, columns);
-        if (DIVIDES) total.value = over(total.value, divisor_of(slabs, rows, columns));
+        Sums total = sum(item, layers, rows, columns);
+        if (DIVIDES) total.value = over(total.value, divisor_of(layers, rows, columns));
         Word result = element_for(total.value);
         if (MASKED) if (!KEEPS) result = mean_of_the_rest(total);
         store_whole(dst, dst_at(item, item.d, h, item.w), result);

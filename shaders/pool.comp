@@ -18,42 +18,42 @@ Partial read(Item item, int d, int h, int w, uint mask) {
     Bits bits = src_read(item, d, h, w);
     Partial partial = tap(SELECTS ? bits : bits & mask, d, h, w);
 {% if reducer == "argmax" %}
-    if (CARRIES) partial.index = src_index_read(item, d, h, w);  // From an earlier pass.
+    if (CARRIES) partial.index = src_index_read(item, d, h, w);  // An earlier pass found it.
 {% endif %}
     return partial;
 }
 
-Partial reduce(Item item, Window slabs, Window rows, Window columns) {
+Partial reduce(Item item, Window layers, Window rows, Window columns) {
     Partial total = NOTHING;
 {% if reducer == "argmax" %}
-    total.index = read(item, slabs.first, rows.first, columns.first, ~0u).index;
+    total.index = read(item, layers.first, rows.first, columns.first, ~0u).index;
 {% endif %}
     int z = 0;
     do {
-        Partial slab = NOTHING;
-        int y = 0, d = tap_position(slabs, z, p.step.d);
+        Partial layer = NOTHING;
+        int y = 0, d = tap_position(layers, z, p.step.d);
         do {
             Partial row = NOTHING;
             int x = 0, h = tap_position(rows, y, p.step.h);
             do {
-                uint mask = live(slabs, z) & live(rows, y) & live(columns, x);
+                uint mask = live(layers, z) & live(rows, y) & live(columns, x);
                 row = merge(row, read(item, d, h, tap_position(columns, x, p.step.w), mask));
             } while (TABLE_W && ++x < p.taps.w);
-            slab = merge(slab, row);
+            layer = merge(layer, row);
         } while (TABLE_H && ++y < p.taps.h);
-        total = merge(total, slab);
+        total = merge(total, layer);
     } while (TABLE_D && ++z < p.taps.d);
     return total;
 }
 
 void run(Item item) {
-    Window slabs = window_d(item.d, ONE), columns = window_w(item.w, ONE);
+    Window layers = window_d(item.d, ONE), columns = window_w(item.w, ONE);
     int h = item.h;
     do {
         Window rows = window_h(h, ONE);
-        Partial total = reduce(item, slabs, rows, columns);
+        Partial total = reduce(item, layers, rows, columns);
 {% if reducer == "average" %}
-        vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
+        vec3 counts = uintBitsToFloat(uvec3(layers.head.x, rows.head.x, columns.head.x));
         Bits bits = encode(divide(total, Real(p.divisor * counts.x * counts.y * counts.z)));
 {% else %}
         Bits bits = bits_of(MISSES ? Int(LOWEST) : key(total));

@@ -10,7 +10,7 @@
 {% include "lib/table.glsl" %}
 {% include "lib/average.glsl" if reducer == "average" else "lib/maximum.glsl" %}
 
-Partial add_run(Partial slab, int start, int length, int width) {
+Partial add_run(Partial layer, int start, int length, int width) {
     Partial row = NOTHING;
     int quad = 0, last = start + max(length - 1, 0) >> 2, number = -(start & 3), row_end = width;
     do {
@@ -19,39 +19,39 @@ Partial add_run(Partial slab, int start, int length, int width) {
             unrolled(i, 4) {
                 Partial value = mix(NOTHING, tap(bits[i], 0, 0, 0), uint(number++) < length);
                 if (SELECTS) {
-                    slab = merge(slab, value);
+                    layer = merge(layer, value);
                 } else {
                     row = merge(row, value);
                     bool ends = number == row_end;
-                    slab = merge(slab, mix(NOTHING, row, ends));
+                    layer = merge(layer, mix(NOTHING, row, ends));
                     row = mix(row, NOTHING, ends);
                     row_end += ends ? width : 0;
                 }
             }
         }
     } while ((quad += 2) < p.quads);
-    return slab;
+    return layer;
 }
 
 void run(Item item) {
-    Window slabs = window_d(item.d, ONE), columns = window_w(item.w, ONE);
+    Window layers = window_d(item.d, ONE), columns = window_w(item.w, ONE);
     int h = item.h;
     do {
         Window rows = window_h(h, ONE);
         Partial total = NOTHING;
         int z = 0;
         do {
-            Partial slab = NOTHING;
+            Partial layer = NOTHING;
             int y = 0;
             do {
-                int start = src_at(item, tap_position(slabs, z, 1), tap_position(rows, y, 1), columns.first);
-                int count = z < slabs.count ? clamp(rows.count - y, 0, p.run_rows) : 0;
-                slab = add_run(slab, start, count * columns.count, columns.count);
+                int start = src_at(item, tap_position(layers, z, 1), tap_position(rows, y, 1), columns.first);
+                int count = z < layers.count ? clamp(rows.count - y, 0, p.run_rows) : 0;
+                layer = add_run(layer, start, count * columns.count, columns.count);
             } while (TABLE_H && (y += p.run_rows) < p.taps.h);
-            total = merge(total, slab);
+            total = merge(total, layer);
         } while (TABLE_D && ++z < p.taps.d);
 {% if reducer == "average" %}
-        vec3 counts = uintBitsToFloat(uvec3(slabs.head.x, rows.head.x, columns.head.x));
+        vec3 counts = uintBitsToFloat(uvec3(layers.head.x, rows.head.x, columns.head.x));
         Bits bits = encode(divide(total, p.divisor * counts.x * counts.y * counts.z));
 {% else %}
         Bits bits = bits_of(total);

@@ -2,7 +2,8 @@
    and all the rows that need it. #}
 {% block kernels %}
 {% set plain = [reads("src"), writes("dst")] %}
-{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW", "bool SRC_QUADS SHIFTS PADDED"] %}
+{% set window = ["int KERNEL_D KERNEL_H KERNEL_W STRIDE_D STRIDE_H STRIDE_W SKEW",
+    "bool SRC_QUADS SHIFTS PADDED"] %}
 {% do on_grid("average_tile", plain, ["float divisor", "Size counted_to start"],
     window + ["bool COUNTS COUNTS_PADDING"], ALL_FORMS, reducer="average") %}
 {% do on_grid("maximum_tile", plain, ["Size start"], window, ALL_FORMS, "key", reducer="maximum") %}
@@ -26,7 +27,10 @@ Partial ring[KERNEL_D * KERNEL_H * COLUMNS];  // The last rows, each reduced alo
 
 {% if kernel.holds %}
 Size first_inputs() {
-    return Size(corner[1] * STRIDE_D + p.start.d, corner[2] * STRIDE_H + p.start.h, corner[3] * STRIDE_W + p.start.w);
+    return Size(
+        corner[1] * STRIDE_D + p.start.d,
+        corner[2] * STRIDE_H + p.start.h,
+        corner[3] * STRIDE_W + p.start.w);
 }
 
 {% endif %}
@@ -48,7 +52,9 @@ void read_line(Item item, int d, int h) {
                 places = clamp(wanted + ivec4(0, 1, 2, 3), 0, p.src_size.w - 1);
 {% endif %}
             }
-            unrolled(i, 4) if (uint(q * 4 + i - SKEW) < SPAN) line[q * 4 + i - SKEW] = tap(quad[i], z, y, places[i]);
+            unrolled(i, 4) if (uint(q * 4 + i - SKEW) < SPAN) {
+                line[q * 4 + i - SKEW] = tap(quad[i], z, y, places[i]);
+            }
         }
         return;
     }
@@ -56,7 +62,7 @@ void read_line(Item item, int d, int h) {
     // A row may start anywhere in a quad. The edge's input may not be among the quads that are loaded,
     // so padding takes a value that cannot change the result.
     if (SHIFTS) {
-        const int QUADS = (SPAN + 6) / 4;  // The most that a line can straddle.
+        const int QUADS = (SPAN + 6) / 4;  // A line straddles at most this many quads.
         int row = src_at(item, z, y, 0), at = row + left;
         uvec4 quads[QUADS];
         unrolled(q, QUADS) quads[q] = src_load4(clamp(at + q * 4, row, row + p.src_size.w - 1) >> 2, 0);
@@ -65,7 +71,8 @@ void read_line(Item item, int d, int h) {
             unrolled(i, 4) if (q * 4 + i < SPAN) {
                 int wanted = left + q * 4 + i, x = clamp(wanted, 0, p.src_size.w - 1);
                 bool is_padding = PADDED && (x != wanted || !SELECTS && (y ^ h | z ^ d) != 0);
-                line[q * 4 + i] = tap(is_padding ? {{ "0u" if reducer == "average" else "bits_of(LOWEST)" }} : quad[i], z, y, x);
+{% set neutral = "0u" if reducer == "average" else "bits_of(LOWEST)" %}
+                line[q * 4 + i] = tap(is_padding ? {{ neutral }} : quad[i], z, y, x);
             }
         }
         return;
@@ -123,11 +130,11 @@ void advance(Item item, int h) {
     }
 }
 
-Partial reduce_slab(int z, int c) {
-    Partial slab = RING(z, 0, c);
-    if (DOUBLINGS > 0) return merge(slab, RING(z, KERNEL_H - (1 << DOUBLINGS), c));
-    unrolled(y, KERNEL_H - 1) slab = merge(slab, RING(z, y + 1, c));
-    return slab;
+Partial reduce_layer(int z, int c) {
+    Partial layer = RING(z, 0, c);
+    if (DOUBLINGS > 0) return merge(layer, RING(z, KERNEL_H - (1 << DOUBLINGS), c));
+    unrolled(y, KERNEL_H - 1) layer = merge(layer, RING(z, y + 1, c));
+    return layer;
 }
 
 {% if reducer == "average" %}
@@ -143,8 +150,8 @@ float count_{{ axis }}(int position) {
 void write_row(Item item, int h) {
     Bits values[COLUMNS], indices[COLUMNS];
     unrolled(c, COLUMNS) {
-        Partial total = reduce_slab(0, c);
-        unrolled(z, KERNEL_D - 1) total = merge(total, reduce_slab(z + 1, c));
+        Partial total = reduce_layer(0, c);
+        unrolled(z, KERNEL_D - 1) total = merge(total, reduce_layer(z + 1, c));
 {% if reducer == "average" %}
         float divisor = p.divisor * count_d(item.d) * count_h(h) * count_w(item.w + c);
         // A sum that started at 0, as the general kernel's does, is never -0.
@@ -165,7 +172,8 @@ void write_row(Item item, int h) {
 
 void run(Item item) {
     int h = item.h, next = h * STRIDE_H + p.start.h;
-    // Only where all invocations cover the same rows: see the note on loops in lib/table.glsl.
+    // Rows of padding are skipped only where all invocations cover the same rows: see the note on
+    // loops in lib/table.glsl.
     bool skips_padding = {{ "false" if reducer == "argmax" else "DOUBLINGS > 0 && ONE_STRIP" }};
     if (KERNEL_H > STRIDE_H) {
         int primed = next + KERNEL_H - STRIDE_H;

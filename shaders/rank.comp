@@ -3,7 +3,8 @@
    The candidates are the groups of GROUP elements that `picks` names, or else all the elements. #}
 {% block kernels %}
 {% do kernel_of("rank",
-    [reads("src", buffer=true), reads("picks", buffer=true), writes("dst", buffer=true), writes("dst_index", buffer=true)],
+    [reads("src", buffer=true), reads("picks", buffer=true),
+     writes("dst", buffer=true), writes("dst_index", buffer=true)],
     ["int size inner count run fan merged_run merged_count"],
     ["int TYPE GROUP SRC_FORMAT PICKS_FORMAT DST_FORMAT", "bool HAS_PICKS EXACT_DIVISION"], lanes=[1]) %}
 {% endblock %}
@@ -27,8 +28,8 @@ Word value_at(int index) {
 // What is past the end gets the lowest key, and so comes last by its index.
 Word key_at(int index) {
     Word value = value_at(index), key = order_of(TYPE, value);
-    if (index >= p.size) return Word(0u, 1u << 31);
-    return choose(is_nan(TYPE, value), Word(0u, 0x7fffffffu), key);
+    if (index >= p.size) return LOWEST_KEY;
+    return choose(is_nan(TYPE, value), NAN_KEY, key);
 }
 
 // Counts the candidates that beat this one in the run from `first`, by bisection.

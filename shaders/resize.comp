@@ -4,7 +4,8 @@
 {% block kernels %}
 {% do kernel_of("resize", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["int width height rows columns last_word", "float white", "int between_at early_at chunk_at"],
-    ["int CHANNELS YUV DST_FORMAT SHARED_WORDS", "bool WIDE TRUNCATES HAS_EARLY SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
+    ["int CHANNELS YUV DST_FORMAT SHARED_WORDS",
+     "bool WIDE TRUNCATES HAS_EARLY SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
     holds="bits") %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
@@ -26,7 +27,8 @@ Axis across, down;
 
 Axis load_axis(ivec4 taps, int first, int outputs, int at) {
     int quads = taps.z + 3 >> 2;
-    Axis axis = Axis(at, at + outputs, quads * 4 + 1, at + outputs * (quads * 4 + 2), taps.z, taps.w, outputs);
+    int weights = at + outputs, pitch = quads * 4 + 1, end = at + outputs * (quads * 4 + 2);
+    Axis axis = Axis(at, weights, pitch, end, taps.z, taps.w, outputs);
     for (int n = LOCAL; n < outputs; n += WORKGROUP) word_at(at + n) = entry(taps.x + first + n);
     for (int n = LOCAL; n < outputs * quads; n += WORKGROUP) {
         ivec4 four = four_entries((taps.y >> 2) + first * quads + n);
@@ -39,7 +41,7 @@ Axis load_axis(ivec4 taps, int first, int outputs, int at) {
 #define first_of(axis, position) int(word_at(axis.firsts + (position)))
 #define weight_of(axis, position, tap) int(word_at(axis.weights + (position) * axis.pitch + (tap)))
 
-// The first input that a block reads, and how many. A flip reverses their order.
+// Returns the first input that a block reads, and how many it reads. A flip reverses their order.
 ivec2 span_of(Axis axis) {
     int a = first_of(axis, 0), b = first_of(axis, axis.outputs - 1);
     return ivec2(min(a, b), abs(a - b) + axis.count);
@@ -66,12 +68,14 @@ void convert_chunk(int top, int count, int left, int quads) {
     for (int n = LOCAL; n < count * runs; n += WORKGROUP) {
         int row = n, run = next_small_digit(row, runs);
         uvec3 bytes = run_at(FRAME, image_row(top + row), (left / 12 + run) * 4);
-        unrolled(i, 3) if (run * 3 + i < quads * 4) word_at(p.chunk_at + row * quads * 4 + run * 3 + i) = bytes[i];
+        unrolled(i, 3) if (run * 3 + i < quads * 4) {
+            word_at(p.chunk_at + row * quads * 4 + run * 3 + i) = bytes[i];
+        }
     }
 }
 
-// Whole quads of `count` rows, from the one that holds byte `left` of each. Each eight invocations
-// have one cache line, so that no two subgroups ask for the same one.
+// Copies whole quads of `count` rows, from the quad that holds byte `left` of each. Every eight
+// invocations have one cache line, so that no two subgroups ask for the same one.
 void copy_chunk(int top, int count, int left, int quads) {
     int slots = quads + 14 & ~7;
     for (int first = LOCAL; first < count * slots; first += BURST * WORKGROUP) {
@@ -95,12 +99,14 @@ void load_chunk(int top, int count, int left, int quads) {
     barrier();
 }
 
-// In bytes of shared memory: where that byte of a row has gone.
+// Returns the byte of shared memory that holds byte `left` of a row.
 int chunk_byte(int top, int row, int left, int quads) {
-    return (p.chunk_at + row * quads * 4) * 4 + (YUV > 0 && is_yuv(FRAME) ? left % 12 : row_start(top + row) + left & 15);
+    int row_at = (p.chunk_at + row * quads * 4) * 4;
+    int skew = YUV > 0 && is_yuv(FRAME) ? left % 12 : (row_start(top + row) + left) & 15;
+    return row_at + skew;
 }
 
-// One pixel of the pass across, from the byte at which its taps start.
+// Computes one pixel of the pass across, whose taps start at `byte` of shared memory.
 void sum_across(int byte, int row, int x) {
     ivec4 sums = ivec4(TRUNCATES ? 0 : 1 << across.shift - 1);
     uint carried = word_at(byte >> 2);
@@ -120,7 +126,10 @@ void sum_across(int byte, int row, int x) {
     sums >>= across.shift;
     int at = row * across.outputs + x;
     if (!WIDE) word_at(p.between_at + at) = word_of(sums);
-    else unrolled(k, 2) word_at(p.between_at + at * 2 + k) = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
+    else unrolled(k, 2) {
+        uint pair = uint(sums[k * 2] & 0xffff) | uint(sums[k * 2 + 1]) << 16;
+        word_at(p.between_at + at * 2 + k) = pair;
+    }
 }
 
 ivec4 pixel_between(int row, int x) {
@@ -147,7 +156,8 @@ void rows_first(ivec2 columns, int rows) {
     }
 }
 
-// Pillow 13's order for some sizes. The chunks are strips, of all the rows.
+// Filters down before it filters across, as Pillow 13 does for some sizes. Each chunk is then a
+// narrow strip of all the rows.
 void columns_first(ivec2 columns, int rows) {
     int pitch = quads_for(columns.y * CHANNELS) * 4, length = columns.y * CHANNELS + 3 >> 2;
     int quads = min((ROOM - p.chunk_at) / (rows * 4), (length + 11) / 4), strip = quads * 4 - 5;
@@ -159,7 +169,8 @@ void columns_first(ivec2 columns, int rows) {
             ivec4 sums = ivec4(1 << down.shift - 1);
             do {
                 int byte = chunk_byte(0, row_of(y) + tap, left, quads) + word * 4;
-                sums += bytes_of(straddled(word_at(byte >> 2), word_at((byte >> 2) + 1), byte)) * weight_of(down, y, tap);
+                uint four_bytes = straddled(word_at(byte >> 2), word_at((byte >> 2) + 1), byte);
+                sums += bytes_of(four_bytes) * weight_of(down, y, tap);
             } while (++tap < down.count);
             word_at(p.early_at + y * pitch + done + word) = word_of(sums >> down.shift);
         }
@@ -185,8 +196,11 @@ void invoke(uint id) {
     int left = next_digit(image, (p.width + p.columns - 1) / p.columns) * p.columns;
     int top = next_digit(image, (p.height + p.rows - 1) / p.rows) * p.rows;
     int columns = min(p.columns, p.width - left), rows = min(p.rows, p.height - top);
-    if (SHARES_GROUPS) barrier();  // The last block's words are free.
-    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) word_at(n) = entry(n + (n < DESCRIPTOR_AT ? 0 : int(image) * QUADS * 4));
+    if (SHARES_GROUPS) barrier();  // Wait until the last block's shared memory is free.
+    for (int n = LOCAL; n < TAPS_AT; n += WORKGROUP) {
+        int other_descriptors = n < DESCRIPTOR_AT ? 0 : int(image) * QUADS * 4;
+        word_at(n) = entry(n + other_descriptors);
+    }
     barrier();
     bool is_early = HAS_EARLY && part(EARLY_TAPS).z > 0;
     source = part(HAS_EARLY ? EARLY_ROWS : ACROSS_ROWS);
@@ -201,7 +215,9 @@ void invoke(uint id) {
     const int PLANES = PLANAR ? CHANNELS : 1, CELL = PACKED ? 4 : PLANAR ? 1 : CHANNELS;
     Box box = box_of(int[5](int(image), 0, top, left, 0), int[5](1, PLANES, rows, columns, CELL),
         int[5](0, PLANES, p.height, p.width, CELL), 16 / DST_BYTES, p.chunk_at);
-    Header header = Header(intBitsToFloat(shared_quad(MEAN * 4)), intBitsToFloat(shared_quad(DEVIATION * 4)), part(FILL));
+    vec4 mean = intBitsToFloat(shared_quad(MEAN * 4));
+    vec4 deviation = intBitsToFloat(shared_quad(DEVIATION * 4));
+    Header header = Header(mean, deviation, part(FILL));
     ivec4 picture = part(PICTURE) - ivec4(left, left, top, top);
     for (int n = LOCAL; n < rows * columns; n += WORKGROUP) {
         int y = n, x = next_small_digit(y, columns);

@@ -11,7 +11,8 @@
 void invoke(uint id) {
     int column = next_digit(id, p.pitch), group = int(id), x = min(column, p.width - 1);
     int image = entry(p.owners + group);
-    ivec4 rows = descriptor(image, ACROSS_ROWS);  // Start, pitch, count, and the first one stored.
+    // This holds the first byte, the pitch, the number of rows, and the first row that is stored.
+    ivec4 rows = descriptor(image, ACROSS_ROWS);
     Taps taps = taps_of(image, ACROSS_TAPS);
     Frame frame = frame_of(image, rows);
     int first = entry(taps.firsts + x), weights = weights_of(taps, x) >> 2;

@@ -4,7 +4,8 @@
 {% block kernels %}
 {% do kernel_of("resize_down", [reads("src", buffer=true), TABLE, writes("dst", buffer=true)],
     ["int width height rows pitch per_image last_word", "float white"],
-    ["int CHANNELS YUV DST_FORMAT DIRECT_TAPS", "bool NEAR WIDE TRUNCATES SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
+    ["int CHANNELS YUV DST_FORMAT DIRECT_TAPS",
+     "bool NEAR WIDE TRUNCATES SWAPS INTERLEAVED PACKED EXACT_DIVISION"],
     lanes=[4]) %}
 {% endblock %}
 {% include "lib/kernel.glsl" %}
@@ -12,7 +13,7 @@
 {% include "lib/yuv.glsl" %}
 {% include "lib/normalise.glsl" %}
 
-ivec4 sums[4];  // By channel, with a pixel in each lane.
+ivec4 sums[4];  // There is one for each channel, with a pixel in each lane.
 
 void add_row(int at, int weight) {
     uvec4 first = src_quads(p.src_base + (WIDE ? at * 2 : at));

@@ -1,8 +1,10 @@
 {# The mean of bilinear samples in each bin of each box, and its gradient. A box says how many
-   samples it has, so a launch takes only a block of each bin's, from `block`, and a later launch
-   adds the next. Only `images` from `origin.d` are held; the boxes of others are left alone. #}
+   samples it has, so a launch takes only a square patch of each bin's samples, from `first_sample`,
+   and a later launch adds the next patch. Only `images` images from `origin.d` are held, and the
+   boxes of other images are left alone. #}
 {% block kernels %}
-{% set boxes, fields = reads("boxes", buffer=true), ["float scale", "int ratio images side", "Size plane origin block"] %}
+{% set boxes = reads("boxes", buffer=true) %}
+{% set fields = ["float scale", "int ratio images side", "Size plane origin first_sample"] %}
 {% do on_planes("roi_align", [reads("src", buffer=true), boxes, writes("dst", buffer=true)],
     fields, ["int STEPS", "bool ALIGNED RESUMES"], role="forward") %}
 {% do on_planes("roi_scatter",
@@ -25,16 +27,19 @@ struct Bin { float start, size, total, first; int count; };
 
 Bin bin_of(Item item, int axis) {
     precise vec2 ends;
-    unrolled(k, 2) ends[k] = tamed(tamed(boxes_scalar(item.n * 5 + 1 + axis + 2 * k)) * p.scale) - (ALIGNED ? 0.5 : 0);
+    unrolled(k, 2) {
+        float given = tamed(boxes_scalar(item.n * 5 + 1 + axis + 2 * k));
+        ends[k] = tamed(given * p.scale) - (ALIGNED ? 0.5 : 0);
+    }
     precise float extent = ALIGNED ? ends.y - ends.x : max(ends.y - ends.x, 1);
     float size = quotient(extent, float(whd(p.{{ bins }}_size)[axis]));
     precise float start = ends.x + float(item.pixel.at[axis]) * size;
     float total = p.ratio > 0 ? float(p.ratio) : ceil(size), first = 0, stop = total;
-    if (p.ratio <= 0 && total > 8) {  // Only those near the input.
+    if (p.ratio <= 0 && total > 8) {  // Take only the samples near the input.
         first = max(floor((-1 - start) * total / size) - 2, 0);
         stop = min(ceil((float(whd(p.plane)[axis]) - start) * total / size) + 2, total);
     }
-    first += float(whd(p.block)[axis]);
+    first += float(whd(p.first_sample)[axis]);
     return Bin(start, size, total, first, int(clamp(stop - first, 0, float(p.side))));
 }
 

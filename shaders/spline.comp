@@ -3,9 +3,11 @@
    order, since the last bit decides a tie or an edge. #}
 {% block kernels %}
 {% for name, precision in [("spline", "single"), ("spline_double", "double")] %}
-{% do kernel_of(name, [reads("src", buffer=true), reads("positions", buffer=true), writes("dst", buffer=true)],
+{% do kernel_of(name,
+    [reads("src", buffer=true), reads("positions", buffer=true), writes("dst", buffer=true)],
     ["Size size origin corner src_size dst_size", "int margin lanes runs fill_low fill_high"],
-    ["int SRC_FORMAT POSITIONS_FORMAT DST_FORMAT SAMPLED_AXES ORDER EXTENSION COLUMNS", "bool HAS_MATRIX FILLS VOTES EXACT_DIVISION"],
+    ["int SRC_FORMAT POSITIONS_FORMAT DST_FORMAT SAMPLED_AXES ORDER EXTENSION COLUMNS",
+     "bool HAS_MATRIX FILLS VOTES EXACT_DIVISION"],
     lanes=[1], options={"precision": precision}) %}
 {% endfor %}
 {% endblock %}
@@ -16,7 +18,9 @@
 const int NEAREST = 0, MIRROR = 1;
 // SAMPLED_AXES has a bit for each of D, H and W. Along any other axis, an output reads its own index.
 #define is_sampled(axis) ((SAMPLED_AXES >> (axis) & 1) != 0)
-const int TAPS_D = is_sampled(0) ? ORDER + 1 : 1, TAPS_H = is_sampled(1) ? ORDER + 1 : 1, TAPS_W = is_sampled(2) ? ORDER + 1 : 1;
+const int TAPS_D = is_sampled(0) ? ORDER + 1 : 1;
+const int TAPS_H = is_sampled(1) ? ORDER + 1 : 1;
+const int TAPS_W = is_sampled(2) ? ORDER + 1 : 1;
 #define along(size, axis) ivec3(size.d, size.h, size.w)[axis]
 
 ivec4 cells[3];  // For each axis, the offset of each tap.
@@ -24,7 +28,8 @@ Number weights[3][4];
 bool is_outside, is_held;  // Whether the position is past an edge, and whether `src` has all its taps.
 
 {% if precision == "double" %}
-const Number SIXTH = Word(0x55555555, 0x3fc55555), TWO_THIRDS = Word(0x55555555, 0x3fe55555), HALF = Word(0, 0x3fe00000);
+const Number SIXTH = Word(0x55555555, 0x3fc55555), TWO_THIRDS = Word(0x55555555, 0x3fe55555);
+const Number HALF = Word(0, 0x3fe00000);
 #define minus(a, b) plus(a, opposite(b))
 #define fraction_of(exact, position) minus(exact, double_of(int(position.high)))
 {% else %}
@@ -78,7 +83,9 @@ void find_taps(int axis, Word exact, int skipped) {
     if (FILLS) is_outside = either(is_outside, either(whole < 0, whole + int(any_bit(position.low)) >= size));
 }
 
-Word element(int plane, int z, int y, int x) { return load_whole(src, SRC, plane + cells[0][z] + cells[1][y] + cells[2][x]); }
+Word element(int plane, int z, int y, int x) {
+    return load_whole(src, SRC, plane + cells[0][z] + cells[1][y] + cells[2][x]);
+}
 
 Word weighted_sum(int plane) {
     Number total = NOUGHT;
@@ -100,7 +107,8 @@ Word weighted_sum(int plane) {
 }
 
 {% if precision == "single" %}
-// Returns an unsigned number that sorts as the labels do.
+// Returns an unsigned number that sorts as the labels do. Unlike `order_of`, it tells -0 from 0,
+// since those are two labels.
 uvec2 key_of(Word a) {
     uvec2 key = SRC_BYTES == 8 ? uvec2(a.low, a.high) : uvec2(0, a.low << (32 - SRC_BYTES * 8 & 31));
     if (SRC_FORMAT <= BFLOAT && key.y >> 31 > 0) return ~key;
@@ -144,11 +152,14 @@ Word sample_at_taps(int plane) {
     return choose(is_outside, Word(p.fill_low, p.fill_high), value);
 }
 
-void keep_index(int axis, int index) { cells[axis] = ivec4((index - along(p.origin, axis)) * stride_of(axis)); }
+void keep_index(int axis, int index) {
+    cells[axis] = ivec4((index - along(p.origin, axis)) * stride_of(axis));
+}
 
 // A row is made of `p.runs` runs. An invocation makes COLUMNS outputs of one run, `p.lanes` apart.
 void invoke(uint id) {
-    int lane = next_digit(id, p.lanes), first = next_digit(id, p.runs) * p.lanes * COLUMNS + lane, row = int(id);
+    int lane = next_digit(id, p.lanes);
+    int first = next_digit(id, p.runs) * p.lanes * COLUMNS + lane, row = int(id);
     int y = next_digit(id, p.dst_size.h) + p.corner.h, z = next_digit(id, p.dst_size.d) + p.corner.d;
     int plane = int(id) * p.src_size.d * p.src_size.h * p.src_size.w, step = 0;
     Word row_starts[3], slopes[3], before;
@@ -178,11 +189,15 @@ void invoke(uint id) {
             }
         } else if (is_sampled(2)) {
             Word column = shifted(x + p.corner.w, before);
-            unrolled(axis, 3) if (is_sampled(axis)) find_taps(axis, with_term(row_starts[axis], column, slopes[axis]), skipped[axis]);
+            unrolled(axis, 3) if (is_sampled(axis)) {
+                Word exact = with_term(row_starts[axis], column, slopes[axis]);
+                find_taps(axis, exact, skipped[axis]);
+            }
         } else {
             keep_index(2, x + p.corner.w);
         }
-        // A large `src` comes in parts. Coordinates may point at any, and each part makes the outputs that it can.
+        // A large `src` comes in parts. Coordinates may point at any part, and each part makes the
+        // outputs whose taps it holds.
         bool is_ready = HAS_MATRIX ? true : either(is_held, is_outside);
         Word value = sample_at_taps(plane);
         if (both(wanted == x, is_ready)) dst_store1(row * p.dst_size.w + x, value.low, value.high);

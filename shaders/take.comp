@@ -20,7 +20,8 @@ void run(Item item) {
             Size at;
             if (locate(lane_of(picks, lane), p.src_size, at)) {
                 Word taken = load_whole(src, SRC, src_at(item, at.d, at.h, at.w));
-                lane_of(found.low, lane) = lane_of(taken.low, lane), lane_of(found.high, lane) = lane_of(taken.high, lane);
+                lane_of(found.low, lane) = lane_of(taken.low, lane);
+                lane_of(found.high, lane) = lane_of(taken.high, lane);
             }
         }
         store_whole(dst, dst_at(item, item.d, h, item.w), found);

@@ -8,6 +8,7 @@
 {% include "lib/batch.glsl" %}
 {% include "lib/yuv.glsl" %}
 {% include "lib/normalise.glsl" %}
+{% include "lib/cubic.glsl" %}
 
 // The rest of a descriptor: (start, pitch, width, height); the pixels that are held, as (left, top,
 // columns, rows); and for x, y and w, the low and then the high words of the matrix's row.
@@ -50,7 +51,7 @@ Position position_of(Wide numerator, Wide w) {
 Tap tap_of(Position position, int k, int size, int origin, int held) {
     ivec4 at = position.first + k - int(TAPS == 4);
     vec4 x = abs(position.fraction - float(k - int(TAPS == 4))), weight = TAPS == 1 ? vec4(1) : 1 - x;
-    vec4 near = (1.25 * x - 2.25) * x * x + 1, far = ((-0.75 * x + 3.75) * x - 6) * x + 3;
+    vec4 near = keys_near(x), far = keys_far(x);
     if (TAPS == 4) weight = mix(near, far, bvec4(k == 0 || k == 3));
     bvec4 inside = lessThan(uvec4(at), uvec4(size));
     if (EDGES == REFLECT) {
@@ -79,7 +80,10 @@ void invoke(uint id) {
         unrolled(i, TAPS > 1 ? 2 : 1) {
             Tap across = tap_of(xs, k % TAPS + i, source.z, held.x, held.z);
             uvec4 words;
-            unrolled(lane, 4) words[lane] = pixel(source.x + down.at[lane] * source.y + across.at[lane] * CHANNELS);
+            unrolled(lane, 4) {
+                int byte = source.x + down.at[lane] * source.y + across.at[lane] * CHANNELS;
+                words[lane] = pixel(byte);
+            }
             if (YUV > 0) if (is_yuv(frame)) words = pixels_at(frame, down.at, across.at);
             bvec4 inside = mix(down.inside, across.inside, down.inside);
             unrolled(c, CHANNELS) {

@@ -1,4 +1,5 @@
-// `affine_grid`'s point for a pixel. `p.whole` is the grid's size, and `p.corner` this part's.
+// Returns the point that `affine_grid` gives a pixel. `p.whole` is the size of the whole grid, and
+// `p.corner` is where this dispatch's part of it starts.
 vec3 affine_point(int n, ivec3 at) {
     const int RANK = DEEP ? 3 : 2;
     vec3 base, point = vec3(0);

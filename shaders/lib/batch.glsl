@@ -1,8 +1,10 @@
-// A batch of images of any sizes. vkops/vision/tables.py writes this table: a header,
-// a descriptor for each image, and then the taps.
+// The table that describes a batch of images of any sizes. vkops/vision/tables.py writes it: a
+// header, a descriptor for each image, and then the taps.
 const int MEAN = 0, DEVIATION = 1, DESCRIPTORS = 2;
-const int FILL = 0, CHROMA = 1, PHASE = 2, GAINS = 3, SHARED_QUADS = 4;  // A warp's descriptor has these too.
-const int EARLY_ROWS = 4, EARLY_TAPS = 5, ACROSS_ROWS = 6, ACROSS_TAPS = 7, DOWN_TAPS = 8, PICTURE = 9;
+// These number the quads of a descriptor. A warp's descriptor also starts with the SHARED_QUADS.
+const int FILL = 0, CHROMA = 1, PHASE = 2, GAINS = 3, SHARED_QUADS = 4;
+const int EARLY_ROWS = 4, EARLY_TAPS = 5, ACROSS_ROWS = 6, ACROSS_TAPS = 7;
+const int DOWN_TAPS = 8, PICTURE = 9;
 const int QUADS = {{ 12 if kernel.name == "warp" else 10 }};
 const int ROW_GROUP = 4;
 
@@ -21,7 +23,7 @@ Taps taps_of(int image, int part) {
     return Taps(taps.x, taps.y, taps.z, taps.w);
 }
 
-// In words. Each output's weights start on a quad.
+// Returns the word at which an output's weights start. They always start on a quad.
 int weights_of(Taps taps, int position) { return taps.weights + position * (taps.count + 3 & ~3); }
 
 ivec4 bytes_of(uint word) { return ivec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xff); }

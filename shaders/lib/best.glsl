@@ -6,5 +6,6 @@ Best better(Best earlier, Word value, Int index, Mask counts) {
     Mask is_larger = precedes(order_of(TYPE, earlier.value), order_of(TYPE, value));
     Mask wins = either(is_nan(TYPE, value), both(is_larger, negated(is_nan(TYPE, earlier.value))));
     wins = both(counts, either(wins, negated(earlier.is_found)));
-    return Best(choose(wins, value, earlier.value), mix(earlier.index, index, wins), either(earlier.is_found, counts));
+    Word kept = choose(wins, value, earlier.value);
+    return Best(kept, mix(earlier.index, index, wins), either(earlier.is_found, counts));
 }

@@ -1,7 +1,7 @@
-// Boxes of a tensor in shared memory, a word for each element. The axes are outer, D, H, W and inner.
-// A box is a number of runs, each contiguous in its buffer. A run lies as far into a quad of the
-// buffer as it does here, so whole quads move, side by side, whatever the length of a row.
-// vkops/schedules/blocks.py counts these words too.
+// Boxes of a tensor in shared memory, with a word for each element. The axes are outer, D, H, W and
+// inner. A box is a number of runs, each contiguous in its buffer. A run starts as far into a quad
+// in shared memory as it does in the buffer, so whole quads move, side by side, whatever the length
+// of a row. vkops/schedules/blocks.py counts these words too.
 shared uint words[SHARED_WORDS];
 // A word skipped in every 32 spreads a column, or any stride of a power of two, over the banks.
 #define skipping(at) (uint(at) + (uint(at) >> 5))
@@ -9,14 +9,15 @@ shared uint words[SHARED_WORDS];
 const int ROOM = SHARED_WORDS - (SHARED_WORDS + 32) / 33;
 
 struct Box {
-    int corner[5], size[5], stride[5], pitch[5];
-    int count[5];  // Of runs along each axis.
-    int run, runs, start;  // `start` is in the buffer.
-    int base, end;  // Here.
+    int corner[5], size[5];
+    int stride[5], pitch[5];  // These are its steps in the buffer, and in shared memory.
+    int count[5];  // The number of runs along each axis.
+    int run, runs, start;  // A run's length, their number, and the first one's place in the buffer.
+    int base, end;  // The box starts and ends at these words of shared memory.
     bool is_ragged;  // Whether a run may start within a quad.
 };
 
-// `grain` elements make a quad.
+// Lays out a box in shared memory, from the word `base`. `grain` elements make a quad.
 Box box_of(int corner[5], int size[5], int whole[5], int grain, int base) {
     Box box;
     box.corner = corner, box.size = size;
@@ -42,7 +43,8 @@ Box box_of(int corner[5], int size[5], int whole[5], int grain, int base) {
     return box;
 }
 
-// Unsigned, so that the corner's share can be taken off once, and may wrap.
+// Returns an element's word in shared memory. The sums are unsigned, so that the corner's share can
+// be taken off once, and may wrap.
 int place_in(Box box, int outer, int d, int h, int w, int inner) {
     uvec4 pitch = uvec4(box.pitch[0], box.pitch[1], box.pitch[2], box.pitch[3]);
     uint zero = box.base - box.corner[0] * pitch.x - box.corner[1] * pitch.y - box.corner[2] * pitch.z
@@ -50,7 +52,7 @@ int place_in(Box box, int outer, int d, int h, int w, int inner) {
     return int(zero + outer * pitch.x + d * pitch.y + inner + h * pitch.z + w * pitch.w);
 }
 
-// Where a run starts: in the buffer, and here.
+// Returns where a run starts in the buffer, and where it starts in shared memory.
 ivec2 run_start(Box box, int run) {
     ivec2 start = ivec2(box.start, box.base);
     if (ONE_RUN) return start;
@@ -62,10 +64,11 @@ ivec2 run_start(Box box, int run) {
 
 int quads_in_run(Box box, int grain) { return (box.run + (box.is_ragged ? 2 : 1) * (grain - 1)) / grain; }
 
-// A single run is taken from the start of a cache line.
+// Returns this invocation's first quad. A single run is taken from the start of a cache line.
 int first_quad(Box box, int grain) { return LOCAL - (box.runs == 1 ? int(uint(box.start) / grain & 7) : 0); }
 
-// A quad's first element: in the buffer, here, and within its run, which it may lie past.
+// Returns the place of a quad's first element in the buffer, in shared memory, and within its run.
+// It may lie past the end of the run.
 ivec3 quad_start(Box box, int quad, int grain) {
     int run = 0;
     if (!ONE_RUN) run = quad, quad = next_small_digit(run, quads_in_run(box, grain));
@@ -112,7 +115,10 @@ void {{ name }}_store_box(Box box) {
             ivec3 at = quad_start(box, first + k * WORKGROUP, GRAIN);
             if (at.z >= 0 && at.z + GRAIN <= box.run) {
                 uvec4 quad = uvec4(0);
-                unrolled(i, GRAIN) quad[i * {{ BYTES }} / 4] |= words[skipping(at.y) + i] << i * {{ BYTES }} % 4 * 8;
+                unrolled(i, GRAIN) {
+                    int byte = i * {{ BYTES }};
+                    quad[byte / 4] |= words[skipping(at.y) + i] << byte % 4 * 8;
+                }
                 {{ name }}_quads(p.{{ name }}_base + uint(at.x) / GRAIN) = quad;
             }
         }
@@ -122,7 +128,9 @@ void {{ name }}_store_box(Box box) {
     for (int end = LOCAL; end < ends; end += WORKGROUP) {
         ivec2 start = run_start(box, end / (2 * GRAIN));
         bool is_tail = (end & GRAIN) != 0;
-        int quad = (start.x + (is_tail ? box.run - 1 : 0) & -GRAIN) - start.x, at = quad + (end & GRAIN - 1);
+        int end_element = start.x + (is_tail ? box.run - 1 : 0);
+        int quad = (end_element & -GRAIN) - start.x;  // Where its quad starts within the run.
+        int at = quad + (end & GRAIN - 1);
         bool is_partial = quad < 0 || quad + GRAIN > box.run, is_head_too = is_tail && quad <= 0;
         if (is_partial && !is_head_too && uint(at) < box.run) {
             {{ name }}_store1(start.x + at, word_at(start.y + at), 0);
@@ -132,5 +140,6 @@ void {{ name }}_store_box(Box box) {
 {% endmacro %}
 {{ loader("input0", "staged_form(bits)") if kernel.is_fused }}
 {% for binding in moved %}
-{{ storer(binding.name) if binding.writes else loader(binding.name, "staged_form(bits)" if binding.name == "src" else "bits") }}
+{% set prepared = "staged_form(bits)" if binding.name == "src" else "bits" %}
+{{ storer(binding.name) if binding.writes else loader(binding.name, prepared) }}
 {% endfor %}

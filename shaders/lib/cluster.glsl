@@ -1,20 +1,20 @@
-// CLUSTER neighbouring invocations share an item. All of a workgroup's take part in each exchange, so
-// a cluster with no item of its own repeats the last one, and is spare.
+// CLUSTER neighbouring invocations share an item. Every invocation of a workgroup takes part in
+// each exchange, so a cluster with no item of its own repeats the last one, and is spare.
 const int LARGEST_WORKGROUP = 256;
 shared uint exchanged[LARGEST_WORKGROUP];
 int member;
 bool is_spare;
 
-// Not gl_SubgroupSize, which on Intel may be more than the subgroups that run.
+// gl_SubgroupSize will not do, since on Intel it may be larger than the subgroups that run.
 #define SUBGROUP (WORKGROUP / int(gl_NumSubgroups))
 
-// This invocation's place in its workgroup, counted by subgroups.
+// Returns this invocation's place in its workgroup, counted by subgroups.
 int place_in_workgroup() {
     if (SHUFFLES) return int(gl_SubgroupID) * SUBGROUP + int(gl_SubgroupInvocationID);
     return LOCAL;
 }
 
-// What the member whose number differs from this one's by the bit `distance` holds.
+// Returns `own` of the member whose number differs from this one's in the bit `distance`.
 Bits partners(Bits own, int distance) {
     if (SHUFFLES) if (distance < SUBGROUP) return subgroupShuffleXor(own, distance);
     unrolled(lane, LANES) {

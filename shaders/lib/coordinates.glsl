@@ -1,11 +1,12 @@
-// From a grid's coordinate to its taps along one axis. operators/sampling/coordinates.py is the same.
+// Turns a grid's coordinate into taps along one axis, as operators/sampling/coordinates.py does.
+{% include "lib/cubic.glsl" %}
 const int ZEROS = 0, BORDER = 1, REFLECTION = 2;
 const float FARTHEST = 1073741824.0;
 
 // `at` is within the part that is held, and `live` masks out the taps that were not.
 struct Taps { ivec4 at; uvec4 live; vec4 weight, slope; };
 
-// The position within the axis, and its derivative.
+// Returns the position once the padding has folded it into the axis, and its derivative.
 vec2 padded(float position, int size) {
     float last = float(size - 1), slope = 1;
     if (PADDING == ZEROS) return vec2(position, 1);
@@ -31,8 +32,8 @@ Taps taps_of(float coordinate, int size, int origin, int held) {
     ivec4 at = int(first) + ivec4(0, 1, 2, 3);
     if (TAPS == 4) {
         precise vec2 near = vec2(t, 1 - t), far = near + 1;
-        weight.yz = (1.25 * near - 2.25) * near * near + 1;
-        weight.xw = ((-0.75 * far + 3.75) * far - 6) * far + 3;
+        weight.yz = keys_near(near);
+        weight.xw = keys_far(far);
         slope.yz = (3.75 * near - 4.5) * near * vec2(1, -1);
         slope.xw = ((-2.25 * far + 7.5) * far - 6) * vec2(1, -1);
         unrolled(k, 4) at[k] = int(padded(float(at[k] - 1), size).x);

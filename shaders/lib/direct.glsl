@@ -1,4 +1,5 @@
-// lib/grid.glsl with no shared memory: each invocation has an item, and loads and stores for itself.
+// The form of lib/grid.glsl that uses no shared memory. Each invocation has one item, and loads and
+// stores for itself.
 #define as_real decode
 #define ONE_STRIP (p.grid.h == 1)
 

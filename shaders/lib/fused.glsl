@@ -3,12 +3,15 @@
 // takes a reduction of those over the channels.
 {% include "lib/pointwise.glsl" %}
 {% include "lib/maps.glsl" %}
-{% set inputs = kernel.bindings | selectattr("is_mapped") | rejectattr("writes") | map(attribute="name") | list %}
+{% set mapped = kernel.bindings | selectattr("is_mapped") %}
+{% set inputs = mapped | rejectattr("writes") | map(attribute="name") | list %}
 
 const int READ_BEFORE = 1, READ_AFTER = 2, AMAX = 1, ARGMAX = 2, RANKED = 3;
 const int RUN = {{ count }};
 int image, channel, channels;
-ivec4 domain;  // Its outer items for each image, its channels, those in a segment, and the first one's number.
+// This holds the domain's outer items for each image, its number of channels, the channels in a
+// segment, and the number of its first channel.
+ivec4 domain;
 Word numbers[8];
 ivec4 bounds[6];
 
@@ -19,7 +22,8 @@ Word number(int n) {
     return Word(Bits(bits.x), Bits(bits.y));
 }
 
-// Three quads of `bounds` give a box: its least and greatest N, D, H and W, and its channels.
+// Returns whether a position is in the box that three quads of `bounds` give: the least N, D, H and
+// W, their ends, and the range of channels.
 Word inside(Position at, int first) {
     ivec4 place = ivec4(at.n, at.d, at.h, at.w), low = bounds[first], high = bounds[first + 1];
     bool holds = all(greaterThanEqual(place, low)) && all(lessThan(place, high));
@@ -28,7 +32,8 @@ Word inside(Position at, int first) {
 }
 
 {% for program, steps in programs.items() %}
-// Registers: what came before, the inputs, whether this is inside a padding, numbers, and steps.
+// Runs one program. Its registers hold the value that came before, the inputs, whether the position
+// is inside the bounds and not in a padding, the numbers, and each step's result.
 Word {{ program | lower }}(Word value, Word inputs[{{ inputs | length }}], Position at) {
     Word r[{{ 14 + steps }}];
     r[0] = value;
@@ -65,7 +70,7 @@ Word {{ program | lower }}(Word value, Word inputs[{{ inputs | length }}], Posit
 }
 
 {% endfor %}
-// A program's inputs at a position: four channels, or with one channel to a lane, four columns.
+// Reads a program's inputs at a position: four channels, or four columns if LANES is 1.
 void read_inputs(int reader, Position at, int count, out Quad quads[{{ inputs | length }}]) {
 {% for name in inputs %}
     quads[{{ loop.index0 }}] = Quad(uvec4(0), uvec4(0));
@@ -114,7 +119,7 @@ uvec4 src_read_quad(Item item, int d, int h, int w) {
 }
 
 {% endif %}
-// Results that have one value each, and so go four columns at a time.
+// Writes results that have one value each, and so go four columns at a time.
 void write_columns(Position at, Word results[RUN]) {
     unrolled(q, (RUN + 3) / 4) {
         Quad quad;
@@ -140,7 +145,8 @@ void dst_store_run(Item item, int d, int h, int w, Bits values[RUN]) {
         read_inputs(READ_AFTER, position_of(d, h, x), count, quads);
         unrolled(c, GROUP) if (q * GROUP + c < RUN) {
             take_inputs(quads, c, inputs);
-            results[q * GROUP + c] = after(word(values[q * GROUP + c]), inputs, position_of(d, h, x + c));
+            int i = q * GROUP + c;
+            results[i] = after(word(values[i]), inputs, position_of(d, h, x + c));
         }
     }
     if (REDUCES > 0) {

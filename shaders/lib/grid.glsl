@@ -5,18 +5,19 @@ struct Item { int outer, d, h, stop, w, inner; };
 #define INNER (INTERLEAVED ? p.inner : 1)
 
 {% if "index_origin" in kernel.fields %}
-// The index of a position within the whole plane, of which this dispatch may see only a part.
+// Returns the index of a position in the whole plane, of which this dispatch may see only a part.
 int index_of(int d, int h, int w) {
     return int(uint(p.index_origin) + uint(d) * p.index_pitch_d + uint(h) * p.index_pitch_h + w);
 }
 
 {% endif %}
 {% if "plane" in kernel.fields %}
-// The reverse: finds an index within the part of `size` at `p.origin`, if it is there.
+// Finds the position of an index in the part of `size` that starts at `p.origin`, and returns
+// whether it lies there. This is the reverse of `index_of`.
 bool locate(int index, Size size, out Size at) {
-    uint row = uint(index) / uint(p.plane.w), slab = row / uint(p.plane.h);
-    at.d = int(slab - p.origin.d);
-    at.h = int(row - slab * p.plane.h) - p.origin.h;
+    uint row = uint(index) / uint(p.plane.w), layer = row / uint(p.plane.h);
+    at.d = int(layer - p.origin.d);
+    at.h = int(row - layer * p.plane.h) - p.origin.h;
     at.w = int(index - row * p.plane.w) - p.origin.w;
     return index >= 0 && all(lessThan(uvec3(at.d, at.h, at.w), uvec3(size.d, size.h, size.w)));
 }

@@ -14,23 +14,26 @@ struct Strides { int origin, n, group, lane, d, h, w; };
 layout(local_size_x_id = 0) in;
 {% for name, type in kernel.constants.items() %}
 {% if not loop.first %}
-layout(constant_id = {{ loop.index0 }}) const {{ type }} {{ name }} = {{ type }}({{ 4096 if name == "SHARED_WORDS" else 4 }});
+{% set placeholder = 4096 if name == "SHARED_WORDS" else 4 %}
+layout(constant_id = {{ loop.index0 }}) const {{ type }} {{ name }} = {{ type }}({{ placeholder }});
 {% endif %}
 {% endfor %}
 {% for name in formats %}
 const int {{ name }} = {{ loop.index0 }};
 {% endfor %}
-// What this device does as well as the baseline: see vkops/engine/features.py.
-const bool STORES_NARROW = (FEATURES & 1) != 0, READS_HALVES = (FEATURES & 2) != 0, ROUNDS_HALVES = (FEATURES & 4) != 0;
-const bool SHUFFLES = (FEATURES & 8) != 0, SHARES_GROUPS = (FEATURES & 16) != 0, HAS_DOUBLES = (FEATURES & 32) != 0;
+// These say what the device can do beyond the baseline: see vkops/engine/features.py.
+const bool STORES_NARROW = (FEATURES & 1) != 0;
+const bool READS_HALVES = (FEATURES & 2) != 0, ROUNDS_HALVES = (FEATURES & 4) != 0;
+const bool SHUFFLES = (FEATURES & 8) != 0, SHARES_GROUPS = (FEATURES & 16) != 0;
+const bool HAS_DOUBLES = (FEATURES & 32) != 0;
 #define WORKGROUP int(gl_WorkGroupSize.x)
 #define LOCAL int(gl_LocalInvocationID.x)
 
 layout(push_constant) uniform Parameters {
 {% for binding in kernel.bindings %}
-    int {{ binding.name }}_base;  // In units of 16 bytes.
+    int {{ binding.name }}_base;  // This is in units of 16 bytes.
 {% endfor %}
-    uint first, stop;  // The invocations of this dispatch.
+    uint first, stop;  // This dispatch runs the invocations in this range.
 {% for name, type in kernel.fields.items() %}
     {{ type }} {{ name }};
 {% endfor %}
@@ -41,20 +44,21 @@ layout(push_constant) uniform Parameters {
 {{ storage.declare(binding, loop.index0, variant) }}
 {% endfor %}
 
+// Divides `id` by `radix` in place, and returns the remainder.
 int next_digit(inout uint id, int radix) {
     uint rest = id / uint(radix), digit = id - rest * uint(radix);
     id = rest;
     return int(digit);
 }
 
-// The same, in a fifth of the instructions, for a number below 2^16.
+// Does what `next_digit` does in a fifth of the instructions, for a number below 2^16.
 int next_small_digit(inout int number, int radix) {
     int rest = int((float(number) + 0.5) * (1.0 / float(radix))), digit = number - rest * radix;
     number = rest;
     return digit;
 }
 
-uint workgroup;  // Its number in the whole launch.
+uint workgroup;  // This is the workgroup's number in the whole launch.
 
 void invoke(uint id);
 

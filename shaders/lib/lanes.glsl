@@ -1,4 +1,4 @@
-// A kernel works on one channel or on four at once, in the same words.
+// These types let the same source work on one channel, or on four at once.
 const int LANES = {{ variant.lanes }};
 {% if variant.lanes == 4 %}
 #define Bits uvec4

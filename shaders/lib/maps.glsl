@@ -51,8 +51,8 @@ void {{ name }}_load_map() {
 
 {% if variant.is_image(binding) %}
 ivec3 {{ name }}_at(Position at) {
-    int slab = {{ name }}_n(at) * {{ name }}_axes[0].z + ({{ name }}_c(at) >> 2) * {{ name }}_axes[1].z;
-    return ivec3({{ name }}_w(at), {{ name }}_h(at), slab + {{ name }}_d(at));
+    int layer = {{ name }}_n(at) * {{ name }}_axes[0].z + ({{ name }}_c(at) >> 2) * {{ name }}_axes[1].z;
+    return ivec3({{ name }}_w(at), {{ name }}_h(at), layer + {{ name }}_d(at));
 }
 #define {{ name }}_quad_at(at) {{ name }}_at(at)
 #define {{ name }}_element(at, part) {{ name }}_load4({{ name }}_at(at), part)[{{ name }}_c(at) & 3]
@@ -69,8 +69,8 @@ int {{ name }}_at(Position at) {
 #define {{ name }}_element(at, part) {{ name }}_load1({{ name }}_at(at), part)
 {% endif %}
 
-// Four neighbours, of which `count` exist. VECTOR is 1 if they lie side by side in memory, and 2 if
-// the last four of a row may be cut short.
+// Moves four neighbours, of which `count` exist. VECTOR is 1 if they lie side by side in memory,
+// and 2 if they do but the last four of a row may be cut short.
 {% if binding.writes %}
 void {{ name }}_write(Position at, bool along_w, int count, Quad quad) {
 {% if variant.is_image(binding) %}

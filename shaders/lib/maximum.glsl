@@ -2,7 +2,8 @@
 // compilers drop tests for it; a key puts every NaN above infinity and keeps all the bits.
 const int UNUSED_BITS = 32 - SRC_BYTES * 8;
 const bool FLOATING = SRC_FORMAT == FLOAT || SRC_FORMAT == BFLOAT;
-const int NANS = SRC_FORMAT == FLOAT && SRC_BYTES == 2 ? 0x03ffffff : 0x007fffff;  // Of each sign.
+// NANS is how many keys the NaNs of each sign take.
+const int NANS = SRC_FORMAT == FLOAT && SRC_BYTES == 2 ? 0x03ffffff : 0x007fffff;
 const int LOWEST = -0x7fffffff - 1, MINUS_ZERO = -1 - NANS, INFINITY = 0x7fffffff - 2 * NANS;
 
 Int mirror_negatives(Int bits) { return bits ^ bits >> 31 & 0x7fffffff; }
@@ -27,7 +28,7 @@ Mask beats(Int later, Int earlier) {
     return above(later, earlier + Int(same(earlier, Int(MINUS_ZERO))));
 }
 
-const bool SELECTS = true;  // So taps may be regrouped, or repeated.
+const bool SELECTS = true;  // A maximum selects one tap, so taps may be regrouped or repeated.
 
 {% if reducer == "argmax" %}
 struct Partial { Int key, index; };

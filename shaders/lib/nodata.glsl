@@ -5,5 +5,6 @@ Word nodata() { return Word(Bits(p.nodata_low), Bits(p.nodata_high)); }
 Mask is_nodata(Word element) {
     if (!MASKED) return Mask(false);
     Word key = order_of(TYPE, element), wanted = order_of(TYPE, nodata());
-    return mix(is_zero(Word(key.low ^ wanted.low, key.high ^ wanted.high)), is_nan(TYPE, element), is_nan(TYPE, nodata()));
+    Mask is_equal = is_zero(Word(key.low ^ wanted.low, key.high ^ wanted.high));
+    return mix(is_equal, is_nan(TYPE, element), is_nan(TYPE, nodata()));
 }

@@ -1,25 +1,29 @@
-// The last steps for a batch of images.
+// The last steps for a batch of images, which normalise its bytes and store them.
 const int SRC_FORMAT = UNSIGNED;
 {% include "lib/real.glsl" %}
 
 struct Header { vec4 mean, deviation; ivec4 fill; };
 
 Header read_header(int image) {
-    return Header(intBitsToFloat(four_entries(MEAN)), intBitsToFloat(four_entries(DEVIATION)), descriptor(image, FILL));
+    vec4 mean = intBitsToFloat(four_entries(MEAN));
+    vec4 deviation = intBitsToFloat(four_entries(DEVIATION));
+    return Header(mean, deviation, descriptor(image, FILL));
 }
 
-// The image's channel that gives this one of the result. Padding repeats the last.
+// Returns the image's channel that gives channel `c` of the result. Padding repeats the last.
 int channel_for(int c) { return min(SWAPS && (c & 1) == 0 ? 2 - c : c, CHANNELS - 1); }
 
-// A fill of -1 gives 0.
+// Returns the result's bits for bytes of channel `c`. A fill of -1 gives 0.
 Bits normalised(Header header, int c, Int bytes) {
     // `white` is 255. As a constant, compilers would multiply by its reciprocal.
     precise Real centred = divide(Real(bytes), Real(p.white)) - header.mean[c];
-    return DST_FORMAT == UNSIGNED ? Bits(bytes) : mix(Bits(0), encode(divide(centred, Real(header.deviation[c]))), above(bytes, Int(-1)));
+    if (DST_FORMAT == UNSIGNED) return Bits(bytes);
+    Bits scaled = encode(divide(centred, Real(header.deviation[c])));
+    return mix(Bits(0), scaled, above(bytes, Int(-1)));
 }
 
 {% if variant.lanes == 4 %}
-// Four pixels of a row, which are whole words of the result.
+// Stores four pixels of a row, which are whole words of the result.
 void store(int image, int y, int x, uvec4 bits[4]) {
     int pixel = (image * p.height + y) * p.width + x;
     if (PACKED) {

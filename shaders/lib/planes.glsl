@@ -1,5 +1,5 @@
-// For kernels whose data says where they read. An invocation has one pixel of one image, and goes
-// through every `chunks`th group of channels, so that its coordinates serve them all.
+// The grid of kernels whose data says where they read. An invocation has one pixel of one image,
+// and goes through every `chunks`th group of channels, so that its coordinates serve them all.
 struct Pixel { int number; ivec3 at; };  // `at` is (w, h, d).
 struct Item { int n, chunk; Pixel pixel; };
 
@@ -20,7 +20,7 @@ Item item_of(uint id, Size size) {
     return item;
 }
 
-// Past the last group, this repeats it.
+// Returns the item's group of channels at this step. Past the last group, it repeats that one.
 int group_of(Item item, int step) { return min(item.chunk + step * p.chunks, p.groups - 1); }
 bool has_group(Item item, int step) { return item.chunk + step * p.chunks < p.groups; }
 

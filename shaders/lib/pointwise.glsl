@@ -55,11 +55,15 @@ Word order_of(int type, Word a) {
     return Word(Bits(0), (top & 0x7fffffff ^ sign) - sign);
 }
 
+// No value's key sorts after a NaN's, or before the lowest.
+const Word NAN_KEY = Word(Bits(0), Bits(0x7fffffff)), LOWEST_KEY = Word(Bits(0), Bits(0x80000000));
+
 Word to_double(int type, Word a, bool to_odd) {
     if (is_real(type)) return bits_in(type) == 64 ? a : widen(floatBitsToUint(real_of(type, a)));
     Word whole = extended(type, a);
     Bits sign = whole.high & (format_of(type) == SIGNED ? 0x80000000 : 0);
-    return make_double(sign, choose(same(sign, Bits(0)), whole, negate(whole)), Int(0), to_odd ? TO_ODD : TO_NEAREST);
+    Word size = choose(same(sign, Bits(0)), whole, negate(whole));
+    return make_double(sign, size, Int(0), to_odd ? TO_ODD : TO_NEAREST);
 }
 
 int most_of(int type) { return int(~0u >> unused_bits(type) + (format_of(type) == SIGNED ? 1 : 0)); }
@@ -79,7 +83,7 @@ Word cast_narrow(int type, int to, Word a) {
     return wrapped(to, word(Bits(Int(value))));
 }
 
-// For the casts whose values float32 cannot hold.
+// Does the casts whose values float32 cannot hold, by way of float64.
 Word cast_wide(int type, int to, Word a) {
     Word wide = to_double(type, a, bits_in(to) < 64);
     if (format_of(to) == BOOLEAN) return word(any_bit(wide.low | wide.high << 1));
@@ -115,12 +119,15 @@ Word bitwise(int operation, int type, Word a, Word b) {
     if (operation == AND) return Word(a.low & b.low, a.high & b.high);
     if (operation == OR) return Word(a.low | b.low, a.high | b.high);
     if (operation == XOR) return Word(a.low ^ b.low, a.high ^ b.high);
-    if (is_real(type)) return bits_in(type) == 64 ? magnitude_of(a) : word(a.low & 0x7fffffffu >> unused_bits(type));
+    if (is_real(type)) {  // From here on, the operation is ABS.
+        return bits_in(type) == 64 ? magnitude_of(a) : word(a.low & 0x7fffffffu >> unused_bits(type));
+    }
     if (format_of(type) != SIGNED) return a;
     return choose(above(Int(0), Int(extended(type, a).high)), wrapped(type, negate(a)), a);
 }
 
-// Of the negative magnitude, so that nothing overflows. Below -104 it is 0 in float32.
+// It takes the exponential of minus the magnitude, so that nothing overflows. Below -104, that is 0
+// in float32.
 Word sigmoid(int type, Word a) {
     Bits bits = floatBitsToUint(real_of(type, a));
     precise Real small = exp(-uintBitsToFloat(min(bits & 0x7fffffff, floatBitsToUint(104.0))));
@@ -129,17 +136,22 @@ Word sigmoid(int type, Word a) {
     return choose(is_nan(type, a), a, rounded(type, floatBitsToUint(result)));
 }
 
-// Of float32's magnitude, times `of_negative` below 0. `pow` is undefined at 0 and infinity, and
-// inexact even for the commonest exponents.
+// Raises the magnitude of a float32 to a power, and multiplies by `of_negative` if the base is
+// below 0. `pow` alone is undefined at 0 and infinity, and inexact even for the commonest
+// exponents.
 Word power(Word base, Word exponents, Word of_negative) {
     const uint INFINITE = 0x7f800000;
     float exponent = uintBitsToFloat(lane_of(exponents.low, 0));
     Bits bits = base.low & 0x7fffffff;
-    precise Real size = uintBitsToFloat(bits), raised = exponent == 0.0 ? Real(1) : exponent == 1.0 ? size : size * size;
+    precise Real size = uintBitsToFloat(bits);
+    precise Real raised = exponent == 0.0 ? Real(1) : exponent == 1.0 ? size : size * size;
     if (exponent != 0.0 && exponent != 1.0 && exponent != 2.0) {
-        Bits special = mix(bits, bits ^ INFINITE, above(Bits(exponent < 0.0 ? INFINITE + 1 : 0), bits));
+        // A negative exponent swaps 0 and infinity, and leaves a NaN as it is.
+        Mask swaps = above(Bits(exponent < 0.0 ? INFINITE + 1 : 0), bits);
+        Bits special = mix(bits, bits ^ INFINITE, swaps);
         raised = exponent == 0.5 ? sqrt(size) : pow(size, Real(exponent));
-        raised = mix(raised, uintBitsToFloat(special), above(bits - 1, Bits(INFINITE - 2)));
+        Mask is_zero_or_special = above(bits - 1, Bits(INFINITE - 2));
+        raised = mix(raised, uintBitsToFloat(special), is_zero_or_special);
     }
     raised *= mix(Real(1), uintBitsToFloat(of_negative.low), above(Real(0), uintBitsToFloat(base.low)));
     return word(floatBitsToUint(raised));

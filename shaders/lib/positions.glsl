@@ -11,7 +11,9 @@ Word matrix_entry(int axis, int column) { return double_at(axis * MATRIX_ROW + c
 
 Word shifted(int index, Word before) { return add_moderate_doubles(double_of(index), before); }
 
-Word with_term(Word sum, Word index, Word weight) { return add_moderate_doubles(sum, multiply_doubles(index, weight)); }
+Word with_term(Word sum, Word index, Word weight) {
+    return add_moderate_doubles(sum, multiply_doubles(index, weight));
+}
 
 Word coordinate(int at) {
     if (POSITIONS_BYTES == 8) return double_at(at);

@@ -2,7 +2,7 @@
 // found the built-in functions exact: drivers differ in how those round, and in what overflows to.
 #ifndef REAL
 #define REAL
-const uint EXPONENT_GAP = 112u << 23;  // Between the biases of float32 and float16.
+const uint EXPONENT_GAP = 112u << 23;  // This is the gap between the biases of float32 and float16.
 
 Real from_half(Bits bits) {
     if (READS_HALVES) {
@@ -41,7 +41,8 @@ Bits to_bfloat(Bits bits) {
 {% set NAME = binding.name | upper %}
 Real {{ "" if binding.name == "src" else binding.name ~ "_" }}decode(Bits bits) {
     if ({{ NAME }}_FORMAT == UNSIGNED) return Real(Int(bits));
-    if ({{ NAME }}_FORMAT == SIGNED) return Real(Int(bits << 32 - {{ NAME }}_BYTES * 8) >> 32 - {{ NAME }}_BYTES * 8);
+    const int UNUSED = 32 - {{ NAME }}_BYTES * 8;
+    if ({{ NAME }}_FORMAT == SIGNED) return Real(Int(bits << UNUSED) >> UNUSED);
     if ({{ NAME }}_FORMAT == BFLOAT) return uintBitsToFloat(bits << 16);
     if ({{ NAME }}_BYTES == 2) return from_half(bits);
     return uintBitsToFloat(bits);
@@ -80,6 +81,7 @@ Real divide(Real total, Real divisor) {
     precise Real remainder = total - high * upper - high * lower - low * upper - low * lower;
     precise Real corrected = rough + remainder / divisor;
     Bits size = floatBitsToUint(remainder) & 0x7fffffff;
-    return mix(rough, corrected, above(Bits(0x7f7fffff), size - 1));  // Finite, and not 0.
+    // Only a remainder that is finite and not 0 corrects it.
+    return mix(rough, corrected, above(Bits(0x7f7fffff), size - 1));
 }
 #endif

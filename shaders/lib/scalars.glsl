@@ -2,7 +2,7 @@
 {% macro scalars(name) %}
 float {{ name }}_scalar(int at) { return lane_of({{ name }}_decode(Bits({{ name }}_load1(at, 0))), 0); }
 
-// To the binding's own type.
+// Rounds a value to the binding's own type.
 float {{ name }}_rounded(float value) {
     Bits bits = Bits(floatBitsToUint(value));
     if ({{ name | upper }}_BYTES == 4) return value;
@@ -13,7 +13,7 @@ float {{ name }}_rounded(float value) {
 {% macro arithmetic() %}
 float quotient(float a, float b) { return lane_of(divide(Real(a), Real(b)), 0); }
 
-// Within 2^24 of 0. A NaN counts as the lowest.
+// Clamps a value to within 2^24 of 0. A NaN becomes the lowest value.
 float tamed(float value) {
     uint bits = floatBitsToUint(value), size = bits & 0x7fffffff;
     return uintBitsToFloat(min(size, 0x4b800000) | (size > 0x7f800000 ? 0x80000000 : bits ^ size));

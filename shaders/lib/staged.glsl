@@ -1,6 +1,7 @@
-// lib/grid.glsl through shared memory. A workgroup has a block of the result. It copies the inputs
-// that the block reads, decoding each once, runs the block's items on that copy, and stores their
-// results together. A fused kernel reads each input through its program, and stores `dst` at once.
+// The form of lib/grid.glsl that goes through shared memory. A workgroup has a block of the result.
+// It copies the inputs that the block reads, decoding each once, runs the block's items on that
+// copy, and stores their results together. A twin reads each input through its program, and stores
+// `dst` at once.
 {% set tensors = kernel.own_bindings | rejectattr("name", "eq", "table") | list %}
 {% set moved = tensors | rejectattr("name", "in", ("src", "dst") if kernel.is_fused else ()) | list %}
 {% set boxed = tensors | rejectattr("name", "in", ("dst",) if kernel.is_fused else ()) | list %}
@@ -19,7 +20,7 @@ Int key_of(Bits bits);
 {% endif %}
 {% include "lib/boxes.glsl" %}
 
-int corner[5], size[5];  // The block.
+int corner[5], size[5];  // These say where this workgroup's block starts, and how large it is.
 Size numbers_of_block;
 bool is_stacked = false;  // Whether this workgroup has just done the block above.
 {% for binding in boxed %}
@@ -29,10 +30,11 @@ Box {{ binding.name }}_box;
 #undef {{ binding.name }}_store
 #define {{ binding.name }}_load(at) word_at(at)
 #define {{ binding.name }}_store(at, bits) word_at(at) = (bits)
-#define {{ binding.name }}_read(item, d, h, w) {{ "Bits" if binding.name == "src" else "Int" }}(word_at({{ binding.name }}_at(item, d, h, w)))
+{% set type = "Bits" if binding.name == "src" else "Int" %}
+#define {{ binding.name }}_read(item, d, h, w) {{ type }}(word_at({{ binding.name }}_at(item, d, h, w)))
 {% endfor %}
 
-Size first_inputs();  // That the block reads.
+Size first_inputs();  // Returns the first input that the block reads along each axis.
 {% if has_table %}
 int load_table();  // Returns the words that it takes.
 {% endif %}
@@ -42,7 +44,7 @@ void enter(Item item);
 Bits src_fetch(Item item, int d, int h, int w);
 {% endif %}
 
-// `number` counts a box's elements, or its items of `rows` by `columns`.
+// Returns the item with this `number`, in a box that is cut into items of `rows` by `columns`.
 Item item_in(int corner[5], int size[5], int number, int rows, int columns) {
     Item item;
     item.inner = INTERLEAVED ? corner[4] + next_small_digit(number, size[4]) : 0;
@@ -55,13 +57,16 @@ Item item_in(int corner[5], int size[5], int number, int rows, int columns) {
 }
 
 int items_in(int size[5], int rows, int columns) {
-    return size[0] * size[1] * ((size[2] + rows - 1) / rows) * ((size[3] + columns - 1) / columns) * size[4];
+    int down = (size[2] + rows - 1) / rows, across = (size[3] + columns - 1) / columns;
+    return size[0] * size[1] * down * across * size[4];
 }
 
-// Each of `p.block` has the block's size, and above that the span of its inputs.
+// Finds this workgroup's block. Each field of `p.block` has the block's size in its low 16 bits,
+// and the span of its inputs above that.
 void find_block() {
     uint id = workgroup;
-    ivec2 planes = ivec2(p.planes & 0xffff, p.planes >> 16);  // Along outer and inner.
+    // These are its sizes along outer and inner.
+    ivec2 planes = ivec2(p.planes & 0xffff, p.planes >> 16);
     corner[4] = INTERLEAVED ? next_digit(id, (p.inner + planes.y - 1) / planes.y) * planes.y : 0;
     size[4] = INTERLEAVED ? min(planes.y, p.inner - corner[4]) : 1;
     numbers_of_block.d = corner[1] = 0, size[1] = 1;
@@ -72,8 +77,10 @@ void find_block() {
 {% else %}
         numbers_of_block.{{ axis }} = p.grid.{{ axis }} > 1 ? next_digit(id, p.grid.{{ axis }}) : 0;
 {% endif %}
-        corner[{{ loop.revindex }}] = numbers_of_block.{{ axis }} * (p.block.{{ axis }} & 0xffff);
-        size[{{ loop.revindex }}] = min(p.block.{{ axis }} & 0xffff, p.dst_size.{{ axis }} - corner[{{ loop.revindex }}]);
+{% set k = loop.revindex %}
+        int usual_size = p.block.{{ axis }} & 0xffff;
+        corner[{{ k }}] = numbers_of_block.{{ axis }} * usual_size;
+        size[{{ k }}] = min(usual_size, p.dst_size.{{ axis }} - corner[{{ k }}]);
     }
 {% endfor %}
     corner[0] = int(id) * planes.x, size[0] = min(planes.x, p.outers - corner[0]);
@@ -81,7 +88,8 @@ void find_block() {
 
 #define whole_of(sizes) int[5](p.outers, DEEP ? sizes.d : 1, sizes.h, sizes.w, INNER)
 
-// Rows `top` onwards of the inputs' span, from the word `base`. Returns where they end.
+// Loads up to `rows` rows of the inputs' span, from row `top`, into shared memory from the word
+// `base`. Returns the word where they end.
 int load_sources(int top, int rows, int base) {
     int from[5] = corner, span[5] = size;
     Size first = first_inputs();
@@ -96,7 +104,8 @@ int load_sources(int top, int rows, int base) {
     {{ binding.name }}_box = box_of(from, span, whole_of(p.src_size), 16 / {{ binding.name | upper }}_BYTES, base);
     base = {{ binding.name }}_box.end;
 {% if binding in moved %}
-    {{ "if (CARRIES) " if binding.name == "src_index" and "CARRIES" in kernel.constants }}{{ binding.name }}_load_box({{ binding.name }}_box);
+{% set is_optional = binding.name == "src_index" and "CARRIES" in kernel.constants %}
+    {{ "if (CARRIES) " if is_optional }}{{ binding.name }}_load_box({{ binding.name }}_box);
 {% else %}
     if (READS_PLAINLY) input0_load_box(src_box);
     else for (int number = LOCAL; number < items_in(span, 1, 1); number += WORKGROUP) {
@@ -142,7 +151,7 @@ void run_block() {
 
 void invoke(uint id) {
     find_block();
-    if (SHARES_GROUPS) barrier();  // The last block's words are free.
+    if (SHARES_GROUPS) barrier();  // Wait until the last block's shared memory is free.
     {{ "load_maps();" if kernel.is_fused }}
 {% if rolls %}
     int stop = min(numbers_of_block.h + p.stack, p.grid.h);

@@ -1,10 +1,10 @@
-// The four bytes that start `byte & 3` into a word.
+// Returns the four bytes that start `byte & 3` into `low`, and run on into `high`.
 uint straddled(uint low, uint high, int byte) {
     int shift = (byte & 3) * 8;
     return low >> shift | high << 1 << 31 - shift;
 }
 
-// The sixteen that start `byte & 15` into a quad. Whole quads take the fewest loads.
+// Returns the sixteen bytes that start `byte & 15` into `low`. Whole quads take the fewest loads.
 uvec4 straddled(uvec4 low, uvec4 high, int byte) {
     bool two = (byte & 8) != 0, one = (byte & 4) != 0;
     uvec4 first = mix(low, uvec4(low.zw, high.xy), bvec4(two));

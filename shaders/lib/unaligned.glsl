@@ -1,4 +1,5 @@
-// Four elements of `src` from any place, out of the two quads that hold them. `p.last` is its last quad.
+// Reads four elements of `src` from any place, out of the two quads that hold them. `p.last` is the
+// last quad of `src`.
 #define element_quad(element) src_load4(clamp((element) >> 2, 0, p.last), 0)
 
 uvec4 shifted(uvec4 low, uvec4 high, int element) {

@@ -22,7 +22,7 @@ Word multiply(Word a, Word b) {
     return Word(product.low, product.high + a.low * b.high + a.high * b.low);
 }
 
-// By 0 to 63. A single shift by 32 or more is undefined.
+// These two shift by 0 to 63 bits. In GLSL, a single shift by 32 or more is undefined.
 Word shift_up(Word a, Bits by) {
     Bits n = by & 31;
     Word near = Word(a.low << n, a.high << n | a.low >> 1 >> 31 - n);
@@ -35,7 +35,7 @@ Word shift_down(Word a, Bits by) {
     return choose(above(by, Bits(31)), Word(near.high, Bits(0)), near);
 }
 
-// The lowest bit of the result says whether any were lost.
+// Shifts down, and sets the lowest bit of the result if any bits were lost.
 Word shift_down_sticky(Word a, Bits by) {
     Word kept = shift_down(a, min(by, 63u)), back = shift_up(kept, min(by, 63u));
     return Word(kept.low | any_bit(back.low ^ a.low | back.high ^ a.high), kept.high);
@@ -52,6 +52,7 @@ Mask precedes(Word a, Word b) {
 }
 
 // These move whole elements of a binding, however wide they are.
-#define load_whole(name, NAME, at) Word(name##_load(at), NAME##_BYTES == 8 ? name##_load{{ variant.lanes }}(at, 1) : Bits(0))
+#define load_whole(name, NAME, at) \
+    Word(name##_load(at), NAME##_BYTES == 8 ? name##_load{{ variant.lanes }}(at, 1) : Bits(0))
 #define store_whole(name, at, value) name##_store{{ variant.lanes }}(at, (value).low, (value).high)
 #endif

@@ -136,12 +136,12 @@ class Shuffle(Stage):
             (0, *desc._replace(shape=(images, *desc.shape[-3:]), batched=True).strides(True))
             for desc, _ in regions
         )
-        blocks = (1, self.factor, self.factor) if self.to_pixels else (self.factor**2, 1, 1)
+        periods = (1, self.factor, self.factor) if self.to_pixels else (self.factor**2, 1, 1)
         return {
             "TO_PIXELS": self.to_pixels,
             "TO_CHANNELS": not self.to_pixels,
             "factor": self.factor,
-            "phase": tuple(r.start % block for r, block in zip(box[-3:], blocks, strict=True)),
+            "phase": tuple(r.start % period for r, period in zip(box[-3:], periods, strict=True)),
             "images": images,
             "channels": target.shape[-3],
             "first_channel": self._needs(box)[-3].start - held[-3].start,

@@ -12,7 +12,7 @@ from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box, ceil_div
 from vkops.dtypes import Array, arange
 
-_BLOCK_TAPS = 1 << 16
+_TAPS_AT_ONCE = 1 << 16
 _NO_ROWS, _NO_COLUMNS = np.zeros((0, 4), np.int32), np.zeros((1, 0), np.int32)
 _CACHED_WORDS = 1 << 14  # The rows of a shorter axis are kept, for other shapes with that side.
 Payload = Callable[[Axis, Array, Array], Array]  # Columns of words, given outputs and their counts.
@@ -64,30 +64,33 @@ class Table(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        return b"".join([block.data for block in self.rows if block.size]) or bytes(16)
+        return b"".join([rows.data for rows in self.rows if rows.size]) or bytes(16)
 
 
 def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     if axis.is_identity:
         return _NO_ROWS
     if len(outputs) * (4 + axis.width) <= _CACHED_WORDS:
-        return _cached_block(axis, inputs, outputs, payload)
+        return _cached_rows(axis, inputs, outputs, payload)
     if shift := outputs.start - axis.period_start(outputs):
         inputs, outputs = (range(r.start - shift, r.stop - shift) for r in (inputs, outputs))
         return _repeated_rows(axis, inputs, outputs, payload)
     rows = _NO_ROWS
     step = max(
-        _BLOCK_TAPS // max(axis.width, 1) if payload in (weights, double_weights) else _BLOCK_TAPS,
+        _TAPS_AT_ONCE // max(axis.width, 1)
+        if payload in (weights, double_weights)
+        else _TAPS_AT_ONCE,
         1,
     )
-    for at in range(0, len(outputs), step):  # In blocks, since the arithmetic takes far more room.
-        block = _block(axis, inputs, outputs[at : at + step], payload)
-        rows = rows if at else np.empty((len(outputs), block.shape[1]), np.int32)
-        rows[at : at + step] = block
+    # Go in batches, since the arithmetic takes far more memory than the rows.
+    for at in range(0, len(outputs), step):
+        some = _computed_rows(axis, inputs, outputs[at : at + step], payload)
+        rows = rows if at else np.empty((len(outputs), some.shape[1]), np.int32)
+        rows[at : at + step] = some
     return rows
 
 
-def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
+def _computed_rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
     first, count = windows(axis, outputs)
     extra = payload(axis, arange(outputs.start, outputs.stop), count) if payload else _NO_COLUMNS
     extra = extra.view(np.int32)
@@ -99,7 +102,7 @@ def _block(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -
     return rows
 
 
-_cached_block = lru_cache(256)(_block)
+_cached_rows = lru_cache(256)(_computed_rows)
 _repeated_rows = lru_cache(2)(_rows)  # The parts of a long signal all have the same ones.
 
 

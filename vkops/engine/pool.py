@@ -220,7 +220,7 @@ class MemoryPool:
 
     def _list_pinned(self) -> None:
         slabs = self._heaps[Memory.PINNED].slabs + self.pages.imported
-        self.pinned_slabs = [(b.mapped.ctypes.data, b) for b in slabs if b.mapped is not None]
+        self.pinned_slabs = [(x.mapped.ctypes.data, x) for x in slabs if x.mapped is not None]
 
     def _drop_idle(self, *heaps: Heap | ResultPages) -> None:
         if sum(heap.drop_idle() for heap in heaps):

@@ -61,7 +61,7 @@ class Sliced:
         self.dtype: DType = source.dtype
         self.ndim, self.box = len(self.shape), box or tuple(map(range, self.shape))
         self.is_partial = tuple(map(len, self.box)) != self.shape
-        self._blocks: Lru[Array] = Lru(0)
+        self._pieces: Lru[Array] = Lru(0)
 
     @classmethod
     def probed(cls, source: Any) -> Sliced:
@@ -80,14 +80,14 @@ class Sliced:
 
     def keep(self, nbytes: int) -> None:
         """Caches this much of what it reads, so that neighbouring boxes decode a chunk once."""
-        self._blocks = Lru(nbytes)
+        self._pieces = Lru(nbytes)
 
     def _read(self, box: Box) -> Array:
         part = self.source[boxes.slices(box, self.box)]
         part = part.compute() if hasattr(part, "dask") else part
         return checked_part("a part of an array", part, self.dtype)
 
-    def _block_shape(self, chunks: Shape) -> Shape:
+    def _piece_shape(self, chunks: Shape) -> Shape:
         shape = list(chunks)
         for axis in reversed(range(self.ndim)):
             wanted = _LEAST_READ // (math.prod(shape) * self.dtype.itemsize)
@@ -99,14 +99,14 @@ class Sliced:
         if not (chunks := chunks_of(self.source)) or not all(box):
             return self._read(box)
         found = np.empty(tuple(map(len, box)), self.dtype)
-        pairs = zip(box, self._block_shape(chunks), strict=True)
+        pairs = zip(box, self._piece_shape(chunks), strict=True)
         spans = ([range(at, at + n) for at in range(r[0] - r[0] % n, r.stop, n)] for r, n in pairs)
-        for block in (overlap(block, self.box) for block in itertools.product(*spans)):
-            if (held := self._blocks.get(block)) is None:
-                held = self._read(block)
-                self._blocks.put(block, held, held.nbytes)
-            share = overlap(block, box)
-            found[boxes.slices(share, box)] = held[boxes.slices(share, block)]
+        for piece in (overlap(piece, self.box) for piece in itertools.product(*spans)):
+            if (held := self._pieces.get(piece)) is None:
+                held = self._read(piece)
+                self._pieces.put(piece, held, held.nbytes)
+            share = overlap(piece, box)
+            found[boxes.slices(share, box)] = held[boxes.slices(share, piece)]
         return found
 
     def write(self, box: Box, values: Array) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 # The opcode, and then the operands. Lists would set off full collections of a large program's heap.
 Instruction: TypeAlias = tuple[int, ...]
-Block: TypeAlias = list[Instruction]  # Without its label.
+BasicBlock: TypeAlias = list[Instruction]  # Without its label.
 
 FUNCTION, _FUNCTION_END, _CALL = 54, 56, 57
 _PHI, _LOOP_MERGE, _SELECTION_MERGE, _LABEL, _BRANCH, _CONDITIONAL = range(245, 251)
@@ -21,7 +21,7 @@ _UNREACHABLE = 255
 
 class Function(NamedTuple):
     head: list[Instruction]  # Up to its first label.
-    blocks: dict[int, Block]  # By label, in order.
+    blocks: dict[int, BasicBlock]  # By label, in order.
 
 
 def functions_in(body: list[Instruction]) -> dict[int, Function]:
@@ -35,13 +35,13 @@ def functions_in(body: list[Instruction]) -> dict[int, Function]:
     return functions
 
 
-def _successors(block: Block) -> tuple[int, ...]:
+def _successors(block: BasicBlock) -> tuple[int, ...]:
     last = block[-1]
     return last[1:] if last[0] == _BRANCH else last[2:4] if last[0] == _CONDITIONAL else ()
 
 
-def _live(blocks: Mapping[int, Block], constants: Mapping[int, int]) -> dict[int, Block]:
-    live: dict[int, Block] = {}
+def _live(blocks: Mapping[int, BasicBlock], constants: Mapping[int, int]) -> dict[int, BasicBlock]:
+    live: dict[int, BasicBlock] = {}
     pending = [next(iter(blocks))]
     while pending:
         if (label := pending.pop()) not in live:
@@ -61,7 +61,7 @@ def _live(blocks: Mapping[int, Block], constants: Mapping[int, int]) -> dict[int
     return {label: live[label] for label in blocks if label in live}
 
 
-def _from_live_blocks(phi: Instruction, label: int, live: Mapping[int, Block]) -> Instruction:
+def _from_live_blocks(phi: Instruction, label: int, live: Mapping[int, BasicBlock]) -> Instruction:
     pairs = zip(phi[3::2], phi[4::2], strict=True)
     kept = (pair for pair in pairs if pair[1] in live and label in _successors(live[pair[1]]))
     return (*phi[:3], *(word for pair in kept for word in pair))

@@ -33,8 +33,8 @@ class FilterSeparable(StagedFilter):
     def footprint(self, task: Task[Filtering]) -> Footprint:
         shape = super().footprint(task)
         outer, depth, *rest = shape.sides
-        slabs = depth._replace(lengths=(1,))
-        return shape._replace(sides=(outer, slabs, *rest), rolls=True)
+        one_layer = depth._replace(lengths=(1,))
+        return shape._replace(sides=(outer, one_layer, *rest), rolls=True)
 
     def applies(self, task: Task[Filtering]) -> bool:
         deep, down, _ = self.grid(task).axes

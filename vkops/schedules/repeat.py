@@ -24,8 +24,8 @@ def _whole_factor(axis: Axis, inputs: range, outputs: range) -> int:
     """How many times each input is repeated, or 0. float32 positions can spoil a whole scale."""
     factor, rest = divmod(len(outputs), len(inputs))
     is_even = not rest and all(
-        np.array_equal(axis.windows(block)[0] - inputs.start, (block - outputs.start) // factor)
-        for block in batches(outputs)
+        np.array_equal(axis.windows(batch)[0] - inputs.start, (batch - outputs.start) // factor)
+        for batch in batches(outputs)
     )
     return factor if is_even else 0
 

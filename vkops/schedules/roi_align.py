@@ -1,4 +1,4 @@
-"""RoI align and its gradient. A bin with many samples takes a launch for each block of them."""
+"""RoI align and its gradient. A bin with many samples takes a launch for each patch of them."""
 
 from __future__ import annotations
 
@@ -17,28 +17,31 @@ from vkops.schedules.scatter import ScatterKernel
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
-_BLOCK_SIDE = 112  # Samples. See the note on loops in `grid.py`.
-_STEPS = 4  # Groups of channels that share an invocation's coordinates.
+_PATCH_SIDE = 112  # A patch has this many samples a side. See the note on loops in `grid.py`.
+_STEPS = 4  # This many groups of channels share an invocation's coordinates.
 
 
-def blocks(ratio: int, plane: Shape) -> list[Shape]:
-    """Over eight samples are at least 8/9 of a pixel apart, and those outside are skipped."""
-    corners = (range(0, ratio or side * 9 // 8 + 12, _BLOCK_SIDE) for side in plane)
+def sample_patches(ratio: int, plane: Shape) -> list[Shape]:
+    """Return the first sample of each patch that a bin may need.
+
+    Over eight samples are at least 8/9 of a pixel apart, and those outside the input are skipped.
+    """
+    corners = (range(0, ratio or side * 9 // 8 + 12, _PATCH_SIDE) for side in plane)
     return list(itertools.product([0], *corners))
 
 
-def _in_blocks(
+def _in_patches(
     name: str, task: Task[Any], tile: Tile, grid: Grid, bound: dict[str, int], bins: Box
 ) -> list[Config]:
     steps, size = min(grid.groups, _STEPS), len(bins[2]) * len(bins[3])
-    settings: Settings = task.parameters | {"STEPS": steps, "side": _BLOCK_SIDE}
+    settings: Settings = task.parameters | {"STEPS": steps, "side": _PATCH_SIDE}
     ratio, plane = settings["ratio"], settings["plane"][1:]
     # A box that covers the input is taken as the worst.
-    taps = 4 * min(ratio**2 or ceil_div(math.prod(plane), size), _BLOCK_SIDE**2)
+    taps = 4 * min(ratio**2 or ceil_div(math.prod(plane), size), _PATCH_SIDE**2)
     pixels, chunks = len(bins[0]) * size, ceil_div(grid.groups, steps)
     return [
-        grid.by_pixel(name, bound, tile, pixels, taps, settings | {"block": block}, chunks)
-        for block in blocks(ratio, plane)
+        grid.by_pixel(name, bound, tile, pixels, taps, settings | {"first_sample": first}, chunks)
+        for first in sample_patches(ratio, plane)
     ]
 
 
@@ -48,7 +51,7 @@ class RoiAlign(Schedule[Stage]):
     def configs(self, task: Task[Stage], tile: Tile) -> list[Config]:
         (like, src), dst = task.regions[0], task.regions[-1].box
         grid = Grid(task, like, src, dst, 2)
-        found = _in_blocks(self.name, task, tile, grid, task.bind("src boxes"), dst)
+        found = _in_patches(self.name, task, tile, grid, task.bind("src boxes"), dst)
         return [c._replace(settings=c.settings | {"RESUMES": n > 0}) for n, c in enumerate(found)]
 
 
@@ -58,7 +61,7 @@ class RoiScatter(ScatterKernel):
     def scatters(
         self, task: Task[Scattering], tile: Tile, grid: Grid, bound: dict[str, int]
     ) -> list[Config]:
-        return _in_blocks(self.name, task, tile, grid, bound, task.regions[0].box)
+        return _in_patches(self.name, task, tile, grid, bound, task.regions[0].box)
 
 
 ROI_ALIGN, ROI_SCATTER = RoiAlign(), RoiScatter()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from vkops.compiler.sliding import BLOCK, SlidingAverage
+from vkops.compiler.sliding import SECTION, SlidingAverage
 from vkops.compiler.target import Tile
 from vkops.compiler.windows import Counted
 from vkops.schedules.launch import Config
@@ -17,7 +17,7 @@ class SlidingAverageKernel(Schedule[SlidingAverage]):
 
     def configs(self, task: Task[SlidingAverage], tile: Tile) -> list[Config]:
         stage, (result, box), bound = task.stage, task.regions[-1], task.bind("src tail middle")
-        window, axis, blocks = stage.window, stage.axis, stage.blocks(box[stage.axis])
+        window, axis, sections = stage.window, stage.axis, stage.sections(box[stage.axis])
         counted_padding = window.padding * (window.counted is Counted.PADDED)
         settings = {
             "WORKGROUP": tile.workgroup,
@@ -31,14 +31,14 @@ class SlidingAverageKernel(Schedule[SlidingAverage]):
             "counted_from": -counted_padding,
             "counted_to": window.size_in + window.counted_after,
             "divisor": stage.divisor,
-            "first_block": blocks.start,
-            "blocks": len(blocks),
+            "first_section": sections.start,
+            "sections": len(sections),
         }
         for name, position in bound.items():
             held = task.regions[position].box[axis]
             settings |= {f"{name}_first": held.start, f"{name}_size": len(held)}
-        invocations = math.prod(result.shape) // result.shape[axis] * len(blocks)
-        return [Config(self.name, 1, bound, settings, invocations, 4 * BLOCK)]
+        invocations = math.prod(result.shape) // result.shape[axis] * len(sections)
+        return [Config(self.name, 1, bound, settings, invocations, 4 * SECTION)]
 
 
 SLIDING_AVERAGE = SlidingAverageKernel()

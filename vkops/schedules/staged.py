@@ -96,7 +96,7 @@ def tabled_sides(grid: WindowGrid, weighted: bool = False) -> list[Side]:
 
 def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
     """After the rows comes the first input of each block, for each axis that has rows."""
-    blocks, origins = [], []
+    by_axis, origins = [], []
     for at, rows in enumerate(table.rows):
         if len(rows):
             length, reach = (
@@ -107,8 +107,8 @@ def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
             if len(reach.empty):  # An empty window's one tap has to be in its block.
                 rows = rows.copy()
                 rows[reach.empty, 0] = first[reach.empty // length]
-        blocks.append(rows)
-    data = b"".join([Table(blocks).data, *map(np.ndarray.tobytes, origins)])
+        by_axis.append(rows)
+    data = b"".join([Table(by_axis).data, *map(np.ndarray.tobytes, origins)])
     return data + bytes(-len(data) % 16)
 
 

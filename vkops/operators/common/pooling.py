@@ -9,7 +9,7 @@ from vkops.compiler.builder import Builder, Values
 from vkops.compiler.expressions import Number
 from vkops.compiler.passes import Axes, cascade, in_turn, passes, taps_of
 from vkops.compiler.plain import PlainMaximum
-from vkops.compiler.sliding import BLOCK, SlidingAverage, middle_axes
+from vkops.compiler.sliding import SECTION, SlidingAverage, middle_axes
 from vkops.compiler.stages import Value
 from vkops.compiler.windowed import SMALL_SIDE, SMALL_TAPS, LargePooling, Pooling, is_small
 from vkops.compiler.windows import Fixed, identity
@@ -84,7 +84,7 @@ def _add_passes(
 
 def _is_sliding_sum(axis: Axis) -> bool:
     fits = isinstance(axis, Fixed) and axis.size_in + 2 * axis.kernel < 1 << 31
-    return fits and _slides_far(axis) and cast("Fixed", axis).kernel >= 2 * BLOCK
+    return fits and _slides_far(axis) and cast("Fixed", axis).kernel >= 2 * SECTION
 
 
 def _average_along(

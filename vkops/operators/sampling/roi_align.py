@@ -26,7 +26,7 @@ from vkops.operators.common.types import ArrayOrShape, HostArray, Sizes, T
 from vkops.operators.sampling.bins import Aligning, Bins, BinScattering
 from vkops.operators.tensor.cat import cat
 from vkops.operators.tensor.views import pad
-from vkops.schedules.roi_align import blocks
+from vkops.schedules.roi_align import sample_patches
 
 _LARGEST_RATIO = 1024
 _MOST_BINS = 1 << 18  # Of one box, which is never split.
@@ -87,9 +87,9 @@ class _Aligned(Spec):
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (x, rois), like = operands, self._working(builder, operands[0].desc)
         sources = planes.arranged(builder, x, like), planes.coordinates(builder, rois)
-        summed = like._replace(shape=self.shape)  # Later blocks add to the first's result.
-        is_one_block = len(blocks(self.bins.ratio, self.bins.input[2:])) == 1
-        summed = summed._replace(dtype=self.dtype) if is_one_block else summed
+        summed = like._replace(shape=self.shape)  # Later patches add to the first's result.
+        is_one_patch = len(sample_patches(self.bins.ratio, self.bins.input[2:])) == 1
+        summed = summed._replace(dtype=self.dtype) if is_one_patch else summed
         (result,) = builder.add(Aligning, sources, [summed], self.bins)
         result = planes.cast(builder, result, self.dtype)
         return (builder.convert(result, TensorDesc(*self.results[0], x.desc.layout, True)),)
@@ -201,7 +201,8 @@ def _numbered(number: int, boxes: Any) -> Any:
 
 
 def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
-    if hasattr(boxes, "layout") and not arrays.is_torch(boxes):  # A Tensor, or its stand-in.
+    # It is a Tensor or its placeholder.
+    if hasattr(boxes, "layout") and not arrays.is_torch(boxes):
         return boxes if boxes.dtype == FLOAT32 else boxes.astype(FLOAT32)
     try:
         torch = sys.modules["torch"] if arrays.is_torch(like) else None
