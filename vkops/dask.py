@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from vkops.calls import arrays, eager
-from vkops.calls.namespaces import twins
+from vkops.calls.namespaces import lazy_namespace
 from vkops.calls.operator import Operator, Options
 from vkops.calls.spec import Operand
 from vkops.compiler import boxes
@@ -148,7 +148,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
 
 _WINDOWED = commands() | {operator.name: operator for operator in FRACTIONAL.values()}
 _WINDOWED |= {"zoom": ZOOM, "gaussian_filter": GAUSSIAN_FILTER}
-_find, __dir__ = twins(_WINDOWED, _lazy, __name__, takes_out=False)
+_find, __dir__ = lazy_namespace(_WINDOWED, _lazy, __name__, takes_out=False)
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from vkops import dtypes, ndimage as _ndimage, vision as _vision
 from vkops.calls import routing
-from vkops.calls.namespaces import twins
+from vkops.calls.namespaces import lazy_namespace
 from vkops.operators import OPERATORS
 from vkops.operators.common import arguments, shapes
 
@@ -45,7 +45,7 @@ vision = SimpleNamespace(
 ndimage = SimpleNamespace(
     **{name: partial(_of_blank, getattr(_ndimage, name)) for name in _ndimage.__all__}
 )
-_find, __dir__ = twins(
+_find, __dir__ = lazy_namespace(
     OPERATORS, shapes.call, __name__, takes_out=False, extras=("ndimage", "vision")
 )
 

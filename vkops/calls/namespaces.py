@@ -11,7 +11,7 @@ from vkops.calls import routing
 from vkops.calls.operator import Operator
 
 
-def twins(
+def lazy_namespace(
     operators: Mapping[str, Operator],
     interpreter: routing.Interpreter,
     module: str,
@@ -32,12 +32,12 @@ def twins(
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
         @functools.wraps(operators[name].function)
-        def twin(*args: Any, **kwargs: Any) -> Any:
+        def interpreted(*args: Any, **kwargs: Any) -> Any:
             return routing.under(interpreter, operators[name].function, *args, **kwargs)
 
-        parameters = inspect.signature(twin).parameters.values()
+        parameters = inspect.signature(interpreted).parameters.values()
         kept = [p.replace(annotation=p.empty) for p in parameters if takes_out or p.name != "out"]
-        vars(twin)["__signature__"], twin.__module__ = inspect.Signature(kept), module
-        return twin
+        vars(interpreted)["__signature__"], interpreted.__module__ = inspect.Signature(kept), module
+        return interpreted
 
     return find, names

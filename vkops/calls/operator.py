@@ -168,7 +168,7 @@ class Operator(ABC):
         return (x,), options
 
     def invoke(self, function: Callable[..., Any], operands: Sequence[Any], **named: Any) -> Any:
-        """Make a sample call on its function, or on a twin of that."""
+        """Make a sample call on `function`, which is this operator's in any namespace."""
         return function(*operands, **named)
 
 

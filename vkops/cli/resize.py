@@ -26,7 +26,7 @@ from vkops.errors import ArgumentError, Error
 from vkops.io import Raster
 from vkops.io.raster import Move
 from vkops.vision.checks import rule_of
-from vkops.vision.geometry import Fit, Frame
+from vkops.vision.geometry import Fit, Fitting
 from vkops.vision.scalings import with_short_side
 from vkops.vision.weights import Filter, Like
 
@@ -66,7 +66,7 @@ class Resize(Job):
                 "there is no --size", fix="give it, or give --short-side without --fit"
             )
         rule_of(options.filter, options.like)
-        Frame.checked(short_side if size is None else size, self._fit, short_side)
+        Fitting.checked(short_side if size is None else size, self._fit, short_side)
         self._blends = options.filter != "nearest" or self._fit == "letterbox"
         self._waiting: defaultdict[Any, dict[Task, Raster]] = defaultdict(dict)
         self._done: dict[Task, Array] = {}
@@ -118,12 +118,12 @@ class Resize(Job):
         raster, short_side = self._checked(raster), self.options.short_side
         sides = raster.sizes["Y"], raster.sizes["X"]
         size = self.options.size or with_short_side(short_side, *sides)
-        frame = Frame.checked(size, self._fit, short_side)
-        scales, offsets, resized = frame.place(*sides)
+        fitting = Fitting.checked(size, self._fit, short_side)
+        scales, offsets, resized = fitting.place(*sides)
         moves = {
             axis: Move(side, 1 / scale, (0.5 - offset) / scale - 0.5)
             for axis, side, scale, offset in zip(
-                "YX", frame.extent(resized), scales, offsets, strict=True
+                "YX", fitting.extent(resized), scales, offsets, strict=True
             )
         }
 

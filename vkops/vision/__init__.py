@@ -22,7 +22,7 @@ from vkops.vision import pillow
 from vkops.vision.assembly import ImageOperator
 from vkops.vision.batches import Batch
 from vkops.vision.checks import GREY, checked, checked_warp, named, rule_of
-from vkops.vision.geometry import Fit, Frame, Placement, size_of
+from vkops.vision.geometry import Fit, Fitting, Placement, size_of
 from vkops.vision.images import is_channels_first, is_mask, is_pillow, one_image
 from vkops.vision.presets.timm import from_timm
 from vkops.vision.presets.transformers import Inputs, from_transformers
@@ -244,7 +244,7 @@ def placement(
         sizes = arguments.shape_of("shape", shape)
         if len(sizes) not in (2, 3) or not all(sizes):
             raise ArgumentError(f"shape={sizes}", fix="give an image's (H, W) or (H, W, C)")
-        return Frame.checked(size, fit, short_side, stride).place(*sizes[:2])
+        return Fitting.checked(size, fit, short_side, stride).place(*sizes[:2])
 
 
 def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]:

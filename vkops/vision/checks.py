@@ -16,7 +16,7 @@ from vkops.operators.sampling.coordinates import Mode
 from vkops.vision import axes, warping
 from vkops.vision.assembly import ImageOperator, Settings
 from vkops.vision.boxes import Cutouts, cut_out
-from vkops.vision.geometry import Frame, size_of
+from vkops.vision.geometry import Fitting, size_of
 from vkops.vision.images import Image, filter_for
 from vkops.vision.resizing import Resizing
 from vkops.vision.scalings import Pair
@@ -106,27 +106,27 @@ def _fill(fill: Any, channels: int) -> Array:
     return np.resize(fills.astype(np.int32), 4)
 
 
-def _placed(cutouts: Cutouts, frame: Frame, rule: Rule) -> tuple[Array, Array, Pair]:
+def _placed(cutouts: Cutouts, fitting: Fitting, rule: Rule) -> tuple[Array, Array, Pair]:
     """Each result's offset and resized size, and the size that holds them all."""
     owners, _, sizes, are_empty = cutouts
-    if frame.is_stretched and frame.size:  # Every size is placed alike, so none need be tried.
-        offsets, resized = np.zeros_like(sizes), np.full_like(sizes, frame.size)
+    if fitting.is_stretched and fitting.size:  # Every size is placed alike, so none need be tried.
+        offsets, resized = np.zeros_like(sizes), np.full_like(sizes, fitting.size)
         offsets[are_empty], resized[are_empty] = -1, 1  # Nothing of an empty box is shown.
         _check_windows(cutouts, resized, rule)
-        return offsets, resized, frame.size
+        return offsets, resized, fitting.size
     keys = list(zip(*(sizes * ~are_empty[:, None]).T.tolist(), strict=True))
     places = {(0, 0): ((-1, -1), (1, 1))}
     for owner, size in zip(owners.tolist(), keys, strict=True):
         try:
-            places[size] = places.get(size) or frame.place(*size)[1:]
+            places[size] = places.get(size) or fitting.place(*size)[1:]
         except ArgumentError as error:
             raise ArgumentError(f"images[{owner}]: {error}") from None
     placed = np.array([*map(places.get, keys)], np.int64).reshape(-1, 2, 2)
     offsets, resized = placed[:, 0], placed[:, 1]
     _check_windows(cutouts, resized, rule)
     del places[0, 0]
-    extents = [frame.extent(size) for _, size in places.values()]
-    extents = extents or [frame.size or frame.scaling(1, 1)]
+    extents = [fitting.extent(size) for _, size in places.values()]
+    extents = extents or [fitting.size or fitting.scaling(1, 1)]
     height, width = map(max, zip(*extents, strict=True))
     return offsets, resized, (height, width)
 
@@ -163,11 +163,11 @@ def _result(
     return _header(channels, dtype, mean, std), settings, _fill(fill, channels)
 
 
-def framed(
+def fitted(
     operator: ImageOperator,
     images: list[Image],
     channels: int | None,
-    frame: Frame,
+    fitting: Fitting,
     *,
     filter: Any = "bilinear",
     like: Any = "pillow",
@@ -176,13 +176,13 @@ def framed(
     **options: Any,
 ) -> Resizing:
     rule, cutouts = rule_of(filter_for(images, filter), like), cut_out(images, boxes)
-    offsets, resized, size = _placed(cutouts, frame, rule)
+    offsets, resized, size = _placed(cutouts, fitting, rule)
     if (cutouts.sizes == resized).all():  # Every filter then copies, which takes one pass.
         rule = RULES[like]["nearest"]
     count = len(cutouts.images)
     flips = _each("flip", flip, count, "results") != 0
     header, settings, fill = _result(count, channels, size, **options)
-    margin = fill if frame.margin is None else np.resize(frame.margin, 4)
+    margin = fill if fitting.margin is None else np.resize(fitting.margin, 4)
     fills = np.where(cutouts.are_empty[:, None], fill, margin)
     crops = Crops(*cutouts[:3], resized, offsets, flips, fills)
     return Resizing(operator, images, header, settings, crops, rule, like)
@@ -199,10 +199,10 @@ def checked(
     stride: Any = None,
     **options: Any,
 ) -> Resizing:
-    frame = Frame.checked(size, fit, short_side, stride)
+    fitting = Fitting.checked(size, fit, short_side, stride)
     if not isinstance(options.get("fill", GREY), _DefaultFill):
-        frame = frame._replace(margin=None)
-    return framed(operator, images, channels, frame, **options)
+        fitting = fitting._replace(margin=None)
+    return fitted(operator, images, channels, fitting, **options)
 
 
 def checked_warp(

@@ -74,7 +74,7 @@ def size_of(name: str, given: Any) -> Pair:
     return rows, columns
 
 
-class Frame(NamedTuple):
+class Fitting(NamedTuple):
     """How images are fitted to the result."""
 
     scaling: Scaling
@@ -84,7 +84,7 @@ class Frame(NamedTuple):
     stride: int | None = None
 
     @classmethod
-    def checked(cls, size: Any, fit: Fit, short_side: Any = None, stride: Any = None) -> Frame:
+    def checked(cls, size: Any, fit: Fit, short_side: Any = None, stride: Any = None) -> Fitting:
         """A crop follows torchvision, and a letterbox follows Ultralytics."""
         check.choice("fit", fit, Fit)
         short_side = _only_for("crop", fit, "short_side", short_side)

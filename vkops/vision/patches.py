@@ -13,7 +13,7 @@ from vkops.vision.resizing import Resizing
 
 class Patches(NamedTuple):
     side: int
-    merge: int = 1  # They come in blocks of so many by so many.
+    merge: int = 1  # They come in squares of so many by so many.
     repeats: int = 1  # Of each plane, for a model that takes an image as a short video.
     padded_to: int | None = None  # For each image.
     interleaves: bool = False  # Whether a patch's channels are its last axis, and not its first.
@@ -38,8 +38,8 @@ class Patches(NamedTuple):
         counts, merge = self.counts(batch), self.merge
         images = np.repeat(arange(len(counts)), counts)
         numbers = arange(len(images)) - (counts.cumsum() - counts)[images]  # Within each image.
-        block, inner = np.divmod(numbers, merge**2)
-        blocks = np.stack(np.divmod(block, self.grids(batch)[images, 1] // merge), 1)
-        places = blocks * merge + np.stack(np.divmod(inner, merge), 1)
+        square, inner = np.divmod(numbers, merge**2)
+        squares = np.stack(np.divmod(square, self.grids(batch)[images, 1] // merge), 1)
+        places = squares * merge + np.stack(np.divmod(inner, merge), 1)
         crops = batch.crops.part(images)._replace(offsets=-self.side * places)
         return replace(batch, crops=crops)

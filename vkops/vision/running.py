@@ -158,7 +158,7 @@ def _destination(batch: Batch, device: Device, out: Any, has_tensors: bool) -> A
     spec, stays = batch.operator.check((), (settings, None)), has_tensors or batch.stays
     if isinstance(out, DeviceArray) and not settings.image_axes:
         settings = settings._replace(layout=out.layout)
-    # A stand-in may be an array's, so there the graph decides.
+    # A placeholder may stand for a host array, so inside `compile` the graph decides.
     to_host = False if stays and not (is_traced and has_tensors) else None
     batch.settings = settings._replace(to_host=to_host)
     if out is not None:

@@ -137,8 +137,8 @@ def located(images: list[Image], taken: Pieces, held: Held) -> Located:
     luma, counts = (np.cumsum(counts) - counts)[pieces], counts[pieces]
     u, v = luma + (counts > 1), luma + counts - 1
     step = np.choose(counts - 1, (0, 2, 1))  # From one chroma sample to the next.
-    block = down // 2 * pitches[u] + across // 2 * step
-    chroma = offsets[u] + block, offsets[v] + block + (step == 2), pitches[u], step
+    chroma_offset = down // 2 * pitches[u] + across // 2 * step
+    chroma = offsets[u] + chroma_offset, offsets[v] + chroma_offset + (step == 2), pitches[u], step
     gains = np.array([image.coefficients for image in used])[pieces]
     colours = np.column_stack([*chroma, corners % 2, gains]).reshape(-1, COLOUR_QUADS, 4)
     starts = offsets[luma] + down * pitches[luma] + across * np.where(step, 1, 3)

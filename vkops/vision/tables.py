@@ -48,20 +48,20 @@ def first_outputs(crops: Crops, axis: int, start: int, side: int) -> tuple[Array
 
 
 class TableWriter:
-    """A descriptor for each result, and the blocks of words that they point to."""
+    """A descriptor for each result, and the sections of words that they point to."""
 
     def __init__(self, rule: Rule, crops: Crops, size: Sequence[int]) -> None:
         self._rule, self._crops, self._size = rule, crops, size
         self.descriptors = np.zeros((len(crops.images), RESIZE_QUADS, 4), np.int32)
         self.descriptors[:, FILL] = crops.fills
-        self._blocks: list[Array] = []
+        self._sections: list[Array] = []
         self._words = HEADER_WORDS + self.descriptors.size
         self._most_taps = [1, 1]
 
-    def _append(self, block: Array) -> int:
+    def _append(self, section: Array) -> int:
         start = self._words
-        self._blocks += [block.ravel(), np.zeros(-block.size % 4, np.int32)]
-        self._words += block.size + -block.size % 4
+        self._sections += [section.ravel(), np.zeros(-section.size % 4, np.int32)]
+        self._words += section.size + -section.size % 4
         return start
 
     def add_picture(self, axis: int, positions: range) -> None:
@@ -91,7 +91,7 @@ class TableWriter:
             if origin is not None:
                 words = np.append(words[:head] + (start - origin), words[head:])
             rows.append((self._words, self._words + head, count, shift, start, stop))
-            self._blocks.append(words)
+            self._sections.append(words)
             self._words += len(words)
         described = np.array(rows)[same]
         self.descriptors[:, part], self._most_taps[axis] = (
@@ -129,8 +129,8 @@ class TableWriter:
             padded(fitted(self._words), 4),
         )
         words = np.zeros(owners + padded(count, 4), np.int32)
-        blocks = [header.ravel(), self.descriptors.ravel(), *self._blocks]
-        np.concatenate(blocks, out=words[: self._words], casting="same_kind")
+        sections = [header.ravel(), self.descriptors.ravel(), *self._sections]
+        np.concatenate(sections, out=words[: self._words], casting="same_kind")
         if count:  # The last image has any spare groups, which repeat its last row.
             groups[-1] += count - groups.sum()
             words[owners : owners + count] = np.repeat(arange(len(groups)), groups)

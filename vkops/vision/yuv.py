@@ -125,10 +125,10 @@ def read(pixels: Array, source: Array, colour: Array, ys: Array, xs: Array, chan
         places = (start + ys * pitch + xs * channels)[..., None] + dtypes.arange(channels)
         return pixels.take(places, mode="clip").astype(np.int64)
     top, left, black, luma, red_v, green_v, green_u, blue_u = rest.ravel().tolist()
-    block = (ys + top) // 2 * chroma_pitch + (xs + left) // 2 * step
+    chroma_offset = (ys + top) // 2 * chroma_pitch + (xs + left) // 2 * step
     y, u, v = (
         pixels.take(places, mode="clip").astype(np.int64)
-        for places in (start + ys * pitch + xs, u_start + block, v_start + block)
+        for places in (start + ys * pitch + xs, u_start + chroma_offset, v_start + chroma_offset)
     )
     y, u, v = np.maximum(y - black, 0) * luma + (1 << _BITS - 1), u - 128, v - 128
     sums = y + red_v * v, y + green_v * v + green_u * u, y + blue_u * u

@@ -18,9 +18,9 @@ _GATHERED_ELEMENTS = 1 << 22
 def _taps(axis: Axis, rows: int) -> Iterator[tuple[Array, Array, Array]]:
     """Blocks of tap numbers, with the input that each output reads there and whether it does."""
     first, count = axis.windows(arange(axis.size_out))
-    block = max(_GATHERED_ELEMENTS // (rows * axis.size_out), 1)
-    for start in range(0, axis.width, block):
-        taps = arange(start, min(start + block, axis.width))
+    at_once = max(_GATHERED_ELEMENTS // (rows * axis.size_out), 1)
+    for start in range(0, axis.width, at_once):
+        taps = arange(start, min(start + at_once, axis.width))
         yield taps, axis.clamp(first[:, None] + taps * axis.step), taps < count[:, None]
 
 

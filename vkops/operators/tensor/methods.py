@@ -1,4 +1,4 @@
-"""The methods and operators of a Tensor, and of its stand-in inside `vkops.compile`."""
+"""The methods and operators of a Tensor, and of its placeholder inside `vkops.compile`."""
 
 from __future__ import annotations
 

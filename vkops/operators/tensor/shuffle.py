@@ -47,12 +47,12 @@ class _Shuffled(Rearranged):
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         (x,), r, shape = operands, self.factor, self.result.shape
         if self.to_pixels:
-            blocks = x.reshape(math.prod(shape[:-2]), r, r, *x.shape[-2:]).transpose(0, 3, 1, 4, 2)
+            squares = x.reshape(math.prod(shape[:-2]), r, r, *x.shape[-2:]).transpose(0, 3, 1, 4, 2)
         else:
-            blocks = x.reshape(math.prod(x.shape[:-2]), shape[-2], r, shape[-1], r).transpose(
+            squares = x.reshape(math.prod(x.shape[:-2]), shape[-2], r, shape[-1], r).transpose(
                 0, 2, 4, 1, 3
             )
-        return (np.array(blocks, self.result.dtype, order="C").reshape(shape),)
+        return (np.array(squares, self.result.dtype, order="C").reshape(shape),)
 
 
 class _ShuffleOperator(TensorOperator):
@@ -105,7 +105,7 @@ UNSHUFFLE = _ShuffleOperator("pixel_unshuffle", "downscale_factor", to_pixels=Fa
 
 @SHUFFLE.public
 def pixel_shuffle(input: T | HostArray, upscale_factor: int, *, out: T | None = None) -> T:
-    """Spread each `r * r` channels over a block of `r` by `r` pixels.
+    """Spread each `r * r` channels over a square of `r` by `r` pixels.
 
     `input` is (..., C * r * r, H, W), of any type. The result is (..., C, H * r, W * r).
 
@@ -119,7 +119,7 @@ def pixel_shuffle(input: T | HostArray, upscale_factor: int, *, out: T | None = 
 
 @UNSHUFFLE.public
 def pixel_unshuffle(input: T | HostArray, downscale_factor: int, *, out: T | None = None) -> T:
-    """Gather each block of `r` by `r` pixels into `r * r` channels.
+    """Gather each square of `r` by `r` pixels into `r * r` channels.
 
     `input` is (..., C, H * r, W * r), of any type. The result is (..., C * r * r, H, W).
 

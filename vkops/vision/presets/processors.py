@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from vkops.operators.common import arguments as check
 from vkops.vision import scalings
-from vkops.vision.geometry import BLANK, LONGEST_SIDE, Frame, size_of
+from vkops.vision.geometry import BLANK, LONGEST_SIDE, Fitting, size_of
 from vkops.vision.patches import Patches
 from vkops.vision.presets.recipe import IMAGENET, Config, refused
 from vkops.vision.scalings import Pair, Scaling
 
-Geometry = tuple[Frame, Patches | None]
+Geometry = tuple[Fitting, Patches | None]
 _HALVES = (0.5,) * 3, (0.5,) * 3
 _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 _BILINEAR, _BICUBIC = 2, 3  # Pillow's numbers.
@@ -54,44 +54,44 @@ def _scaling(config: Config) -> Scaling:
 
 def _cropped(config: Config, alignment: str) -> Geometry:
     size = _rectangle(config, "crop_size") if config.get("do_center_crop") else None
-    return Frame(_scaling(config), size, alignment), None
+    return Fitting(_scaling(config), size, alignment), None
 
 
 def _convnext(config: Config, alignment: str) -> Geometry:
     if not config["do_resize"]:
-        return Frame(scalings.unchanged), None
+        return Fitting(scalings.unchanged), None
     if not (side := _sides(config).get("shortest_edge")):
         raise refused("size", config["size"], "give a shortest_edge")
     if side >= _WARPS_FROM:
-        return Frame(partial(scalings.stretched, (side, side))), None
+        return Fitting(partial(scalings.stretched, (side, side))), None
     share = check.scale("crop_pct", config["crop_pct"])
     short_side = check.integer("size / crop_pct", int(side / share), 1, LONGEST_SIDE)
-    return Frame(partial(scalings.with_short_side, short_side), (side, side), alignment), None
+    return Fitting(partial(scalings.with_short_side, short_side), (side, side), alignment), None
 
 
 def _detr(config: Config, alignment: str) -> Geometry:
     size = _rectangle(config, "pad_size") if config["do_pad"] and config["pad_size"] else None
-    return Frame(_scaling(config | {"default_to_square": False}), size, margin=BLANK), None
+    return Fitting(_scaling(config | {"default_to_square": False}), size, margin=BLANK), None
 
 
 def _sam(config: Config, alignment: str) -> Geometry:
     if not (side := _sides(config).get("longest_edge")):
         raise refused("size", config["size"], "give a longest_edge")
     size = _rectangle(config, "pad_size") if config["do_pad"] else None
-    return Frame(partial(scalings.with_long_side, side), size, margin=BLANK), None
+    return Fitting(partial(scalings.with_long_side, side), size, margin=BLANK), None
 
 
 def _dpt(config: Config, alignment: str) -> Geometry:
     unit = check.integer("ensure_multiple_of", config["ensure_multiple_of"], 1, LONGEST_SIDE)
     size, keeps_ratio = _rectangle(config, "size"), bool(config["keep_aspect_ratio"])
-    return Frame(partial(scalings.in_multiples, size, unit, keeps_ratio)), None
+    return Fitting(partial(scalings.in_multiples, size, unit, keeps_ratio)), None
 
 
 def _siglip2(config: Config, alignment: str) -> Geometry:
     side = check.integer("patch_size", config["patch_size"], 1, _LARGEST_PATCH)
     most = check.integer("max_num_patches", config["max_num_patches"], 1, LONGEST_SIDE)
-    frame = Frame(partial(scalings.in_patches, side, most), margin=BLANK)
-    return frame, Patches(side, padded_to=most, interleaves=True)
+    fitting = Fitting(partial(scalings.in_patches, side, most), margin=BLANK)
+    return fitting, Patches(side, padded_to=most, interleaves=True)
 
 
 def _qwen2_vl(config: Config, alignment: str) -> Geometry:
@@ -102,8 +102,8 @@ def _qwen2_vl(config: Config, alignment: str) -> Geometry:
         check.integer(name, config[name] or size.get(edge) or size.get(name), 1)
         for name, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
     )
-    frame = Frame(partial(scalings.between_areas, side * merge, least, most))
-    return frame, Patches(side, merge, repeats)
+    fitting = Fitting(partial(scalings.between_areas, side * merge, least, most))
+    return fitting, Patches(side, merge, repeats)
 
 
 class Processor(NamedTuple):

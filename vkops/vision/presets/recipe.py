@@ -16,8 +16,8 @@ from vkops.calls import arrays
 from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments
 from vkops.vision.assembly import ImageOperator
-from vkops.vision.checks import framed
-from vkops.vision.geometry import Frame
+from vkops.vision.checks import fitted
+from vkops.vision.geometry import Fitting
 from vkops.vision.images import Image, in_colour
 from vkops.vision.resizing import Resizing
 
@@ -28,7 +28,7 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Means and deviations.
 
 
 class Recipe(NamedTuple):
-    frame: Frame
+    fitting: Fitting
     filter: str
     like: str
     mean: Any
@@ -46,8 +46,8 @@ class Recipe(NamedTuple):
                 fix="convert them first",
             )
         steps = {"filter": self.filter, "like": self.like, "mean": self.mean, "std": self.std}
-        return framed(
-            operator, held, self.channels or channels, self.frame, fill=0, **steps, **options
+        return fitted(
+            operator, held, self.channels or channels, self.fitting, fill=0, **steps, **options
         )
 
 

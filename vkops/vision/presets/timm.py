@@ -15,7 +15,7 @@ from vkops.operators.common import arguments
 from vkops.vision import scalings
 from vkops.vision.assembly import ImageOperator
 from vkops.vision.checks import named
-from vkops.vision.geometry import Frame, size_of
+from vkops.vision.geometry import Fitting, size_of
 from vkops.vision.images import channels_last
 from vkops.vision.presets.recipe import (
     IMAGENET,
@@ -85,12 +85,12 @@ def _recipe(config: Config, like: str) -> Recipe:
     channels = arguments.integer("input_size", shape[0], 1, 4)
     size = size_of("input_size", shape[1:])
     scaled = size_of("input_size / crop_pct", [math.floor(side / share) for side in size])
-    frame = Frame(_scaling(mode, scaled), size, "torchvision", margin=0)
-    recipe = Recipe(frame, filter, like, mean, std, channels)
+    fitting = Fitting(_scaling(mode, scaled), size, "torchvision", margin=0)
+    recipe = Recipe(fitting, filter, like, mean, std, channels)
     recipe.check(_OPERATOR, [], None)  # A bad mean is refused now, and not at the first batch.
     if mode == "border":
         margin = tuple(min(max(round(255 * level), 0), 255) for level in np.ravel(mean).tolist())
-        return recipe._replace(frame=recipe.frame._replace(margin=margin))
+        return recipe._replace(fitting=recipe.fitting._replace(margin=margin))
     return recipe
 
 

@@ -206,8 +206,10 @@ class TransformersPreset(Preset):
         settings = known | given
         filter = _filter(settings["resample"], like)
         # Both backends round a crop's odd margin down, and differ over an odd padding.
-        frame, self._patches = processor.geometry(settings, "trunc" if like == "torch" else "ceil")
-        self._recipe = Recipe(frame, filter, like, *_statistics(settings))
+        fitting, self._patches = processor.geometry(
+            settings, "trunc" if like == "torch" else "ceil"
+        )
+        self._recipe = Recipe(fitting, filter, like, *_statistics(settings))
         self._pads, self._whitens = settings.get("do_pad"), settings["do_convert_rgb"]
         self._gives_sizes = match[1] == "Sam"
         self._recipe.check(_OPERATOR, [], None)
@@ -237,7 +239,7 @@ class TransformersPreset(Preset):
         sizes, size = batch.crops.resized, batch.settings.shape[2:]
         if self._pads:
             faults, fix = sizes > size, "raise pad_size"
-        elif self._recipe.frame.size:  # A crop gives them all one size.
+        elif self._recipe.fitting.size:  # A crop gives them all one size.
             return batch
         else:
             faults, fix = sizes != size, "give images of one shape, or one at a time"
