@@ -1,1 +1,1 @@
-"""Turns the templates in `shaders/` into SPIR-V and a manifest. Not part of the wheel."""
+"""Turns the templates in `shaders/` into SPIR-V and a manifest. It is no part of the wheel."""

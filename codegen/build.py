@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHADERS = ROOT / "shaders"
 OUTPUT = ROOT / "vkops" / "kernels"
 CACHE = ROOT / ".deps" / "modules"
-# Lists that the shaders and Python share.
+# The shaders and Python share these lists.
 _WORDS = {"formats": FORMATS, "operations": kernels.OPERATIONS, "programs": kernels.PROGRAMS}
 _DECLARERS: dict[str, Callable[..., list[Declaration]]] = {
     "kernel_of": kernels.kernel_of,
@@ -51,7 +51,7 @@ def environment(shaders: Path = SHADERS) -> jinja2.Environment:
 
 
 def declarations(templates: jinja2.Environment) -> list[Declaration]:
-    """Runs each template's `kernels` block."""
+    """Run each template's `kernels` block, and return the kernels that they declare."""
     found: list[Declaration] = []
 
     def declare(make: Callable[..., list[Declaration]], *given: Any, **named: Any) -> None:
@@ -71,7 +71,11 @@ def compile_variant(
     folder: Path,
     cache: Path | None = None,
 ) -> None:
-    """`cache` keeps modules by the digest of their GLSL, so that an edit rebuilds only its own."""
+    """Render and compile one variant of a kernel into `folder`.
+
+    `cache` keeps modules by the digest of their GLSL, so an edit rebuilds only those that it
+    changes.
+    """
     name = kernel.template
     context = {"kernel": kernel, "variant": variant, **_WORDS, **kernel.options}
     try:
@@ -89,18 +93,23 @@ def compile_variant(
 
 
 def _archive(kernel: Declaration, modules: Path, folder: Path) -> list[Any]:
-    """Variants are much alike, so together they compress to a third of what they would apart."""
+    """Compress a kernel's variants into one file, and return the manifest's entry for each.
+
+    Variants are much alike, so together they compress to a third of what they would apart.
+    """
     variants, code = [], b""
     for variant in kernel.variants():
         start, code = len(code), code + (modules / kernel.module(variant)).read_bytes()
         descriptors = list(map(variant.descriptor, kernel.bindings))
         variants.append([variant._asdict(), start, len(code), descriptors])
-    filters = [{"id": lzma.FILTER_LZMA2, "preset": 2, "lc": 1, "lp": 2}]  # For 32-bit words.
+    # These settings suit 32-bit words.
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 2, "lc": 1, "lp": 2}]
     (folder / f"{kernel.name}.xz").write_bytes(lzma.compress(code, filters=filters))
     return variants
 
 
 def _describe(kernel: Declaration) -> dict[str, Any]:
+    """Return a kernel's interface, as the manifest stores it."""
     packing = "".join(FIELD_CODES[kind] for kind in kernel.fields.values())
     push_bytes = 4 * (len(kernel.bindings) + 2) + struct.calcsize(packing)
     if push_bytes > PUSH_LIMIT:
@@ -120,7 +129,7 @@ def _digest() -> str:
 
 
 def build(output: Path = OUTPUT, cache: Path | None = None) -> int:
-    """Bring `output` up to date, wholly or not at all. Returns the number of modules compiled."""
+    """Bring `output` up to date, wholly or not at all, and return how many modules it built."""
     digest, manifest = _digest(), output / "manifest.json"
     if manifest.exists() and digest in manifest.read_text():
         return 0

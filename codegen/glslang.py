@@ -17,7 +17,7 @@ class ShaderError(Exception):
 
 
 def find(program: str) -> str:
-    """From its wheel if that is installed, or else from the Vulkan SDK."""
+    """Return a program's path: in its wheel if that is installed, or else on PATH."""
     wheels = [str(Path(folder, "cmeel.prefix", "bin")) for folder in sys.path]
     found = shutil.which(program, path=os.pathsep.join([*wheels, os.environ.get("PATH", "")]))
     if found is None:
@@ -29,7 +29,7 @@ def find(program: str) -> str:
 
 
 def _complaint(program: str, *arguments: str | Path, source: str = "") -> str:
-    """What the program said, if it failed."""
+    """Run a program, and return what it said if it failed, or else an empty string."""
     path = Path(find(program))
     # The wheel's programs do not know where their own libraries are.
     search = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
@@ -45,6 +45,7 @@ def _complaint(program: str, *arguments: str | Path, source: str = "") -> str:
 
 
 def _with_lines(log: str, source: str) -> str:
+    """Return glslang's log, with the line of source quoted under each error."""
     lines = source.splitlines()
 
     def quote(match: re.Match[str]) -> str:

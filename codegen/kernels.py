@@ -12,7 +12,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 FORMATS = ("FLOAT", "BFLOAT", "SIGNED", "UNSIGNED", "BOOLEAN")
-# Of lib/pointwise.glsl, which tells them apart by their order: arithmetic first, comparisons last.
+# These are the operations of lib/pointwise.glsl, which tells them apart by their order: arithmetic
+# comes first, and comparisons last.
 OPERATIONS = (
     "ADD",
     "SUBTRACT",
@@ -34,16 +35,18 @@ OPERATIONS = (
     "MAXIMUM",
     "MINIMUM",
 )
-PROGRAMS = {"BEFORE": 6, "AFTER": 12, "LAST": 4}  # Of lib/fused.glsl, with the steps of each.
-FIELD_CODES = {"int": "i", "float": "f", "Size": "3i", "Strides": "7i"}  # For `struct`.
+# These are the programs of lib/fused.glsl, with the number of steps in each.
+PROGRAMS = {"BEFORE": 6, "AFTER": 12, "LAST": 4}
+# These are `struct`'s codes.
+FIELD_CODES = {"int": "i", "float": "f", "Size": "3i", "Strides": "7i"}
 PUSH_LIMIT = 128
 
 
 class Binding(NamedTuple):
     name: str
-    side: str  # "src" or "dst": whose sizes it has.
+    side: str  # It has the sizes of this side, which is "src" or "dst".
     writes: bool = False
-    may_be_image: bool = True  # It is one when its side is a texture.
+    may_be_image: bool = True  # If so, it is an image when its side is a texture.
     is_mapped: bool = False  # It is addressed through lib/maps.glsl.
 
 
@@ -57,7 +60,8 @@ def writes(name: str, *, buffer: bool = False) -> Binding:
 
 TABLE = reads("table", buffer=True)
 ALL_FORMS = "direct fused staged staged_fused"
-INDEX_FIELDS = "int index_origin index_pitch_d index_pitch_h"  # For `index_of` in lib/grid.glsl.
+# `index_of` in lib/grid.glsl reads these.
+INDEX_FIELDS = "int index_origin index_pitch_d index_pitch_h"
 
 
 class Variant(NamedTuple):
@@ -77,26 +81,31 @@ class Variant(NamedTuple):
 
 
 def _declared(*groups: str) -> dict[str, str]:
-    """Names and types from groups such as "int first stop"."""
+    """Return the type of each name, from groups such as "int first stop"."""
     return {name: group.split()[0] for group in groups for name in group.split()[1:]}
 
 
 @dataclass(frozen=True)
 class Declaration:
+    """One kernel, as its template declares it."""
+
     template: str
     name: str
     own_bindings: Sequence[Binding]  # Those that it writes come last.
     own_fields: Sequence[str] = ()
     own_constants: Sequence[str] = ()
     lanes: Sequence[int] = (1, 4)
-    options: dict[str, str] = field(default_factory=dict)  # For the template.
+    options: dict[str, str] = field(default_factory=dict)  # These are passed to the template.
     is_fused: bool = False
-    holds: str = ""  # What `lib/staged.glsl` keeps of each input: its "bits", "key" or "real".
+    holds: str = ""  # `lib/staged.glsl` keeps this of each input: its "bits", "key" or "real".
     in_clusters: bool = False
 
     @property
     def bindings(self) -> Sequence[Binding]:
-        """Fusion puts four inputs and a result in place of `src` and `dst`, and needs the table."""
+        """The kernel's bindings.
+
+        A twin has four inputs and a result in place of `src` and `dst`, and always has the table.
+        """
         if not self.is_fused:
             return self.own_bindings
         has_images = any(binding.may_be_image for binding in self.own_bindings)
@@ -138,7 +147,7 @@ class Declaration:
         yield from (Variant(4, *images) for images in product(sources, formats) if any(images))
 
     def module(self, variant: Variant) -> str:
-        """The one place where a variant is named. Elsewhere it goes by its fields."""
+        """Return the name of a variant's file. Everywhere else, a variant goes by its fields."""
         source = "t" if variant.src_image else "v" if variant.views else "b"
         target = f"t{variant.dst_image_bits}" if variant.dst_image_bits else "b"
         return f"{self.name}_x{variant.lanes}_{source}{target}.spv"
@@ -156,7 +165,7 @@ def on_grid(
     lanes: Sequence[int] = (1, 4),
     **options: str,
 ) -> list[Declaration]:
-    """A kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table.
+    """Declare a kernel built on `lib/grid.glsl`, and on `lib/table.glsl` if it binds a table.
 
     `forms` lists those to build: "direct" is NAME, and "fused", "staged" and "staged_fused" are
     suffixes. A fused form must read and store through `lib/runs.glsl` alone.
@@ -203,7 +212,7 @@ def on_planes(
     lanes: Sequence[int] = (1, 4),
     **options: str,
 ) -> list[Declaration]:
-    """A kernel built on `lib/planes.glsl`."""
+    """Declare a kernel built on `lib/planes.glsl`."""
     formats = " ".join(f"{binding.name.upper()}_FORMAT" for binding in bindings)
     fields = ["int groups chunks steps", "Size src_size dst_size", *fields]
     constants = ["bool INTERLEAVED DEEP EXACT_DIVISION", f"int {formats}", *constants]
@@ -211,4 +220,5 @@ def on_planes(
 
 
 def kernel_of(*given: Any, **named: Any) -> list[Declaration]:
+    """Declare a kernel that lays out its own invocations."""
     return [Declaration(*given, **named)]

@@ -42,7 +42,10 @@ _default: Device | None = None
 
 
 def devices() -> list[DeviceInfo]:
-    """The machine's Vulkan devices. Raises an error that says what to install if there is none."""
+    """Return the machine's Vulkan devices.
+
+    If there is none, it raises an error that says what to install.
+    """
     enter_driver()
     with _opening:
         from vkops.runtime.vulkan.adapters import adapters  # This loads the Vulkan loader.
@@ -51,6 +54,7 @@ def devices() -> list[DeviceInfo]:
 
 
 def _choose(which: int | str | None) -> DeviceInfo:
+    """Return the best device that matches an index or a part of a name."""
     name = "which"
     if which is None:
         name, which = "VKOPS_DEVICE", os.environ.get("VKOPS_DEVICE") or None
@@ -87,7 +91,10 @@ _say_once = functools.cache(logging.getLogger("vkops").warning)
 
 
 def _standing_in(limits: Limits, kind: object) -> Limits:
-    """The path of another kind of device. The integrated one is an APU's, with uncached memory."""
+    """Return the limits with which a device is a stand-in for this kind of GPU.
+
+    The integrated stand-in plays an APU, whose memory is uncached.
+    """
     if kind == limits.kind:
         return limits
     if kind not in STAND_INS:
@@ -102,6 +109,7 @@ def _standing_in(limits: Limits, kind: object) -> Limits:
 
 
 def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
+    """Return the limits with a caller's changes, each of which is checked."""
     own = dataclasses.asdict(_standing_in(limits, changes.get("kind", limits.kind)))
     for name, value in changes.items():
         if name == "kind":
@@ -191,15 +199,19 @@ class Device:
         self._engine.guarded(lambda executor: executor.stream.drain())
 
     def memory(self) -> MemoryUse:
-        """The bytes `in_use`, those `cached` for later calls, and the `peak` in use."""
+        """Return the bytes `in_use`, those `cached` for later calls, and the `peak` in use."""
         return self._engine.guarded(lambda executor: executor.pool.use())
 
     def empty_cache(self) -> None:
-        """Wait, and give cached memory back to the driver."""
+        """Wait for queued work, and give cached memory back to the driver."""
         self._engine.guarded(lambda executor: executor.pool.empty())
 
     def counters(self) -> dict[str, int]:
-        """Allocations, pipelines, recordings, submissions, dispatches, transfers and objects."""
+        """Return counts of what the device has done, and of the driver's objects that it holds.
+
+        The keys are allocations, pipelines, recordings, submissions, dispatches, transfers and
+        objects.
+        """
         return self._engine.guarded(
             lambda executor: (
                 {name: executor.runtime.counters[name] for name in _COUNTERS}
@@ -209,7 +221,7 @@ class Device:
         )
 
     def close(self) -> None:
-        """Free everything now, but for pinned arrays. Its Tensors become unusable."""
+        """Free everything now, except pinned arrays. The device's Tensors become unusable."""
         self._engine.close()
 
 
@@ -217,11 +229,12 @@ def target_of(device: Device) -> Target:
     return device._engine.executor.target
 
 
-# For the rest of the package. It is not on the class, so that it is not public.
+# The rest of the package uses this. It is not on the class, so that it is not public.
 engine_of: Callable[[Device], Engine] = operator.attrgetter("_engine")
 
 
 def current_if_open() -> Device | None:
+    """Return the current device, or None if it would first have to be opened."""
     if entered := _entered.get():
         return entered[-1]
     if _default and not (_default._engine.is_closed or _default._engine.is_lost):
@@ -230,7 +243,10 @@ def current_if_open() -> Device | None:
 
 
 def current_device() -> Device:
-    """The device of the innermost `with`, or else the default one, which this opens if need be."""
+    """Return the device of the innermost `with`, or else the default one.
+
+    It opens the default device if that is not open yet.
+    """
     global _default
     enter_driver()
     if device := current_if_open():
@@ -248,6 +264,7 @@ def synchronize() -> None:
 
 
 def common_device(name: str, found: Device | None, device: Device) -> Device:
+    """Return `device`, or raise an error if an earlier Tensor was `found` on another one."""
     if found not in (None, device):
         raise ArgumentError(
             f"{name}: the Tensors are on two devices, {found} and {device};"

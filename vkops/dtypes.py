@@ -21,7 +21,8 @@ UINT8 = np.dtype("uint8")
 # NumPy has no bfloat16. A one-field record carries its bits and refuses all arithmetic.
 BFLOAT16 = np.dtype([("bfloat16", "=u2")])
 
-FLOATS32: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)  # Summed in float32.
+# These are summed in float32.
+FLOATS32: tuple[DType, ...] = (FLOAT32, np.dtype("float16"), BFLOAT16)
 SMALL_INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("uint8", "int8", "int16", "uint16")))
 WIDE_INTEGERS: tuple[DType, ...] = (INT32, np.dtype("uint32"), INT64, np.dtype("uint64"))
 FLOATS: tuple[DType, ...] = (*FLOATS32, FLOAT64)
@@ -32,12 +33,18 @@ LABELS: tuple[DType, ...] = tuple(dtype for dtype in MOVED if dtype.kind in "iub
 
 
 def arange(*bounds: int) -> Array:
-    """Positions, always in 64 bits. NumPy 1's own are 32 bits on Windows, and products wrap."""
+    """Return `np.arange` in 64 bits.
+
+    NumPy 1's default integer has 32 bits on Windows, where products of positions would wrap.
+    """
     return np.arange(*bounds, dtype=np.int64)
 
 
 def largest_magnitude(integers: Array) -> int:
-    """`np.abs` would wrap a type's lowest value, and make a copy."""
+    """Return the largest absolute value.
+
+    `np.abs` would wrap a type's lowest value, and make a copy.
+    """
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
@@ -48,6 +55,7 @@ def range_of(dtype: DType) -> range:
 
 
 def from_bits(bits: int, dtype: DType) -> Any:
+    """Return the scalar of this type that has these bits. A bfloat16 comes back as a float32."""
     if dtype == BFLOAT16:
         bits, dtype = bits << 16, FLOAT32
     return np.array(bits, f"u{dtype.itemsize}").view(dtype)[()]
@@ -58,12 +66,12 @@ def name_of(dtype: DType) -> str:
 
 
 def native(dtype: DType) -> DType:
-    """The same type in this machine's byte order."""
+    """Return the same type in the host's byte order."""
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") -> DType:
-    """Return the type, if it is one that an operator accepts."""
+    """Return the type if it is among `accepted`, or raise an error that names the fix."""
     if dtype in accepted:
         return dtype
     if FLOAT32 not in accepted:

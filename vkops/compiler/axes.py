@@ -16,25 +16,28 @@ import numpy as np
 from vkops.dtypes import Array, arange
 
 _BATCH = 1 << 16
-_SEARCH_STEPS = 512  # About how many outputs a search for one input's readers tries.
+_SEARCH_STEPS = 512  # A search for one input's readers tries about this many outputs.
 
 
 def batches(positions: range) -> Iterator[Array]:
-    """The positions as arrays of bounded size."""
+    """Yield the positions as arrays of bounded size."""
     for start in range(positions.start, positions.stop, _BATCH):
         yield arange(start, min(start + _BATCH, positions.stop))
 
 
 @dataclass(frozen=True)
 class Axis(ABC):
-    """Output `o` reads `count[o]` taps; tap `k` is input `first[o] + k * step`, clamped."""
+    """The windows of one axis.
+
+    Output `o` reads `count[o]` taps. Tap `k` is input `first[o] + k * step`, clamped to the input.
+    """
 
     size_in: int
     size_out: int
 
     @abstractmethod
     def windows(self, outputs: Array) -> tuple[Array, Array]:
-        """`first` and `count` for these outputs."""
+        """Return `first` and `count` for these outputs."""
 
     @property
     def step(self) -> int:
@@ -42,7 +45,7 @@ class Axis(ABC):
 
     @cached_property
     def width(self) -> int:
-        """No window has more taps than this."""
+        """The most taps that any window has."""
         counts = (self.windows(batch)[1] for batch in batches(range(self.size_out)))
         return max((int(count.max()) for count in counts), default=0)
 
@@ -57,7 +60,7 @@ class Axis(ABC):
 
     @property
     def placement(self) -> tuple[float, float]:
-        """In inputs: the distance between outputs, and where the centre of the first lies."""
+        """The distance between outputs, and the centre of the first, both measured in inputs."""
         scale = self.size_in / max(self.size_out, 1)
         return scale, (scale - 1) / 2
 
@@ -66,7 +69,7 @@ class Axis(ABC):
         return np.ones(np.broadcast_shapes(outputs.shape, taps.shape), np.float32)
 
     def divisors(self, outputs: Array) -> Array:
-        """This axis's factor in the number that each output's sum is divided by."""
+        """Return this axis's factor in the number that each output's sum is divided by."""
         return np.ones_like(outputs)
 
     def period_start(self, outputs: range) -> int:
@@ -74,7 +77,7 @@ class Axis(ABC):
         return outputs.start
 
     def reach(self, outputs: Array) -> tuple[Array, Array]:
-        """The lowest and the highest input that each output reads."""
+        """Return the lowest and the highest input that each output reads."""
         first, count = self.windows(outputs)
         last = first + np.maximum(count - 1, 0) * self.step
         return self.clamp(first), self.clamp(last)
@@ -83,7 +86,7 @@ class Axis(ABC):
         return np.minimum(np.maximum(inputs, 0), self.size_in - 1)
 
     def span(self, outputs: range) -> range:
-        """A range of inputs that holds all that these outputs read."""
+        """Return a range of inputs that holds all that these outputs read."""
         ends = [
             (int(low.min()), int(high.max())) for low, high in map(self.reach, batches(outputs))
         ]
@@ -103,7 +106,7 @@ class Sliding(Axis):
         return 1
 
     def readers(self, inputs: Array) -> tuple[Array, Array]:
-        """The first output that reads each input, and how many do, `reader_step` apart."""
+        """Return the first output that reads each input, and how many do, `reader_step` apart."""
         distinct, places = np.unique(inputs, return_inverse=True)
         (start,), (stop,) = self._passed(distinct[:1], 1), self._passed(distinct[-1:] + 1, 0)
         if len(distinct) * _SEARCH_STEPS < stop - start:
@@ -116,7 +119,10 @@ class Sliding(Axis):
         return ended[places], (begun - ended)[places]
 
     def _passed(self, inputs: Array, end: int) -> Array:
-        """How many outputs have this end of their reach below each input, by a 64-way search."""
+        """Return how many outputs have this end of their reach below each input.
+
+        `end` is 0 for the low end and 1 for the high one. It is a 64-way search.
+        """
         counts, stride = np.zeros_like(inputs), 1 << 6 * ((self.size_out.bit_length() - 1) // 6)
         while stride:
             trials = counts[:, None] + stride * arange(1, 64)
@@ -126,7 +132,7 @@ class Sliding(Axis):
         return counts
 
     def influence(self, outputs: Array, inputs: Array) -> Array:
-        """The derivative of each output by an input that it reads."""
+        """Return the derivative of each output by an input that it reads."""
         first, _ = self.windows(outputs)
         return self.weights(outputs, inputs - first) / self.divisors(outputs)
 
@@ -156,6 +162,8 @@ class Transposed(Axis):
 
 
 def transposed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """Return the axes of the backward pass."""
+
     def reverse(axis: Axis) -> Axis:
         assert isinstance(axis, Sliding)
         return axis if axis.is_identity else Transposed(axis.size_out, axis.size_in, axis)

@@ -10,11 +10,15 @@ from vkops.dtypes import Shape
 
 
 def slowest_axis(desc: TensorDesc, box: Box, first_axis: int = 0) -> int | None:
-    """The first that can be cut, in the order of memory. So planes are parted before any is cut."""
+    """Return the first axis, in the order of memory, along which a box can be cut.
+
+    So a box is cut between its planes before any plane is cut.
+    """
     return next((a for a in desc.order if a >= first_axis and len(box[a]) > desc.grain(a)), None)
 
 
 def slices(box: Box, within: Box) -> tuple[slice, ...]:
+    """Return the slices that take `box` out of an array that holds `within`."""
     pairs = zip(box, within, strict=True)
     return tuple(
         slice(inner.start - outer.start, inner.stop - outer.start) for inner, outer in pairs
@@ -30,7 +34,7 @@ def hull(*parts: Box) -> Box:
 
 
 def flat_span(shape: Shape, box: Box) -> range:
-    """From a box's first element to its last, in C order."""
+    """Return the range from a box's first element to its last, in C order."""
     first = last = 0
     for size, positions in zip(shape, box, strict=True):
         first, last = first * size + positions[0], last * size + positions[-1]
@@ -38,7 +42,7 @@ def flat_span(shape: Shape, box: Box) -> range:
 
 
 def gapless_box(shape: Shape, span: range) -> Box:
-    """The least box that holds these elements and is one run in C order."""
+    """Return the least box that holds these elements and is one run in C order."""
     box: list[range] = []
     for axis, size in enumerate(shape):
         first, last = (n // math.prod(shape[axis + 1 :]) % size for n in (span[0], span[-1]))
@@ -51,7 +55,10 @@ def chunks_across(positions: range, chunk: int) -> int:
 
 
 def chunkiest_axis(box: Box, chunks: Shape) -> int | None:
-    """The one that crosses the most chunks, if any crosses two. Cutting it makes for cubes."""
+    """Return the axis that crosses the most chunks, if any crosses two.
+
+    Cutting along it makes boxes more like cubes.
+    """
     counts = list(map(chunks_across, box, chunks))
     return counts.index(max(counts)) if max(counts) > 1 else None
 
@@ -59,7 +66,7 @@ def chunkiest_axis(box: Box, chunks: Shape) -> int | None:
 def bisect(
     desc: TensorDesc, box: Box, cut: Callable[[Box], int | None], chunks: Shape | None = None
 ) -> Iterator[Box]:
-    """Halves a box along the axis that `cut` names, until it names none."""
+    """Halve a box along the axis that `cut` names until it names none, and yield the parts."""
     if (axis := cut(box)) is None:
         yield box
         return
@@ -73,7 +80,7 @@ def bisect(
 
 
 def tiles(desc: TensorDesc, box: Box, room: int, first_axis: int = 0) -> Iterator[Box]:
-    """Parts of no more than `room` bytes."""
+    """Cut a box into parts of at most `room` bytes, as far as it can be cut."""
 
     def cut(part: Box) -> int | None:
         return None if desc.of(part).nbytes <= room else slowest_axis(desc, part, first_axis)

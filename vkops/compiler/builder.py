@@ -30,21 +30,26 @@ class Builder:
         *details: Any,
         **named: Any,
     ) -> Values:
+        """Add a stage of this kind, with a new value for each of `descs`, and return those."""
         return self.append(kind(sources, tuple(map(Value, descs)), *details, **named))
 
     def append(self, stage: Stage) -> Values:
+        """Add a stage unless its result is empty, and return its results."""
         if stage.results[0].desc.nbytes:
             self._stages.append(stage)
             self._makers |= dict.fromkeys(stage.results, stage)
         return stage.results
 
     def origin(self, value: Value) -> Stage | None:
-        """The stage that computes a value, in whatever layout."""
+        """Return the stage that computes a value, looking past any changes of layout."""
         stage = self._makers.get(value)
         return self.origin(stage.sources[0]) if isinstance(stage, Convert) else stage
 
     def holdable(self, *descs: TensorDesc) -> tuple[TensorDesc, ...]:
-        """All move to packed buffers if one is a texture that no image can hold."""
+        """Return descriptions that the device can hold.
+
+        If one is a texture that no image can hold, all the textures become packed buffers.
+        """
         limits = self.limits
         if "texture" not in [desc.layout for desc in descs] or all(
             desc.layout != "texture"
@@ -58,13 +63,14 @@ class Builder:
         return tuple(desc.in_buffer() for desc in descs)
 
     def copy(self, value: Value, desc: TensorDesc) -> Value:
-        """A new value as described, or the nearest that the device can hold."""
+        """Return a copy of a value as `desc` describes it, or the nearest that the device holds."""
         source = value.desc
         if source.batched != desc.batched and "planar" not in (source.layout, desc.layout):
             value = self.copy(value, source._replace(layout="planar"))
         return self.add(Convert, (value,), self.holdable(desc))[0]
 
     def convert(self, value: Value, desc: TensorDesc) -> Value:
+        """Return a value as `desc` describes it, and copy it only if it is not so already."""
         if value.desc == desc:
             return value
         (desc,), held = self.holdable(desc), value.desc

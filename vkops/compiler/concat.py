@@ -11,7 +11,7 @@ from vkops.compiler.stages import Program, Stage
 
 @dataclass(frozen=True, eq=False)
 class Concat(Stage):
-    """Each part copies one source into its place."""
+    """A stage that joins its sources. Each of its parts copies one source into its place."""
 
     parts: tuple[Fused, ...]
     kind, label = "map", "concat"
@@ -22,6 +22,9 @@ class Concat(Stage):
 
 
 def in_parts(program: Program) -> Program:
-    """With a stage for each part. Several stages then write one value, which cannot be split."""
+    """Return the program with a stage for each part of each join.
+
+    Several stages then write one value, so the program cannot be split.
+    """
     parts = (stage.parts if isinstance(stage, Concat) else (stage,) for stage in program.stages)
     return program._replace(stages=tuple(stage for some in parts for stage in some))

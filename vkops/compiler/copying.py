@@ -14,7 +14,7 @@ from vkops.compiler.stages import Stage
 
 @dataclass(frozen=True, eq=False)
 class Copy(Stage):
-    """Its sources' bytes, one after another, each from a whole quad of 16."""
+    """A copy of its sources' bytes, one after another. Each starts at a multiple of 16 bytes."""
 
     kind, is_divisible = "copy", False
 
@@ -32,9 +32,9 @@ class Zeros(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Convert(Stage):
-    """It moves a value to another layout. A texture is only ever taken whole."""
+    """A stage that moves a value to another layout. A texture is only ever taken whole."""
 
-    part: Box | None = None  # If it leaves the rest of the result alone.
+    part: Box | None = None  # If set, it writes only this box, and leaves the rest alone.
     kind, is_elementwise = "convert", True
 
     def reads(self, box: Box) -> tuple[Box, ...]:
@@ -58,6 +58,7 @@ class Convert(Stage):
 
 
 def _flat_copy(start: int, count: int) -> dict[str, Any]:
+    """Return the `convert` kernel's parameters for copying `count` elements from `start`."""
     return {
         "images": 1,
         "channels": 1,
@@ -70,7 +71,7 @@ def _flat_copy(start: int, count: int) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Reshape(Stage):
-    """Between planar values. It only runs where they cannot share their memory."""
+    """A reshape of a planar value. It only runs where the two values cannot share memory."""
 
     kind, label = "shuffle", "reshape"
 
@@ -90,9 +91,10 @@ class Reshape(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Relabel(Reshape):
-    """The same memory under axes in another order, so that any box of it can be shared too."""
+    """A reshape that only renumbers the axes, so that any box of it can share memory too."""
 
-    places: tuple[int | None, ...]  # The source's axis for each of the result's, if there is one.
+    # `places` has the source's axis for each axis of the result, if there is one.
+    places: tuple[int | None, ...]
 
     def covering(self, box: Box) -> Box:
         return box
@@ -115,7 +117,7 @@ def _coarser(positions: range, factor: int) -> range:
 
 @dataclass(frozen=True, eq=False)
 class Shuffle(Stage):
-    """Trades channels for pixels, or pixels for channels. Earlier axes count as one batch."""
+    """A stage that trades channels for pixels, or the reverse. Earlier axes count as one batch."""
 
     factor: int
     to_pixels: bool

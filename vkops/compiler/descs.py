@@ -10,7 +10,7 @@ from vkops.runtime.protocol import ImageShape
 
 Layout: TypeAlias = Literal["planar", "channels_last", "packed", "texture"]
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
-Box: TypeAlias = tuple[range, ...]  # One range for each axis of the shape.
+Box: TypeAlias = tuple[range, ...]  # It has one range for each axis of the shape.
 
 T = TypeVar("T")
 
@@ -20,10 +20,12 @@ def ceil_div(count: int, size: int) -> int:
 
 
 def as_dhw(spatial: tuple[T, ...], missing: T) -> tuple[T, ...]:
+    """Return a value for each of D, H and W, with `missing` for the axes that are absent."""
     return (missing,) * (3 - len(spatial)) + spatial
 
 
 def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
+    """Return a value for each of N, C, D, H and W, with `missing` for the axes that are absent."""
     full = values if batched else (missing, *values)
     if len(full) == 4:  # This is the commonest case.
         return full[0], full[1], missing, full[2], full[3]
@@ -31,7 +33,7 @@ def as_ncdhw(values: tuple[T, ...], batched: bool, missing: T) -> tuple[T, ...]:
 
 
 def corner_of(box: Box) -> Shape:
-    """Of spatial axes, as D, H and W."""
+    """Return where a box of spatial axes starts, as D, H and W."""
     return as_dhw(tuple(positions.start for positions in box), 0)
 
 
@@ -43,10 +45,13 @@ def overlap(first: Box, second: Box) -> Box:
 
 
 class TensorDesc(NamedTuple):
+    """A tensor's shape, type and layout."""
+
     shape: Shape
     dtype: DType
     layout: Layout
-    batched: bool  # Whether the channels are axis 1 or axis 0. A planar tensor does not care.
+    # The channels are axis 1 if it is `batched`, or else axis 0. A planar tensor does not care.
+    batched: bool
 
     @property
     def is_packed(self) -> bool:
@@ -58,18 +63,22 @@ class TensorDesc(NamedTuple):
 
     @property
     def fastest_layout(self) -> Layout:
-        """Packing pays unless it pads too much. Of three axes, two may be the channels."""
+        """The layout that kernels are likely to read fastest.
+
+        Packing pays unless it pads too much. A tensor of three axes is not packed, since either of
+        two may be its channels.
+        """
         channels = as_ncdhw(self.shape, self.batched, 1)[1]
         if self.layout == "channels_last" and (channels < 4 or channels % 4 == 0):
             return self.layout  # It is read as fast as it lies, and repacking would cost a pass.
-        # Such as a batch of photographs, or a grid of points.
+        # A batch of photographs or a grid of points has its channels last.
         ends_in_channels = len(self.shape) > 3 and self.shape[-1] <= 4 < self.shape[-2]
         is_unclear = ends_in_channels or len(self.shape) in (0, 1, 3)
         return "planar" if is_unclear or 3 * (-channels % 4) > channels else "packed"
 
     @property
     def lanes(self) -> int:
-        """Channels that a kernel takes at once."""
+        """The number of channels that a kernel takes at once."""
         in_fours = self.layout == "channels_last" and self.shape[self.channel_axis] % 4 == 0
         return 4 if self.is_packed or in_fours else 1
 
@@ -101,26 +110,28 @@ class TensorDesc(NamedTuple):
         return ImageShape(w * ceil_div(bits, 32), h, n * ceil_div(c, 4) * d, min(bits, 32))
 
     def grain(self, axis: int) -> int:
-        """A box starts at a multiple of this."""
+        """Return the number that a box's start along this axis must be a multiple of."""
         return 4 if self.is_packed and axis == self.channel_axis else 1
 
     def aligned(self, box: Box) -> Box:
+        """Return a box with each start moved back to a multiple of its axis's grain."""
         return tuple(range(r.start - r.start % self.grain(a), r.stop) for a, r in enumerate(box))
 
     def in_buffer(self) -> TensorDesc:
+        """Return this description, with a packed buffer in place of a texture."""
         return self._replace(layout="packed") if self.layout == "texture" else self
 
     def of(self, box: Box) -> TensorDesc:
-        """The description of a box of this tensor, held on its own."""
+        """Return the description of a box of this tensor, held on its own."""
         return TensorDesc(tuple(map(len, box)), *self[1:])
 
     def is_one_image(self, box: Box, rank: int) -> bool:
-        """Whether the next cut of this box, in the order of memory, is along a spatial axis."""
+        """Return whether a box's next cut, in the order of memory, is along a spatial axis."""
         slower = self.order[: self.order.index(len(box) - rank)]
         return all(len(box[axis]) <= self.grain(axis) for axis in slower)
 
     def arranged(self, flat: Array) -> Array:
-        """A planar or channels-last tensor's elements, as an array of its shape."""
+        """Return a planar or channels-last tensor's elements, as an array of its shape."""
         if self.layout == "planar":
             return flat.reshape(self.shape)
         order = self.order
@@ -128,7 +139,10 @@ class TensorDesc(NamedTuple):
         return stored.transpose([order.index(axis) for axis in range(len(order))])
 
     def strides(self, batched: bool) -> tuple[int, ...]:
-        """In elements: of N, of four channels, of one channel within four, and of D, H and W."""
+        """Return the strides of N, of four channels, of one channel in four, and of D, H and W.
+
+        They are in elements.
+        """
         _, c, *size = as_ncdhw(self.shape, batched, 1)
         plane, cell = math.prod(size), {"planar": 1, "channels_last": c}.get(self.layout, 4)
         lane = plane if self.layout == "planar" else 1
@@ -144,7 +158,7 @@ class Region(NamedTuple):
     box: Box
 
     def offset_of(self, box: Box, batched: bool) -> int:
-        """In elements, of the first one of a box inside this one."""
+        """Return the offset, in elements, at which a box inside this one starts."""
         starts = tuple(
             inner.start - outer.start for inner, outer in zip(box, self.box, strict=True)
         )
@@ -153,7 +167,7 @@ class Region(NamedTuple):
         return sum(a * b for a, b in zip(steps, self.desc.strides(batched), strict=True))
 
     def holds_in_one_run(self, box: Box) -> bool:
-        """Whether a box inside this one has no gaps in memory."""
+        """Return whether a box inside this one has no gaps in memory."""
         sizes = [(len(box[a]), len(self.box[a]), self.desc.grain(a)) for a in self.desc.order]
         while sizes and sizes[0][0] <= sizes[0][2]:
             del sizes[0]

@@ -23,7 +23,7 @@ from vkops.dtypes import INT32, DType
 from vkops.runtime import manifest
 
 INPUTS, NUMBERS = 4, 8
-CHANNELS, COLUMNS = 1, 4  # Among N, C, D, H and W.
+CHANNELS, COLUMNS = 1, 4  # These are their places among N, C, D, H and W.
 _ORIGINS_AT, _NUMBERS_AT, _BOUNDS_AT, _AXES_AT, _QUADS = 1, 3, 7, 13, 63
 _PADS = {"replicate": 1, "reflect": 2, "circular": 3}
 _INSIDE_REGISTER, _FIRST_STEP = 1 + INPUTS, 2 + INPUTS + NUMBERS
@@ -31,11 +31,12 @@ _FAR = 1 << 30
 
 
 def type_id(dtype: DType) -> int:
+    """Return the number by which `lib/pointwise.glsl` knows a type."""
     return manifest.format_of(dtype) | dtype.itemsize.bit_length() - 1 << 3
 
 
 def _is_wide_cast(step: Apply) -> bool:
-    """Whether it is to or from a float, and has values that float32 cannot hold."""
+    """Return whether a step is a cast to or from a float, of values that float32 cannot hold."""
     types = step.arguments[0].dtype, step.dtype
     is_wide = 8 in (dtype.itemsize for dtype in types) or step.dtype == INT32 or "uint32" in types
     return step.operation == "CAST" and is_wide and any(t.kind not in "iub" for t in types)
@@ -45,11 +46,14 @@ class Lanes(NamedTuple):
     """The axis along which a kernel takes four elements together."""
 
     axis: int
-    aligned: bool  # Whether each four start at a multiple of four.
+    aligned: bool  # If so, each group of four starts at a multiple of four.
 
 
 class Encoder:
-    """Positions in a shader count from the corner of the box that it computes."""
+    """A builder of the constants and the table for one launch of a twin.
+
+    Positions in a shader count from the corner of the box that it computes.
+    """
 
     def __init__(self, rank: int, batched: bool) -> None:
         self._domain_axes = as_ncdhw(tuple[int | None, ...](range(rank)), batched, None)
@@ -64,15 +68,19 @@ class Encoder:
         return self._table.astype(np.uint32).tobytes()
 
     def _followed(self, axis: AxisMap) -> int | None:
+        """Return which of N, C, D, H and W of the domain a map follows along this axis, if any."""
         return None if axis.axis is None else self._domain_axes.index(axis.axis)
 
     def map(self, slot: int, index_map: IndexMap, box: Box, region: Region, lanes: Lanes) -> None:
-        """`box` is the domain's, and `region` is the part of the tensor that is bound."""
+        """Encode the map of an input, or of the result if `slot` is `INPUTS`.
+
+        `box` is a box of the domain, and `region` is the part of the tensor that is bound.
+        """
         desc, name = region.desc, "RESULT" if slot == INPUTS else f"INPUT{slot}"
         is_image = desc.layout == "texture"
         n, group, lane, *spatial = desc.strides(desc.batched)
         strides = [n, group if desc.is_packed else lane, *spatial]
-        if is_image:  # In slabs.
+        if is_image:  # These two strides then count the image's layers.
             _, channels, depth, _, _ = as_ncdhw(desc.shape, desc.batched, 1)
             strides[:2] = ceil_div(channels, 4) * depth, depth
         axes = as_ncdhw(index_map, desc.batched, AxisMap(None))
@@ -111,6 +119,7 @@ class Encoder:
         }
 
     def _bounds(self, row: int, inside: Inside, box: Box) -> None:
+        """Write the part of `box` where `inside` holds into three quads of the table."""
         self.constants["HAS_BOUNDS"] = True
         low, high = [0] * 5, [_FAR] * 5
         for axis, size in zip(inside.map, inside.shape, strict=True):
@@ -132,6 +141,7 @@ class Encoder:
         )
 
     def _number(self, number: Number) -> int:
+        """Return a number's register, and add the number to the table if it is new."""
         if number not in self._numbers:
             at = _NUMBERS_AT * 4 + 2 * len(self._numbers)
             self._table.flat[at : at + 2] = number.bits & 0xFFFFFFFF, number.bits >> 32
@@ -142,6 +152,7 @@ class Encoder:
     def program(
         self, name: str, whole: Expression | None, slots: dict[Read, int], box: Box
     ) -> None:
+        """Encode an expression as the steps of the program BEFORE, AFTER or LAST."""
         registers: dict[Expression, int] = {}
         steps: list[int] = []
         for term in terms(whole):

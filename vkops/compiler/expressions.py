@@ -17,12 +17,13 @@ from vkops.dtypes import Array, DType, Shape, arange
 PadMode: TypeAlias = Literal["replicate", "reflect", "circular"]
 _APPROXIMATE = {"SIGMOID", "POWER"}  # Each driver has its own exponential.
 
-# These steps give one of their arguments. Each has the picks for its least and greatest value.
+# These steps give one of their arguments. Each has a function that picks its least value from
+# theirs, and one that picks its greatest.
 _CHOOSERS = {"CAST": (min, max), "WHERE": (min, max), "MAXIMUM": (max, max), "MINIMUM": (min, min)}
 
 
 class Pad(NamedTuple):
-    """Folds a position into `range(size)`, and then scales and shifts it."""
+    """A padding, which folds a position into `range(size)`, and then scales and shifts it."""
 
     mode: PadMode
     size: int
@@ -31,9 +32,9 @@ class Pad(NamedTuple):
 
 
 class AxisMap(NamedTuple):
-    """A source's position along one axis is `start + step * x`, then padded if it is."""
+    """A map to one axis of a source. It gives `start + step * x`, and then applies any `pad`."""
 
-    axis: int | None  # The one that `x` runs along. With None, `x` is 0.
+    axis: int | None  # `x` runs along this axis of the reader. With None, `x` is 0.
     start: int = 0
     step: int = 1
     pad: Pad | None = None
@@ -48,9 +49,11 @@ class AxisMap(NamedTuple):
         return start + step * (x % size if mode == "circular" else np.clip(x, 0, size - 1))
 
     def along(self, box: Box) -> range:
+        """Return the values that `x` takes in a box."""
         return range(1) if self.axis is None else box[self.axis]
 
     def span(self, box: Box) -> range:
+        """Return the least range that holds all the positions that a box maps to."""
         xs = self.along(box)
         found = self.positions(
             arange(xs.start, xs.stop) if self.pad else np.array([xs[0], xs[-1]], np.int64)
@@ -58,11 +61,11 @@ class AxisMap(NamedTuple):
         return range(int(found.min()), int(found.max()) + 1)
 
 
-IndexMap: TypeAlias = tuple[AxisMap, ...]  # One for each axis of the source.
+IndexMap: TypeAlias = tuple[AxisMap, ...]  # It has one map for each axis of the source.
 
 
 class TwoPads(Exception):
-    """One axis would be padded twice, which no map can say."""
+    """An error for an axis that would be padded twice, which no map can express."""
 
 
 def identity_map(rank: int) -> IndexMap:
@@ -70,7 +73,7 @@ def identity_map(rank: int) -> IndexMap:
 
 
 def compose(inner: IndexMap, outer: IndexMap) -> IndexMap:
-    """`outer` gives the positions that `inner` takes."""
+    """Return the map that applies `outer`, and then applies `inner` to those positions."""
 
     def one(own: AxisMap) -> AxisMap:
         if own.axis is None:
@@ -90,6 +93,8 @@ def compose(inner: IndexMap, outer: IndexMap) -> IndexMap:
 
 @dataclass(frozen=True)
 class Read:
+    """The element of a value at the position that a map gives."""
+
     value: Value
     map: IndexMap
 
@@ -104,7 +109,7 @@ class Read:
 
 @dataclass(frozen=True)
 class Inside:
-    """Whether the map's positions lie within a shape, and not in its padding."""
+    """A test of whether a map's positions lie within a shape, and not in its padding."""
 
     map: IndexMap
     shape: Shape
@@ -119,7 +124,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Previous:
-    """What the pooling, the resampling or the reduction before this gave at the same position."""
+    """The value that the pooling, resampling or reduction before this gave at the same position."""
 
     dtype: DType
 
@@ -129,9 +134,12 @@ _STEPS: WeakValueDictionary[object, Apply] = WeakValueDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Apply:
-    """Equal steps are one object, so hashing and comparing never walk what they are made of."""
+    """A pointwise operation on other expressions.
 
-    operation: str  # One of shaders/lib/pointwise.glsl.
+    Equal steps are one object, so hashing and comparing never walk what they are made of.
+    """
+
+    operation: str  # It is one of those in shaders/lib/pointwise.glsl.
     dtype: DType
     arguments: tuple[Expression, ...]
 
@@ -148,7 +156,7 @@ def cast(term: Expression, dtype: DType) -> Expression:
 
 
 def terms(*expressions: Expression | None) -> list[Expression]:
-    """Each distinct part, after those that it is made of."""
+    """Return each distinct term of the expressions, after the terms that it is made of."""
     found: dict[Expression, None] = {}
     for whole in filter(None, expressions):
         _visit(whole, found)
@@ -167,7 +175,7 @@ def reads(*expressions: Expression | None) -> list[Read]:
 
 
 def is_exact(whole: Expression) -> bool:
-    """Whether every device gives the same bits for it."""
+    """Return whether every device gives the same bits for an expression."""
     return not any(isinstance(x, Apply) and x.operation in _APPROXIMATE for x in terms(whole))
 
 
@@ -191,6 +199,7 @@ def value_range(term: Expression, known: Mapping[Value, range | None]) -> range 
 
 
 def rewritten(term: Expression, change: Callable[[Leaf], Expression]) -> Expression:
+    """Return an expression with `change` applied to each of its leaves."""
     new: dict[Expression, Expression] = {}
     for part in terms(term):
         new[part] = (
@@ -206,7 +215,7 @@ def replaced(term: Expression, old: Leaf, new: Expression) -> Expression:
 
 
 def viewed(term: Expression, outer: IndexMap) -> Expression:
-    """The expression at the positions that `outer` gives."""
+    """Return an expression as it is read at the positions that `outer` gives."""
 
     def change(leaf: Leaf) -> Expression:
         if not isinstance(leaf, (Read, Inside)):

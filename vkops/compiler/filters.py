@@ -1,4 +1,4 @@
-"""The resampling filters. Each library's own positions and rounding are with its users."""
+"""The resampling filters. Each library's own positions and rounding are where it is used."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from vkops.dtypes import Array
 
 
 class Filter(NamedTuple):
-    profile: Callable[[Array], Array]  # The weight at each offset from an output's centre.
+    profile: Callable[[Array], Array]  # It gives the weight at each offset from an output's centre.
     radius: float  # The profile is zero beyond this.
 
 
@@ -46,7 +46,7 @@ def _triangle(offset: Array) -> Array:
 
 
 def _hamming(offset: Array) -> Array:
-    """Pillow's two constants are float32."""
+    """Return Pillow's Hamming filter, whose two constants are float32."""
     window = float(np.float32(0.54)) + float(np.float32(0.46)) * np.cos(offset * math.pi)
     return np.where(offset == 0, 1, np.sinc(offset) * window * (abs(offset) < 1))
 

@@ -24,8 +24,10 @@ from vkops.compiler.stages import AxesStage, Stage, Value
 from vkops.compiler.windowed import LargePooling
 from vkops.runtime import manifest
 
-SEGMENT = 1024  # The most channels that one invocation reduces.
-REDUCED_TAPS = 8192  # By one invocation: see the note on loops in `schedules/grid.py`.
+SEGMENT = 1024  # One invocation reduces at most this many channels.
+# One invocation's reduction reads at most this many taps: see the note on loops in
+# `schedules/grid.py`.
+REDUCED_TAPS = 8192
 
 
 # "ranked" gives an int64 that sorts as the maximum does, with its index inverted in the low half.
@@ -33,23 +35,26 @@ Kind = Literal["amax", "argmax", "ranked"]
 
 
 class Reduction(NamedTuple):
-    """Over the domain's channels, a result for each segment of them."""
+    """A reduction over the domain's channels, with a result for each segment of them."""
 
     kind: Kind
-    last: Expression  # The expression that is applied to the reduced value.
+    last: Expression  # This expression is applied to the reduced value.
     segment: int = SEGMENT
 
 
 @dataclass(frozen=True, eq=False)
 class Fused(Stage):
-    """Its kernel runs over a domain, which is the core's result if there is a core."""
+    """A stage of pointwise steps around at most one core, which is a pooling or a resampling.
+
+    Its kernel runs over a domain, which is the core's result if there is a core.
+    """
 
     domain: TensorDesc
-    after: Expression
-    target: IndexMap  # Where in the first result each position of the domain goes.
-    core: AxesStage | None = None  # Its own sources and results are of no account.
-    before: Expression | None = None  # The core's input.
-    corner: tuple[int, ...] = ()  # Where the domain starts along each of the core's axes.
+    after: Expression  # This is the value at each position of the domain.
+    target: IndexMap  # It says where in the first result each position of the domain goes.
+    core: AxesStage | None = None  # The core's own sources and results are not read or written.
+    before: Expression | None = None  # This is the core's input.
+    corner: tuple[int, ...] = ()  # The domain starts here along each of the core's axes.
     reduction: Reduction | None = None
 
     @classmethod
@@ -65,6 +70,7 @@ class Fused(Stage):
 
     @classmethod
     def around(cls, core: AxesStage) -> Fused:
+        """Return a fused stage that only runs `core`, so that other steps can be folded into it."""
         domain, corner = core.results[0].desc, (0,) * len(core.axes)
         whole, before = identity_map(len(domain.shape)), Read.whole(core.sources[0])
         return cls.of(
@@ -78,7 +84,7 @@ class Fused(Stage):
         )
 
     def changed(self, **changes: Any) -> Fused:
-        """There is a source for each read."""
+        """Return a copy with these changes, and with one source for each of its reads."""
         stage = replace(self, **changes)
         return replace(stage, sources=tuple(read.value for read in stage.inputs))
 
@@ -106,7 +112,7 @@ class Fused(Stage):
 
     @property
     def fits(self) -> bool:
-        """Whether a kernel can do all this."""
+        """Whether one kernel can do all of this stage's steps."""
         return self._fits_registers and self._fits_storage and self._fits_loops
 
     @property
@@ -125,7 +131,10 @@ class Fused(Stage):
 
     @property
     def _fits_storage(self) -> bool:
-        """A kernel reads only textures or only buffers, and writes a texture whole."""
+        """Whether its storage suits a kernel.
+
+        A kernel reads only textures or only buffers, and writes a texture whole.
+        """
         are_textures = [source.desc.layout == "texture" for source in self.sources]
         if any(are_textures) and not (all(are_textures) and self.domain.is_packed):
             return False
@@ -146,6 +155,7 @@ class Fused(Stage):
 
     @property
     def segment(self) -> int:
+        """The number of channels that one invocation reduces."""
         most = self.reduction.segment if self.reduction else SEGMENT
         return min(most, self.channels + -self.channels % (4 if self.domain.is_packed else 1))
 
@@ -154,7 +164,7 @@ class Fused(Stage):
         return self.segment * (taps_of(self.core.axes) if self.core else 1)
 
     def domain_box(self, box: Box) -> Box:
-        """The part of the domain that this box of the result comes from."""
+        """Return the part of the domain that this box of the result comes from."""
         found = list(self.domain.whole)
         for (axis, start, *_), held in zip(self.target, box, strict=True):
             if axis is not None:
@@ -163,10 +173,12 @@ class Fused(Stage):
         return overlap(tuple(found), self.domain.whole)
 
     def core_box(self, box: Box) -> Box:
+        """Return a box of the domain as a box of the core's result."""
         shifts = (0,) * (len(box) - len(self.corner)) + self.corner
         return tuple(range(r.start + n, r.stop + n) for r, n in zip(box, shifts, strict=True))
 
     def input_box(self, box: Box) -> Box:
+        """Return the box of the core's input that a box of the domain reads."""
         return self.core.reads(self.core_box(box))[0] if self.core else box
 
     def reads(self, box: Box) -> tuple[Box, ...]:

@@ -37,7 +37,7 @@ from vkops.compiler.target import Target
 from vkops.dtypes import UINT8, Array, Shape
 from vkops.runtime.protocol import Limits
 
-_BROADCAST = 16  # A value that is read so many times over is stored.
+_BROADCAST = 16  # A value that is read this many times over is stored, and not recomputed.
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,12 @@ class _Stages:
         self._readers = Counter(value for stage in self.stages for value in set(stage.sources))
 
     def maker(self, value: Value) -> Fused | None:
-        """The stage that alone writes a value which no caller sees."""
+        """Return the fused stage that alone writes a value, unless the value is an output."""
         found = self._makers.get(value)
         return found if isinstance(found, Fused) and value not in self.outputs else None
 
     def sole_feeder(self, read: Read, stage: Fused) -> Fused | None:
+        """Return the maker of what is read, if nothing else reads that value."""
         is_sole = self._readers[read.value] == 1 == stage.sources.count(read.value)
         return self.maker(read.value) if is_sole else None
 
@@ -109,7 +110,7 @@ class _Stages:
         return None
 
     def place_in_joins(self) -> None:
-        """Where a value is copied into a join, its other readers take it from there instead."""
+        """Make the other readers of a value that is copied into a join take it from there."""
         # Places sort as tuples, so a stage moves without a search.
         places: dict[Stage, tuple[int, ...]] = {s: (n, 0) for n, s in enumerate(self.stages)}
         firsts = {s.results[0]: places[s] for s in reversed(self.stages)}
@@ -129,7 +130,8 @@ class _Stages:
             if not (isinstance(part, Fused) and _copies_into_join(part) and part in places):
                 continue
             value, join = part.sources[0], part.results[0]
-            if value in self._inputs:  # Copied first, it does not wait for the join's readers.
+            # An input is copied first, so that it does not wait for the join's readers.
+            if value in self._inputs:
                 places[part] = firsts[join] = (*firsts[join][:-1], firsts[join][-1] - 1)
             elif value in readers and (maker := self.maker(value)):
                 others = [s for s in readers.pop(value) if s in places and s is not part]
@@ -144,11 +146,13 @@ class _Stages:
 
 
 def _reading(stage: Stage, value: Value, new: Read) -> Fused | None:
+    """Return the stage with `new` in place of its reads of `value`, if a kernel can do that."""
     changed = _substituted(stage, value, new) if isinstance(stage, Fused) else None
     return changed if changed and changed.fits else None
 
 
 def _copies_into_join(stage: Fused) -> bool:
+    """Return whether a stage only copies a whole value into a part of a larger one."""
     if stage.core or stage.reduction or stage.fills_result:
         return False
     is_whole = isinstance(stage.after, Read) and stage.after == Read.whole(stage.after.value)
@@ -164,7 +168,7 @@ def _substituted(stage: Fused, value: Value, new: Expression) -> Fused:
 
 
 def _inline(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
-    """A pointwise stage is computed where it is read."""
+    """Return the stage with the pointwise maker of `read` computed in place, if that pays."""
     maker = stages.maker(read.value)
     if not maker or maker.core or not maker.fills_result:
         return None
@@ -180,7 +184,7 @@ def _inline_into_pointwise(stages: _Stages, stage: Fused, read: Read) -> Fused |
 
 
 def _in_new_domain(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
-    """A domain with the axes of what is read, and the stage's own positions in terms of that one.
+    """Return a domain with the axes of what is read, and the map from it to the stage's domain.
 
     There is none if the read is broadcast, which would compute each of its elements many times.
     """
@@ -192,7 +196,11 @@ def _in_new_domain(stage: Fused, read: Read) -> tuple[Shape, IndexMap] | None:
 
 
 def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
-    """Pointwise steps, and a reduction over the channels, take a core's results as they come."""
+    """Return the stage merged with the core that makes `read`, or None if they cannot merge.
+
+    Its pointwise steps, and any reduction over the channels, then take the core's results as they
+    come.
+    """
     maker = stages.sole_feeder(read, stage)
     if stage.core or not (maker and maker.core and maker.before):
         return None
@@ -233,6 +241,7 @@ def _follow_core(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
 
 
 def _follow_reduction(stages: _Stages, stage: Fused, read: Read) -> Fused | None:
+    """Return a pointwise stage merged with the reduction that makes `read`, or else None."""
     maker = stages.sole_feeder(read, stage)
     if stage.core or stage.reduction or not (maker and maker.reduction):
         return None
@@ -257,7 +266,10 @@ def _wrapped(stage: Stage, keeps_schedule: Callable[[Stage], bool]) -> Stage:
 
 
 def _in_whole_words(stage: Stage) -> list[Stage]:
-    """Channels-last RGB bytes cost two atomics each, and none if packed and then unpacked."""
+    """Return the stages that write a channels-last result of bytes without atomics.
+
+    Each RGB byte would cost two atomics. It costs none if the result is packed and then unpacked.
+    """
     desc = stage.results[0].desc
     is_ragged = (
         desc.layout == "channels_last"
@@ -301,9 +313,13 @@ def _folded(program: Program, keeps_schedule: Callable[[Stage], bool]) -> list[S
 
 
 def fuse(program: Program, target: Target, keeps_schedule: Callable[[Stage], bool]) -> Program:
-    """A stage that would not keep its best schedule stays a dispatch of its own."""
+    """Return the program with its stages folded into their neighbours.
+
+    A stage that would not keep its best schedule stays a dispatch of its own.
+    """
     folds = len(program.stages) > 1 and any(isinstance(stage, Fused) for stage in program.stages)
-    folds &= target.limits.storage_buffers >= Limits.storage_buffers  # A fused kernel may bind all.
+    # A twin may bind as many buffers as vkops ever asks for.
+    folds &= target.limits.storage_buffers >= Limits.storage_buffers
     stages = _folded(program, keeps_schedule) if folds else program.stages
     if not target.is_gpu:  # A GPU's kernels gather whole words in shared memory.
         stages = [part for stage in stages for part in _in_whole_words(stage)]

@@ -11,7 +11,7 @@ from vkops.compiler.descs import Box, Region, TensorDesc
 from vkops.compiler.stages import RESULTS, Stage
 from vkops.dtypes import INT32, Shape
 
-ROW_GROUP = 4  # Rows that the pass across takes together.
+ROW_GROUP = 4  # The pass across takes this many rows together.
 # A table starts with the means and the deviations. Each result's descriptor then starts with its
 # fill and its colour quads: see `shaders/lib/batch.glsl`.
 HEADER_WORDS, COLOUR_QUADS = 8, 3
@@ -20,11 +20,15 @@ RESIZE_QUADS = SHARED_QUADS + 6
 
 
 def words(count: int) -> TensorDesc:
+    """Return the description of a row of `count` 32-bit words."""
     return TensorDesc((1, count), INT32, "planar", False)
 
 
 def padded(count: int, grain: int = 16) -> int:
-    """By default to a quad of bytes, or to the widest subgroup of a software driver."""
+    """Round `count` up to a multiple of `grain`.
+
+    The default is a quad of bytes, and is also the widest subgroup of a software driver.
+    """
     return count + -count % grain
 
 
@@ -36,23 +40,27 @@ def rounded(count: int) -> int:
 class Sizes(NamedTuple):
     """What the passes need to know of a table. Pairs are (down, across)."""
 
-    owners: int  # Where it says which result each group of rows belongs to.
+    owners: int  # From this word, the table says which result each group of rows belongs to.
     groups: int
-    early_pitch: int  # In words: the longest row of the early pass, or 0 if there is none.
+    # `early_pitch` is the early pass's longest row in words, or 0 if there is no such pass.
+    early_pitch: int
     early_bytes: int
-    taps: tuple[int, int]  # The most that any output has.
+    taps: tuple[int, int]  # No output has more than these.
     scales: tuple[float, float]  # No image has more inputs for each output.
-    is_wide: bool  # These are its rule's.
+    is_wide: bool  # This and the next two come from the library's rule for resizing.
     truncates: bool
     direct_taps: int
 
 
 @dataclass(frozen=True, eq=False)
 class ImagePass(Stage):
-    shape: Shape  # Of the batch: N, C, H and W.
+    """A stage that reads a batch's pixels and its table whole."""
+
+    shape: Shape  # This is the batch's N, C, H and W.
     interleaves: bool
-    swaps: bool  # Red and blue.
-    yuv: int = field(default=0, kw_only=True)  # Whether none, some or all of its images are frames.
+    swaps: bool  # If so, it swaps red and blue.
+    # `yuv` is 0, 1 or 2 if none, some or all of its images are YUV frames.
+    yuv: int = field(default=0, kw_only=True)
     is_divisible = False
 
     def reads(self, box: Box) -> tuple[Box, ...]:
@@ -62,7 +70,8 @@ class ImagePass(Stage):
 @dataclass(frozen=True, eq=False)
 class ResizePass(ImagePass):
     sizes: Sizes
-    step: str  # "resize" does it all. The others are "resize_early", "_across" and "_down".
+    # "resize" does it all. The others are "resize_early", "resize_across" and "resize_down".
+    step: str
 
     @property
     def kind(self) -> str:
@@ -82,7 +91,7 @@ class WarpPass(ImagePass):
 
 @dataclass(frozen=True, eq=False)
 class Unpack(ImagePass):
-    repeats: int  # Of each plane.
+    repeats: int  # The result holds each plane this many times.
     kind = "unpack"
 
 
@@ -97,10 +106,14 @@ class ImagePart(Stage):
 
     @abstractmethod
     def as_pass(self, source: Region, result: Region) -> tuple[ImagePass, bytes]:
-        """The same work as a batch of one, and that batch's table."""
+        """Return the same work as a batch of one, and that batch's table."""
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Rows lie together in memory, so they are cut unless columns save much more."""
+        """Return the axis along which to halve a box.
+
+        Rows lie together in memory, so the cut is between rows unless one between columns saves
+        much more.
+        """
 
         def cost(axis: int) -> float:
             half = (*box[:axis], box[axis][: len(box[axis]) // 2], *box[axis + 1 :])

@@ -40,7 +40,10 @@ class _Listing:
         return f"{self.name(value)}: {dtypes.name_of(dtype)}{list(shape)} {layout}"
 
     def expression(self, whole: Expression, previous: str = "") -> str:
-        """A step that is used again is named where it first stands."""
+        """Return an expression as text.
+
+        A step that is used again is named where it first stands.
+        """
         steps = [term for term in terms(whole) if isinstance(term, Apply)]
         uses = Counter(argument for step in steps for argument in step.arguments)
         names: dict[Expression, str] = {}
@@ -93,6 +96,7 @@ class _Listing:
 
 
 def listing(program: Program, note: Callable[[Stage], str]) -> str:
+    """Return a program as text, with a line for each stage and `note` as its comment."""
     text = _Listing()
     lines = [f"input {text.declared(value)}" for value in program.inputs]
     lines += (f"{text.line(stage)}  # {note(stage)}" for stage in program.stages)

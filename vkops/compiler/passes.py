@@ -21,14 +21,18 @@ from vkops.dtypes import Array
 
 Axes = tuple[Axis, ...]
 
-_TAPS = 256  # Short sums stay accurate, and leave a GPU enough invocations.
-_FOOTPRINT = 1 << 16  # Inputs from a window's first tap to its last, so that one always fits.
+# A pass has at most this many taps. Short sums stay accurate, and leave a GPU enough invocations.
+_TAPS = 256
+# A window spans at most this many inputs from its first tap to its last, so that one always fits.
+_FOOTPRINT = 1 << 16
 
 
 @dataclass(frozen=True)
 class _Cut(Axis):
+    """An axis that is one half of a cut of `base`'s windows into segments."""
+
     base: Axis
-    taps: int  # In each segment.
+    taps: int  # Each segment has this many.
 
     @cached_property
     def segments(self) -> int:
@@ -37,7 +41,7 @@ class _Cut(Axis):
 
 @dataclass(frozen=True)
 class Segments(_Cut):
-    """An output for each segment of each window."""
+    """An axis with an output for each segment of each window."""
 
     @property
     def step(self) -> int:
@@ -61,7 +65,7 @@ class Segments(_Cut):
 
 @dataclass(frozen=True)
 class Merge(_Cut):
-    """Puts each window's segments together."""
+    """An axis that puts each window's segments together."""
 
     @cached_property
     def width(self) -> int:
@@ -75,6 +79,7 @@ class Merge(_Cut):
 
 
 def taps_of(axes: Axes) -> int:
+    """Return the most taps that one output of these axes has."""
     return math.prod(max(axis.width, 1) for axis in axes)
 
 
@@ -91,9 +96,10 @@ def peel(
     every_axis: bool = False,
     order: Sequence[int] = (),
 ) -> tuple[Axes, Axes]:
-    """As much as one pass can do, and what is left after it. By default the last axis goes first.
+    """Return the axes of as much as one pass can do, and the axes of what is left after it.
 
-    With `every_axis`, no axis waits for a later pass: each is at least cut into segments.
+    By default the last axis goes first. With `every_axis`, no axis waits for a later pass: each is
+    at least cut into segments.
     """
     done: list[Axis] = [identity(axis.size_in) for axis in axes]
     later = list(axes)
@@ -114,27 +120,32 @@ def peel(
 
 
 def _cost(axes: Axes, order: Sequence[int]) -> float:
-    """Of an axis at a time. Counts reads, and two more for each intermediate that is written."""
+    """Return the cost of going an axis at a time, in this order.
+
+    It counts the reads, and two more for each intermediate element that is written.
+    """
     elements, cost = math.prod(axis.size_in for axis in axes), 0.0
     for position in order:
         axis = axes[position]
         elements = elements // axis.size_in * axis.size_out
-        taps = axis.width * (
-            1.5 if position == len(axes) - 1 else 1
-        )  # Along a row, they are not aligned.
+        # Taps along a row cost more, since they are not aligned.
+        taps = axis.width * (1.5 if position == len(axes) - 1 else 1)
         cost += 0 if axis.is_identity else elements * (taps + 2)
     return cost
 
 
 def suits_rows_first(axes: Axes) -> bool:
-    """Whether one pass along W and one along H will do, at no great cost beside the other order."""
+    """Return whether a pass along W and then one along H will do.
+
+    The windows must be narrow enough, and that order must not cost far more than the other.
+    """
     plane, order = axes[-2:], range(len(axes[-2:]))
     is_narrow = all(axis.width <= _TAPS // 2 for axis in axes)
     return is_narrow and _cost(plane, order[::-1]) <= 4 * _cost(plane, order)
 
 
 def planes_and_depth(axes: Axes) -> list[Axes]:
-    """A pass along H and W, and one along D, in the order that leaves less between them."""
+    """Return a pass along H and W and one along D, in the order that leaves less between them."""
     if len(axes) < 3 or axes[0].is_identity:
         return [axes]
     deep, *plane = axes
@@ -148,7 +159,10 @@ def planes_and_depth(axes: Axes) -> list[Axes]:
 
 
 def passes(axes: Axes, joint_taps: int, *, in_any_order: bool = False) -> list[Axes]:
-    """A window of more than `joint_taps` goes an axis at a time if that saves reads."""
+    """Return the passes that compute these axes.
+
+    A window of more than `joint_taps` goes an axis at a time if that saves reads.
+    """
     orders = list(itertools.permutations(reversed(range(len(axes)))))
     order = min(orders if in_any_order else orders[:1], key=lambda order: _cost(axes, order))
     joint = math.prod(axis.size_out for axis in axes) * taps_of(axes)
@@ -161,7 +175,7 @@ def passes(axes: Axes, joint_taps: int, *, in_any_order: bool = False) -> list[A
 
 
 def in_turn(axes: Axes, steps: Callable[[Axis], Sequence[Axis]]) -> list[Axes]:
-    """Passes along one axis each, from the last, in the steps that each is made of."""
+    """Return a pass for each of the `steps` of each axis, starting from the last axis."""
     sizes, found = [axis.size_in for axis in axes], []
     for position in reversed(range(len(axes))):
         for step in () if axes[position].is_identity else steps(axes[position]):
@@ -173,9 +187,10 @@ def in_turn(axes: Axes, steps: Callable[[Axis], Sequence[Axis]]) -> list[Axes]:
 
 
 def cascade(axis: Fixed, first: int) -> list[Axis]:
-    """A dense maximum, as maxima of `first` inputs, of four of those, and so on. They may overlap.
+    """Return a wide maximum as levels: maxima of `first` inputs, then of four of those, and so on.
 
-    Each level but the last has an output for every window that meets the input.
+    A level's windows may overlap. Each level but the last has an output for every window that meets
+    the input.
     """
     found: list[Axis] = []
     covered, lead = 1, 0

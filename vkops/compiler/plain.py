@@ -14,7 +14,10 @@ from vkops.dtypes import FLOAT32, FLOAT64, DType
 
 @dataclass(frozen=True, eq=False)
 class PlainSum(AxesStage):
-    """With `nodata`, a second source and a second result hold the sums of the weights so far."""
+    """An average or a weighted sum, in float64 or with cells that hold nothing.
+
+    With `nodata`, a second source and a second result hold the sums of the weights so far.
+    """
 
     is_weighted: bool  # If not, every weight is 1, and the axes have divisors.
     divisor: int
@@ -35,10 +38,13 @@ class PlainSum(AxesStage):
 
 @dataclass(frozen=True, eq=False)
 class PlainMaximum(AxesStage):
-    """A second source holds the indices of an earlier pass, and a second result takes indices."""
+    """A max pooling of 8-byte elements, or with cells that hold nothing.
 
-    empty: Number  # What a window that holds nothing gives.
-    is_masked: bool  # Whether an input that equals `empty` holds nothing.
+    A second source holds the indices of an earlier pass, and a second result takes indices.
+    """
+
+    empty: Number  # A window that holds nothing gives this.
+    is_masked: bool  # If so, an input that equals `empty` holds nothing.
     kind = "plain_maximum"
 
     def table_bytes(self, box: Box) -> int:

@@ -14,14 +14,19 @@ from vkops.compiler.stages import RESULTS, Extremes, PlaneStage, Stage
 
 @dataclass(frozen=True, eq=False)
 class Scattering(PlaneStage):
-    """Its sources are a gradient, what steers that, and in the second pass the peaks."""
+    """A pass that scatters a gradient. The first finds each sum's peak, and the second adds.
+
+    Its sources are the gradient, the grid, boxes or indices that steer it, and in the second pass
+    the peaks.
+    """
 
     rank: int
     resumes: bool = field(default=False, kw_only=True)
     reads_whole_planes: ClassVar[bool] = True
 
     @abstractmethod
-    def steering_box(self, gradient: Box) -> Box: ...
+    def steering_box(self, gradient: Box) -> Box:
+        """Return the box of the steering source that this box of the gradient needs."""
 
     @property
     def adds(self) -> bool:
@@ -54,7 +59,7 @@ class Scattering(PlaneStage):
 
 @dataclass(frozen=True, eq=False)
 class Dequantize(Stage):
-    """Turns the integer sums into floats."""
+    """A stage that turns the integer sums into floats."""
 
     kind, is_elementwise = "dequantize", True
 

@@ -10,7 +10,7 @@ from vkops.compiler.stages import Stage
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Stage):
-    """From a table and indices, both planar. It takes the table whole."""
+    """A look-up of a table's rows by indices. Both are planar, and it takes the table whole."""
 
     kind = "lookup"
 

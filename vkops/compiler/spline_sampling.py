@@ -21,7 +21,10 @@ _SHARED_CELLS = 3  # Parts that overlap by this many cells hold all four taps of
 
 
 class Affine(NamedTuple):
-    """An output's position is `offset + matrix @ (index + before)`, summed in that order."""
+    """An affine map from an output's index to its position in the input.
+
+    The position is `offset + matrix @ (index + before)`, summed in that order.
+    """
 
     matrix: tuple[Numbers, ...]
     offset: Numbers
@@ -85,13 +88,15 @@ def _longest_axis(box: Box, first: int = 0) -> int:
 
 
 class Sampler(NamedTuple):
+    """How a spline is sampled, apart from its positions."""
+
     sampled: tuple[bool, ...]  # Along any other spatial axis, an output reads its own index.
     order: int
     extension: Extension
     margin: int  # This many cells have been added before each sampled axis of the source.
-    fill: int  # The bits of an output that has no position in the source.
-    fills: bool  # Whether positions past an edge get `fill`, and not the extension.
-    votes: bool  # Whether it takes the label with the most weight, and not the sum.
+    fill: int  # An output that has no position in the source gets these bits.
+    fills: bool  # If so, positions past an edge get `fill`, and not the extension.
+    votes: bool  # If so, it takes the label with the most weight, and not the sum.
 
     def span(self, low: float, high: float, size: int) -> range:
         """Return the cells of a sampled axis that positions within these bounds read."""
@@ -99,7 +104,7 @@ class Sampler(NamedTuple):
         return cells_read(low + self.margin, high + self.margin, size, reflects)
 
     def reads(self, affine: Affine, box: Box, shape: Shape) -> Box:
-        """Return what a box of outputs reads, of N×C planes of this shape."""
+        """Return the box that a box of outputs reads, in a source of N×C planes with this shape."""
         axes = zip(self.sampled, affine.bounds(box[2:]), shape[2:], box[2:], strict=True)
         spans = (self.span(*ends, size) if moves else own for moves, ends, size, own in axes)
         return *box[:2], *spans
@@ -107,7 +112,10 @@ class Sampler(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SplineSampling(Stage):
-    """Its first source is planar N×C planes. A second, if it has one, gives the positions."""
+    """A stage that samples a spline.
+
+    Its first source is planar N×C planes. A second, if it has one, gives the positions.
+    """
 
     sampler: Sampler
     kind = "spline"
@@ -115,7 +123,10 @@ class SplineSampling(Stage):
 
 @dataclass(frozen=True, eq=False)
 class MatrixSampling(SplineSampling):
-    """Without `affine`, its second source holds that, so that a new matrix replays its plan."""
+    """A sampling at the positions that a matrix gives.
+
+    If `affine` is None, the second source holds it, so that a new matrix can replay the same plan.
+    """
 
     affine: Affine | None = None
     label = "affine"
@@ -137,7 +148,7 @@ class MatrixSampling(SplineSampling):
         return (*box[:2], *spans), self.sources[1].desc.whole
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Cut between planes first. After that, a turned box reads the least if it is a cube."""
+        """Cut between planes first. After that, a rotated box reads the least if it is a cube."""
         unsampled = [axis for axis, moves in enumerate(self.sampler.sampled[:-1], 2) if not moves]
         choices = 0, 1, *unsampled, _longest_axis(box, 2)
         return next((axis for axis in choices if len(box[axis]) > 1), None)
@@ -145,7 +156,10 @@ class MatrixSampling(SplineSampling):
 
 @dataclass(frozen=True, eq=False)
 class CoordinateSampling(SplineSampling):
-    """Any output may read any cell. A source that is too large comes in overlapping parts."""
+    """A sampling at an array of coordinates, in which any output may read any cell.
+
+    A source that is too large comes in overlapping parts.
+    """
 
     label = "coordinates"
 

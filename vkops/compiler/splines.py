@@ -14,7 +14,8 @@ from vkops.compiler.axes import Axis, Sliding
 from vkops.dtypes import FLOAT32, FLOAT64, Array, DType, arange
 
 Extension = Literal["nearest", "mirror", "reflect"]
-# The prefilter reads this many cells each way. The weights beyond add up to 6e-7, and to 2e-14.
+# The prefilter reads this many cells each way. The weights beyond that add up to 6e-7 for float32,
+# and to 2e-14 for float64.
 REACH = {FLOAT32: 11, FLOAT64: 24}
 _POLE = math.sqrt(3) - 2  # Each of its weights is this many times the one nearer the centre.
 
@@ -70,7 +71,7 @@ class Folded(Sliding):
 
 @dataclass(frozen=True)
 class Spline(Folded):
-    """Output `o` is at `(o + before) * scale + after`."""
+    """A B-spline's axis, on which output `o` is at `(o + before) * scale + after`."""
 
     before: float
     scale: float
@@ -104,7 +105,10 @@ class Spline(Folded):
 
 @dataclass(frozen=True)
 class Convolution(Folded):
-    """Every output has the same weights. The input's centre and the output's are aligned."""
+    """A filter in which every output has the same weights.
+
+    The input's centre and the output's are aligned.
+    """
 
     kernel: tuple[float, ...]
     spacing: int = 1  # Taps that are farther apart than 1 must all lie inside the input.
@@ -138,7 +142,11 @@ class Convolution(Folded):
         )
 
     def span(self, outputs: range) -> range:
-        """Windows run backwards where the output reaches past the input's edges."""
+        """Return a range that holds all the inputs that these outputs read.
+
+        Windows run backwards where the output reaches past the input's edges, so there each one is
+        looked at.
+        """
         return Axis.span(self, outputs) if self.size_out > self.size_in else super().span(outputs)
 
     def taps(self, outputs: Array) -> tuple[Array, Array]:

@@ -13,8 +13,8 @@ from vkops.compiler import boxes
 from vkops.compiler.axes import Axis
 from vkops.compiler.descs import Box, Region, TensorDesc
 
-TABLE = -1  # In place of an operand's position.
-RESULTS = -2  # Likewise.
+TABLE = -1  # This stands for a stage's table, in place of an operand's position.
+RESULTS = -2  # This stands for a stage's results in the same way.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,30 +24,36 @@ class Value:
     desc: TensorDesc
 
 
-Extremes = Callable[[Value, Box], range]  # From the least to the greatest integer in a box.
+# Such a function gives the range from the least to the greatest integer in a box of a value.
+Extremes = Callable[[Value, Box], range]
 
 
 @dataclass(frozen=True, eq=False)
 class Stage(ABC):
+    """One step of a program, which computes its results from its sources."""
+
     sources: tuple[Value, ...]
     results: tuple[Value, ...]
 
     @abstractmethod
     def reads(self, box: Box) -> tuple[Box, ...]:
-        """The box of each source that this box of the results needs."""
+        """Return the box of each source that this box of the results needs."""
 
     @property
     @abstractmethod
     def kind(self) -> str:
-        """Its row in the table of schedules."""
+        """The name of this stage's row in the table of schedules."""
 
     def parameters(self, regions: Sequence[Region]) -> dict[str, Any]:
-        """What is computed, by its shaders' names, given where sources and results are held."""
+        """Return what the stage computes, as settings under the names that its shaders use.
+
+        `regions` says where its sources and results are held.
+        """
         return {}
 
     @property
     def is_divisible(self) -> bool:
-        """If not, its operator has seen to it that it fits the device whole."""
+        """Whether it can be split. If not, its operator has made it fit the device whole."""
         return True
 
     @property
@@ -56,17 +62,18 @@ class Stage(ABC):
 
     @property
     def form(self) -> str:
-        """A word for what, beside its operands' classes, decides which schedule is fastest."""
+        """A word for whatever decides which schedule is fastest, beside the operands' classes."""
         return self.label
 
     def table_bytes(self, box: Box) -> int:
+        """Return the size of the table that this box of the results needs."""
         return 0
 
-    # How it is split
+    # The rest says how a stage is split.
 
     @property
     def is_elementwise(self) -> bool:
-        """If so, it is best cut as its first source's stage is."""
+        """Whether it works element by element, and so is best cut as its source's stage is."""
         return False
 
     @property
@@ -75,27 +82,34 @@ class Stage(ABC):
         return False
 
     def covering(self, box: Box) -> Box:
-        """The least box around this one that it can compute."""
+        """Return the least box around this one that the stage can compute."""
         return box
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Where to halve a box for which these sources, `RESULTS` or `TABLE` are too large."""
+        """Return the axis along which to halve a box, or None if it should not be cut.
+
+        `large` has what is too large for this box: positions of sources, `RESULTS` or `TABLE`.
+        """
         return boxes.slowest_axis(self.results[0].desc, box)
 
     def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
-        """The sources' boxes for each run in turn, if one that is too large can come in parts."""
+        """Yield the sources' boxes for each run that this box of the results takes.
+
+        There are several runs if a source is larger than `room`, and can come in parts.
+        """
         yield self.reads(box)
 
     def resumed(self) -> Stage:
-        """Itself, for the rounds after the first."""
+        """Return the stage to run in the rounds after the first."""
         return self
 
     @property
     def index_source(self) -> Value | None:
-        """A small source whose values would narrow `reads`."""
+        """A small source whose values would narrow `reads`, if there is one."""
         return None
 
     def with_indices(self, values: dtypes.Array) -> Stage:
+        """Return the stage as it is once the values of its `index_source` are known."""
         return self
 
 
@@ -112,7 +126,7 @@ class AxesStage(Stage):
 
     @property
     def form(self) -> str:
-        """Each axis gives its taps and its scale, to a power of two. A whole factor adds x."""
+        """The label, and each axis's taps and scale to a power of two. A whole factor adds x."""
         words = [self.label]
         for axis in self.axes:
             scale = round(math.log2(max(axis.size_out, 1) / max(axis.size_in, 1)))
@@ -126,7 +140,7 @@ class AxesStage(Stage):
         return ((*box[:-rank], *spans),) * len(self.sources)
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Parting planes would make no table shorter."""
+        """If the table is too large, cut a spatial axis. Cutting N or C does not shrink it."""
         longest = max(range(len(box) - len(self.axes), len(box)), key=lambda a: len(box[a]))
         is_long = TABLE in large and len(box[longest]) > 1
         return longest if is_long else super().cut_axis(box, large)
@@ -134,7 +148,10 @@ class AxesStage(Stage):
 
 @dataclass(frozen=True, eq=False)
 class IndexedStage(AxesStage):
-    """Any output may read any part of the first source's plane, which can be given in parts."""
+    """A stage in which any output may read any part of the first source's plane.
+
+    A plane that is too large can be given in parts.
+    """
 
     resumes: bool = field(default=False, kw_only=True)
 
@@ -151,24 +168,27 @@ class IndexedStage(AxesStage):
 
     @abstractmethod
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
-        """Whether any index joins this part of the first source to this box of the result."""
+        """Return whether any index joins this part of the first source to this box of results."""
 
     def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         plane, *others = self.reads(box)
         parts = list(boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)))
         met = [part for part in parts if len(parts) == 1 or self.may_meet(part, box, extremes)]
-        return ((part, *others) for part in met or parts[:1])  # One has to start the result.
+        # At least one round has to run, to start the result.
+        return ((part, *others) for part in met or parts[:1])
 
 
 @dataclass(frozen=True, eq=False)
 class PlaneStage(Stage):
-    """Its results are cut between planes first."""
+    """A stage whose results are cut between planes first."""
 
     def between_planes(self, box: Box, axes: Sequence[int]) -> int | None:
         return next((a for a in axes if len(box[a]) > self.results[0].desc.grain(a)), None)
 
 
 class Program(NamedTuple):
+    """A list of stages in the order that they run, with its inputs and outputs."""
+
     stages: tuple[Stage, ...]
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
@@ -186,7 +206,7 @@ class Program(NamedTuple):
         return found
 
     def pruned(self) -> Program:
-        """With only the stages that the outputs need."""
+        """Return the program with only the stages that its outputs need."""
         needed, kept = set(self.outputs), []
         for stage in reversed(self.stages):
             if needed.intersection(stage.results):

@@ -14,8 +14,10 @@ from vkops.dtypes import Array, arange
 
 _TAPS_AT_ONCE = 1 << 16
 _NO_ROWS, _NO_COLUMNS = np.zeros((0, 4), np.int32), np.zeros((1, 0), np.int32)
-_CACHED_WORDS = 1 << 14  # The rows of a shorter axis are kept, for other shapes with that side.
-Payload = Callable[[Axis, Array, Array], Array]  # Columns of words, given outputs and their counts.
+# The rows of an axis with fewer words than this are kept, for other shapes that have the same side.
+_CACHED_WORDS = 1 << 14
+# A payload gives the rest of each row's words, from the outputs and their numbers of taps.
+Payload = Callable[[Axis, Array, Array], Array]
 
 
 def double_divisors(axis: Axis, outputs: Array, count: Array) -> Array:
@@ -47,11 +49,12 @@ _cached_windows = lru_cache(512)(_windows)
 
 
 def windows(axis: Axis, outputs: range) -> tuple[Array, Array]:
-    """Return each output's first input, and its number of taps. They must not be written."""
+    """Return each output's first input, and its number of taps. Do not write to the arrays."""
     return (_cached_windows if 4 * len(outputs) <= _CACHED_WORDS else _windows)(axis, outputs)
 
 
 def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
+    """Return the size in bytes of the table for this box of the result."""
     total = 0
     for axis, outputs in zip(axes, box[-len(axes) :], strict=True):
         if not axis.is_identity:
@@ -60,7 +63,8 @@ def size(axes: Sequence[Axis], box: Box, *, weighted: bool = False) -> int:
 
 
 class Table(NamedTuple):
-    rows: list[Array]  # By axis; empty for one that passes through. They are shared.
+    # Each axis has an array, which is empty if the axis passes through. Tables share the arrays.
+    rows: list[Array]
 
     @property
     def data(self) -> bytes:
@@ -68,6 +72,7 @@ class Table(NamedTuple):
 
 
 def _rows(axis: Axis, inputs: range, outputs: range, payload: Payload | None) -> Array:
+    """Return the rows of one axis, from a cache if they are short or repeat."""
     if axis.is_identity:
         return _NO_ROWS
     if len(outputs) * (4 + axis.width) <= _CACHED_WORDS:
@@ -103,8 +108,9 @@ def _computed_rows(axis: Axis, inputs: range, outputs: range, payload: Payload |
 
 
 _cached_rows = lru_cache(256)(_computed_rows)
-_repeated_rows = lru_cache(2)(_rows)  # The parts of a long signal all have the same ones.
+_repeated_rows = lru_cache(2)(_rows)  # The parts of a long signal all have the same rows.
 
 
 def build(axes: Sequence[Axis], inputs: Box, outputs: Box, payload: Payload | None) -> Table:
+    """Return the table for a box of outputs. Its taps count from the corner of `inputs`."""
     return Table([_rows(*part, payload) for part in zip(axes, inputs, outputs, strict=True)])

@@ -13,12 +13,12 @@ _SATURATION = {"discrete": 1 << 17, "integrated": 1 << 14, "software": 1 << 9}
 
 
 class Tile(NamedTuple):
-    """An invocation computes up to `rows` by `columns` outputs."""
+    """The sizes that a schedule runs with. An invocation has up to `rows` by `columns` outputs."""
 
     workgroup: int
     rows: int = 1
     columns: int = 1
-    shared: int = 0  # KiB that a workgroup may fill.
+    shared: int = 0  # A workgroup may fill this many KiB of shared memory.
     is_measured: bool = False  # If so, the rules of thumb that shrink a tile give way.
 
     def __str__(self) -> str:
@@ -27,8 +27,10 @@ class Tile(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """A schedule, by its name, and the tile to run it with."""
+
     schedule: str
-    tile: Tile | None = None  # Or else the schedule's default.
+    tile: Tile | None = None  # None stands for the schedule's default.
     is_final: bool = True  # If not, it has only won so far, and its race goes on.
 
     def __str__(self) -> str:
@@ -37,27 +39,32 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
+    """A device's limits, and the choices that tuning has made for it."""
+
     limits: Limits
-    # What tuning found: by a task's key, or for a whole kind of stage.
+    # Tuning found these, by a task's key or for a whole kind of stage.
     choices: Mapping[str, Choice] = field(default_factory=dict)
-    specialise_from: int = 4096  # Elements. A smaller call is not worth a pipeline of its own.
-    reduced_rows: int = 4  # The most of a tile whose maxima over the channels stay in registers.
-    shrinks_tiles: bool = True  # Until there are enough invocations to keep the device busy.
-    stages: bool = True  # Whether copying into shared memory can pay. On Mali, that is the cache.
+    specialise_from: int = 4096  # A call of fewer elements is not worth a pipeline of its own.
+    # A tile has at most this many rows if its maxima over the channels stay in registers.
+    reduced_rows: int = 4
+    # With `shrinks_tiles`, tiles shrink until there are enough invocations to keep the device busy.
+    shrinks_tiles: bool = True
+    # `stages` says whether copying into shared memory can pay. On Mali, that is only the cache.
+    stages: bool = True
 
     @cached_property
     def kind(self) -> str:
-        """A virtual GPU, or one of no known kind, is taken for an integrated one."""
+        """The kind of device. A virtual GPU, or one of no known kind, counts as integrated."""
         return self.limits.kind if self.limits.kind in _SATURATION else "integrated"
 
     @cached_property
     def is_gpu(self) -> bool:
-        """If so, its shared memory is fast, its registers are few, and its division is inexact."""
+        """Whether it is a GPU, with fast shared memory, few registers and inexact division."""
         return self.kind != "software"
 
     @cached_property
     def saturation(self) -> int:
-        """Invocations that keep the device busy."""
+        """The number of invocations that keeps the device busy."""
         return _SATURATION[self.kind] if self.shrinks_tiles else 1
 
     def saturation_for(self, tile: Tile) -> int:
@@ -65,6 +72,7 @@ class Target:
         return max(self.saturation >> 6, 1) if tile.is_measured and self.is_gpu else self.saturation
 
     def fitted(self, tile: Tile) -> Tile:
+        """Return a tile, shrunk to the device's limits."""
         workgroup, rows, columns, shared, is_measured = tile
         most, kib = self.limits.workgroup_size, self.limits.shared_bytes >> 10
         return Tile(min(workgroup, most), rows, columns, min(shared, kib), is_measured)

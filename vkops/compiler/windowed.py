@@ -17,7 +17,7 @@ SMALL_TAPS, SMALL_SIDE = 49, 16
 
 
 def dense_windows(axes: Axes) -> list[Fixed]:
-    """The forward pass's axes, if they are all fixed and undilated."""
+    """Return the forward pass's axes if they are all fixed and undilated, or else no axes."""
     forward: list[Any] = [getattr(axis, "forward", axis) for axis in axes]
     for axis in forward:
         if not isinstance(axis, Fixed) or axis.dilation != 1:
@@ -26,7 +26,10 @@ def dense_windows(axes: Axes) -> list[Fixed]:
 
 
 def is_small(axes: Axes, reducer: str) -> bool:
-    """Whether a kernel can unroll these windows. Maxima at stride 1 share enough to be wide."""
+    """Return whether a kernel can unroll these windows.
+
+    Maxima at stride 1 may have more taps, since their windows share so much work.
+    """
     taps, slides = 1, reducer == "maximum" and len(axes) == 2
     for axis in (dense := dense_windows(axes)):
         if not axis.stride <= axis.kernel <= SMALL_SIDE:
@@ -37,9 +40,12 @@ def is_small(axes: Axes, reducer: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Pooling(AxesStage):
-    """A second source holds the indices of an earlier pass, and a second result takes indices."""
+    """An average or a maximum over each window.
 
-    reducer: str  # "average", "maximum" or "argmax".
+    A second source holds the indices of an earlier pass, and a second result takes indices.
+    """
+
+    reducer: str  # It is "average", "maximum" or "argmax".
     divisor: int
 
     @cached_property
@@ -66,16 +72,16 @@ class Pooling(AxesStage):
 
 @dataclass(frozen=True, eq=False)
 class LargePooling(Pooling):
-    """Several invocations share each window, which gives its sums an order of their own."""
+    """A pooling in which several invocations share each window. Its sums have their own order."""
 
     kind = "large_pool"
 
 
 @dataclass(frozen=True, eq=False)
 class MaxGathering(AxesStage):
-    """Each input of a max pooling sums the gradients of the windows that chose it."""
+    """Max pooling's gradient, in which each input sums those of the windows that chose it."""
 
-    plane: Shape  # The forward input's spatial sizes.
+    plane: Shape  # These are the forward input's spatial sizes.
     label = "gather"
 
     @property
@@ -88,6 +94,8 @@ class MaxGathering(AxesStage):
 
 @dataclass(frozen=True, eq=False)
 class Filtering(AxesStage):
+    """A weighted sum over each window."""
+
     divisor: int = 1
     label, fuses = "filter", True
 
@@ -106,6 +114,8 @@ class Filtering(AxesStage):
 
 @dataclass(frozen=True, eq=False)
 class Gather(AxesStage):
+    """A nearest resampling, in which each output copies one input."""
+
     kind = "nearest"
 
     @property

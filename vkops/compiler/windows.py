@@ -26,10 +26,10 @@ class Fixed(Sliding):
 
     kernel: int
     stride: int
-    padding: int = 0  # Before the input. What comes after it follows from `size_out`.
+    padding: int = 0  # This comes before the input. What comes after it follows from `size_out`.
     dilation: int = 1
     counted: Counted = Counted.NONE
-    counted_after: int = 0  # The padding after the input that `Counted.PADDED` includes.
+    counted_after: int = 0  # `Counted.PADDED` includes this much padding after the input.
 
     @property
     def step(self) -> int:
@@ -55,7 +55,7 @@ class Fixed(Sliding):
         return self.stride, (self.kernel - 1) * self.dilation / 2 - self.padding
 
     def start(self, output: int) -> int:
-        """Where a window begins, padding included."""
+        """Return the input at which a window begins. It is negative in the padding before."""
         return output * self.stride - self.padding
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
@@ -82,7 +82,7 @@ class Fixed(Sliding):
         return self.dilation // math.gcd(self.stride, self.dilation)
 
     def readers(self, inputs: Array) -> tuple[Array, Array]:
-        # Solves `output * stride + tap * dilation == input + padding` for the output.
+        # This solves `output * stride + tap * dilation == input + padding` for the output.
         common, period = math.gcd(self.stride, self.dilation), self.reader_step
         position = inputs + self.padding
         low = np.maximum(-(((self.kernel - 1) * self.dilation - position) // self.stride), 0)
@@ -94,19 +94,20 @@ class Fixed(Sliding):
 
 
 def identity(size: int) -> Fixed:
+    """Return an axis that passes its inputs through."""
     return Fixed(size, size, kernel=1, stride=1)
 
 
 @dataclass(frozen=True)
 class Adaptive(Sliding):
-    """Output `o` reads `[floor(o * in / out), ceil((o + 1) * in / out))`."""
+    """An axis on which output `o` reads `[floor(o * in / out), ceil((o + 1) * in / out))`."""
 
     @property
     def is_identity(self) -> bool:
         return self.size_in == self.size_out
 
     def windows(self, outputs: Array) -> tuple[Array, Array]:
-        whole, rest = divmod(self.size_in, self.size_out)  # Keeps the products within 64 bits.
+        whole, rest = divmod(self.size_in, self.size_out)  # This keeps the products within 64 bits.
         first = outputs * whole + outputs * rest // self.size_out
         stop = (outputs + 1) * whole - (-(outputs + 1) * rest // self.size_out)
         return first, stop - first

@@ -1,4 +1,4 @@
-"""Launches as dispatches that a device can take, in order, before their memory is known."""
+"""Turns launches into ordered dispatches that fit a device, before their memory is known."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ class Access(NamedTuple):
 
     slots: tuple[int, ...]
     first_written: int
-    is_first: bool  # Of its launch, whose steps do not depend on each other.
+    # `is_first` marks a launch's first step. A launch's steps do not depend on each other.
+    is_first: bool
     joins: bool  # It writes another part of a value that an earlier launch has begun.
 
 
@@ -30,13 +31,15 @@ class Step(NamedTuple):
 
     kernel: Kernel
     access: Access
-    fields: bytes  # The push constants after the bindings' offsets.
+    fields: bytes  # These are the push constants after the bindings' offsets.
     groups: int
     work: int
     table: bytes
 
 
 class Dispatch(NamedTuple):
+    """A step with its level, which lacks only the memory that it will be given."""
+
     kernel: Kernel
     slots: tuple[int, ...]
     fields: bytes
@@ -45,6 +48,7 @@ class Dispatch(NamedTuple):
     level: int
 
     def bound(self, views: Sequence[BufferView]) -> Command:
+        """Return the command that runs this dispatch on these views."""
         kernel, slots, fields, *rest = self
         resources = tuple([views[slot].resource for slot in slots])
         bases = struct.pack(f"{len(slots)}i", *[views[slot].offset // BASE_UNIT for slot in slots])
@@ -61,6 +65,7 @@ def _on_device(kernel: Kernel, texel_reads: bool, features: int) -> tuple[Kernel
 def steps(
     launch: Launch, slots: Sequence[int], limits: Limits, features: int, joins: bool
 ) -> list[Step]:
+    """Return a launch as steps, each within the device's limits on workgroups and work."""
     kernel, first_written = _on_device(launch.kernel, limits.texel_reads, features)
     workgroup, found = kernel.constants[0], []
     bound = tuple([TABLE if operand == TABLE else slots[operand] for operand in launch.operands])
@@ -93,8 +98,9 @@ def _levels(accesses: tuple[Access, ...], memories: tuple[int, ...]) -> list[tup
 
     Return each level and position, in the order in which they run.
     """
-    written: dict[int, int] = {}  # By memory: the last level that a read must follow,
-    used: dict[int, int] = {}  # and the last that a write must.
+    # For each memory, these have the last level that a read must follow, and that a write must.
+    written: dict[int, int] = {}
+    used: dict[int, int] = {}
     found: list[tuple[int, int]] = []
     level = 0
     for position, (slots, first_written, is_first, joins) in enumerate(accesses):
@@ -132,5 +138,6 @@ class CommandList:
                 total += work
             self.batches.append((total, tuple(dispatches)))
         self.tables = [*places][1:]
-        self.key: Hashable = object()  # Of its recordings, which should not keep its tables alive.
+        # This is the key of its recordings, which should not keep its tables alive.
+        self.key: Hashable = object()
         self.is_new = True  # It has never been recorded.

@@ -11,10 +11,10 @@ from vkops.compiler.stages import RESULTS, TABLE, Program, Stage, Value
 from vkops.dtypes import Shape
 from vkops.engine.sliced import Sliced, chunks_of
 
-Values = tuple[Value, ...]  # One input, or all the results of one stage.
+Values = tuple[Value, ...]  # These are one input, or all the results of one stage.
 # Short tables are often the same for every part of a long axis, and are then kept once.
 _TABLE_BYTES = 2 << 20
-_DETOUR = 1.1  # A stage's own cut gives way to one that saves this much of the work.
+_DETOUR = 1.1  # A stage's own cut gives way to one that does less work by this factor.
 
 
 class Cutter:
@@ -33,7 +33,7 @@ class Cutter:
         return all(value.desc.of(box).nbytes <= self._part_bytes for value in values)
 
     def _chunks(self, desc: TensorDesc) -> Shape | None:
-        """A chunked input's chunks, at this value's scale."""
+        """Return a chunked input's chunks, scaled to this value's shape."""
         if not (held := self._chunked) or held.ndim != len(desc.shape):
             return None
         sizes = zip(chunks_of(held.source) or (), desc.shape, held.shape, strict=True)
@@ -41,6 +41,7 @@ class Cutter:
         return tuple(size + -size % desc.grain(axis) for axis, size in enumerate(scaled))
 
     def _cut(self, values: Values, box: Box, large: set[int]) -> int | None:
+        """Return the axis along which to halve a box of these values, or None if there is none."""
         stage = self._makers.get(values[0])
         while stage and stage.is_elementwise and stage.sources[0] in self._makers:
             stage, large = self._makers[stage.sources[0]], {RESULTS}
@@ -54,7 +55,7 @@ class Cutter:
         return axis if chunkiest is None else chunkiest
 
     def _cheapest(self, value: Value, box: Box, usual: int) -> int:
-        """The cut after which the least is computed twice, in this stage and all before it."""
+        """Return the axis whose cut repeats the least work, in this stage and all before it."""
 
         def cost(axis: int) -> float:
             parts, middle = box[axis], len(box[axis]) // 2
@@ -72,17 +73,19 @@ class Cutter:
         return min((usual, *axes), key=cost)
 
     def _work(self, value: Value, box: Box) -> int:
-        """Return how many elements go into a box."""
+        """Return how many elements of all the values are needed to compute a box."""
         return sum(math.prod(map(len, part)) for part in self._program.reads({value: box}).values())
 
     def tiles(self, values: Values, box: Box) -> Iterator[Box]:
+        """Cut a box into tiles, in which each of these values is at most a part's size."""
+
         def cut(part: Box) -> int | None:
             return None if self.is_small(values, part) else self._cut(values, part, {RESULTS})
 
         return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
 
     def parts(self, values: Values, box: Box) -> Iterator[Box]:
-        """Parts of a box that each take one run of the stage."""
+        """Cut a box into parts that each take one run of the stage."""
         stage = self._makers[values[0]]
 
         def cut(part: Box) -> int | None:
@@ -94,7 +97,7 @@ class Cutter:
         return boxes.bisect(values[0].desc, box, cut, self._chunks(values[0].desc))
 
     def writes(self, values: Values, target: Sliced) -> Iterator[Box]:
-        """Whole chunks of the target."""
+        """Cut a target into the boxes to write, which are whole chunks of it."""
         desc, chunks = values[0].desc, chunks_of(target.source, writes=True)
         chunks = chunks and tuple(math.lcm(n, desc.grain(axis)) for axis, n in enumerate(chunks))
 

@@ -34,7 +34,8 @@ from vkops.support.lru import Lru
 
 T = TypeVar("T")
 Operands = Sequence[Array | Sliced | Gathered | Storage]
-Targets = Sequence[Array | Sliced | Storage | None]  # Arrays to fill, or device memory to reuse.
+# A target is an array to fill, device memory to reuse, or None for new memory.
+Targets = Sequence[Array | Sliced | Storage | None]
 
 
 class _Process:
@@ -51,7 +52,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def enter_driver() -> None:
-    """A driver's threads and locks do not survive a fork, so a child that used them would hang."""
+    """Note that this process uses Vulkan, or raise an error if it was forked from one that did.
+
+    A driver's threads and locks do not survive a fork, so a child that used them would hang.
+    """
     if _Process.is_forked:
         raise DeviceError(
             "this process was forked after Vulkan was opened, and cannot use it;"
@@ -62,7 +66,9 @@ def enter_driver() -> None:
 
 
 class Engine:
-    """Callers hold `locked()` around every other use. It closes when its `owner` is collected.
+    """The runner of one device's plans. It closes when its `owner` is collected.
+
+    Callers hold `locked()` around every other use.
 
     If it `tunes`, it gives `store` each winner.
     """
@@ -92,6 +98,7 @@ class Engine:
         return self._executor
 
     def guarded(self, action: Callable[[Executor], T]) -> T:
+        """Run an action under the lock, and remember if it finds that the device is lost."""
         with self.locked():
             try:
                 return action(self.executor)
@@ -101,17 +108,19 @@ class Engine:
 
     @contextmanager
     def captured(self) -> Iterator[list[Command]]:
-        """The dispatches that a slab runs. It holds the lock throughout."""
+        """Yield a list that gathers the dispatches which run within a `with`, holding the lock."""
         with self.locked(), self.executor.stream.captured() as commands:
             yield commands
 
     def retune(self, target: Target) -> None:
+        """Plan for a new target from now on, and drop the plans and races of the old one."""
         with self.locked():
             self.executor.target = target
             self.plans.clear()
             self.tuner.races.clear()
 
     def run(self, plan: Plan, operands: Operands, targets: Targets) -> Operands:
+        """Queue a plan on these operands, and return its results. It waits for any host arrays."""
         executor = self.executor
         stream, transfers = executor.stream, executor.transfers
         serial, count = stream.serial, len(stream.pending)
@@ -135,13 +144,17 @@ class Engine:
             raise
         except BaseException:
             stream.abandon(serial, count)
-            executor.pool.tables.clear()  # The upload of one may have been abandoned.
+            executor.pool.tables.clear()  # The upload of a table may have been abandoned.
             transfers.release_arrays()
             raise
         return results
 
     def _flush_pending(self) -> bool:
-        """On the flusher's thread. After an error the work stays queued for the next caller."""
+        """Submit pending work if the device is running out, and return whether any is left.
+
+        This runs on the flusher's thread. After an error, the work stays queued for the next
+        caller.
+        """
         # While the owner is held, the garbage collector cannot close the device under this call.
         if (_owner := self._owner()) is None:
             return False
@@ -154,7 +167,7 @@ class Engine:
 
     def close(self) -> None:
         if _Process.is_forked:
-            # Leaked on purpose: kp's destructors would wait for the parent's threads.
+            # The engine is leaked on purpose: kp's destructors would wait for the parent's threads.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
             return
         with self._lock:
@@ -169,6 +182,7 @@ class Engine:
 def _run_with_arrays(
     executor: Executor, plan: Plan, operands: Operands, targets: Targets
 ) -> Operands:
+    """Run a plan that has host arrays or targets, or that is too large to run whole."""
     pool = executor.pool
     while True:
         if pool.pages.is_stale:
@@ -184,6 +198,7 @@ def _run_with_arrays(
 
 
 def _check_room(executor: Executor, plan: Plan) -> None:
+    """Raise an error if the results that stay on the device cannot fit in its memory."""
     outputs = zip(plan.program.outputs, plan.host_results, strict=True)
     kept = sum(executor.pool.request(value.desc).nbytes for value, leaves in outputs if not leaves)
     if kept > executor.limits.memory_bytes:
@@ -191,6 +206,7 @@ def _check_room(executor: Executor, plan: Plan) -> None:
 
 
 def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Targets) -> Operands:
+    """Run a plan with a `Sliced` operand or target: whole if it fits, or else box by box."""
     sliced = [x for x in (*operands, *targets) if isinstance(x, Sliced)]
     if not plan.is_whole or any(x.is_partial for x in sliced):
         _check_room(executor, plan)
@@ -207,7 +223,7 @@ def _run_sliced(executor: Executor, plan: Plan, operands: Operands, targets: Tar
 
 
 def _reused(executor: Executor, value: Value, target: Any) -> Any:
-    """A Tensor given as `out` keeps its memory if the result fits there."""
+    """Return the target to write. A Tensor given as `out` keeps its memory if the result fits."""
     if isinstance(target, BufferView):
         return executor.allocate(value.desc, target)
     return None if isinstance(target, TiledBuffer) else target

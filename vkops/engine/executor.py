@@ -21,11 +21,13 @@ from vkops.runtime.protocol import Queue, Runtime, Transfer
 from vkops.schedules.launch import Launch
 from vkops.schedules.table import launches
 
-_address = itemgetter(2, 3)  # A view's resource and offset.
+_address = itemgetter(2, 3)  # It gives a view's resource and offset.
 _OWN_QUEUE_FROM = 1 << 18  # A smaller copy takes less time than a semaphore between queues.
 
 
 class Executor:
+    """One device's runtime, stream, memory pool and transfers, and the ways to queue work there."""
+
     def __init__(self, runtime: Runtime, target: Target) -> None:
         self.runtime, self.limits, self.target = runtime, target.limits, target
         self.stream = Stream(runtime, self.limits.dispatch_work)
@@ -37,6 +39,7 @@ class Executor:
     def allocate(
         self, desc: TensorDesc, reused: BufferView | None = None, for_host: bool = False
     ) -> BufferView:
+        """Return a view for a tensor, in the memory of `reused` if that is unshared and will do."""
         request = self.pool.request(desc, for_host)
         old = reused and reused.allocation
         if old and not old.is_shared and (old.meets(request) or not request.nbytes):
@@ -44,6 +47,7 @@ class Executor:
         return self.pool.allocate(desc, request)
 
     def steps(self, launch: Launch, slots: Sequence[int], joins: bool = False) -> list[Step]:
+        """Return a launch's steps, and build its pipeline, or only list it while `planning`."""
         planned = steps(launch, slots, self.limits, self.features, joins)
         if planned and self._unbuilt is not None:
             self._unbuilt.append(planned[0].kernel)
@@ -53,7 +57,7 @@ class Executor:
 
     @contextmanager
     def planning(self, target: Target) -> Iterator[list[Kernel]]:
-        """Meanwhile, plan for another target, and list kernels in place of building them."""
+        """Within a `with`, plan for another target, and list kernels in place of building them."""
         usual, self.target, self._unbuilt = self.target, target, []
         try:
             yield self._unbuilt
@@ -64,6 +68,7 @@ class Executor:
         return [*views, *map(self._table, commands.tables)]
 
     def enqueue(self, commands: CommandList, views: Sequence[BufferView]) -> None:
+        """Queue commands on these views, and record them first if these addresses are new."""
         if not commands.batches:
             return
         if commands.tables:
@@ -92,7 +97,10 @@ class Executor:
         weight: int,
         is_first: bool = False,
     ) -> None:
-        """An imported array is let go when its call ends, and so is all that binds it."""
+        """Keep a recording for replay, unless it binds an imported array.
+
+        Such an array is let go when its call ends, and so is all that binds it.
+        """
         if not [view for view in views if view.resource.imported is not None]:
             self.stream.recordings.put(key, batches, weight, is_first)
 
@@ -118,7 +126,7 @@ class Executor:
         queue: Queue = Queue.COMPUTE,
         regions: bytes = b"",
     ) -> None:
-        """By default, from the start of one view to the start of the other.
+        """Queue a copy, by default from the start of one view to the start of the other.
 
         Without transfers, a shader copies whole quads, and takes no `regions`.
         """
@@ -143,5 +151,8 @@ class Executor:
         return view
 
     def reserve_tables(self) -> None:
-        """A graph may need its first table only at a later shape, which should not allocate."""
+        """Allocate the tables' slab now.
+
+        A graph may need its first table only at a later shape, which should not allocate.
+        """
         self._table(bytes(BASE_UNIT))

@@ -21,7 +21,10 @@ from vkops.schedules.launch import Config, launch
 
 
 def _exact_halves(executor: Executor) -> int:
-    """No property promises how the built-in conversions round, so they are tried."""
+    """Return the feature bits of the built-in conversions of halves that prove exact.
+
+    No property of a device promises how they round, so they are tried.
+    """
     desc, faults = TensorDesc((1, 4), INT32, "planar", False), np.empty((1, 4), INT32)
     regions, view = [Region(desc, desc.whole)], executor.allocate(desc, for_host=True)
     settings = {"WORKGROUP": min(128, executor.limits.workgroup_size), "EXACT_DIVISION": True}
@@ -33,9 +36,13 @@ def _exact_halves(executor: Executor) -> int:
 
 
 def of(executor: Executor, shares_groups: bool) -> int:
-    """A software driver would take longer to build that trial than it could save."""
+    """Return a device's feature bits.
+
+    A software driver's halves are not tried: it would take longer to build the trial than that
+    could save.
+    """
     limits = executor.limits
     found = STORES_NARROW * limits.narrow_storage | SHUFFLES * limits.subgroups
     found |= HAS_DOUBLES * limits.doubles
-    executor.features = SHARES_GROUPS * shares_groups  # The trial needs that one.
+    executor.features = SHARES_GROUPS * shares_groups  # The trial needs this feature.
     return executor.features | found | (_exact_halves(executor) if executor.target.is_gpu else 0)

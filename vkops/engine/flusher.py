@@ -8,20 +8,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
-_FIRST_DELAY = 0.0005  # In seconds. Calls that come sooner share a submission.
+_FIRST_DELAY = 0.0005  # It is in seconds. Calls that come sooner share a submission.
 _LONGEST_DELAY = 0.004
 
 
 class Flusher:
     def __init__(self, flush: Callable[[], bool]) -> None:
-        """`flush` returns whether it should be tried again."""
+        """Take the function that submits work, which returns whether to call it again."""
         self._flush = flush
         self._alarms: SimpleQueue[bool] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self.is_set = False
 
     def set(self) -> None:
-        """Has `flush` called soon."""
+        """Have `flush` called soon."""
         if self._thread is None:
             thread = threading.Thread(target=self._run, name="vkops-flusher", daemon=True)
             with suppress(RuntimeError):  # Python is exiting. Any wait still submits the work.

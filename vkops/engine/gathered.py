@@ -12,7 +12,10 @@ from vkops.engine.host_copies import Pair
 
 
 class Gathered:
-    """A row of `nbytes`. Each piece is at its offset, in C order. Any gaps are never read."""
+    """A row of `nbytes` bytes, held in pieces.
+
+    Each piece is at its offset, in C order. Any gaps between them are never read.
+    """
 
     dtype, ndim = UINT8, 1
 

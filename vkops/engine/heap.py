@@ -10,12 +10,16 @@ from vkops.runtime.protocol import ALIGNMENT, Memory, Slab
 
 
 class AllocationRequest(NamedTuple):
+    """The kind, size and alignment of the memory that something needs."""
+
     memory: Memory
     nbytes: int
     alignment: int = ALIGNMENT
 
 
 class Range(NamedTuple):
+    """A range of a slab, with the request that it was taken for."""
+
     request: AllocationRequest
     slab: Slab
     offset: int
@@ -23,7 +27,7 @@ class Range(NamedTuple):
 
 
 class Allocation:
-    """It puts its range in `released` when the last reference to it goes, on any thread."""
+    """A range in use. It is put in `released` when the last reference goes, on any thread."""
 
     __slots__ = ("_released", "is_shared", "last_use", "range")
 
@@ -31,20 +35,24 @@ class Allocation:
         self, range: Range, last_use: int, released: deque[tuple[Range, int]] | None
     ) -> None:
         self._released, self.range, self.is_shared = released, range, False
-        self.last_use = last_use  # The serial of the last submission to touch it.
+        self.last_use = last_use  # This is the serial of the last submission to touch it.
 
     def __del__(self) -> None:
         if self._released is not None:
             self._released.append((self.range, self.last_use))
 
     def meets(self, request: AllocationRequest) -> bool:
+        """Return whether this memory could serve a request."""
         own, _, offset, nbytes = self.range
         fits = request.nbytes <= nbytes and offset % request.alignment == 0
         return fits and request.memory is own.memory
 
 
 class Heap:
-    """`take` removes a free range before it adds back the rest, so Ctrl-C can only leak memory."""
+    """The free ranges of some slabs.
+
+    `take` removes a free range before it adds back the rest, so Ctrl-C can only leak memory.
+    """
 
     def __init__(self) -> None:
         self._free: dict[Slab, list[tuple[int, int]]] = {}
@@ -61,7 +69,7 @@ class Heap:
         self._free[slab] = [(0, slab.nbytes)]
 
     def take(self, nbytes: int, alignment: int) -> tuple[Slab, int] | None:
-        """From the smallest range that is large enough."""
+        """Take bytes from the smallest range that has room, and return their slab and offset."""
         best, least = None, 1 << 62
         for slab, ranges in self._free.items():
             for position, (start, stop) in enumerate(ranges):
@@ -80,6 +88,7 @@ class Heap:
         return slab, offset
 
     def give_back(self, slab: Slab, start: int, stop: int) -> None:
+        """Free a range, and merge it with its free neighbours."""
         ranges = self._free[slab]
         position = bisect_left(ranges, (start, stop))
         if position < len(ranges) and ranges[position][0] == stop:

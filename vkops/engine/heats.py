@@ -27,7 +27,7 @@ def _wiping(nbytes: int) -> Stage:
 
 
 def _unpacking(result: Value) -> Stage:
-    """A packed tensor's padding is no part of its value, so its bits are compared without it."""
+    """Return a stage that unpacks a result, so that its bits are compared without its padding."""
     return Convert((result,), (Value(result.desc._replace(layout="planar")),))
 
 
@@ -63,12 +63,12 @@ class Runner:
         ]
 
     def seconds(self) -> float:
-        """Run it, and return its time by the device's clock."""
+        """Run the plan, and return its seconds by the device's clock."""
         self._executor.stream.drain()
         return sum(map(self._executor.runtime.time, self._batches))
 
     def wipe(self) -> None:
-        """Zero its memory, or a gap in its result could hold an earlier right answer."""
+        """Zero its memory. Otherwise a gap in its result could hold an earlier right answer."""
         executor, given = self._executor, {view.allocation for view in self._operands}
         for held in {x.allocation for x in self._written if x.desc.layout != "texture"} - given:
             stage = _wiping(held.range.nbytes)

@@ -10,9 +10,10 @@ from functools import cache
 from vkops.dtypes import Array
 from vkops.support.interrupts import Uninterrupted
 
-Pair = tuple[Array, Array]  # A target, and its source.
+Pair = tuple[Array, Array]  # A pair is a target, and its source.
 _THREADS = min(os.cpu_count() or 1, 4)
-_SHARE_BYTES = 2 << 20  # Less is copied about as soon as another thread wakes.
+# A smaller share is copied in about the time that another thread takes to wake.
+_SHARE_BYTES = 2 << 20
 
 
 @cache
@@ -26,7 +27,7 @@ def _copy_each(pairs: Sequence[Pair]) -> None:
 
 
 def _pieces(target: Array, source: Array, count: int) -> list[Pair]:
-    """Along the slowest axis of the target that is long enough."""
+    """Cut a copy into `count` pieces, along the target's slowest axis that is long enough."""
     axes = [axis for axis in range(target.ndim) if target.shape[axis] >= 4 * count]
     if target.nbytes < _SHARE_BYTES or not axes:
         return [(target, source)]
@@ -45,7 +46,7 @@ def _started(pairs: Sequence[Pair]) -> list[Future[None]]:
 
 
 def copy(pairs: Sequence[Pair], nbytes: int) -> None:
-    """No thread is still writing when this returns or raises."""
+    """Copy each source to its target. No thread is still writing when this returns or raises."""
     if nbytes < 2 * _SHARE_BYTES:
         _copy_each(pairs)
         return

@@ -18,7 +18,7 @@ from vkops.schedules import table
 
 
 def _links(program: Program, numbers: dict[Value, int], is_whole: bool) -> tuple[Link, ...]:
-    """Return each stage by its values' numbers, and add its results to those."""
+    """Return each stage as a link between its values' numbers. Its results are added to those."""
     links = []
     for stage in program.stages:
         sources = tuple([numbers[value] for value in stage.sources])
@@ -29,7 +29,7 @@ def _links(program: Program, numbers: dict[Value, int], is_whole: bool) -> tuple
 
 
 class Job:
-    """Gives a program's wiring its sizes.
+    """A program's wiring, with the sizes of its values.
 
     `on_host` is for each input, and then each output. `boxes` are by default whole.
     """
@@ -74,7 +74,7 @@ class Job:
         return [self._program.stages[wire.stage] for wire in self._wiring.wires]
 
     def prepare(self, executor: Executor) -> None:
-        """Choose its kernels and build them. It can run after this."""
+        """Choose the job's kernels and build them. The job can run after this."""
         planned: list[Step] = []
         for position, slots, joins in self._wiring.wires:
             stage, regions = self._program.stages[position], []
@@ -109,7 +109,10 @@ class Job:
         targets: Sequence[Any],
         imports_from: float,
     ) -> tuple[list[Any], list[Download]]:
-        """Queues it all. A target is an array to fill, a view to write, or None for new memory."""
+        """Queue the uploads, dispatches and downloads, and return the results and the downloads.
+
+        A target is an array to fill, a view to write, or None for new memory.
+        """
         transfers, allocate, views = executor.transfers, executor.pool.allocate, [*operands]
         for position, route_in, is_output in self._uploads:
             array = operands[position]
@@ -142,7 +145,10 @@ class Job:
         return results, downloads
 
     def _view_for(self, position: int, targets: Sequence[Any]) -> BufferView | None:
-        """Where an input that is also an output goes: a box has its place in a larger Tensor."""
+        """Return the view to upload to, for an input that is also an output.
+
+        Only a box has one, which is its place in a larger Tensor.
+        """
         pairs = zip(self._outputs, targets, strict=True)
         return next(
             (t for (*_, route, n), t in pairs if self._boxes and n == position and not route), None

@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Owner:
-    """NumPy keeps this as the base of every view, so the memory stays while any of them lives."""
+    """The base that NumPy keeps for every view, so that the memory stays while any view lives."""
 
     __slots__ = ("__array_interface__", "_allocation")
 
@@ -46,7 +46,8 @@ class ResultPages:
     def __init__(self, runtime: Runtime, limits: Limits) -> None:
         self._runtime, self._limits, self._heap = runtime, limits, Heap()
         self._released: deque[tuple[Range, int]] = deque()
-        self._imports: dict[Slab, Slab | None] = {}  # Each slab of pages, as the device has it.
+        # This maps each slab of pages to the device's import of it.
+        self._imports: dict[Slab, Slab | None] = {}
         self._forks, self._in_use = _Process.forks, 0
 
     @property
@@ -55,7 +56,11 @@ class ResultPages:
 
     @property
     def is_stale(self) -> bool:
-        """After a fork, some kernels move the parent to a copy of a page that the device keeps."""
+        """Whether the process has forked since the pages were imported.
+
+        After a fork, some operating systems move the parent to a copy of a page, while the device
+        keeps the old one.
+        """
         return self._forks != _Process.forks
 
     def import_again(self) -> None:
@@ -72,7 +77,7 @@ class ResultPages:
         return self._in_use, self._heap.nbytes - self._in_use
 
     def take(self, nbytes: int) -> Array | None:
-        """Return uninitialised bytes from the slabs that there are, if any has room."""
+        """Return uninitialised bytes from one of the present slabs, if any has room."""
         self._take_back()
         size = nbytes + -nbytes % ALIGNMENT
         if not (found := self._heap.take(size, ALIGNMENT)):

@@ -18,12 +18,13 @@ from vkops.engine.storage import BufferView, window_offset
 from vkops.engine.transfers import Download
 
 Boxes = dict[Value, Box]
-_MOST_REPEATED = 1.25  # All the parts' bytes, over the whole program's.
+_MOST_REPEATED = 1.25  # The parts' bytes may add up to this many times the whole program's.
 
 
 class Part(NamedTuple):
     job: Job
-    places: list[Any]  # For each input and output: an array's slices, or a window of a Tensor.
+    # For each input and output, this has an array's slices or a window of a Tensor.
+    places: list[Any]
 
 
 def _runs_on(stage: Stage, held: Boxes) -> bool:
@@ -38,13 +39,16 @@ def _runs_on(stage: Stage, held: Boxes) -> bool:
 
 
 def _gapless(value: Value, box: Box, usual: Box) -> Box:
-    """Keep an axis whole if it is not cut, so that the box has no gaps in memory."""
+    """Return a box with each uncut axis made whole, so that it has no gaps in memory."""
     axes = zip(box, usual, value.desc.whole, strict=True)
     return tuple(whole if own == uncut else own for own, uncut, whole in axes)
 
 
 def _cut(program: Program, count: int) -> list[Boxes] | None:
-    """Return about `count` tiles of the first result, with the same cuts through the others."""
+    """Return each value's box in about `count` parts, or None if the program does not cut cleanly.
+
+    The parts are tiles of the first result, with the same cuts through the other results.
+    """
     first, found = program.outputs[0].desc, []
     usual = program.reads({value: value.desc.whole for value in program.outputs})
     for tile in boxes.tiles(first, first.whole, ceil_div(9 * first.nbytes, 8 * count)):

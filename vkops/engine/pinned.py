@@ -40,27 +40,27 @@ def locate(pool: MemoryPool, array: Array) -> tuple[Slab, int] | None:
 
 
 def is_pinned(pool: MemoryPool, array: Array) -> bool:
-    """Return whether it is in memory from `vkops.pinned`, and not in a result's pages."""
+    """Return whether an array is in memory from `vkops.pinned`, and not in a result's pages."""
     found = locate(pool, array)
     return found is not None and found[0] not in pool.pages.imported
 
 
 def unowned_view(desc: TensorDesc, slab: Slab, offset: int, nbytes: int) -> BufferView:
-    """Of memory that the caller holds."""
+    """Return a view of memory that the caller holds, which the pool does not take back."""
     found = Range(AllocationRequest(Memory.PINNED, nbytes), slab, offset, nbytes)
     return BufferView(desc, Allocation(found, 0, None), slab, offset)
 
 
 class Runs(NamedTuple):
-    """Where a pinned array's bytes are: in runs of one length, in the order of its description."""
+    """The places of a pinned array's bytes: runs of one length, in the order of its description."""
 
-    view: BufferView  # From the first run to the last.
-    starts: Array | None  # Within the view. None if there is only one run.
+    view: BufferView  # It reaches from the first run to the last.
+    starts: Array | None  # These are offsets within the view, or None if there is only one run.
     length: int
 
     @property
     def may_be_written(self) -> bool:
-        """Return whether the device can write here with no harm to what the host writes beside it.
+        """Whether the device can write here with no harm to what the host writes beside it.
 
         A cache that is not coherent is invalidated in whole atoms, which drops the host's writes.
         """
@@ -69,7 +69,7 @@ class Runs(NamedTuple):
 
 
 def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
-    """None unless the array is pinned, and a copy engine can take it as it lies."""
+    """Return an array's runs, or None unless it is pinned and a copy engine can take them."""
     if array.dtype != desc.dtype or not array.size or not (found := locate(pool, array)):
         return None
     stored = array if desc.layout == "planar" else array.transpose(desc.order)
@@ -89,7 +89,7 @@ def runs_of(pool: MemoryPool, array: Array, desc: TensorDesc) -> Runs | None:
 
 
 def enclosing(pool: MemoryPool, most_bytes: int, images: list[Array]) -> tuple[Array, Array] | None:
-    """The bytes that hold all these images, and their offsets there.
+    """Return the bytes that hold all these images, and the images' offsets there.
 
     None unless they are in one pinned slab, and each row is one run of bytes.
     """

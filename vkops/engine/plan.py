@@ -24,17 +24,20 @@ from vkops.schedules.task import Task
 
 CACHE_BYTES = 32 << 20
 _LEAST_WEIGHT = 64 << 10
-_COMMANDS_WEIGHT = 4 << 10  # About what one part's commands take, without their tables.
+_COMMANDS_WEIGHT = 4 << 10  # One part's commands take about this much, without their tables.
 _MOST_PARTS = 128  # More would cost too much to keep.
 _PART_TABLES = 1 << 20  # With larger tables, parts have to share them, as the splitter's do.
-_TUNED_SHARE = 0.02  # Of a plan's bytes. A smaller task's gain would be lost in the noise.
+# A task is tuned if it has this share of a plan's bytes. A smaller one's gain would be lost in the
+# noise.
+_TUNED_SHARE = 0.02
 _CHUNKS = 4
-_LEAST_CHUNK = 2 << 20  # Of the bytes that the host copies. A part costs as much as copying 1 MiB.
-_PINNED_CHUNK = 24 << 20  # Larger, so that parts cost the host far less than a copy would.
+# The host copies at least this much for each part. A part costs as much as copying 1 MiB.
+_LEAST_CHUNK = 2 << 20
+_PINNED_CHUNK = 24 << 20  # This is larger, so that parts cost the host far less than a copy would.
 
 
 def part_bytes(limits: Limits) -> int:
-    """The size of the boxes that the splitter works in. A dozen can be alive at once."""
+    """Return the size of the boxes that the splitter works in. A dozen can be alive at once."""
     return min(limits.binding_bytes // 4, limits.stream_bytes // 16)
 
 
@@ -48,7 +51,8 @@ class Plan:
         self.imports_from, self._calls, self.target = IMPORTED_FROM * calls, calls, executor.target
         self.choices_met = self.target.choices  # The tuner has raced it against these.
         self._source, program = program, table.scheduled(in_parts(program), executor.target)
-        self.on_host = on_host = tuple(on_host)  # For each input, and then each output.
+        # `on_host` has an entry for each input, and then for each output.
+        self.on_host = on_host = tuple(on_host)
         leaving = zip(program.outputs, on_host[len(program.inputs) :], strict=True)
         self.host_results = [value.desc if for_host else None for value, for_host in leaving]
         ends = zip((*program.inputs, *program.outputs), on_host, strict=True)
@@ -64,7 +68,7 @@ class Plan:
         is_parallel = executor.target.is_gpu and executor.runtime.is_asynchronous
         self.may_overlap = is_parallel and self.host_bytes >= 2 * _LEAST_CHUNK
         self._has_run = False
-        self._parts: dict[int, list[Part]] = {}  # By how many were asked for.
+        self._parts: dict[int, list[Part]] = {}  # The key is how many parts were asked for.
         # The first commands of the splitter's boxes are kept, since every run needs them all.
         self._commands: dict[tuple[Stage, tuple[Region, ...]], CommandList] = {}
         self._tables: dict[bytes, bytes] = {}
@@ -95,7 +99,7 @@ class Plan:
 
     @cached_property
     def tasks(self) -> dict[str, Task[Any]]:
-        """Its tasks that are worth tuning, by their own keys. The largest is first."""
+        """The tasks that are worth tuning, by their own keys. The largest is first."""
         tasks = self.every_task() if self.is_whole else []
         large = [x for x in tasks if x.is_large and x.nbytes >= _TUNED_SHARE * self.nbytes]
         return {task.own_key: task for task in sorted(large, key=lambda x: -x.nbytes)}

@@ -22,15 +22,16 @@ TABLE_SLAB = 4 << 20
 _SLAB = 32 << 20
 _IMAGES = 256
 _CACHED_SIZES = 32
-_new_tuple = tuple.__new__  # A third of the time of a named tuple's own constructor.
+_new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's own constructor.
 
 
 class MemoryUse(NamedTuple):
-    """In bytes. `in_use` and `cached` together are all that vkops holds."""
+    """A device's use of memory, in bytes. `in_use` and `cached` are all that vkops holds."""
 
     in_use: int
     cached: int
-    peak: int  # The most in use since the cache was last emptied, without the results' pages.
+    # `peak` is the most in use since the cache was last emptied, without the results' pages.
+    peak: int
 
 
 def _address(freed: tuple[Range, int]) -> tuple[int, int]:
@@ -42,7 +43,9 @@ def _mib(nbytes: int) -> str:
 
 
 class MemoryPool:
-    """Few, large slabs keep the driver's allocations and Kompute's pipelines few.
+    """A device's memory, in a few large slabs.
+
+    That keeps the driver's allocations and Kompute's pipelines few.
 
     A released range serves the next request of its size at once, since kernels run in order. The
     lowest goes first, so a loop gets the same addresses each time, and its recordings are replayed.
@@ -58,10 +61,12 @@ class MemoryPool:
         self._images: Lru[Resource] = Lru(_IMAGES)
         self.tables: Lru[BufferView] = Lru(TABLE_SLAB // 2)
         self.pages = ResultPages(runtime, limits)
-        # The host's slabs that the device reaches, pinned or imported, each with its address.
+        # These are the host's slabs that the device reaches, pinned or imported, each with its
+        # address.
         self.pinned_slabs: list[tuple[int, Slab]] = []
 
     def request(self, desc: TensorDesc, for_host: bool = False) -> AllocationRequest:
+        """Return the memory that a tensor needs. With `for_host`, it is to be downloaded."""
         nbytes = desc.nbytes
         if for_host and self._limits.unified_memory and not self._limits.readable_memory:
             # An integrated GPU writes cached memory just as fast, which saves a copy.
@@ -74,7 +79,11 @@ class MemoryPool:
     def allocate(
         self, desc: TensorDesc, request: AllocationRequest, idle: bool = False
     ) -> BufferView:
-        """The host and the transfer queues do not follow the stream, so they need `idle` memory."""
+        """Return a view of memory that meets the request.
+
+        The host and the transfer queues do not follow the stream, so they need `idle` memory, which
+        no queued work touches.
+        """
         while self._released:
             freed = self._released.popleft()
             self._allocated_bytes -= freed[0].nbytes
@@ -123,7 +132,7 @@ class MemoryPool:
         self._forget_slabs()
 
     def use(self) -> MemoryUse:
-        """Memory that queued work still needs counts as in use."""
+        """Return how much memory is in use and cached. What queued work needs counts as in use."""
         self._stream.poll()
         in_use = sum(found.nbytes for found, _ in self._trim()) + self._allocated_bytes
         self._peak_bytes = max(self._peak_bytes, in_use)
@@ -132,7 +141,7 @@ class MemoryPool:
         return MemoryUse(in_use + results, held - in_use + spare, self._peak_bytes)
 
     def _trim(self) -> list[tuple[Range, int]]:
-        """Gives released ranges back to their heaps. Returns those that the device still uses."""
+        """Give released ranges back to their heaps, and return those that the device still uses."""
         ranges = [freed for cached in self._cached.values() for freed in cached]
         self._cached.clear()
         while self._released:
@@ -151,7 +160,8 @@ class MemoryPool:
         nbytes += -nbytes % ALIGNMENT if nbytes else ALIGNMENT
         if len(self._cached) > _CACHED_SIZES:
             self._stream.poll()
-            if len(self._trim()) > 2 * _CACHED_SIZES:  # Or each miss would look through them all.
+            # If many sizes are still busy, wait, or each miss would have to look through them all.
+            if len(self._trim()) > 2 * _CACHED_SIZES:
                 self._stream.drain()
         found = self._heaps[memory].take(nbytes, alignment)
         return Range(request, *(found or self._find_room(request._replace(nbytes=nbytes))), nbytes)
@@ -161,6 +171,7 @@ class MemoryPool:
         return self._heaps[request.memory].take(request.nbytes, request.alignment)
 
     def _find_room(self, request: AllocationRequest) -> tuple[Slab, int]:
+        """Return a slab and an offset for a request, after waiting or growing if need be."""
         is_bound = request.memory not in (Memory.IMAGE, Memory.PINNED)
         if is_bound and request.nbytes > self._limits.binding_bytes:
             raise DeviceError(
@@ -191,6 +202,7 @@ class MemoryPool:
         return max(size - size % ALIGNMENT, request.nbytes)
 
     def _last_resort(self, request: AllocationRequest) -> tuple[Slab, int]:
+        """Empty the cache, and then try a slab of just the size that is asked for."""
         self.empty()
         try:
             if not (found := self._take(request)):
@@ -234,7 +246,7 @@ class MemoryPool:
         self._runtime.collect()
 
     def close(self) -> None:
-        """Pinned slabs are freed when nothing refers to them, so this lets go of them all."""
+        """Let go of every slab. Pinned ones are freed when nothing else refers to them."""
         for holder in (self._heaps, self._cached, self._released, self.pinned_slabs):
             holder.clear()
         self.pages.close()

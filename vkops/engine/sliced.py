@@ -19,21 +19,31 @@ _LEAST_READ = 1 << 20  # Smaller chunks are read several at a time.
 
 
 def is_sliceable(value: Any) -> bool:
-    """An array that offers DLPack is in memory already, so it is not read in boxes."""
+    """Return whether a value is an array that should be read in boxes.
+
+    One that offers DLPack is in memory already, so it is not.
+    """
     in_memory = isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__dlpack__")
     has_type = not in_memory and isinstance(getattr(value, "dtype", None), np.dtype)
     return has_type and bool(getattr(value, "shape", None)) and hasattr(value, "__getitem__")
 
 
 def refuse_masked(name: str, array: Any) -> None:
-    """Dask keeps an empty array of its chunks' class."""
+    """Raise an error for a masked array, or a Dask array of masked chunks.
+
+    Dask keeps an empty array of its chunks' class in `_meta`.
+    """
     if isinstance(getattr(array, "_meta", array), np.ma.MaskedArray):
         fix = "its .filled()" if isinstance(array, np.ndarray) else "dask.array.ma.filled of it"
         raise ArgumentTypeError(f"{name} is a MaskedArray, whose mask would be lost; give {fix}")
 
 
 def checked_part(name: str, part: Any, dtype: DType) -> Array:
-    """Refuse what is only seen once it is read. netCDF4 gives masked arrays with nothing masked."""
+    """Return a part that was read as an array, or raise if it is masked or has the wrong type.
+
+    Those are only seen once it is read. netCDF4 gives masked arrays with nothing masked, which
+    pass.
+    """
     if type(part) is not np.ndarray and np.ma.is_masked(part):
         refuse_masked(name, part)
     values = np.asarray(part)
@@ -46,7 +56,10 @@ def checked_part(name: str, part: Any, dtype: DType) -> Array:
 
 
 def chunks_of(array: Any, writes: bool = False) -> Shape | None:
-    """Zarr writes whole shards. Dask lists each chunk's size, of which the first will do."""
+    """Return the shape of an array's chunks, or None if it has none.
+
+    Zarr writes whole shards. Dask lists each chunk's size, of which the first will do.
+    """
     chunks = (writes and getattr(array, "shards", None)) or getattr(array, "chunks", None)
     if not isinstance(chunks, tuple):
         return None
@@ -54,7 +67,10 @@ def chunks_of(array: Any, writes: bool = False) -> Shape | None:
 
 
 class Sliced:
-    """`source` holds `box` of an array of `shape`; by default, all of it."""
+    """An array of `shape` that is read or written in boxes.
+
+    `source` holds `box` of it, which by default is all of it.
+    """
 
     def __init__(self, source: Any, box: Box | None = None, shape: Shape | None = None) -> None:
         self.source, self.shape = source, shape or tuple(source.shape)
@@ -79,7 +95,7 @@ class Sliced:
         return np.asarray(self._read(self.box), dtype)
 
     def keep(self, nbytes: int) -> None:
-        """Caches this much of what it reads, so that neighbouring boxes decode a chunk once."""
+        """Cache this much of what is read, so that neighbouring boxes decode a chunk once."""
         self._pieces = Lru(nbytes)
 
     def _read(self, box: Box) -> Array:
@@ -88,6 +104,7 @@ class Sliced:
         return checked_part("a part of an array", part, self.dtype)
 
     def _piece_shape(self, chunks: Shape) -> Shape:
+        """Return the shape to read at once: whole chunks, and several of them if they are small."""
         shape = list(chunks)
         for axis in reversed(range(self.ndim)):
             wanted = _LEAST_READ // (math.prod(shape) * self.dtype.itemsize)
@@ -95,7 +112,7 @@ class Sliced:
         return tuple(shape)
 
     def read(self, box: Box) -> Array:
-        """Reads whole chunks of the source, and copies the box out of them."""
+        """Read whole chunks of the source, and return the box as a copy out of them."""
         if not (chunks := chunks_of(self.source)) or not all(box):
             return self._read(box)
         found = np.empty(tuple(map(len, box)), self.dtype)

@@ -28,7 +28,7 @@ HostArray = Array | Sliced | Gathered
 
 
 def _slices(box: Box, within: Box) -> tuple[Any, ...]:
-    """The ellipsis keeps an array of no axes an array."""
+    """Return the index of a box in an array. The ellipsis keeps an array of no axes an array."""
     return (*boxes.slices(box, within), ...)
 
 
@@ -40,7 +40,10 @@ def _least_and_greatest(values: Array) -> tuple[int, int]:
 
 
 class Splitter:
-    """Textures are turned into buffers on the way in and back on the way out."""
+    """One run of a plan, a box at a time.
+
+    Textures are turned into buffers on the way in, and back on the way out.
+    """
 
     def __init__(
         self, executor: Executor, plan: Plan, operands: Sequence[HostArray | Storage]
@@ -55,6 +58,7 @@ class Splitter:
         self._cutter = Cutter(self._makers, self._part_bytes, operands)
 
     def run(self, targets: Sequence[HostArray | Storage | None]) -> list[HostArray | Storage]:
+        """Compute the plan's outputs into their targets, and return them."""
         for stage in (stage for stage in self._plan.program.stages if not stage.is_divisible):
             (value,) = stage.results
             self._run(stage, value.desc.whole, [view := self._executor.allocate(value.desc)])
@@ -86,10 +90,11 @@ class Splitter:
         return [done[value] for value in wanted]
 
     def _siblings(self, value: Value) -> Values:
+        """Return all the results of the stage that makes a value. An input is returned alone."""
         return self._makers[value].results if value in self._makers else (value,)
 
     def _write_out(self, values: Values, targets: dict[Value, Array | Sliced]) -> None:
-        """A sliced target gets whole chunks, each once."""
+        """Compute values into host targets. A sliced target gets whole chunks, each once."""
         desc, sliced = values[0].desc, [x for x in targets.values() if isinstance(x, Sliced)]
         for box in self._cutter.writes(values, sliced[0]) if sliced else [desc.whole]:
             arrays = {
@@ -119,7 +124,10 @@ class Splitter:
     def _store(
         self, values: Values, reused: dict[Value, HostArray | Storage | None]
     ) -> dict[Value, Storage]:
-        """A value that fits one binding is one view, and a larger one is tiled."""
+        """Compute values into device memory, and return their storage.
+
+        A value that fits one binding is one view, and a larger one is tiled.
+        """
         executor, whole = self._executor, values[0].desc.whole
         views = {
             value: executor.allocate(
@@ -144,7 +152,11 @@ class Splitter:
         return stored | {value: self._as(value.desc, view) for value, view in views.items()}
 
     def _pull(self, values: Values, box: Box, bound_for: dict[Value, Array]) -> list[BufferView]:
-        """Puts a box of at most a part's size on the device, in its host array if it can."""
+        """Return views that hold a box of these values, which is at most a part's size.
+
+        A value that is `bound_for` a host array is computed in that array's own memory if it can
+        be.
+        """
         if values[0] in self._inputs:
             return [self._fetch(values[0], box)]
         stage = self._makers[values[0]]
@@ -164,7 +176,7 @@ class Splitter:
         return views
 
     def _fill(self, values: Values, box: Box, holders: dict[Value, tuple[BufferView, Box]]) -> None:
-        """Compute a box into the views that hold it: in place where it is one run of bytes."""
+        """Compute a box into the views that hold it, with no copy where it is one run of bytes."""
         if values[0] in self._inputs:
             self._paste((self._fetch(values[0], box), box), holders[values[0]], box)
             return
@@ -192,12 +204,13 @@ class Splitter:
                     self._paste((view, done), holders[value], part)
 
     def _run(self, stage: Stage, box: Box, results: list[BufferView]) -> None:
+        """Queue a stage for one box, after pulling the boxes that each of its rounds reads."""
         pulled = self._kept
         for reads in stage.rounds(box, self._part_bytes, self._extremes):
             sources = list(zip(stage.sources, reads, strict=True))
             pulled = {source: pulled[source] for source in sources if source in pulled}
             for value, read in sources:
-                if not all(read):  # A part of a join that this box does not reach.
+                if not all(read):  # This box does not reach this part of a join.
                     pulled[value, read] = results[0]
                 elif (value, read) not in pulled:
                     siblings = self._siblings(value)
@@ -219,7 +232,7 @@ class Splitter:
             stage = stage.resumed()
 
     def _on_host(self, value: Value, box: Box) -> Array:
-        """A part's values, on the host."""
+        """Return a box of a value as an array on the host."""
         if isinstance(held := self._inputs.get(value), np.ndarray):
             return held[_slices(box, value.desc.whole)]
         siblings = self._siblings(value)
@@ -230,6 +243,7 @@ class Splitter:
         return values
 
     def _extremes(self, value: Value, box: Box) -> range:
+        """Return the range from the least to the greatest integer in a box of a value."""
         if (value, box) not in self._known_extremes:
             parts = (self._on_host(value, part) for part in self._cutter.tiles((value,), box))
             lows, highs = zip(*map(_least_and_greatest, parts), strict=True)
@@ -237,6 +251,7 @@ class Splitter:
         return self._known_extremes[value, box]
 
     def _fetch(self, value: Value, box: Box) -> BufferView:
+        """Return a view that holds a box of an input, uploading or gathering it if need be."""
         held, desc = self._inputs[value], value.desc.in_buffer().of(box)
         if isinstance(held, (Sliced, Gathered)):
             array = held.read(box) if isinstance(held, Sliced) else held
@@ -256,6 +271,7 @@ class Splitter:
     def _paste(
         self, source: tuple[BufferView, Box], target: tuple[BufferView, Box], box: Box
     ) -> None:
+        """Copy `box` from one view to another. Each comes with the box that it holds."""
         run, room = (view.window(held, box) for view, held in (source, target))
         if run and room and run.desc == room.desc and run.desc.nbytes % BASE_UNIT == 0:
             self._executor.copy(run, room, run.desc.nbytes)
@@ -265,6 +281,7 @@ class Splitter:
             self._executor.run(stage, source[0], target[0], regions=regions)
 
     def _as(self, desc: TensorDesc, view: BufferView) -> BufferView:
+        """Return a view in the layout of `desc`, converting it if it has another."""
         if desc.layout == view.desc.layout:
             return view
         converted = self._executor.allocate(desc)

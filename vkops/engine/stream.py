@@ -14,8 +14,8 @@ from vkops.support.lru import Lru
 _MOST_PENDING = 128
 _IN_FLIGHT = 16
 _RECORDED_COMMANDS, _FIRST_COMMANDS = 4096, 256
-_LEAST_WEIGHT = 8  # Of a recording in its cache, in commands.
-_POLL_SECONDS = 0.05  # Between chances for Ctrl-C.
+_LEAST_WEIGHT = 8  # A recording counts for at least this many commands in its cache.
+_POLL_SECONDS = 0.05  # Ctrl-C gets a chance this often during a wait.
 
 
 class Recorded(NamedTuple):
@@ -25,7 +25,7 @@ class Recorded(NamedTuple):
 
 
 class Recordings:
-    """Keeps recordings by their keys.
+    """A cache of recordings, by their keys.
 
     The first for any commands goes to a small cache of its own. So shapes that never recur push
     out no others, and the driver can reuse their command buffers.
@@ -55,7 +55,7 @@ class _Submission(NamedTuple):
 class Stream:
     def __init__(self, runtime: Runtime, most_work: int) -> None:
         self._runtime, self._most_work = runtime, most_work
-        self.serial = 1  # Of the submission being gathered.
+        self.serial = 1  # This is the number of the submission that is being gathered.
         self.finished = self._work = 0
         self._dispatches = self._transfers = 0
         self.pending: list[Recorded] = []
@@ -71,7 +71,7 @@ class Stream:
         return {"dispatches": self._dispatches, "transfers": self._transfers}
 
     def enqueue(self, batches: Sequence[Recorded], views: Iterable[Any]) -> None:
-        """`views` are all the memory that the batches touch."""
+        """Add recordings to the pending submission. `views` are all the memory that they touch."""
         for recorded in batches:
             if self._work + recorded.work > self._most_work:
                 self.flush()
@@ -83,14 +83,14 @@ class Stream:
             self.pending.append(recorded)
 
     def flush_if_idle(self) -> None:
-        """While the device is busy, work gathers into one submission."""
+        """Submit if the device is idle or much is pending. While it is busy, work gathers."""
         in_flight = self._in_flight
         is_full = len(self.pending) >= _MOST_PENDING
         if is_full or not in_flight or self._runtime.is_done(in_flight[-1].ticket):
             self.flush()
 
     def flush_if_running_out(self) -> None:
-        """Submits if at most one submission is still in flight."""
+        """Submit if at most one submission is still in flight."""
         self.poll()
         if len(self._in_flight) < 2:
             self.flush()
@@ -124,10 +124,12 @@ class Stream:
         return done
 
     def poll(self) -> None:
+        """Note which submissions have finished, without waiting."""
         while self._in_flight and self._retire(0):
             pass
 
     def wait(self, serial: int) -> None:
+        """Wait until this submission has finished, and submit it first if it is still pending."""
         if serial == self.serial:
             self.flush()
         while self._in_flight and self.finished < serial:
@@ -140,7 +142,7 @@ class Stream:
         self.wait(self.serial)
 
     def abandon(self, serial: int, count: int) -> None:
-        """Drops the pending work that came after the first `count` recordings of `serial`."""
+        """Drop the pending work that came after the first `count` recordings of `serial`."""
         del self.pending[count if serial == self.serial else 0 :]
 
     def close(self) -> None:
@@ -149,7 +151,7 @@ class Stream:
 
     @contextmanager
     def captured(self) -> Iterator[list[Command]]:
-        """The dispatches that a slab runs, for timing them."""
+        """Yield a list that gathers the dispatches which run within a `with`, for timing them."""
         self.drain()
         self._captured = []
         try:

@@ -19,30 +19,32 @@ from vkops.engine.stream import Stream
 from vkops.runtime.protocol import Limits, Memory, Queue, Runtime
 
 IMPORTED_FROM = 1 << 20  # A smaller array is copied in less time than it is imported.
-_MOST_AHEAD = 3  # Parts whose memory is held while the device works on them.
+_MOST_AHEAD = 3  # The memory of at most this many parts is held while the device works on them.
 
 
 class Route(NamedTuple):
-    """All that can be known of a transfer before its array is."""
+    """All that can be known of a transfer before its array is given."""
 
     desc: TensorDesc
     nbytes: int
     strides: Shape
     device: AllocationRequest
-    upload: AllocationRequest | None  # Staging memory, if the device's own is not mapped.
+    # `upload` asks for staging memory, if the device's own is not mapped.
+    upload: AllocationRequest | None
     readback: AllocationRequest
 
     def mapped(self, view: BufferView) -> Array:
+        """Return a view's mapped memory as an array."""
         desc, memory = self.desc, view.allocation.range.slab.mapped
         assert memory is not None
         return np.ndarray(desc.shape, desc.dtype, memory, view.offset, self.strides)
 
 
 class Download(NamedTuple):
-    source: BufferView  # Held, because a transfer queue reads it out of the stream's order.
-    landing: BufferView  # Where the host finds the bytes.
+    source: BufferView  # It is held, because a transfer queue reads it out of the stream's order.
+    landing: BufferView  # The host finds the bytes here.
     route: Route
-    target: Array | None  # None if `landing` is its own memory.
+    target: Array | None  # It is None if `landing` is the target's own memory.
 
 
 def _needs_host(downloads: list[Download]) -> bool:
@@ -60,7 +62,7 @@ class Transfers:
     ) -> None:
         self._runtime, self._stream, self._pool, self._limits = runtime, stream, pool, limits
         self._copy = copy
-        self.uses_arrays = False  # Whether queued work touches the caller's own memory.
+        self.uses_arrays = False  # If so, queued work touches the caller's own memory.
 
     def route(self, desc: TensorDesc) -> Route:
         nbytes, strides, step = desc.nbytes, [0] * len(desc.shape), desc.dtype.itemsize
@@ -82,7 +84,7 @@ class Transfers:
     def in_place(
         self, array: Array, route: Route, imports_from: float = IMPORTED_FROM, writes: bool = False
     ) -> BufferView | None:
-        """The array's own memory as a view, if kernels can use it as it lies."""
+        """Return the array's own memory as a view, if kernels can use it as it lies."""
         is_large = route.nbytes >= imports_from
         if route.upload or not (is_large or self._pool.pinned_slabs):
             return None
@@ -101,14 +103,17 @@ class Transfers:
         return view if is_bindable and view.offset % BASE_UNIT == 0 else None
 
     def release_arrays(self) -> None:
-        """The caller may change or free its arrays as soon as the call is over."""
+        """Wait for queued work that touches the caller's arrays.
+
+        The caller may change or free them as soon as the call is over.
+        """
         if self.uses_arrays:
             self._stream.drain()
             self._runtime.collect()
             self.uses_arrays = False
 
     def _copy_runs(self, runs: pinned.Runs, view: BufferView, queue: Queue) -> None:
-        """Into the view for an upload, and out of it for a download."""
+        """Copy a pinned array's runs into the view for an upload, or out of it for a download."""
         order, nbytes, regions = 1 if queue is Queue.UPLOAD else -1, runs.length, b""
         if runs.starts is not None:
             count = len(runs.starts)
@@ -120,7 +125,7 @@ class Transfers:
     def upload(
         self, array: Array | Gathered, route: Route, view: BufferView | None = None
     ) -> BufferView:
-        """Into `view`, which must be idle, or else into new memory."""
+        """Upload an array into `view`, which must be idle, or else new memory. Return the view."""
         desc, nbytes, _, device, upload, _ = route
         view = view or self._pool.allocate(desc, device, True)
         if self._pool.pinned_slabs and (found := self._pinned_pieces(array, desc)):
@@ -156,6 +161,7 @@ class Transfers:
         return found
 
     def start_download(self, view: BufferView, target: Array, route: Route) -> Download:
+        """Queue whatever copy brings a view to the host. `finish_downloads` completes it."""
         memory = view.allocation.range.request.memory
         if memory is Memory.PINNED and self._is_own_memory(view, target):
             return Download(view, view, route, None)
@@ -174,7 +180,7 @@ class Transfers:
         return slab.imported is array or pinned.locate(self._pool, array) == (slab, view.offset)
 
     def finish_downloads(self, downloads: Sequence[Download]) -> None:
-        """The host writes no target until the device has finished with them all."""
+        """Wait until the device has finished all these downloads, and then fill the targets."""
         for download in downloads:
             self._stream.wait(download.landing.allocation.last_use)
         for _, landing, route, target in downloads:

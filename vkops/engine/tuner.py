@@ -28,10 +28,13 @@ from vkops.runtime.manifest import Kernel
 from vkops.schedules import search, tuning
 from vkops.schedules.task import Task
 
-SHARE = 1 / 25  # Of a task's time. A heat may overrun, and all must stay within a twentieth.
+# Tuning may spend this share of a task's time. A heat may overrun, and the total must stay within a
+# twentieth.
+SHARE = 1 / 25
 _SAMPLE_BYTES = 16 << 20
-_LEAST_AGE, _LEAST_USE = 2, 0.25  # Seconds of the wall and of the device, before a first heat.
-_UNTIMED_RUNS = 30  # These pay for the run that first times a task.
+# Before its first heat, a task must be this old, and have used this much device time, in seconds.
+_LEAST_AGE, _LEAST_USE = 2, 0.25
+_UNTIMED_RUNS = 30  # This many runs pay for the one that first times a task.
 _RUNS_IN_A_HEAT = 4
 _WORTHWHILE = 1.05  # A smaller gain is likely to be noise.
 _log = logging.getLogger("vkops")
@@ -43,7 +46,8 @@ class Race:
     def __init__(self, task: Task[Any]) -> None:
         self.task, self.champion, self.gain = task, search.current(task), 1.0
         self.faults: list[str] = []
-        self.used = self.spent = 0.0  # Seconds of its calls, and of tuning it.
+        # These are the seconds that its calls took, and that tuning it took.
+        self.used = self.spent = 0.0
         self._started, self._untimed_bytes, self._rate = time.monotonic(), 0.0, math.inf
         self._rivals, known = search.rivals(task), task.target.choices.get(task.own_key)
         self.rival = None if known and known.is_final else next(self._rivals, None)
@@ -54,6 +58,7 @@ class Race:
         return self._rate < math.inf
 
     def earn(self, nbytes: float) -> None:
+        """Credit the task with the time that moving this many bytes takes."""
         self._untimed_bytes += nbytes
         if self.is_timed:
             estimate, self._untimed_bytes = self.used + self._untimed_bytes * self._rate, 0
@@ -64,6 +69,7 @@ class Race:
         self._rate = min(self._rate, seconds / plan.nbytes)
 
     def can_pay(self, plan: Plan) -> bool:
+        """Return whether the task has earned enough time for its next turn."""
         if not self.is_timed:
             is_old = time.monotonic() - self._started >= _LEAST_AGE
             return is_old and self._untimed_bytes >= _UNTIMED_RUNS * plan.nbytes
@@ -83,7 +89,10 @@ class Race:
 
 
 class Tuner:
-    """`owner` gives the device, which is held while a thread works for it."""
+    """One device's races, and the thread that builds their rivals.
+
+    `owner` gives the device, which is held while a thread works for it.
+    """
 
     def __init__(
         self,
@@ -95,7 +104,7 @@ class Tuner:
         self._executor, self._owner, self._store = executor, owner, store
         self._random, self._thread = random.Random(0), ThreadPoolExecutor(1, "vkops-tuner")
         self._jobs: list[Future[Any]] = []
-        self._building: dict[str, Future[Any]] = {}  # By the race's key.
+        self._building: dict[str, Future[Any]] = {}  # The key is the race's.
         self._focus: tuple[str, float] | None = None
         self.races: dict[str, Race] = {}
         self.countdown = self._interval = float(_SAMPLE_BYTES) if is_on else math.inf
@@ -120,7 +129,9 @@ class Tuner:
 
     @contextmanager
     def focused(self, key: str, deadline: float) -> Iterator[dict[str, Race]]:
-        """Within the block, a call runs the whole race of its task with this key. Nothing is kept.
+        """Within a `with`, make a call run the whole race of its task with this key.
+
+        Nothing that it finds is kept.
 
         No heat starts after the deadline, which is by `time.time`.
         """
@@ -153,6 +164,7 @@ class Tuner:
                 return
 
     def _paid_turn(self, race: Race, plan: Plan, operands: Sequence[Any]) -> None:
+        """Take one turn of a race, and charge its time to the task."""
         if (job := self._building.get(race.task.own_key)) and not job.done():
             return
         self._executor.stream.drain()  # The wait for earlier calls is no cost of tuning.
@@ -164,7 +176,8 @@ class Tuner:
                 views = heats.on_device(self._executor, plan, operands)
                 race.note_time(plan, heats.Runner(self._executor, plan, views).seconds())
         except OutOfMemoryError:
-            race.spent += race.used * SHARE  # It tries again when it has run as long again.
+            # It tries again once the task has run for twice as long.
+            race.spent += race.used * SHARE
         except DeviceLostError:
             raise
         except DeviceError as error:  # Its queue may have no timestamps.

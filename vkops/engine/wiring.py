@@ -23,7 +23,7 @@ class Link(NamedTuple):
 
 class Need(NamedTuple):
     memory: Memory
-    magnitude: int  # The highest set bit of its size in bytes.
+    magnitude: int  # This is the highest set bit of its size in bytes.
 
 
 class Outline(NamedTuple):
@@ -31,8 +31,8 @@ class Outline(NamedTuple):
 
     links: tuple[Link, ...]
     outputs: Numbers
-    on_host: tuple[bool, ...]  # For each input, and then each output.
-    needs: tuple[tuple[int, Need], ...]  # For each intermediate value.
+    on_host: tuple[bool, ...]  # It has an entry for each input, and then for each output.
+    needs: tuple[tuple[int, Need], ...]  # It has an entry for each intermediate value.
 
     @property
     def input_count(self) -> int:
@@ -43,17 +43,21 @@ class Wire(NamedTuple):
     """A stage that needs a dispatch."""
 
     stage: int
-    slots: Numbers  # Of its sources, and then its results.
+    slots: Numbers  # These are its sources' slots, and then its results'.
     joins: bool  # It writes another part of a value that an earlier stage has begun.
 
 
 class Wiring(NamedTuple):
-    """A job's views are its inputs, its outputs and its intermediates. A slot is a place there."""
+    """The memory that each stage of a program binds.
+
+    A job's views are its inputs, its outputs and its intermediates. A slot is a place in that list.
+    """
 
     wires: tuple[Wire, ...]
-    inputs_returned: tuple[int | None, ...]  # For each output, the input whose memory it is.
-    reshaped: Numbers  # The outputs that have another value's memory.
-    intermediates: tuple[tuple[int, int], ...]  # Each one's number, and its scratch buffer.
+    # For each output, this has the input whose memory it is, if any.
+    inputs_returned: tuple[int | None, ...]
+    reshaped: Numbers  # These outputs have another value's memory.
+    intermediates: tuple[tuple[int, int], ...]  # Each has a value's number, and its scratch buffer.
     memories: Numbers  # Slots that share memory have the same number here.
 
 
@@ -115,6 +119,7 @@ def _share(links: Sequence[Link], needs: Mapping[int, Need]) -> dict[int, int]:
 
 @lru_cache(256)
 def wiring_of(outline: Outline) -> Wiring:
+    """Return the wiring of the programs that have this outline."""
     holders = _holders(outline)
 
     def held(values: Numbers) -> Numbers:

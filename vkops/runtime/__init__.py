@@ -12,7 +12,7 @@ NAMES = ("kompute", "vulkan")
 
 
 def installed() -> list[str]:
-    """The runtimes that can be used, a software driver's default first."""
+    """Return the runtimes that can be used. The first is a software driver's default."""
     return list(NAMES if importlib.util.find_spec("kp") else NAMES[1:])
 
 
@@ -22,7 +22,11 @@ def default(info: DeviceInfo) -> str:
 
 
 def limits_of(name: str, info: DeviceInfo) -> Limits:
-    """Kompute binds only storage buffers, and crashes if an allocation fails, so it keeps slack."""
+    """Return a device's limits under the runtime of this name.
+
+    Kompute binds only storage buffers. It crashes if an allocation fails, so it leaves a quarter of
+    the memory unused.
+    """
     if name != "kompute":
         return info.limits
     return replace(

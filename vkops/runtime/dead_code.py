@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-# The opcode, and then the operands. Lists would set off full collections of a large program's heap.
+# An instruction is its opcode, and then its operands. It is a tuple, because so many lists would
+# set off full garbage collections of a large program's heap.
 Instruction: TypeAlias = tuple[int, ...]
-BasicBlock: TypeAlias = list[Instruction]  # Without its label.
+BasicBlock: TypeAlias = list[Instruction]  # It does not include its label.
 
 FUNCTION, _FUNCTION_END, _CALL = 54, 56, 57
 _PHI, _LOOP_MERGE, _SELECTION_MERGE, _LABEL, _BRANCH, _CONDITIONAL = range(245, 251)
@@ -20,11 +21,12 @@ _UNREACHABLE = 255
 
 
 class Function(NamedTuple):
-    head: list[Instruction]  # Up to its first label.
-    blocks: dict[int, BasicBlock]  # By label, in order.
+    head: list[Instruction]  # These are the instructions before its first label.
+    blocks: dict[int, BasicBlock]  # These are its basic blocks by label, in order.
 
 
 def functions_in(body: list[Instruction]) -> dict[int, Function]:
+    """Return a module's functions, by their ids."""
     functions: dict[int, Function] = {}
     marks = [n for n, x in enumerate(body) if x[0] in (FUNCTION, _LABEL, _FUNCTION_END)]
     for start, stop in pairwise(marks):
@@ -41,6 +43,7 @@ def _successors(block: BasicBlock) -> tuple[int, ...]:
 
 
 def _live(blocks: Mapping[int, BasicBlock], constants: Mapping[int, int]) -> dict[int, BasicBlock]:
+    """Return the basic blocks that can still run, with each constant `if` made a plain jump."""
     live: dict[int, BasicBlock] = {}
     pending = [next(iter(blocks))]
     while pending:
@@ -62,6 +65,7 @@ def _live(blocks: Mapping[int, BasicBlock], constants: Mapping[int, int]) -> dic
 
 
 def _from_live_blocks(phi: Instruction, label: int, live: Mapping[int, BasicBlock]) -> Instruction:
+    """Return a phi instruction without the sources that no longer jump to its basic block."""
     pairs = zip(phi[3::2], phi[4::2], strict=True)
     kept = (pair for pair in pairs if pair[1] in live and label in _successors(live[pair[1]]))
     return (*phi[:3], *(word for pair in kept for word in pair))
@@ -71,7 +75,7 @@ def _pruned(function: Function, constants: Mapping[int, int]) -> list[Instructio
     result, live = list(function.head), _live(function.blocks, constants)
     for label, block in live.items():
         result.append((_LABEL, label))
-        if block[0][0] == _PHI:  # They come first in a block.
+        if block[0][0] == _PHI:  # Phi instructions come first in a basic block.
             block = [_from_live_blocks(x, label, live) if x[0] == _PHI else x for x in block]
         result += block
     return [*result, (_FUNCTION_END,)]
@@ -80,7 +84,7 @@ def _pruned(function: Function, constants: Mapping[int, int]) -> list[Instructio
 def reachable(
     functions: Mapping[int, Function], entry: int, constants: Mapping[int, int]
 ) -> list[Instruction]:
-    """The functions that `entry` calls, without the branches that `constants` rule out."""
+    """Return the functions that `entry` calls, without the branches that `constants` rule out."""
     kept: dict[int, list[Instruction]] = {}
     pending = [entry]
     while pending:

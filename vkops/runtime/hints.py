@@ -21,7 +21,7 @@ _CONTAINER = (
 
 
 def hidden_gpu(found: Sequence[DeviceInfo]) -> str | None:
-    """Return what is lacking, if NVIDIA's device files are there and none of these is its GPU."""
+    """Return advice if NVIDIA's device files exist, but Vulkan found no NVIDIA GPU."""
     is_hidden = NVIDIA_FILE.exists() and all(info.vendor != "nvidia" for info in found)
     return _CONTAINER if is_hidden else None
 

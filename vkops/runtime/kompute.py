@@ -50,6 +50,7 @@ def _import_kp() -> Any:
 
 @contextmanager
 def _translated() -> Iterator[None]:
+    """Raise Kompute's exceptions as vkops's own errors."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -58,12 +59,18 @@ def _translated() -> Iterator[None]:
 
 
 def _grid_class(groups: int) -> int:
-    """A power of four: each grid is a pipeline of its own, and shaders loop to make up the rest."""
+    """Round a number of workgroups down to a power of four.
+
+    Each size of grid needs a pipeline of its own, so there are few. Shaders loop to make up the
+    rest.
+    """
     return 1 << (groups.bit_length() - 1 & ~1)
 
 
 class KomputeRuntime:
-    """Python has no barrier in Kompute, so each level is a submission with a wait on its fence.
+    """A runtime that submits each level of dispatches on its own, and waits on its fence.
+
+    That is because Kompute offers Python no barrier.
 
     kp only replays a sequence by waiting for it, so work is queued here and runs in `wait`.
     """
@@ -91,7 +98,7 @@ class KomputeRuntime:
         self._manager.sequence().eval(self._kp.OpTensorSyncDevice([self._receipt]))
 
     def prepare(self, kernel: Kernel) -> None:
-        """A pipeline depends on its tensors too, so it has to wait for `record`."""
+        """Check that the kernel fits. Its pipeline needs its tensors, so `record` builds that."""
         check_buffers(kernel, len(kernel.descriptors), self._storage_buffers)
 
     def is_prepared(self, kernel: Kernel) -> bool:
@@ -113,16 +120,16 @@ class KomputeRuntime:
         return self._destructors.track(slab, destroy)
 
     def import_array(self, array: Array) -> None:
-        """Kompute cannot import memory."""
+        """Return None, since Kompute cannot import memory."""
 
     def import_pages(self, pages: Array) -> None:
         return None
 
     def flush(self, slab: Slab, offset: int, nbytes: int) -> None:
-        """Kompute's host memory is coherent."""
+        """Do nothing, since Kompute's host memory is coherent."""
 
     def invalidate(self, slab: Slab, offset: int, nbytes: int) -> None:
-        """Kompute's host memory is coherent."""
+        """Do nothing, since Kompute's host memory is coherent."""
 
     def image_needs(self, shape: ImageShape) -> NoReturn:
         raise DeviceError("Kompute has no images; give runtime='vulkan'")
@@ -131,6 +138,7 @@ class KomputeRuntime:
         self.image_needs(shape)
 
     def _algorithm(self, command: Command, push: Array) -> Resource:
+        """Return Kompute's pipeline for a command's kernel, grid and tensors, building it once."""
         tensors = [resource.handle for resource in command.resources]
         grid = _grid_class(command.groups)
         key = command.kernel, grid, tuple(map(id, tensors))
@@ -167,7 +175,7 @@ class KomputeRuntime:
         raise DeviceError("Kompute copies only whole tensors; give runtime='vulkan'")
 
     def submit(self, recordings: Sequence[Resource]) -> deque[Any]:
-        """Each sequence, and whether it ends with the receipt."""
+        """Return a ticket that lists each sequence, and whether it ends with the receipt."""
         each = (recording.handle[0] for recording in recordings)
         return deque((sequence, sequence is some[-1]) for some in each for sequence in some)
 
@@ -188,7 +196,8 @@ class KomputeRuntime:
         return not ticket
 
     def time(self, commands: Sequence[Command]) -> float:
-        if not self._is_software:  # kp never resets its queries, which a GPU does not forgive.
+        # A GPU requires timestamp queries to be reset, and kp never does, so use the host's clock.
+        if not self._is_software:
             sequences = (recording := self.record(commands)).handle[0]
             start = time.perf_counter()
             for sequence in sequences:

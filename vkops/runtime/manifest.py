@@ -12,12 +12,14 @@ from vkops.dtypes import BFLOAT16, DType
 from vkops.errors import Error
 
 _FOLDER = Path(__file__).parent.parent / "kernels"
-# The bits of a kernel's FEATURES: see `shaders/lib/kernel.glsl`.
+# These are the bits of a kernel's FEATURES: see `shaders/lib/kernel.glsl`.
 STORES_NARROW, READS_HALVES, ROUNDS_HALVES, SHUFFLES, SHARES_GROUPS = 1, 2, 4, 8, 16
 HAS_DOUBLES = 32
 
 
 class Variant(NamedTuple):
+    """One compiled form of a kernel: how many channels it takes at once, and its storage."""
+
     lanes: int
     src_image: bool = False
     dst_image_bits: int = 0
@@ -25,23 +27,26 @@ class Variant(NamedTuple):
 
 
 class Module(NamedTuple):
-    span: slice  # In its kernel's archive.
-    descriptors: tuple[str, ...]  # "buffer", "views", "texture" or "image".
+    span: slice  # This is where its SPIR-V lies in its kernel's archive.
+    descriptors: tuple[str, ...]  # Each is "buffer", "views", "texture" or "image".
 
 
 class Interface(NamedTuple):
-    """A kernel's push block is a base for each binding, a range of invocations, then `fields`."""
+    """What a kernel's template declares, as `codegen` recorded it.
+
+    Its push constants are a base for each binding, a range of invocations, and then `fields`.
+    """
 
     bindings: list[str]
     first_written: int  # It writes the bindings from this one on.
     fields: list[str]
-    packing: str  # Of the fields, for `struct`.
-    constants: list[str]  # In order of their ids. They start with WORKGROUP and FEATURES.
+    packing: str  # This is the fields' format, for `struct`.
+    constants: list[str]  # They are in order of their ids, from WORKGROUP and FEATURES.
     variants: dict[Variant, Module]
 
 
 class Kernel(NamedTuple):
-    """All that decides a pipeline."""
+    """A shader's variant with its specialization constants, which together decide a pipeline."""
 
     name: str
     variant: Variant
@@ -64,7 +69,7 @@ class Kernel(NamedTuple):
         return bool(self.features & SHUFFLES) and "CLUSTER" in interface(self.name).constants
 
     def through_views(self) -> Kernel:
-        """The variant that reads its buffers as texels, if there is one."""
+        """Return the variant that reads its buffers as texels, if there is one."""
         variant = self.variant._replace(views=True)
         return self._replace(variant=variant) if variant in interface(self.name).variants else self
 
@@ -99,13 +104,16 @@ def interface(name: str) -> Interface:
 
 
 def format_of(dtype: DType) -> int:
+    """Return the number by which the shaders know a type's format."""
     kind = {"f": "FLOAT", "i": "SIGNED", "b": "BOOLEAN"}.get(dtype.kind, "UNSIGNED")
     return int(_manifest()["formats"].index("BFLOAT" if dtype == BFLOAT16 else kind))
 
 
 def operation_id(name: str) -> int:
+    """Return the number by which the shaders know a pointwise operation."""
     return 1 + int(_manifest()["operations"].index(name))
 
 
 def program_steps(name: str) -> int:
+    """Return how many steps a twin's BEFORE, AFTER or LAST program can hold."""
     return int(_manifest()["programs"][name])

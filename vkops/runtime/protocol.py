@@ -1,4 +1,4 @@
-"""What the dispatcher asks of a runtime."""
+"""What the engine asks of a runtime."""
 
 from __future__ import annotations
 
@@ -19,50 +19,58 @@ ALIGNMENT = 256  # No device's offset alignment or non-coherent atom is larger.
 
 @dataclass(frozen=True)
 class Limits:
-    """What vkops asks of a device at most. `Device(limits={...})` overrides any of these."""
+    """The most that vkops asks of a device. `Device(limits={...})` overrides any of these."""
 
     binding_bytes: int  # Larger tensors are held in parts.
     memory_bytes: int
-    workgroups: int  # In one dispatch.
+    workgroups: int  # One dispatch has at most this many.
     workgroup_size: int
-    image_extent: int  # 0 where there are no images.
-    dispatch_work: int  # Element reads in one submission, which keeps it under a GPU's watchdog.
+    image_extent: int  # It is 0 where there are no images.
+    # One submission reads at most this many elements, which keeps it under a GPU's watchdog.
+    dispatch_work: int
     unified_memory: bool  # False sends all data through staging memory.
-    texel_reads: bool  # Read buffers through texel views, which the `vulkan` runtime can.
-    stream_bytes: int = 256 << 20  # Device memory for a call on host arrays.
-    readable_memory: bool = True  # False where the host reads unified memory slowly.
-    kind: str = "software"  # The kind of device whose tiles and kernels it gets.
-    narrow_storage: bool = False  # Store 8 and 16 bits with no atomics.
-    shared_bytes: int = 16 << 10  # A workgroup's shared memory.
+    # `texel_reads` sends reads of buffers through texel views. Only the `vulkan` runtime can do
+    # that.
+    texel_reads: bool
+    stream_bytes: int = 256 << 20  # A call on host arrays may use this much device memory.
+    readable_memory: bool = True  # It is False where the host reads unified memory slowly.
+    kind: str = "software"  # It gets the tiles and kernels of this kind of device.
+    narrow_storage: bool = False  # If so, shaders store 8 and 16 bits with no atomics.
+    shared_bytes: int = 16 << 10  # A workgroup has this much shared memory.
     subgroups: bool = False  # Invocations exchange values by subgroup shuffles.
     doubles: bool = False  # Shaders have float64. If not, integers do its arithmetic.
-    storage_buffers: int = 8  # That one kernel binds.
-    result_bytes: int = 512 << 20  # The host's pages that are pooled for results.
+    storage_buffers: int = 8  # One kernel binds at most this many.
+    result_bytes: int = 512 << 20  # This much host memory is pooled for results.
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """A Vulkan device's name, kind, driver and limits, as `vkops.devices` lists them."""
+
     index: int
     name: str
-    kind: str  # "discrete", "integrated", "virtual", "other" or "software".
+    kind: str  # It is "discrete", "integrated", "virtual", "other" or "software".
     vulkan_version: str
-    driver_id: str  # Vendor, device and driver version: what tuning and pipelines depend on.
+    # `driver_id` has the vendor, device and driver version, on which tuning and pipelines depend.
+    driver_id: str
     limits: Limits
     vendor: str = ""
-    driver: str = ""  # Its name and version, in its own words.
+    driver: str = ""  # This is the driver's name and version, in its own words.
 
 
 class Memory(enum.IntEnum):
-    DEVICE = enum.auto()  # Mapped too, on unified memory.
-    TABLE = enum.auto()  # Device memory in slabs of its own, since tables outlive their calls.
+    """The purposes that memory is allocated for. Each has slabs of its own."""
+
+    DEVICE = enum.auto()  # On unified memory, the host maps it too.
+    TABLE = enum.auto()  # Tables outlive their calls, so their device memory is kept apart.
     IMAGE = enum.auto()
     UPLOAD = enum.auto()
     READBACK = enum.auto()
-    PINNED = enum.auto()  # Host memory for the caller's arrays. It outlives the device.
+    PINNED = enum.auto()  # It is host memory for the caller's arrays, and outlives the device.
 
 
 class Queue(enum.IntEnum):
-    """Within a submission, they run in this order. A device may have one queue for all three."""
+    """The queues, in the order that they run in a submission. One may serve for all three."""
 
     UPLOAD = enum.auto()  # It does not wait for earlier work, so it writes only idle memory.
     COMPUTE = enum.auto()
@@ -74,12 +82,13 @@ class Resource:
     """A runtime's object. It is destroyed once nothing refers to it."""
 
     handle: Any
-    imported: Array | None = field(default=None, kw_only=True)  # The array whose pages it wraps.
+    # `imported` is the array whose pages it wraps, if there is one.
+    imported: Array | None = field(default=None, kw_only=True)
 
 
 @dataclass(eq=False)
 class Slab(Resource):
-    """One allocation. Unless it holds images, it is bound whole, as one buffer."""
+    """One allocation from the driver. Unless it holds images, it is bound whole, as one buffer."""
 
     nbytes: int
     mapped: Array | None = None
@@ -90,7 +99,7 @@ class ImageShape(NamedTuple):
     width: int
     height: int
     depth: int
-    bits: int  # Of each of the four channels.
+    bits: int  # Each of a texel's four channels has this many.
 
 
 class Command(NamedTuple):
@@ -100,7 +109,7 @@ class Command(NamedTuple):
     resources: tuple[Resource, ...]
     push: bytes
     groups: int
-    discards_images: bool  # The old contents of the images that it writes are not kept.
+    discards_images: bool  # If so, the images that it writes lose their old contents.
     level: int
 
 
@@ -109,7 +118,8 @@ class Transfer(NamedTuple):
 
     source: Resource
     target: Resource
-    regions: bytes  # Three uint64 for each: the source's offset, the target's, and the length.
+    # Each region is three uint64: the source's offset, the target's offset, and the length.
+    regions: bytes
     queue: Queue
 
 
@@ -122,11 +132,13 @@ def check_buffers(kernel: Kernel, count: int, limit: int) -> None:
 
 
 def levels(commands: Sequence[Command]) -> list[list[Command]]:
-    """Runs of commands that need no barrier between them."""
+    """Return the commands in runs, within which they need no barrier."""
     return [list(run) for _, run in groupby(commands, attrgetter("level"))]
 
 
 class Runtime(Protocol):
+    """A way to allocate, record and submit on a device. Kompute and Vulkan each implement it."""
+
     counters: Counter[str]
     has_transfers: bool  # If not, it has no `record_transfer`, and no `Memory.PINNED`.
     is_asynchronous: bool  # If not, submitted work runs only in `wait`.
@@ -142,7 +154,7 @@ class Runtime(Protocol):
     def allocate(self, nbytes: int, memory: Memory) -> Slab: ...
 
     def import_array(self, array: Array) -> tuple[Slab, int] | None:
-        """The array's own memory and its offset there, if the device can work on it in place."""
+        """Return an array's own memory and its offset there, if the device can work in it."""
 
     def import_pages(self, pages: Array) -> Slab | None:
         """Return a lasting slab that is these whole pages, if the device can reach them."""
@@ -154,11 +166,13 @@ class Runtime(Protocol):
         """Let the host see what finished commands wrote."""
 
     def image_needs(self, shape: ImageShape) -> tuple[int, int]:
-        """The size and alignment of an image's memory."""
+        """Return the size and alignment of an image's memory."""
 
-    def image(self, slab: Slab, offset: int, shape: ImageShape) -> Resource: ...
+    def image(self, slab: Slab, offset: int, shape: ImageShape) -> Resource:
+        """Return an image that is bound to a slab's memory at this offset."""
 
-    def record(self, commands: Sequence[Command]) -> Resource: ...
+    def record(self, commands: Sequence[Command]) -> Resource:
+        """Return a recording of these commands, which can be submitted any number of times."""
 
     def record_transfer(self, transfer: Transfer) -> Resource: ...
 
@@ -166,10 +180,13 @@ class Runtime(Protocol):
         """Queue recordings, each any number of times, and return a ticket."""
 
     def is_done(self, ticket: object) -> bool:
-        """Of any open ticket. It does not wait."""
+        """Return whether an open ticket's work is done, without waiting."""
 
     def wait(self, ticket: object, seconds: float) -> bool:
-        """Whether the oldest open ticket is done, which closes it."""
+        """Wait up to `seconds` for the oldest open ticket, and return whether it is done.
+
+        A ticket that is done is closed.
+        """
 
     def time(self, commands: Sequence[Command]) -> float:
         """Run commands on the idle device, and return their seconds by its timestamps."""

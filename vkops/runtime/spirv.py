@@ -26,8 +26,8 @@ _SHUFFLE_CAPABILITY, _EXTRACT, _RELAXED_PRECISION = 65, 81, 0
 _FLOAT_CONTROLS = array("I", b"SPV_KHR_float_controls\0\0")
 _TYPE_INT, _TYPE_FLOAT, _VARIABLE, _DECORATE_MEMBER = 21, 22, 59, 72
 _DOUBLE_CAPABILITY = _CAPABILITY, 10
-_BINDING, _ACCESSES = 33, (61, 65, 66)  # Loads and access chains.
-_CONTAINERS = (29, 30, 32)  # Arrays, structures and pointers.
+_BINDING, _ACCESSES = 33, (61, 65, 66)  # The accesses are loads and access chains.
+_CONTAINERS = (29, 30, 32)  # These are arrays, structures and pointers.
 _NARROW_PREAMBLE = (
     (_CAPABILITY, 4433),
     (_CAPABILITY, 4448),
@@ -35,7 +35,8 @@ _NARROW_PREAMBLE = (
 )
 _WORD = 0xFFFFFFFF
 
-# By opcode, on signed values: the ones that glslang emits for the shaders' constant expressions.
+# These are the operations that glslang emits for the shaders' constant expressions, by opcode. They
+# work on signed values.
 _OPERATIONS: dict[int, Callable[..., int]] = {
     126: operator.neg,
     128: operator.add,
@@ -61,6 +62,8 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
 
 
 class Dialect(NamedTuple):
+    """What a driver needs of a module, where drivers differ."""
+
     # Unless a module says so, a driver may assume that no float is a NaN, an infinity or -0.
     preserves_specials: bool = False
     # MoltenVK turns each `precise` add and multiply into a call that is never optimised.
@@ -77,14 +80,14 @@ def _parsed(code: bytes) -> Iterator[Instruction]:
 
 @lru_cache(8)
 def _module(code: bytes) -> tuple[list[Instruction], dict[int, Function]]:
-    """Its declarations and its functions. One module serves many pipelines."""
+    """Return a module's declarations and functions. One module serves many pipelines."""
     instructions = list(_parsed(code))
     split = next(n for n, instruction in enumerate(instructions) if instruction[0] == FUNCTION)
     return instructions[:split], functions_in(instructions[split:])
 
 
 def _preserving(instruction: Instruction, widths: tuple[int, ...]) -> list[Instruction]:
-    """An instruction of the preamble, with the declarations that belong beside it."""
+    """Return an instruction of the preamble, and any beside it that preserve NaNs and the like."""
     if instruction == (_CAPABILITY, _SHADER):
         return [instruction, (_CAPABILITY, _PRESERVE_CAPABILITY)]
     if instruction[0] == _IMPORT:
@@ -102,7 +105,7 @@ def _signed(value: int) -> int:
 
 
 def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict[int, int]:
-    """Makes each specialization constant a plain one, in place. Returns every scalar's value."""
+    """Make each specialization constant a plain one, in place, and return every scalar's value."""
     values: dict[int, int] = {}
     vectors: dict[int, list[int]] = {}
     boolean = None
@@ -118,7 +121,8 @@ def _folded(declarations: list[Instruction], constants: tuple[int, ...]) -> dict
             vectors[operands[1]] = [values.get(part, 0) for part in operands[2:]]
         elif opcode in (_SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_OP):
             kind, name = operands[:2]
-            if opcode == _SPEC_OP and operands[2] == _EXTRACT:  # From `gl_WorkGroupSize`.
+            # An extraction takes a part of `gl_WorkGroupSize`.
+            if opcode == _SPEC_OP and operands[2] == _EXTRACT:
                 values[name] = vectors[operands[3]][operands[4]]
             elif opcode == _SPEC_OP:
                 values[name] = _signed(_OPERATIONS[operands[2]](*map(values.get, operands[3:])))
@@ -134,7 +138,8 @@ def _without_types(declarations: list[Instruction], features: int) -> list[Instr
 
     Their uses have gone as dead code.
     """
-    lacked: list[Instruction] = []  # Capabilities, extensions, and types by their opcode and width.
+    # This lists capabilities, extensions, and types by their opcode and width.
+    lacked: list[Instruction] = []
     if not features & STORES_NARROW:
         lacked += [*_NARROW_PREAMBLE, (_TYPE_INT, 8), (_TYPE_INT, 16)]
     if not features & HAS_DOUBLES:
@@ -156,6 +161,7 @@ def _without_types(declarations: list[Instruction], features: int) -> list[Instr
 
 
 def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
+    """Return a kernel's SPIR-V for this driver, with its constants folded in and no dead code."""
     code = kernel.spirv()
     given, functions = _module(code)
     values = _folded(declarations := list(given), kernel.constants)
@@ -183,7 +189,7 @@ def specialise(kernel: Kernel, dialect: Dialect) -> bytes:
 
 
 def used_bindings(code: bytes) -> set[int]:
-    """Those that a specialised module still reads or writes."""
+    """Return the bindings that a specialised module still reads or writes."""
     instructions = list(_parsed(code))
     used = {x[3] for x in instructions if x[0] in _ACCESSES}
     return {x[3] for x in instructions if x[0] == _DECORATE and x[2] == _BINDING and x[1] in used}

@@ -22,20 +22,21 @@ from vkops.dtypes import Shape
 from vkops.schedules.tiles import SHARED_KIB
 from vkops.support.lru import Lru
 
-LINE, SECTOR = 128, 32  # The bytes that a GPU loads at once, and stores.
-BLOCK_COST = 4096  # What starting a block and waiting at its barriers is taken for, in bytes.
+LINE, SECTOR = 128, 32  # A GPU loads a line of bytes at once, and stores a sector.
+BLOCK_COST = 4096  # Starting a block and waiting at its barriers counts as moving this many bytes.
 _OUTPUTS_PER_INVOCATION = 32
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 _STACKS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _STEPS = sorted(size << shift for shift in range(13) for size in (2, 3))
 _ROUND = frozenset(_STEPS)
-_NEARLY_AS_GOOD = 1.2  # A known block serves if it costs at most so much more for each byte.
-_KNOWN_BLOCKS = 4  # For each class.
+# A known block serves if it costs at most this many times what it did when it won.
+_NEARLY_AS_GOOD = 1.2
+_KNOWN_BLOCKS = 4  # This many winners are kept for each class of shape.
 
 
 @lru_cache(256)
 def lengths(size: int, grain: int = 1) -> Shape:
-    """The lengths worth trying on an axis: round ones, and ones that divide it evenly."""
+    """Return the lengths worth trying on an axis: round ones, and ones that divide it evenly."""
     steps = [1, *(step for step in _STEPS if step < size), min(size, _STEPS[-1])]
     counts = {*(ceil_div(size, step) for step in steps), *range(5, 10)}
     even = (length for count in counts if (length := ceil_div(size, count)) <= steps[-1])
@@ -52,7 +53,7 @@ def _most(first: Any, second: Any) -> Any:
 
 
 def box_words(size: Sequence[Any], whole: Shape, itemsize: int) -> Any:
-    """Return the shared memory that `box_of` in `lib/boxes.glsl` takes."""
+    """Return the words of shared memory that `box_of` in `lib/boxes.glsl` takes for a box."""
     grain, stride = 16 // itemsize, 1
     pitch: Any = 1
     is_dense: Any = True
@@ -70,7 +71,10 @@ def usable_words(declared: int) -> int:
 
 
 def declared_words(needed: int, tile: Tile, others: int = 0) -> int:
-    """Return the least class of shared memory that will do, so that more workgroups fit."""
+    """Return the words of shared memory to declare: the least class that will hold `needed`.
+
+    The less a kernel declares, the more of its workgroups fit at once.
+    """
     classes = [256 * kib - others for kib in (*SHARED_KIB, tile.shared) if kib <= tile.shared]
     return min([words for words in classes if usable_words(words) >= needed])
 
@@ -89,7 +93,7 @@ def box_traffic(size: Sequence[Any], whole: Shape, itemsize: int, unit: int) -> 
 
 
 def is_one_run(size: Shape, whole: Shape) -> bool:
-    """Whether a box is contiguous in its buffer."""
+    """Return whether a box is contiguous in its buffer."""
     cut = max([0] + [axis for axis in range(5) if size[axis] < whole[axis]])
     return math.prod(size[:cut]) == 1
 
@@ -99,17 +103,18 @@ class Side(NamedTuple):
 
     size_in: int
     size_out: int
-    span: Callable[[int], int] = int  # The most inputs that a block of some length reads.
+    span: Callable[[int], int] = int  # It gives the most inputs that a block of some length reads.
     grain: int = 1  # A block's length is a multiple of this.
-    table_words: int = 0  # For each output.
-    lengths: Shape = ()  # Those that a block may have, if not any.
+    table_words: int = 0  # Each output has this many words of the table.
+    lengths: Shape = ()  # If there are any, a block may have only these lengths.
 
     @classmethod
     def passing(cls, size: int, lengths: Shape = ()) -> Side:
+        """Return the side of an axis that passes its inputs through."""
         return cls(size, size, int, 1, 0, lengths)
 
     def adapted(self, length: int, was_whole: bool) -> int:
-        """Return a length for this axis that is like one for another of about its size."""
+        """Return a length for this axis that is like one that won on an axis of similar size."""
         if self.lengths:
             return self.lengths[max(bisect_right(self.lengths, length) - 1, 0)]
         if was_whole or length >= self.size_out:
@@ -120,29 +125,34 @@ class Side(NamedTuple):
 
 
 class Footprint(NamedTuple):
+    """What the search needs to know of a task: its axes, its elements' sizes and its taps."""
+
     sides: tuple[Side, ...]
-    loaded: Shape  # The element size of each source.
-    stored: Shape  # Of each result that is gathered in shared memory.
-    taps: int  # For each output.
-    cluster: int = 1  # Invocations that share an output.
-    # Its rows come a chunk at a time, and a pass across them stays, for the block below too.
+    loaded: Shape  # These are the element sizes of the sources.
+    stored: Shape  # These are those of the results that are gathered in shared memory.
+    taps: int  # Each output has this many.
+    cluster: int = 1  # This many invocations share an output.
+    # If so, a block's rows come a chunk at a time. What the pass across makes of them stays in
+    # shared memory, and serves the block below too.
     rolls: bool = False
-    swaps: bool = False  # H and W trade places.
+    swaps: bool = False  # If so, H and W trade places.
 
 
 class ResultBlock(NamedTuple):
+    """A block that fits in shared memory, and what it costs."""
+
     size: Shape
-    span: Shape  # Of its inputs.
-    counts: Shape  # Of blocks along each axis.
-    chunk: int  # The rows of its inputs that fit at once.
-    stack: int  # The blocks that one workgroup takes, each below the last.
+    span: Shape  # This is the size of the box of inputs that it reads.
+    counts: Shape  # The result has this many blocks along each axis.
+    chunk: int  # This many rows of its inputs fit at once.
+    stack: int  # One workgroup takes this many blocks, each below the last.
     workgroups: int
-    traffic: float  # In bytes, over all the blocks.
-    words: int  # Of shared memory.
+    traffic: float  # All the blocks together move this many bytes.
+    words: int  # It fills this many words of shared memory.
 
 
 class Room(NamedTuple):
-    """What a workgroup has, and how many of them would keep the device busy."""
+    """A workgroup's size and shared memory, and how many workgroups keep the device busy."""
 
     workgroup: int
     words: int
@@ -150,11 +160,11 @@ class Room(NamedTuple):
 
 
 class _Weighed(NamedTuple):
-    """One block, or an array of them."""
+    """The costs of one block, or arrays of the costs of many."""
 
     fits: Any
     cost: Any
-    held: Any  # The words of all but its sources.
+    held: Any  # These are the words of shared memory that all but its sources take.
     counts: list[Any]
     workgroups: Any
     traffic: Any
@@ -164,10 +174,10 @@ class _Winner(NamedTuple):
     lengths: Shape
     are_whole: tuple[bool, ...]
     stack: int
-    cost: float  # For each element.
+    cost: float  # This is its cost for each element.
 
 
-_winners: Lru[tuple[_Winner, ...]] = Lru(1024)  # By the class of shape.
+_winners: Lru[tuple[_Winner, ...]] = Lru(1024)  # The key is the class of shape.
 _lock = threading.Lock()
 
 
@@ -179,6 +189,7 @@ def _source_words(shape: Footprint, span: Sequence[Any], rows: Any) -> Any:
 def _weigh(
     shape: Footprint, room: Room, length: Sequence[Any], span: Sequence[Any], stack: Any
 ) -> _Weighed:
+    """Return whether a block of this `length` fits, and what it costs. Both may be arrays."""
     whole_in, whole_out, _, _, table_words, _ = zip(*shape.sides, strict=True)
     workgroup, size = room.workgroup, [*map(_least, length, whole_out)]
     outputs, table = math.prod(size), sum(map(operator.mul, size, table_words))
@@ -197,7 +208,7 @@ def _weigh(
     groups = blocks / counts[2] * ceil_div(counts[2], stack)
     loaded = sum([box_traffic(span, whole_in, n, LINE) for n in shape.loaded])
     stored = sum([box_traffic(size, whole_out, n, SECTOR) for n in shape.stored or (4,)])
-    # The block above leaves the columns' weights, and the rows that both read.
+    # The block above leaves the columns' weights in place, and the rows that both blocks read.
     shared_rows = _most(1 - size[2] * whole_in[2] / whole_out[2] / span[2], 0)
     kept = 4 * size[3] * table_words[3] + loaded * shared_rows
     moved = blocks * (4 * table + loaded + stored) - (blocks - groups) * kept
@@ -246,7 +257,7 @@ def _block(
 
 
 def _class_of(shape: Footprint, room: Room) -> Hashable:
-    """Shapes of one class have sides within a factor of two, and rows that align alike."""
+    """Return a shape's class, whose members have sides within a factor of two and align alike."""
     sides = [
         (n.bit_length(), m.bit_length(), grain, words) for n, m, _, grain, words, _ in shape.sides
     ]

@@ -1,4 +1,4 @@
-"""Any box from any layout to any other, with a pixel shuffle on the way if there is one."""
+"""Copies any box from any layout to any other, with a pixel shuffle on the way if there is one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whole buffers, in quads of 16 bytes."""
+"""Copies and fills whole buffers, in quads of 16 bytes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from vkops.schedules.task import Task
 
 
 class Sequential(Schedule[S]):
-    """Its invocations take the elements in the order of memory."""
+    """A schedule whose invocations take the elements in the order of memory."""
 
     def family(self, task: Task[S]) -> str:
         return "copy/4"
@@ -38,7 +38,7 @@ class CopyKernel(Sequential[Stage]):
 
 
 def fill(task: Task[Any], tile: Tile, byte: int) -> Config:
-    """Every byte of the last result."""
+    """Return the launch that sets every byte of the last result to `byte`."""
     quads, rest = divmod(task.regions[-1].desc.nbytes, 16)
     settings = {"WORKGROUP": tile.workgroup, "DST_BYTES": 1, "quads": quads, "byte": byte}
     return Config("fill", 4, {"dst": len(task.regions) - 1}, settings, quads + rest, 4)

@@ -20,10 +20,10 @@ _SUBGROUP = 32
 class Pattern(NamedTuple):
     """How a kernel's invocations go through memory."""
 
-    reads: float  # Of each source, for each output.
-    columns: float  # Of the result, from one invocation to the next.
-    reads_quads: bool = False  # Whether it can take four columns of a planar row at once.
-    table_bytes: float = 0  # For each output.
+    reads: float  # Each output reads each source this many times.
+    columns: float  # Neighbouring invocations are this many columns of the result apart.
+    reads_quads: bool = False  # If so, it can take four columns of a planar row at once.
+    table_bytes: float = 0  # Each output reads this much of the table.
 
 
 def _waste(
@@ -40,10 +40,11 @@ def _waste(
 
 
 class DirectWindows(Schedule[W]):
-    """For a stage whose outputs each have a window, which an invocation reads for itself."""
+    """A schedule in which an invocation reads its outputs' windows for itself."""
 
     @abstractmethod
-    def pattern(self, task: Task[W], grid: WindowGrid, tile: Tile) -> Pattern: ...
+    def pattern(self, task: Task[W], grid: WindowGrid, tile: Tile) -> Pattern:
+        """Return how the kernel's invocations go through memory with this tile."""
 
     def traffic(self, task: Task[W]) -> float:
         grid, count = window_grid(task), len(task.stage.sources)
@@ -59,6 +60,7 @@ class DirectWindows(Schedule[W]):
 
 def tabled(grid: WindowGrid, tile: Tile, reads: float, words: int = 4) -> Pattern:
     """Return the pattern of a kernel that finds its windows in a table, in rows of `words`."""
-    shared = LINE / _SUBGROUP  # What a load costs each invocation, if they all ask for one word.
+    # A load costs each invocation this much, if they all ask for one word.
+    shared = LINE / _SUBGROUP
     across = max(4 * words / grid.inner, shared) / tile.rows
     return Pattern(reads, tile.columns, False, across + shared / tile.columns)

@@ -21,7 +21,7 @@ class Filter(DirectWindows[Filtering]):
         return True
 
     def pattern(self, task: Task[Filtering], grid: WindowGrid, tile: Tile) -> Pattern:
-        taps = taps_of(task.stage.axes)  # Each loads a weight as well.
+        taps = taps_of(task.stage.axes)  # Each tap loads a weight as well.
         return tabled(grid, tile, 2 * taps if grid.is_planar else taps, 2 + grid.widths[2])
 
     def configs(self, task: Task[Filtering], tile: Tile) -> list[Config]:

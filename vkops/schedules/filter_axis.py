@@ -15,17 +15,17 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 _WIDE_TAPS = 6
-_POSITIONS, _WORKGROUP_LINES = 8, 64  # Of a workgroup.
-_SHIFTED = 16  # The neighbours that an invocation has, where they are not whole quads.
+_POSITIONS, _WORKGROUP_LINES = 8, 64  # A workgroup has this many outputs of this many lines.
+_SHIFTED = 16  # An invocation has this many neighbouring lines, where they are not whole quads.
 
 
 class _Lines(NamedTuple):
-    """The tensor as outer x the axis x inner."""
+    """A tensor, seen as outer x the filtered axis x inner."""
 
     at: int
     outer: int
     inner: int
-    is_along: bool  # The taps are neighbours in memory.
+    is_along: bool  # If so, the taps are neighbours in memory.
 
     @classmethod
     def of(cls, grid: WindowGrid) -> _Lines | None:

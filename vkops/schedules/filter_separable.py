@@ -41,7 +41,7 @@ class FilterSeparable(StagedFilter):
         return deep.is_identity and not down.is_identity and super().applies(task)
 
     def beats_passes(self, task: Task[Filtering]) -> bool:
-        """Whether it moves less than two dispatches would, with float32 between them."""
+        """Return whether this moves less than two dispatches would, with float32 between them."""
         is_narrow = taps_of(task.stage.axes) <= _LARGEST_WINDOW
         if not (is_narrow and task.target.stages and self.applies(task)):
             return False

@@ -25,7 +25,7 @@ def _advances_slowly(axis: Axis, rows: range) -> bool:
 
 
 def _sweeps(task: Task[Filtering]) -> bool:
-    """Return whether each row's window is at most one after the last."""
+    """Return whether the window of each output row starts at most one row after the last."""
     grid = window_grid(task)
     down, rows = grid.axes[1], grid.outputs[1]
     may_sweep = not down.is_identity and down.step == 1 and task.is_large
@@ -33,7 +33,10 @@ def _sweeps(task: Task[Filtering]) -> bool:
 
 
 def _table(grid: WindowGrid) -> tables.Table:
-    """In place of its number of taps, a row has how far the next one's window is from its own."""
+    """Return the table, in which each row of H says how far the next window is from its own.
+
+    That takes the place of its number of taps.
+    """
     deep, down, across = grid.table(tables.weights).rows
     down = down.copy()
     down[:-1, 1] = down[1:, 0] - down[:-1, 0]

@@ -13,7 +13,10 @@ from vkops.schedules.task import Task
 
 
 def grid_of_words(task: Task[Gather]) -> tuple[WindowGrid, Settings]:
-    """Only bits move, so the type is of no account, and an 8-byte element is two of 4 bytes."""
+    """Return the grid and the settings for a kernel that only moves bits.
+
+    The type does not matter there, and an 8-byte element is two of 4 bytes.
+    """
     grid = window_grid(task)
     if task.itemsize > 4:
         grid = WindowGrid(task)

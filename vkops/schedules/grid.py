@@ -24,12 +24,16 @@ _ONE, _NO_AXIS = range(1), identity(1)  # These stand for a missing D or H.
 
 
 def per_axis(prefix: str, values: Sequence[int]) -> Settings:
+    """Return three values as the settings PREFIX_D, PREFIX_H and PREFIX_W."""
     depth, height, width = values
     return {f"{prefix}_D": depth, f"{prefix}_H": height, f"{prefix}_W": width}
 
 
 def index_fields(plane: Sequence[int], corner: Sequence[int]) -> Settings:
-    """Numbers a plane's elements from a box's corner. The shader's sums wrap, and so does this."""
+    """Return the fields with which `index_of` numbers a plane's elements from a box's corner.
+
+    The shader's sums wrap, and so does the origin here.
+    """
     pitch_h, pitch_d = plane[2], plane[1] * plane[2]
     origin = corner[0] * pitch_d + corner[1] * pitch_h + corner[2]
     origin = (origin + (1 << 31)) % (1 << 32) - (1 << 31)
@@ -54,11 +58,11 @@ class Grid:
         return self.lanes == self.inner == 1
 
     def has_quads(self, run: int, row: range) -> bool:
-        """Whether runs of this length along this row can move as vectors of four."""
+        """Return whether runs of this length along this row can move as vectors of four."""
         return self.is_planar and run % 4 == len(row) % 4 == 0
 
     def domain(self, tile: Tile) -> Settings:
-        """What every kernel on a grid is told."""
+        """Return the settings that every kernel on a grid takes."""
         return {
             "WORKGROUP": tile.workgroup,
             "DEEP": self.rank == 3,
@@ -79,7 +83,10 @@ class Grid:
         over_inputs: bool = False,
         row_grain: int = 1,
     ) -> Config:
-        """An invocation for each strip of rows, at `taps` accesses to an element."""
+        """Return a launch with an invocation for each strip of rows.
+
+        Each element takes `taps` accesses.
+        """
         depth, height, width = map(len, self.inputs if over_inputs else self.outputs)
         across, steps = ceil_div(width, tile.columns), ceil_div(height, row_grain)
         strips = self.outer * depth * across * self.inner
@@ -113,7 +120,10 @@ class Grid:
         settings: Settings,
         chunks: int = 0,
     ) -> Config:
-        """`chunks` invocations share a pixel's channels: by default, as few as fill the device."""
+        """Return a launch in which `chunks` invocations share each pixel's channels.
+
+        By default, they are as few as will fill the device.
+        """
         if not chunks:
             wanted = ceil_div(self.target.saturation, pixels)
             chunks = min(max(wanted, ceil_div(self.groups, _GROUPS_PER_INVOCATION)), self.groups)
@@ -129,7 +139,7 @@ class Grid:
 
 
 def in_clusters(config: Config, cluster: int) -> Config:
-    """With `cluster` neighbouring invocations in place of each one. See `lib/cluster.glsl`."""
+    """Return a launch with `cluster` invocations in place of each one: see `lib/cluster.glsl`."""
     workgroup = config.settings["WORKGROUP"]
     return config._replace(
         settings=config.settings | {"CLUSTER": cluster, "items": config.invocations},
@@ -152,14 +162,14 @@ class WindowGrid(Grid):
         return deep.width, down.width, across.width
 
     def take_columns_as_lanes(self) -> None:
-        """Where planar columns only pass through, four of them go as four channels would."""
+        """Treat four planar columns as four channels, if the columns only pass through."""
         columns = len(self.inputs[2])
         if self.is_planar and self.axes[2].is_identity and columns % 4 == 0:
             self.lanes, quads = 4, range(columns // 4)
             self.inputs, self.outputs = (*self.inputs[:2], quads), (*self.outputs[:2], quads)
 
     def take_planes_as_rows(self) -> None:
-        """Where H and W only pass through, D can stand for H, with a whole plane for each row."""
+        """Let D stand for H, with a whole plane for each row, if H and W only pass through."""
         deep, down, across = self.axes
         if down.is_identity and across.is_identity:
             row = range(len(self.inputs[1]) * len(self.inputs[2]))
@@ -171,7 +181,7 @@ class WindowGrid(Grid):
 
     @property
     def table_settings(self) -> Settings:
-        """For `lib/table.glsl`."""
+        """The settings that `lib/table.glsl` takes."""
         return per_axis("TABLE", [not axis.is_identity for axis in self.axes]) | {
             "taps": self.widths,
             "step": tuple([axis.step for axis in self.axes]),
@@ -179,5 +189,5 @@ class WindowGrid(Grid):
 
 
 def window_grid(task: Task[AxesStage]) -> WindowGrid:
-    """Return the task's grid, which is made once. Make a `WindowGrid` for one to change."""
+    """Return the task's shared grid. To change a grid, make a new `WindowGrid` instead."""
     return task.notes.get(WindowGrid) or task.notes.setdefault(WindowGrid, WindowGrid(task))

@@ -14,7 +14,8 @@ from vkops.schedules.scatter import ScatterKernel
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
-_SUMMED_GROUPS = 2048  # By one launch. See the note on loops in `grid.py`.
+# One launch sums this many groups of channels. See the note on loops in `grid.py`.
+_SUMMED_GROUPS = 2048
 
 
 def _pixels(box: Box) -> int:

@@ -15,7 +15,7 @@ P = TypeVar("P", bound=ImagePass)
 
 
 def storing(task: Task[ImagePass]) -> Settings:
-    """For `lib/normalise.glsl`."""
+    """Return the settings that `lib/normalise.glsl` takes."""
     _, channels, height, width = task.stage.shape
     return {
         "CHANNELS": channels,
@@ -30,11 +30,13 @@ def storing(task: Task[ImagePass]) -> Settings:
 
 
 class OverImages(Schedule[P]):
+    """A schedule for a pass over a batch of images."""
+
     def family(self, task: Task[P]) -> str:
         return "table/4"
 
     def config(self, task: Task[P], tile: Tile, size: tuple[int, int, int], **own: Any) -> Config:
-        """`size` is the lanes, the invocations, and the work of each."""
+        """Return the launch. `size` is its lanes, its invocations, and the work of each."""
         (lanes, invocations, work), pixels = size, task.regions[0].desc
         settings = own | {"WORKGROUP": tile.workgroup, "last_word": (pixels.nbytes - 1) // 4}
         settings["YUV"] = task.stage.yuv

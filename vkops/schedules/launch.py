@@ -15,30 +15,36 @@ from vkops.dtypes import INT32, DType
 from vkops.runtime import manifest
 from vkops.runtime.manifest import Kernel, Variant
 
-Settings = dict[str, Any]  # Constants and push fields, by their names in the shader.
+Settings = dict[str, Any]  # These are constants and push fields, by their names in the shader.
 
 
 class Config(NamedTuple):
-    name: str  # Of the kernel.
+    """A launch as a schedule describes it, with its settings by name."""
+
+    name: str  # This is the kernel's name.
     lanes: int
-    bound: Mapping[str, int]  # Positions among the regions. Any other binding gets the table.
-    settings: Settings  # All but the bindings' types.
+    # `bound` gives bindings their positions among the regions. Any other binding gets the table.
+    bound: Mapping[str, int]
+    settings: Settings  # They need not include the bindings' types.
     invocations: int
-    work: int  # Elements that one invocation touches.
+    work: int  # One invocation touches this many elements.
     table: bytes = b""
     joins: bool = False  # It writes another part of what the launch before it wrote.
 
 
 class Launch(NamedTuple):
+    """A launch as the engine takes it, with its constants and fields packed."""
+
     kernel: Kernel
-    operands: tuple[int, ...]  # For each binding, a position among the stage's sources and results.
+    # For each binding, this has a position among the stage's sources and results.
+    operands: tuple[int, ...]
     fields: bytes
     invocations: int
     work: int
     table: bytes
     joins: bool
     schedule: str
-    tile: Tile  # As it was fitted to the shape.
+    tile: Tile  # This is the tile after it was fitted to the shape.
 
 
 def element_type(binding: str, dtype: DType) -> Settings:
@@ -47,7 +53,7 @@ def element_type(binding: str, dtype: DType) -> Settings:
 
 
 def as_bits(itemsize: int) -> Settings:
-    """For a kernel that only moves its elements."""
+    """Return the types of `src` and `dst` for a kernel that only moves its elements."""
     return {"SRC_BYTES": itemsize, "DST_BYTES": itemsize, "SRC_FORMAT": 0, "DST_FORMAT": 0}
 
 
@@ -64,7 +70,7 @@ def _tile(settings: Settings) -> Tile:
 
 
 class _Form(NamedTuple):
-    """All of a launch that its settings' values do not change."""
+    """The parts of a launch that do not depend on its settings' values."""
 
     types: Settings
     constants: Callable[[Settings], Any]
@@ -82,9 +88,12 @@ def _form(
     kinds: tuple[tuple[DType, bool], ...],
     settings: tuple[str, ...],
 ) -> _Form:
-    """`kinds` has each region's type, and whether it is a texture."""
+    """Return a launch's form, or raise an error if its settings are not the kernel's.
+
+    `kinds` has each region's type, and whether it is a texture.
+    """
     interface, places = manifest.interface(name), dict(bound)
-    types: Settings = {"FEATURES": 0}  # The engine knows those.
+    types: Settings = {"FEATURES": 0}  # The engine fills in the features.
     for binding in interface.bindings:
         types |= element_type(binding, kinds[places[binding]][0] if binding in places else INT32)
     declared, given = {*interface.constants, *interface.fields}, {*settings}
@@ -103,6 +112,7 @@ def _form(
 
 
 def launch(config: Config, regions: Sequence[Region], schedule: str) -> Launch:
+    """Pack a schedule's config into the launch that the engine takes."""
     name, lanes, bound, settings, invocations, work, table, joins = config
     kinds = tuple([(desc.dtype, desc.layout == "texture") for desc, _ in regions])
     form = _form(name, lanes, tuple(bound.items()), kinds, tuple(settings))

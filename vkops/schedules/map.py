@@ -15,7 +15,7 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 _SUBGROUP = 32
-_LONG_ROW = 1024  # In bytes.
+_LONG_ROW = 1024  # It is in bytes.
 
 
 def _grid(task: Task[Fused]) -> Grid:
@@ -39,7 +39,7 @@ class Map(Schedule[Fused]):
 
 
 class MoveRows(Schedule[Fused]):
-    """Moves long rows in whole quads of bytes, however they are aligned."""
+    """A schedule that moves long rows in whole quads of bytes, however they are aligned."""
 
     name, sizes = "move_rows", tiles.ROWS
 
@@ -59,7 +59,7 @@ class MoveRows(Schedule[Fused]):
         return are_planar and keeps_rows and last > 0 and (not ends[0].pad or ends[0].pad.step == 1)
 
     def suits(self, task: Task[Fused]) -> bool:
-        """It suits long rows, of which few quads are at an end."""
+        """Return whether the rows are long, so that few of their quads are at an end."""
         return task.stage.domain.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW
 
     def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
@@ -70,7 +70,7 @@ class MoveRows(Schedule[Fused]):
 
 
 class MapCluster(Schedule[Fused]):
-    """A cluster shares each reduction, and joins what it found by subgroup operations."""
+    """A schedule in which a cluster shares each reduction, and joins what its members found."""
 
     name = "map_cluster"
 
@@ -81,7 +81,7 @@ class MapCluster(Schedule[Fused]):
         return math.prod(task.regions[0].desc.shape) // task.lanes
 
     def suits(self, task: Task[Fused]) -> bool:
-        """Where a pixel's channels are neighbours, or there are too few pixels to fill a GPU."""
+        """Return whether a pixel's channels are neighbours, or few pixels must fill a GPU."""
         desc = task.regions[0].desc
         are_neighbours = desc.layout == "channels_last" or math.prod(desc.shape[2:]) == 1
         are_few = self._outputs(task) * 64 <= task.target.saturation

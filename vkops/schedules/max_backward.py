@@ -21,6 +21,7 @@ BOUND = {"src": 0, "src_index": 1, "dst": 2}
 
 
 def _owners(axis: Axis, outputs: Array, _: Array) -> Array:
+    """Return the input of the forward pass that each row of the table sums the gradient of."""
     segments = axis.segments if isinstance(axis, Segments) else 1
     return (outputs // segments).astype(np.int32)[:, None]
 

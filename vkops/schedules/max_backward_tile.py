@@ -24,7 +24,7 @@ def _is_small(task: Task[MaxGathering]) -> bool:
 
 
 def _first_window(axis: Fixed, held: range) -> tuple[int, int]:
-    """The last window that starts at or before the first cell, and how far into it that cell is."""
+    """Return the last window that starts at or before the first cell, and that cell's offset."""
     return divmod(held.start + axis.padding, axis.stride)
 
 

@@ -30,7 +30,10 @@ def _grid(task: Task[AxesStage], may_widen: bool) -> WindowGrid:
 
 
 def _settings(task: Task[AxesStage], grid: WindowGrid, nodata: Number) -> Settings:
-    """Small windows are unrolled, unless each tap is a long run of integer arithmetic."""
+    """Return the settings that both kernels take.
+
+    Small windows are unrolled, unless each tap is a long run of integer arithmetic.
+    """
     _, height, width = (max(taps, 1) for taps in grid.widths)
     is_cheap = task.target.limits.doubles or task.stage.sources[0].desc.dtype != FLOAT64
     unrolls = task.is_large and is_cheap and height * width <= _UNROLLED_TAPS

@@ -21,6 +21,7 @@ def bound(task: Task[Pooling]) -> dict[str, int]:
 
 
 def widest_grid(task: Task[Pooling]) -> WindowGrid:
+    """Return the task's grid, with four columns as its lanes where that is possible."""
     grid = window_grid(task)
     may_widen = task.stage.reducer != "argmax" and task.is_large and not task.is_fused
     if may_widen and grid.axes[2].is_identity:

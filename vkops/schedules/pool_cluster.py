@@ -15,7 +15,7 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.staged import StagedWindows, with_origins
 from vkops.schedules.task import Task
 
-CLUSTER = 8  # It decides the order of a sum, so it is not tuned.
+CLUSTER = 8  # The cluster's size decides the order of a sum, so it is not tuned.
 
 
 def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
@@ -38,7 +38,7 @@ class PoolCluster(Schedule[Pooling]):
 
 class StagedPoolCluster(StagedWindows[Pooling]):
     name, sizes = "staged_pool_cluster", tiles.BLOCKS
-    other_words = 256  # See `lib/cluster.glsl`.
+    other_words = 256  # A cluster exchanges values there: see `lib/cluster.glsl`.
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return task.stage.reducer != "argmax"
@@ -50,7 +50,11 @@ class StagedPoolCluster(StagedWindows[Pooling]):
         return task.itemsize <= 4 and super().applies(task)
 
     def suits(self, task: Task[Pooling]) -> bool:
-        """A cluster's members read different pixels, so even long ones do not lie side by side."""
+        """Return True.
+
+        A cluster's members read different pixels, so their reads do not lie side by side even if
+        pixels are long.
+        """
         return True
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:

@@ -15,7 +15,7 @@ from vkops.schedules.staged import StagedWindows, strided_side
 from vkops.schedules.task import Task
 
 _UNROLLED_READS = 100  # Past this, a driver takes seconds to build a pipeline.
-_REGISTERS = 48  # For a tile on a GPU, which leaves a kernel under 96 in all.
+_REGISTERS = 48  # A tile on a GPU may take this many, which leaves a kernel under 96 in all.
 _UNSHIFTED = dict.fromkeys(("SRC_QUADS", "SKEW", "SHIFTS", "PADDED"), False)
 
 
@@ -24,10 +24,12 @@ def _windows(grid: WindowGrid) -> tuple[Fixed, ...]:
 
 
 def _span(width: Fixed, columns: int) -> int:
+    """Return how many input columns this many output columns read."""
     return (columns - 1) * width.stride + width.kernel
 
 
 def _registers(stage: Pooling, grid: WindowGrid, columns: int, lanes: int) -> int:
+    """Return about how many registers a tile of this many columns takes."""
     depth, height, width = _windows(grid)
     cells = _span(width, columns) + depth.kernel * height.kernel * columns
     return cells * lanes * (1 + (stage.reducer == "argmax"))
@@ -49,7 +51,7 @@ def _settings(stage: Pooling, grid: WindowGrid) -> Settings:
 
 
 def _counted_to(axis: Fixed, inputs: range) -> int:
-    """The end of the cells that count towards a divisor, from the first of `inputs`."""
+    """Return the end of the cells that count towards a divisor, from the first of `inputs`."""
     if axis.counted is Counted.INPUT:
         return len(inputs)
     return len(inputs) + min(axis.size_in - inputs.stop + axis.counted_after, axis.kernel)
@@ -72,6 +74,7 @@ class PoolTile(DirectWindows[Pooling]):
         return f"{'sliding' if task.stage.overlaps else 'blocks'}/{widest_grid(task).lanes}"
 
     def _fitted(self, task: Task[Pooling], grid: WindowGrid, tile: Tile) -> Tile:
+        """Return the tile, with no more columns than registers and unrolling allow."""
         depth, height, width = _windows(grid)
         lines = depth.kernel * (height.stride + (height.kernel > height.stride))
 
@@ -111,7 +114,7 @@ class PoolTile(DirectWindows[Pooling]):
         settings["SRC_QUADS"], settings["SHIFTS"] = has_quads, may_shift and not has_quads
         settings["SKEW"] = settings["start"][2] % 4 * has_quads
         settings["PADDED"] = (has_quads or may_shift) and not is_interior
-        reads = depth.kernel * height.stride * width.kernel  # For an output, at most.
+        reads = depth.kernel * height.stride * width.kernel  # An output takes at most this many.
         return [grid.in_strips(f"{stage.reducer}_tile", bound(task), tile, reads, settings)]
 
 
@@ -134,7 +137,7 @@ class StagedPoolTile(StagedWindows[Pooling]):
         return task.itemsize <= 4 and super().applies(task)
 
     def beats_passes(self, task: Task[Pooling]) -> bool:
-        """Whether it moves less than a pass along each axis would."""
+        """Return whether this moves less than a pass along each axis would."""
         return task.target.stages and self.applies(task) and self.traffic(task) <= 2.5 * task.nbytes
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:

@@ -21,7 +21,10 @@ _UNROLLED_WRITES = 64
 
 @lru_cache(512)
 def _whole_factor(axis: Axis, inputs: range, outputs: range) -> int:
-    """How many times each input is repeated, or 0. float32 positions can spoil a whole scale."""
+    """Return how many times each input is repeated, or 0 if they are not all repeated alike.
+
+    Positions in float32 can spoil even a whole scale.
+    """
     factor, rest = divmod(len(outputs), len(inputs))
     is_even = not rest and all(
         np.array_equal(axis.windows(batch)[0] - inputs.start, (batch - outputs.start) // factor)

@@ -27,26 +27,30 @@ from vkops.schedules.images import OverImages, storing
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
-_WORST_OVERLAP = 4  # Times that a block's first pass may be repeated by its neighbours.
+_WORST_OVERLAP = 4  # A block's first pass may be repeated this many times by its neighbours.
 _TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 
 
 class _Block(NamedTuple):
     rows: int
     columns: int
-    between_at: int  # Where the parts of shared memory start: see `resize.comp`.
+    # The three `_at` fields are where the parts of shared memory start: see `resize.comp`.
+    between_at: int
     early_at: int
     chunk_at: int
     taps: int
     overlap: int
-    words: int  # All that it could fill.
+    words: int  # It could fill at most this many words.
 
 
 @lru_cache(64)
 def _best_block(
     sizes: Sizes, shape: Shape, cells: Shape, itemsize: int, tile: Tile, wanted: int
 ) -> _Block | None:
-    """`cells` is the result's planes, and its elements for each pixel of a plane."""
+    """Return the block that costs least, or None if none fits in shared memory.
+
+    `cells` is the result's planes, and its elements for each pixel of a plane.
+    """
     (count, channels, height, width), (down, across) = shape, sizes.taps
     rows, columns = np.ix_(lengths(height), lengths(width))
     high, wide = (
@@ -91,7 +95,7 @@ def _best_block(
 
 
 def _alike(sizes: Sizes) -> Sizes:
-    """Without what differs between batches that take the same block."""
+    """Return the sizes without the fields that do not affect the choice of a block."""
     return sizes._replace(owners=0, groups=0, early_pitch=bool(sizes.early_pitch), early_bytes=0)
 
 
@@ -116,7 +120,7 @@ class ResizeKernel(OverImages[ResizePass]):
         return self._block(task, self.tile(task)) is not None
 
     def suits(self, task: Task[ResizePass]) -> bool:
-        """It does not suit windows so wide that a block mostly repeats its neighbours' work."""
+        """Return False for windows so wide that a block mostly repeats its neighbours' work."""
         stage, itemsize = task.stage, task.regions[-1].desc.dtype.itemsize
         largest = _best_block(
             _alike(stage.sizes), stage.shape, (4, 1), itemsize, self.tile(task), 1

@@ -24,7 +24,8 @@ _STEPS = 4  # This many groups of channels share an invocation's coordinates.
 def sample_patches(ratio: int, plane: Shape) -> list[Shape]:
     """Return the first sample of each patch that a bin may need.
 
-    Over eight samples are at least 8/9 of a pixel apart, and those outside the input are skipped.
+    If a bin has over eight samples a side, they are at least 8/9 of a pixel apart, and those
+    outside the input are skipped. That bounds their number.
     """
     corners = (range(0, ratio or side * 9 // 8 + 12, _PATCH_SIDE) for side in plane)
     return list(itertools.product([0], *corners))

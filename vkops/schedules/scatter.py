@@ -16,12 +16,13 @@ from vkops.schedules.task import Task
 
 
 class ScatterKernel(Schedule[Scattering]):
-    index_source: str  # The binding that says where the terms land.
+    index_source: str  # This names the binding that says where the terms land.
 
     @abstractmethod
     def scatters(
         self, task: Task[Scattering], tile: Tile, grid: Grid, bound: dict[str, int]
-    ) -> list[Config]: ...
+    ) -> list[Config]:
+        """Return the launches that scatter the terms, once the result has been zeroed."""
 
     def configs(self, task: Task[Scattering], tile: Tile) -> list[Config]:
         stage, (like, src) = task.stage, task.regions[0]

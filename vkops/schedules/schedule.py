@@ -17,18 +17,19 @@ S = TypeVar("S", bound=Stage)
 
 
 class Schedule(ABC, Generic[S]):
-    """All the schedules for a kind of stage give the same bits."""
+    """A way to run one kind of stage. All the schedules for a kind give the same bits."""
 
     name: str
-    sizes: Mapping[str, tuple[int, ...]] = tiles.WORKGROUPS  # Its tile's parts, and their values.
-    is_staged = False  # Whether its data goes through shared memory.
+    # `sizes` has the parts of its tile, and the values that each may take.
+    sizes: Mapping[str, tuple[int, ...]] = tiles.WORKGROUPS
+    is_staged = False  # If so, its data goes through shared memory.
 
     def applies(self, task: Task[S]) -> bool:
-        """Whether it can run this task."""
+        """Return whether it can run this task."""
         return True
 
     def suits(self, task: Task[S]) -> bool:
-        """Whether, untuned, it is expected to beat the schedules after it in the table."""
+        """Return whether, untuned, it is expected to beat the schedules after it in the table."""
         return True
 
     def traffic(self, task: Task[S]) -> float:
@@ -36,19 +37,19 @@ class Schedule(ABC, Generic[S]):
         return math.inf
 
     def has_twin(self, task: Task[S]) -> bool:
-        """Whether its kernel has a form that takes other steps into its reads and stores."""
+        """Return whether its kernel has a twin, which folds other steps into reads and stores."""
         return False
 
     def family(self, task: Task[S]) -> str:
-        """Where its default tile is, in `tiles.FAMILIES`."""
+        """Return the key of its default tile in `tiles.FAMILIES`."""
         return f"table/{task.lanes}"
 
     @abstractmethod
     def configs(self, task: Task[S], tile: Tile) -> list[Config]:
-        """Its launches, in order."""
+        """Return the launches that run the task, in order."""
 
     def tile(self, task: Task[S]) -> Tile:
-        """What tuning found, or else the default, within the device's limits."""
+        """Return the tile that tuning found, or else the default, within the device's limits."""
         if (tile := task.notes.get(self.name)) is None:
             target, choice = task.target, task.choice
             chosen = choice.tile if choice and choice.schedule == self.name else None
@@ -60,7 +61,7 @@ class Schedule(ABC, Generic[S]):
 
 
 class Expansion(Schedule[S]):
-    """Runs a stage as other stages, which have schedules of their own."""
+    """A schedule that runs a stage as other stages, which have schedules of their own."""
 
     @abstractmethod
     def stages(self, stage: S) -> list[Stage]: ...

@@ -11,7 +11,7 @@ from vkops.schedules import table
 from vkops.schedules.schedule import Expansion, Schedule
 from vkops.schedules.task import Task
 
-Rivals = Generator[Choice, bool, None]  # It is told whether each rival won.
+Rivals = Generator[Choice, bool, None]  # The generator is sent whether each rival won.
 
 
 def current(task: Task[Any]) -> Choice:

@@ -36,13 +36,14 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 S = TypeVar("S", bound=Stage)
-_LONGEST_AXIS = 1 << 20  # Whose windows are searched.
+_LONGEST_AXIS = 1 << 20  # The windows of a longer axis are not searched for a block.
 _SHORT_AXIS = 1 << 11
-_WORST_TRAFFIC = 4  # Times the operands' bytes. Past that, blocks mostly hold each other's edges.
+# Past this many times the operands' bytes, blocks mostly hold each other's edges.
+_WORST_TRAFFIC = 4
 
 
 def strided_side(size_in: int, size_out: int, stride: int, window: int, grain: int = 1) -> Side:
-    """Each `grain` outputs read `window` inputs, `stride` after the last ones."""
+    """Return a side on which each `grain` outputs read `window` inputs, `stride` after the last."""
 
     def span(length: int) -> int:
         return min((length // grain - 1) * stride + window, size_in)
@@ -95,7 +96,7 @@ def tabled_sides(grid: WindowGrid, weighted: bool = False) -> list[Side]:
 
 
 def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
-    """After the rows comes the first input of each block, for each axis that has rows."""
+    """Return a table's bytes, followed by the first input of each block on each axis with rows."""
     by_axis, origins = [], []
     for at, rows in enumerate(table.rows):
         if len(rows):
@@ -113,16 +114,20 @@ def with_origins(grid: WindowGrid, table: Table, block: ResultBlock) -> bytes:
 
 
 class Staged(Schedule[S]):
+    """A schedule in which each workgroup computes a block of the result from shared memory."""
+
     sizes, is_staged = tiles.BLOCKS_AND_ROWS, True
-    other_words = 0  # Of shared memory, that its kernel declares beside its boxes.
+    other_words = 0  # Its kernel declares this many words of shared memory beside its boxes.
 
     @abstractmethod
-    def footprint(self, task: Task[S]) -> Footprint: ...
+    def footprint(self, task: Task[S]) -> Footprint:
+        """Return what the search for a block needs to know of the task."""
 
     def family(self, task: Task[S]) -> str:
         return "staged/1"
 
     def block(self, task: Task[S], tile: Tile) -> ResultBlock | None:
+        """Return the best block for a task and a tile, or None if none fits."""
         if (key := (self, tile)) not in task.notes:
             words = usable_words(tile.shared * 256 - self.other_words)
             room = Room(tile.workgroup, words, task.target.saturation // tile.workgroup)
@@ -146,12 +151,15 @@ class Staged(Schedule[S]):
         settings: Settings,
         grain: Shape = (1, 1),
     ) -> tuple[Config, ResultBlock]:
-        """A workgroup for each block. An item is a whole number of `grain` rows and columns."""
+        """Return a launch with a workgroup for each block, and the block.
+
+        An item is a whole number of `grain` rows and columns.
+        """
         shape, block = self.footprint(task), self.block(task, tile)
         assert block
         size, span = block.size, block.span
         lines = math.prod(size) // (size[2] * grain[1])
-        # A strip is as tall as still gives each invocation an item.
+        # A strip is as tall as it can be while each invocation still has an item.
         rows = tile.rows
         while rows > 1 and lines * ceil_div(size[2], rows * grain[0]) < tile.workgroup:
             rows //= 2
@@ -182,7 +190,7 @@ class Staged(Schedule[S]):
 
 @lru_cache(64)
 def _inner_side(inner: int, itemsize: int) -> Side:
-    """Long pixels are cut between lines."""
+    """Return the side of the inner axis, on which long pixels are cut between cache lines."""
     cuts = (length for length in (LINE // itemsize << n for n in range(4)) if length < inner)
     parts = tuple(sorted({*cuts, *([inner] if inner <= 1024 else [])}))
     return Side.passing(inner, (8, 16, *parts) if inner > 32 and itemsize < 4 else parts)
@@ -199,9 +207,9 @@ W = TypeVar("W", bound=AxesStage)
 
 
 class StagedWindows(Staged[W]):
-    """For a stage whose outputs each have a window. Its items are single elements."""
+    """A staged schedule for a stage whose outputs each have a window. Its items are elements."""
 
-    weighted = False  # Whether its table has weights.
+    weighted = False  # If so, its table has weights.
 
     def grid(self, task: Task[W]) -> WindowGrid:
         return window_grid(task)
@@ -234,7 +242,7 @@ class StagedWindows(Staged[W]):
         return is_searchable and super().applies(task)
 
     def suits(self, task: Task[W]) -> bool:
-        """It does not suit where most rows go unread."""
+        """Return False if most rows go unread, or if blocks mostly hold each other's edges."""
         grid = self.grid(task)
         parts = zip(grid.axes, grid.inputs, grid.outputs, strict=True)
         uses = [len(outputs) * axis.width / len(inputs) for axis, inputs, outputs in parts]

@@ -50,11 +50,12 @@ from vkops.schedules.unpack import UNPACK
 from vkops.schedules.unpool import INVERT_INDICES, TAKE
 
 Schedules = Sequence[Schedule[Any]]
-_GOOD_TRAFFIC = 2  # Times the operands' bytes. Staging has little to gain on a kernel within it.
+# Staging has little to gain on a kernel that moves at most this many times its operands' bytes.
+_GOOD_TRAFFIC = 2
 
 
 class Row(NamedTuple):
-    """The last schedule of a row runs any task."""
+    """The schedules for one kind of stage. The last of `everywhere` runs any task."""
 
     everywhere: Schedules
     gpu: Schedules = ()  # A GPU tries these first, unless the others move little.
@@ -117,6 +118,7 @@ def choose(task: Task[Any]) -> Schedule[Any]:
 
 
 def may_expand(stage: Stage) -> bool:
+    """Return whether a stage's schedule may replace it with other stages."""
     return not isinstance(stage, Concat) and isinstance(ROWS[stage.kind].everywhere[-1], Expansion)
 
 
@@ -137,14 +139,17 @@ def scheduled(program: Program, target: Target) -> Program:
 
 
 def task_of(stage: Stage, target: Target) -> Task[Any]:
-    """What its schedule is chosen for."""
+    """Return the task that a stage's schedule is chosen for."""
     task: Task[Any] = Task.of(stage.parts[0] if isinstance(stage, Concat) else stage, target)
     task = twins.simplified(task)
     return twins.core_task(task) if isinstance(task.stage, Fused) else task
 
 
 def launches(stage: Stage, target: Target, regions: Sequence[Region] = ()) -> list[Launch]:
-    """Given where its sources and then its results are held. By default, each is held whole."""
+    """Return the launches that run a stage.
+
+    `regions` says where its sources and then its results are held. By default, each is held whole.
+    """
     task: Task[Any] = Task.of(stage, target, tuple(regions))
     if isinstance(stage, Concat):
         return _joined(task)
@@ -160,6 +165,7 @@ def launches(stage: Stage, target: Target, regions: Sequence[Region] = ()) -> li
 
 
 def _joined(task: Task[Concat]) -> list[Launch]:
+    """Return a launch for each part of a join that reaches the result's box."""
     found: list[Launch] = []
     *sources, result = task.regions
     for position, (part, source) in enumerate(zip(task.stage.parts, sources, strict=True)):
@@ -172,6 +178,7 @@ def _joined(task: Task[Concat]) -> list[Launch]:
 
 
 def _with_own_table(task: Task[ImagePart]) -> list[Launch]:
+    """Return the launch for a box of a large image, which carries its own table."""
     source, result = task.regions
     stage, table = task.stage.as_pass(source, result)
     desc = stage.sources[1].desc

@@ -17,14 +17,16 @@ SMALL_PLANE = 32 * 32
 
 @dataclass(eq=False, slots=True)
 class Task(Generic[S]):
+    """A stage, the regions that it works on, and the target that it runs on."""
+
     stage: S
-    regions: tuple[Region, ...]  # Where its sources and then its results are held.
+    regions: tuple[Region, ...]  # They say where its sources and then its results are held.
     target: Target
     is_fused: bool = False  # Other steps are folded into it, so its regions are only notional.
     row_limit: int = 0  # If set, it feeds a reduction, which keeps this many rows in registers.
     has_textures: bool = False
-    is_large: bool = field(init=False)  # It is worth a pipeline of its own.
-    notes: dict[object, Any] = field(init=False)  # What schedules worked out about it.
+    is_large: bool = field(init=False)  # If so, it is worth a pipeline of its own.
+    notes: dict[object, Any] = field(init=False)  # Schedules keep what they work out about it here.
 
     def __post_init__(self) -> None:
         elements = max([math.prod(region.desc.shape) for region in self.regions])
@@ -52,12 +54,12 @@ class Task(Generic[S]):
 
     @property
     def nbytes(self) -> int:
-        """The size of all its operands."""
+        """The size of all its operands together."""
         return sum([region.desc.nbytes for region in self.regions])
 
     @property
     def shape_class(self) -> str:
-        """A plane that is "odd" has rows that are not whole quads of elements."""
+        """The class of its planes: "small", "even", or "odd" if rows are not whole quads."""
         shape = self.regions[0].desc.shape
         if math.prod(shape[-2:]) <= SMALL_PLANE:
             return "small"
@@ -65,18 +67,19 @@ class Task(Generic[S]):
 
     @property
     def key(self) -> str:
-        """Tasks with one key share what `vkops tune` found."""
+        """The key under which tasks share what `vkops tune` found."""
         layout = self.regions[-1].desc.in_buffer().layout
         return f"{self.stage.kind}/{layout}/{self.itemsize}B/{self.shape_class}"
 
     @property
     def own_key(self) -> str:
-        """Tasks with this narrower key are so alike that one race serves them all."""
+        """A narrower key, whose tasks are so alike that one race serves them all."""
         fusion = "reduced-" if self.row_limit else "fused-" if self.is_fused else ""
         return f"{self.key}/{fusion}{self.stage.form}"
 
     @property
     def choice(self) -> Choice | None:
+        """What tuning chose for this task, if anything."""
         if not (choices := self.target.choices):
             return None
         if "choice" not in self.notes:
@@ -85,7 +88,10 @@ class Task(Generic[S]):
         return self.notes["choice"]
 
     def bind(self, sources: str, results: str = "dst") -> dict[str, int]:
-        """Names its operands in order. Names that it has no operand for are left out."""
+        """Return each binding's position among the regions, given the names in order.
+
+        Names that the task has no operand for are left out.
+        """
         count = len(self.stage.sources)
         read = zip(sources.split(), range(count), strict=False)
         return dict((*read, *zip(results.split(), range(count, len(self.regions)), strict=False)))

@@ -23,11 +23,14 @@ class Defaults(NamedTuple):
 
 
 def _staged(rows: int, kib: int = 16) -> Defaults:
-    """Leave room for half the waves: 64 bytes for each invocation on RDNA, and 32 on Adreno."""
+    """Return a staged family's defaults, which leave room for half of a GPU's waves.
+
+    That allows 64 bytes for each invocation on RDNA, and 32 on Adreno.
+    """
     return Defaults(Tile(16 * kib, rows, 1, kib), Tile(512, rows, 1, kib), Tile(64, rows, 1, 16))
 
 
-# By family, and by the channels that an invocation takes.
+# A key is a family, and the channels that an invocation takes. "blocks" is `block_pool`'s family.
 # fmt: off
 FAMILIES = {
     "blocks/1":  Defaults(Tile(128, 2, 4), Tile(64, 2, 4), Tile(64, 16, 4)),

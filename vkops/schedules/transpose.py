@@ -15,7 +15,7 @@ from vkops.schedules.task import Task
 
 
 def _as_matrices(task: Task[Convert]) -> Shape | None:
-    """The source as outer x rows x columns x inner, if the result is that with the two swapped."""
+    """Return the source as outer x rows x columns x inner, if the result swaps the middle two."""
     source, target = (region.desc for region in task.regions)
     batched = (target if source.layout == "planar" else source).batched
     batch, channels, *size = as_ncdhw(source.shape, batched, 1)

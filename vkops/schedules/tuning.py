@@ -18,7 +18,7 @@ from vkops.support.files import CacheFile
 _FILE_VERSION = 1
 _SO_FAR = "so far"  # This ends an entry whose race is not over.
 SHIPPED = Path(__file__).with_name("tuned")
-Entries = dict[str, Choice]  # By a task's key.
+Entries = dict[str, Choice]  # The key is a task's.
 # The first files held one tile for each family of kernels. These are the tasks that it was for.
 _FAMILIES = {
     "blocks": {"block_pool": "pool_tile"},
@@ -46,7 +46,7 @@ def _migrated(found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _entry(key: str, words: Sequence[Any]) -> Choice | None:
-    """Return None for what this release does not know."""
+    """Return the choice that a file's entry names, or None if this release does not know it."""
     row = ROWS.get(key.partition("/")[0])
     name, *sizes = (word for word in words if word != _SO_FAR)
     for schedule in row.all if row and len(sizes) in (0, 4) else ():
@@ -71,6 +71,7 @@ def _as_json(entries: Entries) -> dict[str, list[Any]]:
 
 
 def applied(target: Target, entries: Entries) -> Target:
+    """Return the target with these entries added to its choices."""
     return replace(target, choices={**target.choices, **entries})
 
 
@@ -83,7 +84,7 @@ def for_shipping(info: DeviceInfo, entries: Entries) -> dict[str, Any]:
 
 
 def shipped(info: DeviceInfo, limits: Limits) -> Target:
-    """The defaults for this kind of device, under whatever was measured for its vendor."""
+    """Return the default target for this kind of device, with any tuning shipped for its vendor."""
     path = SHIPPED / shipped_name(info, limits.kind)
     measured = json.loads(path.read_bytes())["tiles"] if path.exists() else {}
     target = applied(Target(limits, stages=info.vendor != "arm"), _parsed(measured))
@@ -97,15 +98,17 @@ def _file(info: DeviceInfo, kind: str) -> CacheFile:
 
 
 def stored(info: DeviceInfo, kind: str) -> Entries:
-    """For this device and driver, run as this kind of device."""
+    """Return what tuning has stored for this device and driver, run as this kind of device."""
     return _parsed(json.loads(_file(info, kind).read() or "{}"))
 
 
 def load(info: DeviceInfo, limits: Limits) -> Target:
+    """Return a device's target, with the shipped tuning and then the user's own."""
     return applied(shipped(info, limits), stored(info, limits.kind))
 
 
 def store(info: DeviceInfo, kind: str, entries: Entries) -> str:
+    """Replace the stored entries, and return the file's path."""
     file = _file(info, kind)
     file.write(json.dumps(_as_json(entries)).encode())
     return str(file.path)

@@ -28,7 +28,10 @@ from vkops.schedules.task import Task
 
 
 def _flattened(task: Task[Fused]) -> Task[Fused]:
-    """Tensors that all lie alike, as one row, which moves in fours whatever their shape."""
+    """If the operands share a shape and a layout, return the task with each as one row.
+
+    The kernel then moves four elements at once, whatever their shape.
+    """
     stage, regions = task.stage, task.regions
     desc, box = regions[-1].desc, _domain_box(task)
     if not stage.fills_result or desc.is_packed or len(box) == 0:
@@ -48,7 +51,7 @@ def _flattened(task: Task[Fused]) -> Task[Fused]:
 
 
 def _lies_as(region: Region, index_map: IndexMap, box: Box, core: Region) -> bool:
-    """Whether `region`, seen from `box` through the map, is the memory that the core would have."""
+    """Return whether `region`, seen from `box` through the map, is laid out as `core` is."""
     followed = [axis.axis for axis in index_map if axis.axis is not None]
     if region.desc.layout == core.desc.layout == "planar":
         is_alike = followed == sorted(followed)
@@ -63,12 +66,16 @@ def _lies_as(region: Region, index_map: IndexMap, box: Box, core: Region) -> boo
 
 
 def _reads_plainly(task: Task[Fused], core: Task[Any]) -> bool:
+    """Return whether the core's input is just the first source, as it lies in memory."""
     before, box = task.stage.before, task.stage.input_box(_domain_box(task))
     return isinstance(before, Read) and _lies_as(task.regions[0], before.map, box, core.regions[0])
 
 
 def simplified(task: Task[Any]) -> Task[Any]:
-    """A core needs no twin where its neighbours only add and drop axes of size 1."""
+    """Return the simplest task that does the same work.
+
+    A core needs no twin where its neighbours only add and drop axes of size 1.
+    """
     stage = task.stage
     if not isinstance(stage, Fused):
         return task
@@ -86,6 +93,7 @@ def _domain_box(task: Task[Fused]) -> Box:
 
 
 def _row_limit(stage: Fused, target: Target) -> int:
+    """Return how many rows an invocation of a reduction may keep, or 0 if there is no reduction."""
     if not stage.reduction:
         return 0
     # On a GPU, each row takes registers that more waves could have.
@@ -94,10 +102,10 @@ def _row_limit(stage: Fused, target: Target) -> int:
 
 
 def core_task(task: Task[Fused]) -> Task[Any]:
-    """What its core would be asked, on tensors of its own."""
+    """Return the task that a fused stage's core would be, on tensors of its own."""
     stage, box = task.stage, _domain_box(task)
     domain = stage.domain.in_buffer()
-    if stage.reduction:  # A work item for each segment.
+    if stage.reduction:  # There is a work item for each segment.
         axis, width = domain.channel_axis, 4 if domain.is_packed else 1
         segments = range(ceil_div(len(box[axis]), stage.segment) * width)
         box = (*box[:axis], segments, *box[axis + 1 :])
@@ -118,7 +126,7 @@ def core_task(task: Task[Fused]) -> Task[Any]:
 
 
 def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
-    """Given what `core` would launch."""
+    """Return the twin's launch, given the `config` that the unfused `core` would launch."""
     stage, box, count = task.stage, _domain_box(task), len(task.stage.sources)
     settings, lanes = config.settings, config.lanes
     encoder = _encoded(task, box, lanes, settings["COLUMNS"] * settings.get("FACTOR_W", 1))
@@ -150,6 +158,7 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
 
 
 def _encoded(task: Task[Fused], box: Box, lanes: int, run: int) -> Encoder:
+    """Return an encoder that holds a fused stage's maps and programs for a box of its domain."""
     stage, regions = task.stage, task.regions
     encoder, slot = Encoder(len(box), stage.domain.batched), 0
     columns, channels = Lanes(encoding.COLUMNS, run % 4 == 0), Lanes(encoding.CHANNELS, True)

@@ -1,4 +1,4 @@
-"""Up to four packed channels of narrow elements, to planar or channels-last, in whole words."""
+"""Unpacks up to four channels of narrow elements, to planar or channels-last, in whole words."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from vkops.schedules.launch import Config
 from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
-_NO_INDEX = 0xFF  # In each byte, which makes -1.
+_NO_INDEX = 0xFF  # With this in each byte, an index is -1.
 
 
 class InvertIndices(Schedule[IndexedStage]):

@@ -1,1 +1,1 @@
-"""Small things that know nothing of vkops."""
+"""Small utilities that know nothing of the rest of vkops."""

@@ -1,4 +1,4 @@
-"""A quantity that threads share."""
+"""A limit on a quantity, such as memory, that several threads share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ class Budget:
 
     @contextmanager
     def taking(self, amount: int) -> Iterator[None]:
-        """Waits until that much is free, or all of it."""
+        """Hold `amount` within a `with`, and first wait until that much is free.
+
+        An amount above the total waits for the whole budget.
+        """
         amount = min(amount, self._total)
         with self._changed:
             self._changed.wait_for(lambda: self._free >= amount)

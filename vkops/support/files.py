@@ -19,7 +19,7 @@ def _remove(path: Path) -> None:
 
 @contextmanager
 def scratch(beside: Path) -> Iterator[Path]:
-    """A hidden place for a file or a folder, which is removed afterwards."""
+    """Yield a hidden path for a file or a folder, and remove whatever is there afterwards."""
     path = beside.with_name(f".vkops-{os.urandom(8).hex()}.partial")
     try:
         yield path
@@ -28,13 +28,13 @@ def scratch(beside: Path) -> Iterator[Path]:
 
 
 def leftovers(folder: Path) -> list[Path]:
-    """The scratch places of processes that were killed, or are still running."""
+    """Return the scratch paths of processes that were killed, or are still running."""
     return sorted((*folder.glob(".vkops-*.partial"), *folder.glob(".vkops-*.old")))
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A place for a file or a folder, which takes that of `path` if the block ends well."""
+    """Yield a scratch path, whose file or folder replaces `path` if the `with` ends well."""
     with scratch(path) as partial:
         old = partial.with_suffix(".old")
         try:
@@ -49,7 +49,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 class CacheFile:
-    """Bytes under a header that holds their format's version and their checksum."""
+    """A file in the cache folder, whose header holds its format's version and its checksum."""
 
     def __init__(self, name: str, version: int) -> None:
         base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -60,7 +60,7 @@ class CacheFile:
         return f"vkops {self._version} {len(payload)} {zlib.crc32(payload):08x}".encode()
 
     def read(self) -> bytes:
-        """Empty if the file is missing, stale or damaged."""
+        """Return the payload, or no bytes if the file is missing, stale or damaged."""
         try:
             header, _, payload = self.path.read_bytes().partition(b"\n")
         except OSError:

@@ -7,6 +7,8 @@ from typing import Any
 
 
 class Uninterrupted:
+    """A context manager that delays Ctrl-C until it exits."""
+
     __slots__ = ("_caught", "_handler")
 
     def __enter__(self) -> None:

@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 class Lru(Generic[T]):
-    """Drops the least recently used entries once their weights pass `capacity`, down to one."""
+    """A cache that drops its least recently used entries once their weights pass `capacity`.
+
+    It always keeps the newest entry.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

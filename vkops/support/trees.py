@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-Parts = dict[Any, Any]  # A container's contents, by position, key or name.
+Parts = dict[Any, Any]  # These are a container's contents, by position, key or name.
 Test = Callable[[Any], bool]
 _NOTHING: Parts = {}
 
@@ -22,6 +22,7 @@ def _attributes(record: Any) -> Parts:
 
 @functools.lru_cache(256)
 def _reader(kind: type) -> Callable[[Any], Parts] | None:
+    """Return the function that lists the contents of a kind of container, or None for a leaf."""
     if issubclass(kind, (tuple, list)):
         return lambda items: dict(enumerate(items))
     if issubclass(kind, dict):
@@ -59,6 +60,7 @@ def _fill(container: Any, parts: Parts) -> Any:
 
 
 def _rebuilt(tree: Any, parts: Parts) -> Any:
+    """Return a copy of a container, with these contents."""
     if type(tree) is dict:
         return dict(parts)
     if not isinstance(tree, tuple):
@@ -68,6 +70,7 @@ def _rebuilt(tree: Any, parts: Parts) -> Any:
 
 
 def leaves(tree: Any, is_leaf: Test) -> list[Any]:
+    """Return the leaves of a tree, in order."""
     if type(tree) not in (tuple, dict) and is_leaf(tree):
         return [tree]
     found = []
@@ -90,7 +93,7 @@ def mapped(tree: Any, is_leaf: Test, change: Callable[[Any], Any]) -> Any:
 
 
 class Gap:
-    """Marks where a leaf was taken out."""
+    """A marker for the place from which a leaf was taken out."""
 
 
 def split(tree: Any, is_leaf: Test) -> tuple[list[Any], Any]:
@@ -105,6 +108,7 @@ def split(tree: Any, is_leaf: Test) -> tuple[list[Any], Any]:
 
 
 def join(skeleton: Any, found: list[Any]) -> Any:
+    """Return the tree that `split` took apart, with these leaves in its gaps."""
     if skeleton is Gap:
         return found[0]
     remaining = iter(found)
@@ -112,7 +116,9 @@ def join(skeleton: Any, found: list[Any]) -> Any:
 
 
 class Loan:
-    """Lends a function its arguments with other leaves, and then takes over what it did to them.
+    """A loan of arguments to a function, with their leaves changed while it has them.
+
+    `settle` then applies what the function did to the originals.
 
     The function gets a copy of each container that holds a leaf, since other threads may be
     reading the original.
@@ -120,11 +126,14 @@ class Loan:
 
     def __init__(self, is_leaf: Test, change: Callable[[Any], Any]) -> None:
         self._is_leaf, self._change = is_leaf, change
-        self._lent: dict[int, Any] = {}  # What stands for each container, by its identity.
-        # By the identity of what was lent: that, the original, and what the lent one held.
+        # This has what was lent for each container, by the container's identity.
+        self._lent: dict[int, Any] = {}
+        # By the identity of each lent container, this has that container, its original, and the
+        # contents that it was lent with.
         self._records: dict[int, tuple[Any, Any, Parts]] = {}
 
     def lend(self, tree: Any) -> Any:
+        """Return the tree as the function gets it, with each leaf changed."""
         if self._is_leaf(tree):
             return self._change(tree)
         if not is_container(tree):
@@ -144,7 +153,7 @@ class Loan:
         return [x for x, _, held in self._records.values() if not _are_same(held, _parts(x))]
 
     def additions(self, tree: Any, is_leaf: Test) -> list[Any]:
-        """Return a tree's leaves, but for those that still lie where they were lent."""
+        """Return a tree's leaves, except those that still lie where they were lent."""
         if is_leaf(tree):
             return [tree]
         found, (*_, lent) = [], self._records.get(id(tree), (_NOTHING,))

@@ -31,9 +31,11 @@ _VENDORS = {
     0x5143: "qualcomm",
     0x8086: "intel",
 }
-_HONEYKRISP = 26  # The ID of Mesa's driver for Apple's GPUs, which gives Mesa as their vendor.
+# This is the ID of Mesa's driver for Apple's GPUs, which gives Mesa as their vendor.
+_HONEYKRISP = 26
 _DESKTOP_VENDORS = ("amd", "apple", "intel", "nvidia")
-# Panfrost ends a job after 500 ms. A GPU that reads only 20 million elements a second makes it.
+# Panfrost ends a job after 500 ms. This much work fits in that time even on a GPU that reads only
+# 20 million elements a second.
 _MOBILE_WORK = 1 << 23
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")
 _BASELINE = vk.VK_MAKE_VERSION(1, 1, 0)
@@ -42,7 +44,7 @@ _LARGEST_BINDING = 1 << 30
 
 
 class Clock(NamedTuple):
-    period: float  # Nanoseconds a tick.
+    period: float  # A tick takes this many nanoseconds.
     valid_bits: int
 
     def seconds(self, start: int, end: int) -> float:
@@ -53,6 +55,8 @@ class Clock(NamedTuple):
 
 @dataclass(frozen=True)
 class Adapter:
+    """A physical device, and all that the runtimes need to know of it."""
+
     info: DeviceInfo
     handle: Any
     queue_family: int
@@ -62,7 +66,7 @@ class Adapter:
     extensions: frozenset[str]
     dialect: Dialect
     families: tuple[Family, ...]
-    import_alignment: int  # 0 if it cannot import host memory.
+    import_alignment: int  # It is 0 if the device cannot import host memory.
     largest_allocation: int
     subgroup_size: int
 
@@ -78,7 +82,10 @@ def _extensions(name: str, *arguments: Any) -> frozenset[str]:
 
 @cache
 def instance() -> Any:
-    """One for the process. Without the portability flag, the loader hides MoltenVK."""
+    """Return the process's one Vulkan instance.
+
+    Without the portability flag, the loader would hide MoltenVK.
+    """
     wanted = _extensions("vkEnumerateInstanceExtensionProperties") & {
         "VK_KHR_portability_enumeration"
     }
@@ -94,6 +101,7 @@ def instance() -> Any:
 
 
 def dispatch_work(kind: str, vendor: str) -> int:
+    """Return how many element reads one submission may hold on this kind of device."""
     if kind == "discrete":
         return 1 << 30
     return 1 << 27 if kind == "software" or vendor in _DESKTOP_VENDORS else _MOBILE_WORK
@@ -133,7 +141,7 @@ def _properties(handle: Any, name: str, is_known: bool = True) -> Any:
 
 
 def narrow_features() -> tuple[Any, Any]:
-    """The structures that ask for 8- and 16-bit storage. The first leads to the second."""
+    """Return the structures that ask for 8- and 16-bit storage. The first points to the second."""
     wide = struct("VkPhysicalDevice16BitStorageFeatures", storageBuffer16BitAccess=1)
     return struct(
         "VkPhysicalDevice8BitStorageFeatures", pNext=wide, storageBuffer8BitAccess=1
@@ -149,7 +157,10 @@ def _has_narrow_storage(handle: Any, extensions: frozenset[str]) -> bool:
 
 
 def _has_shuffles(handle: Any, extensions: frozenset[str], subgroups: Any) -> bool:
-    """Kernels number their invocations by subgroup, so the device has to promise full ones."""
+    """Return whether kernels can use subgroup shuffles.
+
+    They number their invocations by subgroup, so the device has to promise full subgroups.
+    """
     if FULL_SUBGROUPS not in extensions:
         return False
     sizes = struct("VkPhysicalDeviceSubgroupSizeControlFeatures")
@@ -160,7 +171,7 @@ def _has_shuffles(handle: Any, extensions: frozenset[str], subgroups: Any) -> bo
 
 
 def _has_doubles(handle: Any, floats: Any) -> bool:
-    """Its float64 has to keep NaNs and infinities wherever its float32 does."""
+    """Return whether the device has a float64 that keeps NaNs and infinities if float32 does."""
     features = queried("VkPhysicalDeviceFeatures", "vkGetPhysicalDeviceFeatures", handle)
     keeps_singles = floats.shaderSignedZeroInfNanPreserveFloat32
     keeps_doubles = floats.shaderSignedZeroInfNanPreserveFloat64
@@ -182,12 +193,14 @@ def _memory_types(handle: Any) -> tuple[MemoryType, ...]:
 
 
 def dialect_of(driver_id: int, preserves_specials: bool) -> Dialect:
-    # SwiftShader keeps them anyway, and does not optimise a module that asks: ten times the time.
+    # SwiftShader keeps NaNs and infinities anyway. It does not optimise a module that asks for
+    # them, which then takes ten times as long.
     asks = preserves_specials and driver_id != vk.VK_DRIVER_ID_GOOGLE_SWIFTSHADER
     return Dialect(asks, precise=driver_id != vk.VK_DRIVER_ID_MOLTENVK)
 
 
 def _examine(index: int, handle: Any) -> Adapter | None:
+    """Return what a device can do, or None if it lacks Vulkan 1.1 or a compute queue."""
     properties = queried("VkPhysicalDeviceProperties", "vkGetPhysicalDeviceProperties", handle)
     families = listed("VkQueueFamilyProperties", "vkGetPhysicalDeviceQueueFamilyProperties", handle)
     computing = [
@@ -227,7 +240,7 @@ def _examine(index: int, handle: Any) -> Adapter | None:
         vendor,
         f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
     )
-    family = computing[0]  # The one that Kompute takes too.
+    family = computing[0]  # Kompute takes this one too.
     return Adapter(
         info,
         handle,

@@ -24,6 +24,7 @@ _EXHAUSTED = (
 
 
 def call(name: str, *arguments: Any) -> int:
+    """Call a Vulkan function, and return its result or raise its failure as an error."""
     result: int = getattr(lib, name)(*arguments) or 0
     if result >= 0:
         return result
@@ -39,7 +40,7 @@ def _structure_type(name: str) -> int:
 
 
 def struct(name: str, **fields: Any) -> Any:
-    """A pointer to a new struct. What its fields point to is for the caller to keep alive."""
+    """Return a pointer to a new struct. The caller must keep alive what its fields point to."""
     return ffi.new(f"{name}*", {"sType": _structure_type(name), **fields})
 
 
@@ -53,14 +54,14 @@ def create(kind: str, parent: Any, **fields: Any) -> Any:
 
 
 def queried(kind: str, name: str, *arguments: Any) -> Any:
-    """The one value that a function writes through its last argument."""
+    """Return the one value that a function writes through its last argument."""
     value = ffi.new(f"{kind}*")
     call(name, *arguments, value)
     return value[0]
 
 
 def listed(kind: str, name: str, *arguments: Any) -> Any:
-    """The array that a function fills, after it has been asked for the count."""
+    """Return the array that a function fills, after it has been asked for the count."""
     count = ffi.new("uint32_t*")
     call(name, *arguments, count, NULL)
     values = ffi.new(f"{kind}[]", count[0])

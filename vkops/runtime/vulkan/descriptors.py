@@ -32,7 +32,10 @@ def _write(descriptor_set: Any, binding: int, kind: str, handle: Any) -> dict[st
 
 
 class DescriptorSets:
-    """A set lives as long as a recording that binds it. Its handle is an array of one."""
+    """A cache of descriptor sets, each of which lives as long as a recording that binds it.
+
+    A set's handle is an array of one.
+    """
 
     def __init__(self, device: Any, destructors: Destructors) -> None:
         self._device, self._destructors = device, destructors

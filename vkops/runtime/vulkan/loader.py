@@ -11,11 +11,14 @@ from typing import Any
 from vkops.errors import DeviceError
 from vkops.runtime.hints import install_hint
 
-_PREFIXES = ("/usr/local", "/opt/homebrew")  # The SDK's system install, and Homebrew's two homes.
+_PREFIXES = ("/usr/local", "/opt/homebrew")  # These are where the SDK and Homebrew install.
 
 
 def _macos_loaders() -> list[Path]:
-    """macOS searches none of these folders for the bare name that the package asks for."""
+    """Return the Vulkan loaders that are in macOS's usual folders.
+
+    macOS searches none of these folders for the bare name that the package asks for.
+    """
     named = [os.environ[name] for name in ("VULKAN_SDK", "HOMEBREW_PREFIX") if name in os.environ]
     sdks = sorted(Path(os.path.expanduser("~")).glob("VulkanSDK/*/macOS"), reverse=True)
     paths = (
@@ -25,7 +28,7 @@ def _macos_loaders() -> list[Path]:
 
 
 class _Redirected:
-    """The package's `ffi`, opening one path whatever name it is given."""
+    """A wrapper of the package's `ffi` that opens one path, whatever name it is given."""
 
     def __init__(self, ffi: Any, path: Path) -> None:
         self._ffi, self._path = ffi, path
@@ -38,6 +41,7 @@ class _Redirected:
 
 
 def _import_with(path: Path, declarations: Any) -> Any:
+    """Import the `vulkan` package so that it opens the loader at this path."""
     ffi = declarations.ffi
     declarations.ffi = _Redirected(ffi, path)
     try:

@@ -51,17 +51,21 @@ class BoundImage(NamedTuple):
 
 
 def _when_collected(owner: object, destroy: Callable[[], object]) -> None:
-    """For what may outlive its runtime. Neither exit nor a forked child destroys it."""
+    """Call `destroy` when `owner` is collected, for an object that may outlive its runtime.
+
+    It is not called at exit, nor in a forked child.
+    """
     process = os.getpid()
     weakref.finalize(owner, lambda: os.getpid() == process and destroy()).atexit = False
 
 
 def _close(cleanup: ExitStack, _device_owner: object) -> None:
+    """Run the cleanup. The second argument only keeps the device alive until then."""
     cleanup.close()
 
 
 class _DeviceOwner:
-    """The allocator and each pinned slab hold this. The device is destroyed with it."""
+    """A token that the allocator and each pinned slab hold. The device is destroyed with it."""
 
 
 class Allocator:
@@ -118,7 +122,10 @@ class Allocator:
         return buffer, needs
 
     def _bind(self, cleanup: ExitStack, buffer: Any, memory: Any, nbytes: int) -> Any:
-        """Returns the buffer's texel views. One too large to bind is only copied, and has none."""
+        """Bind a buffer to its memory, and return its texel views.
+
+        A buffer that is too large for a shader to bind is only ever copied, and has no views.
+        """
         call("vkBindBufferMemory", self._device, buffer, memory, 0)
         views = []
         has_views = self._limits.texel_reads and nbytes <= self._limits.binding_bytes
@@ -198,7 +205,10 @@ class Allocator:
         return slab
 
     def _imported(self, owner: Array, address: int, nbytes: int, purpose: Memory) -> Slab | None:
-        """Return None if the driver refuses, since copying still works."""
+        """Return a slab of the host's own pages, or None if the driver refuses to import them.
+
+        A refusal is no error, since copying still works.
+        """
         external = struct("VkExternalMemoryBufferCreateInfo", handleTypes=_HOST_POINTER)
         imported = struct("VkImportMemoryHostPointerInfoEXT", handleType=_HOST_POINTER)
         imported.pHostPointer = pointer = ffi.cast("void*", address)
@@ -219,7 +229,7 @@ class Allocator:
             return self._destructors.track(slab, cleanup.pop_all().close)
 
     def synchronise(self, function: str, slab: Slab, offset: int, nbytes: int) -> None:
-        """Flushes or invalidates the whole atoms that hold a range."""
+        """Flush or invalidate the whole atoms that hold a range."""
         start, stop = offset - offset % ALIGNMENT, -(-(offset + nbytes) // ALIGNMENT) * ALIGNMENT
         memory = slab.handle.memory
         span = struct("VkMappedMemoryRange", memory=memory, offset=start, size=stop - start)

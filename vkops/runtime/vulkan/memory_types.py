@@ -27,11 +27,11 @@ _MAPPED = VISIBLE | COHERENT
 _APERTURE = 256 << 20  # A mapped heap this small is only a window onto the device's memory.
 _CACHED_FIRST = (_MAPPED | CACHED, VISIBLE | CACHED, _MAPPED)
 
-# The best first. The specification promises the last of each.
+# Each list starts with the best choice. The specification promises the last of each.
 _UNIFIED = (_PLAIN, LOCAL | _MAPPED, _MAPPED | CACHED, _MAPPED)
 _PREFERENCES = {
     Memory.DEVICE: (LOCAL,),
-    Memory.TABLE: (LOCAL | _MAPPED, LOCAL),  # They are small, and are then written with no copy.
+    Memory.TABLE: (LOCAL | _MAPPED, LOCAL),  # Tables are small, and mapping them saves a copy.
     Memory.IMAGE: (LOCAL,),
     Memory.UPLOAD: (_MAPPED,),
     Memory.READBACK: _CACHED_FIRST,
@@ -58,7 +58,10 @@ def is_mapped(purpose: Memory, unified: bool) -> bool:
 
 
 def choose(types: Sequence[MemoryType], purpose: Memory, unified: bool, allowed: int = -1) -> int:
-    """`allowed` has a bit for each type that the buffer or the image can take."""
+    """Return the index of the best memory type for a purpose.
+
+    `allowed` has a bit for each type that the buffer or the image can take.
+    """
     usable = [
         n for n, kind in enumerate(types) if allowed >> n & 1 and kind.flags | _PLAIN == _PLAIN
     ]
@@ -77,6 +80,6 @@ def choose(types: Sequence[MemoryType], purpose: Memory, unified: bool, allowed:
 
 
 def reads_in_place(types: Sequence[MemoryType]) -> bool:
-    """Whether the host reads unified memory as fast as any that a result could be copied to."""
+    """Return whether the host reads unified memory as fast as any that results are copied to."""
     device, readback = (types[choose(types, p, True)] for p in (Memory.DEVICE, Memory.READBACK))
     return device.has(CACHED) or not readback.has(CACHED)

@@ -36,7 +36,9 @@ _LARGEST_CACHE = 64 << 20
 
 
 class Signature(NamedTuple):
-    descriptors: tuple[str, ...]  # Empty for a binding that is left out.
+    """A kernel's kinds of descriptor, and the Vulkan layouts for them."""
+
+    descriptors: tuple[str, ...]  # A binding that is left out has an empty string.
     set_layout: Any
     layout: Any
 
@@ -71,6 +73,7 @@ class Pipelines:
         )
 
     def _lasting(self, kind: str, **fields: Any) -> Any:
+        """Create a Vulkan object that lasts as long as this cache."""
         handle = create(kind, self._device, **fields)
         self._destructors.track(
             self, partial(getattr(lib, f"vkDestroy{kind}"), self._device, handle, NULL)
@@ -99,7 +102,7 @@ class Pipelines:
         return self._signatures[descriptors]
 
     def get(self, kernel: Kernel) -> Pipeline:
-        """Return its pipeline. While one thread builds, another can get or build other ones."""
+        """Return a kernel's pipeline. While one thread builds, another can get or build others."""
         if not (pipeline := self._built.get(kernel)):
             pipeline = self._build(kernel)
             with self._lock:
@@ -123,7 +126,8 @@ class Pipelines:
         words = ffi.from_buffer("uint32_t[]", bytearray(code))
         module = create("ShaderModule", self._device, codeSize=len(code), pCode=words)
         try:
-            # In a variable, because a struct nested by value does not keep its strings alive.
+            # This needs a variable, because a struct nested by value does not keep its strings
+            # alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=module, pName="main")
             stage.flags = _FULL_SUBGROUPS * kernel.shuffles
             info = vk.VkComputePipelineCreateInfo(flags=FLAGS, stage=stage, layout=signature.layout)
@@ -136,6 +140,7 @@ class Pipelines:
         return self._destructors.track(Pipeline(handle, signature), destroy)
 
     def save(self) -> None:
+        """Write the driver's cache of pipelines to disk, if it has changed."""
         with suppress(OSError, DeviceError):  # A cache that cannot be written only costs time.
             size = ffi.new("size_t*")
             call("vkGetPipelineCacheData", self._device, self._cache, size, NULL)

@@ -18,7 +18,7 @@ _ENGINES = (
     vk.VK_QUEUE_GRAPHICS_BIT
     | vk.VK_QUEUE_COMPUTE_BIT
     | vk.VK_QUEUE_TRANSFER_BIT
-    | 0x160  # Video decoding and encoding, and optical flow.
+    | 0x160  # These bits are video decoding and encoding, and optical flow.
 )
 _BEGIN = struct("VkCommandBufferBeginInfo")
 
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 def choose(families: Sequence[Family], compute: int, unified: bool) -> dict[Queue, Place]:
-    """Work for a queue that is left out goes to the compute queue.
+    """Return the family and number of each queue. Work for any other goes to the compute queue.
 
     A lone transfer queue takes only uploads. A download there would wait for its kernel, and hold
     up the next upload.
@@ -48,7 +48,7 @@ def choose(families: Sequence[Family], compute: int, unified: bool) -> dict[Queu
 
 
 def requests(places: dict[Queue, Place]) -> list[Any]:
-    """What to ask for when the device is created."""
+    """Return the queues to ask for when the device is created."""
     counts = {family: number + 1 for family, number in sorted(places.values())}
     return [
         vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0] * count)
@@ -57,23 +57,23 @@ def requests(places: dict[Queue, Place]) -> list[Any]:
 
 
 class Recording(NamedTuple):
-    buffer: Any  # A secondary command buffer.
+    buffer: Any  # It is a secondary command buffer.
     queue: Queue
-    needed: list[object]  # All that must outlive it.
+    needed: list[object]  # These objects must all outlive it.
     number: int  # Unlike its handle, this is never used again.
 
 
 class Slot(NamedTuple):
-    """What one submission needs. Each handle is in an array of one."""
+    """The Vulkan objects that one submission needs. Each handle is in an array of one."""
 
     fence: Any
-    semaphores: tuple[Any, ...]  # From each queue to the next.
+    semaphores: tuple[Any, ...]  # Each leads from one queue to the next.
     primaries: dict[Queue, Any]
-    executed: dict[Queue, list[int]]  # The numbers of the recordings that each primary holds.
+    executed: dict[Queue, list[int]]  # These are the numbers of each primary's recordings.
 
 
 def _fill(slot: Slot, queue: Queue, recordings: list[Recording]) -> None:
-    """Make the slot's primary execute these, unless it does already, as in a loop."""
+    """Make the slot's primary buffer execute these recordings, unless it already does."""
     numbers, primary = [recording.number for recording in recordings], slot.primaries[queue][0]
     if slot.executed.pop(queue, None) != numbers:
         call("vkBeginCommandBuffer", primary, _BEGIN)
@@ -121,7 +121,10 @@ class Queues:
         return slot
 
     def submit(self, buffers: dict[Queue, list[Recording]]) -> list[Slot]:
-        """Each queue waits for the one before it. `wait` empties the ticket once it is done."""
+        """Submit the recordings, so that each queue waits for the one before, and return a ticket.
+
+        `wait` empties the ticket once it is done.
+        """
         slot, last = self._slot(), len(buffers) - 1
         for turn, queue in enumerate(sorted(buffers)):
             info = struct("VkSubmitInfo") if last else self._plain
@@ -137,11 +140,14 @@ class Queues:
         return [slot]
 
     def is_done(self, ticket: Any) -> bool:
-        """A lost device counts as done, so that the wait that follows reports it."""
+        """Return whether a ticket's work is done.
+
+        A lost device counts as done, so that the wait that follows reports it.
+        """
         return not ticket or lib.vkGetFenceStatus(self._device, ticket[0].fence[0]) <= 0
 
     def wait(self, ticket: Any, seconds: float) -> bool:
-        """cffi releases the GIL for the call."""
+        """Wait up to `seconds`, and return whether the ticket is done. cffi releases the GIL."""
         timeout = int(seconds * 1e9)
         if ticket and not call("vkWaitForFences", self._device, 1, ticket[0].fence, True, timeout):
             self._spare.append(ticket.pop())

@@ -47,7 +47,10 @@ _BEGIN = struct(
 
 
 def _discarding(image: Resource) -> dict[str, Any]:
-    """Images share memory over time, so each starts from the undefined layout when written."""
+    """Return a barrier that discards an image's contents.
+
+    Images share memory over time, so each starts from the undefined layout when it is written.
+    """
     return {
         "sType": vk.VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
         "srcAccessMask": _SHADER_WRITES.accesses,
@@ -101,7 +104,7 @@ class Recorder:
         call("vkEndCommandBuffer", self.host_barrier.handle.buffer)
 
     def _pool(self, family: int) -> Any:
-        """Makes a command pool, and returns the request for one command buffer from it."""
+        """Make a command pool, and return the request for one command buffer from it."""
         pool = create("CommandPool", self._device, queueFamilyIndex=family)
         self._destructors.track(self, partial(lib.vkDestroyCommandPool, self._device, pool, NULL))
         level = vk.VK_COMMAND_BUFFER_LEVEL_SECONDARY
@@ -119,7 +122,10 @@ class Recorder:
         return recording
 
     def record(self, commands: Sequence[Command], queries: Any = None) -> Resource:
-        """With a query pool, its first two timestamps are taken around the commands."""
+        """Return a recording of the commands.
+
+        With a query pool, its first two timestamps are taken around them.
+        """
         recording = self._begin(Queue.COMPUTE, commands)
         buffer = recording.handle.buffer
         if queries:
@@ -155,7 +161,7 @@ class Recorder:
         queue = transfer.queue if transfer.queue in self._pools else Queue.COMPUTE
         recording = self._begin(queue, transfer)
         buffer = recording.handle.buffer
-        if queue is Queue.COMPUTE:  # On the others, a semaphore orders it.
+        if queue is Queue.COMPUTE:  # On the other queues, a semaphore orders the transfer.
             _barrier(buffer, _SHADER_WRITES, _COPIES)
         regions = ffi.from_buffer("VkBufferCopy[]", transfer.regions)
         source, target = transfer.source.handle.buffer, transfer.target.handle.buffer

@@ -1,4 +1,4 @@
-"""The logical device and its parts."""
+"""The `vulkan` runtime, which opens the logical device and holds its parts."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ from vkops.support.destructors import Destructors
 
 
 def _open(adapter: adapters.Adapter, places: dict[Queue, queues.Place]) -> Any:
+    """Create the logical device, with every feature that vkops can use."""
     wanted = {adapters.PORTABILITY_SUBSET, adapters.FLOAT_CONTROLS, adapters.HOST_IMPORT}
     extensions, chain = sorted(adapter.extensions & wanted), NULL
     if adapter.info.limits.narrow_storage:
