@@ -127,6 +127,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name in ("dask", "torch"):  # Late, because they import those libraries.
+        if name in ("dask", "torch"):  # These load on first use, since they import those libraries.
             return importlib.import_module(f"vkops.{name}")
         raise AttributeError(f"module 'vkops' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Each pooling and resizing operator, from a Dask array to a lazy one, with no seams.
+"""The pooling and resizing operators on Dask arrays. Results are lazy, and have no seams.
 
     half = vkops.dask.avg_pool3d(volume, 2)
 
@@ -38,11 +38,12 @@ try:
 except ImportError as error:
     raise Error("vkops.dask needs Dask; run `pip install 'vkops[dask]'`") from error
 
-_Pieces = tuple[Box, list[Box]]  # What a task needs of an operand, and the parts that it comes in.
+# This is the box that a task needs of an operand, and the parts in which that box arrives.
+_Pieces = tuple[Box, list[Box]]
 
 
 def _joined(operand: Operand, read: Box, parts: list[Box], pieces: Iterator[Array]) -> Sliced:
-    """Join the next pieces, one for each part."""
+    """Return the box `read` of an operand, joined from the next pieces, one for each part."""
     checked = (checked_part("dask: a chunk", piece, operand.dtype) for piece in pieces)
     if len(parts) == 1:
         return Sliced(next(checked), read, operand.shape)
@@ -60,6 +61,7 @@ def _compute(
     box: Box,
     *pieces: Array,
 ) -> list[Array]:
+    """Run one task, and return this box of each result."""
     remaining = iter(pieces)
     inputs = [_joined(x, *need, remaining) for x, need in zip(operands, needs, strict=True)]
     results = operator.check(operands, options).results
@@ -69,11 +71,15 @@ def _compute(
 
 
 def _edges(chunks: Sequence[int]) -> list[int]:
+    """Return where each chunk along an axis starts, and where the last one ends."""
     return list(itertools.accumulate(chunks, initial=0))
 
 
 def _result_chunks(chunks: Sequence[int], size: int) -> Shape:
-    """Regular, as Zarr's are. They are in step with the input's, up to twice its longest."""
+    """Return the result's chunk sizes along one axis, which are regular, as Zarr's are.
+
+    They scale with the input's chunks, up to twice the longest of those.
+    """
     length = min(max(round(max(chunks) * size / sum(chunks)), 1), 2 * max(chunks), size)
     return tuple(min(length, size - start) for start in range(0, size, length))
 
@@ -85,7 +91,10 @@ def _chunk_at(edges: list[list[int]], index: Shape) -> Box:
 def _cut_out(
     array: Any, edges: list[list[int]], read: Box, graph: dict[Any, Any]
 ) -> dict[Any, Box]:
-    """Adds a task for each chunk's share of a box, so that only that travels between workers."""
+    """Add a task for each chunk's share of a box, and return each share by its task's key.
+
+    Only that share then travels between workers.
+    """
     pairs = zip(edges, read, strict=True)
     spans = [range(bisect_right(at, r.start) - 1, bisect_left(at, r.stop)) for at, r in pairs]
     found = {}
@@ -101,6 +110,7 @@ def _cut_out(
 
 
 def _results(operator: Operator, inputs: list[Any], options: Options) -> list[Any]:
+    """Return a lazy array for each result of a call."""
     described = list(map(arrays.operand_of, inputs))
     spec: Any = operator.check(described, options)
     shape, name = spec.results[0].shape, f"{operator.name}-{tokenize(options, *inputs)}"
@@ -128,6 +138,7 @@ def _results(operator: Operator, inputs: list[Any], options: Options) -> list[An
 
 
 def _as_dask(operand: Any) -> Any:
+    """Return an operand as a Dask array whose type is the one that its chunks really have."""
     array = da.asarray(operand)
     if is_sliceable(operand) and (dtype := Sliced.probed(operand).dtype) != array.dtype:
         return array.map_blocks(np.asarray, dtype=dtype)
@@ -135,6 +146,7 @@ def _as_dask(operand: Any) -> Any:
 
 
 def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    """Interpret a public call on Dask arrays. This is the module's `routing.Interpreter`."""
     if out is not None:
         raise ArgumentError(f"dask.{operator.name}: out has no use here; use dask.array.store")
     for label, operand in zip(operator.labels, operands, strict=False):

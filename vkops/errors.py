@@ -30,7 +30,7 @@ class Argument:
 
 
 class Error(Exception):
-    """The base of all vkops errors. It reads as `operator: problem; fix`.
+    """The base class of all vkops errors. Its message reads `operator: problem; fix`.
 
     The problem and the fix are made of text and of `Argument`s, so that the command line can name
     its flags where Python names its arguments.
@@ -55,7 +55,7 @@ class Error(Exception):
 
     @property
     def fix(self) -> str | None:
-        """What to do about it, if the error says."""
+        """The advice on how to mend the call, or None if the error has none."""
         return "".join(map(str, self._fix)) or None
 
     def worded(self, spell: Callable[[Argument], str] = str) -> str:
@@ -65,7 +65,7 @@ class Error(Exception):
         return "".join(spell(part) if isinstance(part, Argument) else str(part) for part in parts)
 
     def within(self: _Self, operator: str) -> _Self:
-        """Return the same error, with the name of the function that was called before it."""
+        """Return a copy of this error whose message starts with the name `operator`."""
         named = copy.copy(self)
         if self.operator:
             named._problem = (f"{self.operator}: ", *self._problem)

@@ -1,4 +1,4 @@
-"""Each operator's backward pass: the gradient by its input.
+"""Each operator's backward pass, which returns the gradient with respect to its input.
 
     grad_input = vkops.grad.avg_pool2d(grad_output, x, 3, stride=2)
 

@@ -34,12 +34,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LABELS = itertools.repeat("compile: an argument")
 _SCALARS = {type(None), bool, int, float, str}
-_FLAT = {*_SCALARS, Tensor, np.ndarray}  # Arguments of these types need no search.
+# Arguments of these types cannot have arrays inside them, so they are not searched.
+_FLAT = {*_SCALARS, Tensor, np.ndarray}
 _NEVER_ARRAYS = {*_SCALARS, tuple, list, dict}
 
 
 def is_array(leaf: Any) -> bool:
-    """Sizes and scales may come as arrays too, so one of fewer than two axes keeps its values."""
+    """Return whether `compile` replaces this argument with a placeholder.
+
+    Sizes and scales may come as arrays too, so a host array of fewer than two axes keeps its
+    values.
+    """
     if type(leaf) in _NEVER_ARRAYS:
         return False
     return isinstance(leaf, Methods) or (
@@ -60,6 +65,7 @@ def _is_traced(leaf: Any) -> bool:
 
 
 def _device_of(values: Sequence[Any]) -> Device:
+    """Return the device of the first Tensor among the values, or else the current device."""
     for value in values:
         if type(value) is Tensor:
             return value.device
@@ -67,7 +73,7 @@ def _device_of(values: Sequence[Any]) -> Device:
 
 
 def _is_result(leaf: Any) -> bool:
-    """Return whether it is a placeholder, and refuse an object that holds any."""
+    """Return whether a leaf is a placeholder. Refuse an opaque object that holds one."""
     if type(leaf) is Traced:
         return True
     is_opaque = hasattr(leaf, "__dict__") and not trees.is_container(leaf)
@@ -91,11 +97,12 @@ def run(
 
 
 class _KeyWriter(pickle.Pickler):
-    """Pickles values. Modules, devices and functions with no state go by their identity."""
+    """A pickler for keys. Types, modules, devices and stateless functions count by identity."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.fast, self.constants = True, list[object]()  # Without a memo, equal values agree.
+        # The fast mode keeps no memo, so equal values give equal bytes.
+        self.fast, self.constants = True, list[object]()
 
     def persistent_id(self, value: Any) -> int | None:
         is_stateless = isinstance(value, types.FunctionType) and not value.__closure__
@@ -122,14 +129,16 @@ class StaticTrace(NamedTuple):
     """All that a static function needs to answer a call without running."""
 
     executable: Executable
-    constants: list[AnyArray]  # The arrays that it found outside its arguments.
-    skeleton: Any  # Its results, with a gap for each that the graph makes.
+    constants: list[AnyArray]  # These are the arrays that it found outside its arguments.
+    skeleton: Any  # This is what it returned, with a gap for each array that the graph makes.
 
     def run(self, device: Device, inputs: Sequence[AnyArray]) -> list[Any]:
         return run(self.executable, device, [*inputs, *self.constants], len(inputs))
 
 
 class Compiled:
+    """The callable that `compile` returns."""
+
     def __init__(self, fn: Callable[..., Any], static: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.static = fn, static
@@ -161,7 +170,7 @@ class Compiled:
         values = (*args, *kwargs.values()) if kwargs else args
         if _FLAT.issuperset(map(type, values)):
             return self._on_flat(args, kwargs, values)
-        if any(map(arrays.is_torch, values)):  # Dynamo follows a call this far, and no further.
+        if any(map(arrays.is_torch, values)):  # Dynamo traces a call this far, and no further.
             return self._on_torch(args, kwargs)
         given = trees.leaves(values, _is_array_or_torch)
         if any(map(arrays.is_torch, given)):
@@ -174,12 +183,12 @@ class Compiled:
         return _settled(tracer, loan, tracer.run(self.fn, *loan.lend_call(args, kwargs)))
 
     def _on_torch(self, args: Any, kwargs: Any) -> Any:
-        from vkops.torch import compiled  # Late, because it imports torch.
+        from vkops.torch import compiled  # This import is late because it loads PyTorch.
 
         return compiled.call(self, args, kwargs)
 
     def _on_flat(self, args: Any, kwargs: Any, values: Sequence[Any]) -> Any:
-        """Make the commonest call, whose arguments hold no containers, with less work."""
+        """Run the commonest kind of call, whose arguments hold no containers, with less work."""
         if self.static:
             others = [None if _is_flat_array(x) else eager.fingerprint(x) for x in values]
             return self._replayed(
@@ -206,6 +215,10 @@ class Compiled:
             cache.put(key, trace, trace.executable.plan.weight)
 
     def _replayed(self, given: list[Any], others: Hashable, args: Any, kwargs: Any) -> Any:
+        """Run a static function from its trace, and make that trace if there is none yet.
+
+        `given` holds the arrays among the arguments, and `others` is a key for the rest.
+        """
         inputs, _, signatures, tensor = unpack("compile", _LABELS, given)
         device, key = current_device() if tensor is None else tensor.device, (others, *signatures)
         if not (trace := self.known_trace(device, key)):
@@ -213,7 +226,7 @@ class Compiled:
         return trees.join(trace.skeleton, trace.run(device, inputs))
 
     def trace(self, device: Device, args: Any, kwargs: Any) -> StaticTrace:
-        """Run the function once. Every array that it returns is a result of the graph."""
+        """Run the function once, and return a trace whose results are the arrays it returned."""
         tracer = Tracer(device)
         lent = trees.mapped((args, kwargs), is_array, functools.partial(_placeholder, tracer))
         results = tracer.run(self.fn, *lent)
@@ -227,11 +240,15 @@ def _placeholder(tracer: Tracer, value: Any) -> Traced:
 
 
 def _computed(tracer: Tracer, results: Sequence[Traced]) -> list[Any]:
+    """Plan and run the traced graph, and return the values of these placeholders."""
     return run(tracer.planned(results), tracer.device, tracer.inputs, tracer.argument_count)
 
 
 def _settled(tracer: Tracer, loan: trees.Loan, results: Any) -> Any:
-    """Return the results with values, and give values to what was stored in the arguments."""
+    """Run the graph, and return `results` with a value in place of each placeholder.
+
+    Placeholders that the function stored in its arguments get their values too.
+    """
     roots = [results, *loan.changed()]
     wanted = {id(x): x for root in roots for x in loan.additions(root, _is_result)}
     found = dict(zip(wanted, _computed(tracer, [*wanted.values()]), strict=True))
@@ -256,15 +273,16 @@ def compile(fn: Function, *, static: bool = False) -> Function:
 
 
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> Plan:
+    """Return the plan of the graph that `fn` makes for these arguments, without running it."""
     device = _device_of(trees.leaves((args, kwargs), is_array))
     return Compiled(fn).trace(device, args, kwargs).executable.plan
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """The graph that `compile` makes of `fn` for these arguments, a line for each dispatch.
+    """Return a listing of the graph that `compile` makes of `fn` for these arguments.
 
-    Each line ends with its schedule, its tile (the workgroup, rows and columns), and whether
-    tuning measured them.
+    There is a line for each dispatch. It ends with the schedule, the tile (the workgroup, rows and
+    columns), and whether tuning measured them.
 
     >>> print(vkops.explain(lambda x: vkops.avg_pool2d(x[..., 2:], 2) * 2, np.ones((1, 8, 8), "f")))
     input v0: float32[1, 8, 8] planar

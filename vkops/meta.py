@@ -1,10 +1,10 @@
-"""Each operator's argument checks and output shape, without a device.
+"""Each operator as a function that checks its arguments and returns its result's shape.
 
     >>> vkops.meta.max_pool2d((1, 64, 112, 112), 3, stride=2, padding=1)
     (1, 64, 56, 56)
 
-In place of an array, a function here takes anything with a `.shape`, or the shape itself. Indices
-have the shape of their values.
+No device is needed. In place of an array, a function here takes anything with a `.shape`, or the
+shape itself. Indices have the shape of their values.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from vkops.operators.common import arguments, shapes
 
 
 def _blank(images: Any) -> Any:
-    """Shapes become arrays that take no memory."""
+    """Return the images with each shape among them replaced by an array that takes no memory."""
     if not isinstance(images, (list, tuple)):
         return images
     if images and np.isscalar(images[0]):
@@ -33,6 +33,7 @@ def _blank(images: Any) -> Any:
 
 
 def _of_blank(function: Callable[..., Any], images: Any, *args: Any, **kwargs: Any) -> Any:
+    """Return the shape that a `vision` or `ndimage` function gives for these images or shapes."""
     return routing.under(shapes.call, function, _blank(images), *args, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""Arrays that stay on the device."""
+"""`Tensor`, an array that stays on a device, and the functions `tensor` and `pinned`."""
 
 from __future__ import annotations
 
@@ -24,16 +24,25 @@ from vkops.tracer import Traced, as_tensor
 
 
 class _NotExportable(ArgumentTypeError, BufferError):
-    """DLPack asks for a `BufferError`."""
+    """A refusal to export a Tensor. It is a `BufferError` too, as DLPack asks."""
 
 
 class Tensor(DeviceArray, Methods):
-    """An array on a device. Operators queue their work on it and return at once."""
+    """An array on a device, which `vkops.tensor` makes.
+
+    Operators queue their work on a Tensor and return another at once. It has NumPy's arithmetic,
+    comparisons and basic indexing, and `.numpy()` waits for its values. `.device` is the `Device`
+    that holds it.
+    """
 
     __slots__ = ()
 
     def to(self, layout: Layout) -> Tensor:
-        """A copy in another layout, made on the device; or this tensor, if it has that layout."""
+        """Return a copy in another layout, made on the device.
+
+        `layout` is "planar", "channels_last", "packed" or "texture". If this Tensor has that layout
+        already, it is returned itself.
+        """
         check_layout(layout, self.device)
         if layout == self.layout:
             return self
@@ -42,7 +51,7 @@ class Tensor(DeviceArray, Methods):
         return moved
 
     def numpy(self) -> Array:
-        """Wait for the values, and copy them to a new C-ordered array."""
+        """Wait for the values, and return them in a new C-ordered NumPy array."""
         return eager.call(MOVE, (self,), ("planar", True), None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -53,7 +62,7 @@ class Tensor(DeviceArray, Methods):
         return self.numpy().astype(self.dtype if dtype is None else dtype, copy=False)
 
     def __dlpack__(self, **options: Any) -> Any:
-        """Exports a copy on the host."""
+        """Export a copy of the values on the host."""
         if self.dtype == dtypes.BFLOAT16:
             raise _NotExportable("NumPy cannot export bfloat16; cast it with .astype('float32')")
         if options.get("copy") is False:
@@ -85,7 +94,7 @@ class Tensor(DeviceArray, Methods):
 
 
 def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = None) -> Tensor:
-    """Copy an array to a device, the current one by default.
+    """Return a Tensor that holds a copy of an array on `device`, or else on the current one.
 
     `layout` is "planar" (NCHW), "channels_last", "packed" (four channels to an element, in a
     buffer) or "texture" (the same, in an image). None picks the fastest.
@@ -103,7 +112,7 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
 
 
 def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
-    """An uninitialised NumPy array in host memory that the current device reaches.
+    """Return an uninitialised NumPy array in host memory that the current device can reach.
 
     As an input or as `out`, whole or as a contiguous part, the host never copies it. It stays valid
     while any view of it lives, even after the device closes. On Kompute it is an ordinary array.

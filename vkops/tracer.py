@@ -29,19 +29,22 @@ from vkops.operators.tensor.methods import Methods
 from vkops.operators.tensor.reshape import RESHAPE
 from vkops.operators.tensor.views import INDEX, PERMUTE
 
-_STEP_WEIGHT = 2048  # About the bytes that a step takes in the cache.
+_STEP_WEIGHT = 2048  # This is about how many bytes a step takes in the cache.
 _RESULT_LABELS = itertools.repeat("compile: a result")
 _VIEWS = {INDEX, PERMUTE, RESHAPE}  # On an array, these give a view of the same memory.
-# Adds a step to a graph, given all the symbols so far, and returns the step's own.
+# Such a function adds a step to a graph. It takes all the symbols so far, and returns the new ones.
 _Addition = Callable[[GraphBuilder, list[Symbol]], list[Symbol]]
 
 
 class _NoValues(ArgumentTypeError, AttributeError):
-    """It is an `AttributeError` too, so that `hasattr` still works."""
+    """A refusal to read a placeholder. It is an `AttributeError` too, so that `hasattr` works."""
 
 
 def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], Any]:
-    """Make an operator such as `+=`. It changes an array under all its names, and no Tensor."""
+    """Return an in-place method, such as `+=`, for placeholders.
+
+    As outside `compile`, it changes a host array under all its names, and never changes a Tensor.
+    """
 
     def method(target: Traced, other: Any) -> Any:
         result = operation(target, other)
@@ -66,7 +69,8 @@ class Traced(Methods):
     """A placeholder, which has an array's shape and type and no values."""
 
     is_argument = False
-    views: Sequence[weakref.ref[Traced]] = ()  # As arrays, these would all share their memory.
+    # Outside `compile`, these placeholders would be views that share this one's memory.
+    views: Sequence[weakref.ref[Traced]] = ()
 
     def __init__(self, tracer: Tracer, number: int, desc: TensorDesc, on_host: bool) -> None:
         self.tracer, self.number, self.desc, self.on_host = tracer, number, desc, on_host
@@ -109,6 +113,7 @@ class Traced(Methods):
 
 
 def as_tensor(traced: Traced, layout: Layout | None, device: Device | None) -> Any:
+    """Return the placeholder that `vkops.tensor` gives for a placeholder inside `compile`."""
     common_device("compile", device, traced.device)
     layout = traced.desc.fastest_layout if layout is None else layout
     check_layout(layout, traced.device)
@@ -116,7 +121,7 @@ def as_tensor(traced: Traced, layout: Layout | None, device: Device | None) -> A
 
 
 class _Step:
-    """An input or a call, as it was checked after the steps before it."""
+    """One input or one checked call of a trace, with the descriptions of its results."""
 
     __slots__ = ("add", "results")
 
@@ -125,6 +130,7 @@ class _Step:
 
 
 def _input_like(held: AnyArray) -> _Addition:
+    """Return a function that adds an input like this array to a graph, and keeps no array."""
     if isinstance(held, DeviceArray):
         desc, on_host = storage_of(held).desc, False
     else:
@@ -145,7 +151,8 @@ class Tracer:
 
     def __init__(self, device: Device) -> None:
         self.device, self._engine = device, engine_of(device)
-        self.inputs: list[AnyArray] = []  # The arguments, and then the arrays found elsewhere.
+        # The arguments come first, and then the arrays that the function found elsewhere.
+        self.inputs: list[AnyArray] = []
         self.argument_count = self._symbol_count = 0
         self._steps: list[_Step | None] = [None]
         self._outside: dict[int, tuple[object, AnyArray, int, TensorDesc]] = {}
@@ -188,7 +195,10 @@ class Tracer:
         return traced
 
     def operand(self, name: str, value: Any) -> Traced:
-        """Return a placeholder for any operand. An outside array counts as it is at this moment."""
+        """Return a placeholder for any operand.
+
+        An array that is not an argument is taken with the values that it has at this moment.
+        """
         if isinstance(value, Traced):
             if value.tracer is not self:
                 raise ArgumentError(
@@ -218,7 +228,7 @@ class Tracer:
                 )
 
     def planned(self, results: Sequence[Traced]) -> Executable:
-        """Return the graph of all the steps so far, with these results."""
+        """Return the planned graph of all the steps so far, with these results."""
         if self._watched:
             self.check_unchanged()
         _, numbers = self._numbered(_RESULT_LABELS, results)
@@ -253,6 +263,7 @@ class Tracer:
         return placeholders, numbers
 
     def _input(self, held: AnyArray) -> Traced:
+        """Record an input of the graph, and return its placeholder."""
         if isinstance(held, DeviceArray) and held.device is not self.device:
             common_device("compile", self.device, held.device)
         key = self._steps[-1], signature_of(held)
@@ -262,6 +273,7 @@ class Tracer:
         return self._take(step)[0]
 
     def _new_step(self, key: Hashable, add: _Addition) -> _Step:
+        """Add a step that the cache lacks to the graph, then cache it and return it."""
         graph, symbols = self.graph()
         made = add(graph, symbols)
         symbols += made
@@ -270,6 +282,7 @@ class Tracer:
             return self._engine.plans.put(key, _Step(add, made), _STEP_WEIGHT)
 
     def _take(self, step: _Step) -> list[Traced]:
+        """Append a step to this trace, and return placeholders for its results."""
         self._steps.append(step)
         results = []
         for desc, on_host in step.results:

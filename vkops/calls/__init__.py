@@ -1,1 +1,4 @@
-"""From a public call to a result: checks, a graph, its plan and the run. It knows no family."""
+"""The path of a public call: its checks, its graph, its plan and its run.
+
+Nothing here knows any particular operator.
+"""

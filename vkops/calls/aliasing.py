@@ -14,17 +14,21 @@ import numpy as np
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced
 
-_EFFORT: Any = 100_000  # The most candidates that NumPy tries in its search for a shared element.
+# NumPy tries at most this many candidates in its search for a shared element.
+_EFFORT: Any = 100_000
 _MAPPINGS = Path("/proc/self/maps")
-_FILE_ORIGIN = 1 << 46  # A made-up address for a file's first byte.
+_FILE_ORIGIN = 1 << 46  # This made-up address stands for a file's first byte.
 
 
 class _InFile(NamedTuple):
+    """The part of a file that a memory-mapped array covers."""
+
     file: Hashable
     elements: Array  # Its addresses stand for places in the file, so it must never be read.
 
 
 def overlaps_itself(array: Array) -> bool:
+    """Return whether an array's strides may put two of its elements in the same memory."""
     reach = array.itemsize
     for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if size > 1 and stride < reach:
@@ -36,7 +40,7 @@ def overlaps_itself(array: Array) -> bool:
 def _share_memory(first: Array, second: Array) -> bool:
     try:
         return bool(np.shares_memory(first, second, _EFFORT))
-    except RuntimeError:  # NumPy could not rule it out.
+    except RuntimeError:  # NumPy gave up before it could rule out an overlap.
         return True
 
 
@@ -53,7 +57,8 @@ def _is_mapped(array: Array) -> bool:
 
 def _identity(path: Any) -> Hashable:
     """Return what all the names of one file or folder have in common."""
-    return os.stat(path)[1:3] if os.path.exists(path) else str(path)  # Its inode and its device.
+    # An existing path is known by its inode and its device.
+    return os.stat(path)[1:3] if os.path.exists(path) else str(path)
 
 
 def _mapping(array: Array) -> tuple[Hashable, int, bool] | None:
@@ -73,6 +78,10 @@ def _mapping(array: Array) -> tuple[Hashable, int, bool] | None:
 
 
 def _in_file(array: Array, writes: bool = False) -> _InFile | None:
+    """Return where a mapped array lies in its file, or None if that is unknown.
+
+    With `writes`, it is also None for a private mapping, whose writes never reach the file.
+    """
     if not (mapping := _mapping(array)):
         return None
     file, origin, is_shared = mapping
@@ -95,7 +104,7 @@ def _sources(array: Any) -> list[Any]:
 
 
 def _stored_name(array: Any) -> Hashable:
-    """Return the same for any two handles of one Zarr array or HDF5 dataset."""
+    """Return a key that is equal for any two handles of one Zarr array or HDF5 dataset."""
     if hasattr(array, "store_path"):
         root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
         return _identity(Path(root, array.path)) if root else str(array.store_path)

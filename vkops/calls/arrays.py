@@ -1,4 +1,4 @@
-"""Accepting the caller's host arrays."""
+"""Accepts the caller's host arrays, whatever library they come from."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from vkops.engine.splitter import HostArray
 from vkops.errors import ArgumentError, ArgumentTypeError
 
 DLPACK_CPU = 1
-_DLPACK_HOST_DEVICES = (DLPACK_CPU, 3, 11)  # Plain memory, and the pinned memory of CUDA and ROCm.
+# These are plain memory, and the pinned memory of CUDA and ROCm.
+_DLPACK_HOST_DEVICES = (DLPACK_CPU, 3, 11)
 
 
 def is_array_like(value: Any) -> bool:
@@ -25,11 +26,13 @@ def is_array_like(value: Any) -> bool:
 
 
 def is_torch(value: Any) -> bool:
+    """Return whether a value is a torch tensor, without importing PyTorch."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
 def check_torch(name: str, tensor: Any, devices: tuple[str, ...] = ("cpu",)) -> None:
+    """Refuse a torch tensor that is not dense, or that is on none of these devices."""
     if not tensor.is_cpu and tensor.device.type not in devices:
         raise ArgumentError(f"{name} is on the device {tensor.device}", fix="move it with .cpu()")
     if tensor.layout != sys.modules["torch"].strided:
@@ -59,12 +62,12 @@ def to_torch(array: Array) -> Any:
 
 
 def in_kind_of(given: Any, result: Any) -> Any:
-    """Return an array as a torch tensor, if the caller gave one."""
+    """Return `result` as a torch tensor if `given` is one, and otherwise as it is."""
     return to_torch(result) if is_torch(given) and isinstance(result, np.ndarray) else result
 
 
 def as_array(name: str, value: Any) -> Array:
-    """A NumPy view of anything that offers DLPack or `__array__` on the CPU."""
+    """Return anything on the CPU with DLPack or `__array__` as an array, a view if possible."""
     if type(value) is np.ndarray:
         return value
     if is_torch(value):

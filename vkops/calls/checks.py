@@ -19,12 +19,14 @@ from vkops.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 
 
 def destinations(out: Any) -> tuple[Any, ...]:
+    """Return the `out` argument as a tuple, which is empty for None."""
     if out is None:
         return ()
     return tuple(out) if isinstance(out, (tuple, list)) else (out,)
 
 
 def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[AnyArray]) -> None:
+    """Refuse an `out` that does not suit the results, or that overlaps another argument."""
     results = spec.results
     if len(outs) != len(results):
         wanted = "one array" if len(results) == 1 else "a pair, one for each result"
@@ -70,6 +72,7 @@ def _check_array(operator: str, out: Array) -> None:
 
 
 def check_indices(operator: str, bound: IndexBound, indices: AnyArray) -> None:
+    """Refuse indices that lie outside their bound."""
     for found in value_ranges(indices, bound):
         if not bound.admits(found):
             index = found[-1] if found[0] in bound.allowed else found[0]
@@ -77,6 +80,7 @@ def check_indices(operator: str, bound: IndexBound, indices: AnyArray) -> None:
 
 
 def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:
+    """Run a check on an operand's values, part by part if it is stored in parts."""
     try:
         for part in operand.parts() if isinstance(operand, Sliced) else [operand]:
             check(arrays.as_array(operator, part))

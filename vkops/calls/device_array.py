@@ -1,4 +1,4 @@
-"""What a Tensor is to the call path, which lies below the Tensor's own methods."""
+"""The part of a Tensor that running a call needs. Its methods are added in a higher layer."""
 
 from __future__ import annotations
 
@@ -19,23 +19,28 @@ from vkops.errors import ArgumentError
 
 
 class DeviceArray:
+    """The base class of `Tensor`, which holds its device and its storage."""
+
     __slots__ = ("__weakref__", "_storage", "_value_range", "device")
 
     def __init__(self, device: Device, storage: Storage, value_range: range | None = None) -> None:
-        """Private: `vkops.tensor` makes one."""
+        """Wrap storage on a device. This is private: use `vkops.tensor` to make a Tensor."""
         self.device, self._storage = device, storage
-        self._value_range = value_range  # All its values are known to lie in this.
+        self._value_range = value_range  # All its values are known to lie in this range.
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis, which is the same in every layout."""
         return self._storage.desc.shape
 
     @property
     def dtype(self) -> DType:
+        """The NumPy type of the elements."""
         return self._storage.desc.dtype
 
     @property
     def layout(self) -> Layout:
+        """The order in memory: "planar", "channels_last", "packed" or "texture"."""
         return self._storage.desc.layout
 
 
@@ -43,6 +48,7 @@ AnyArray = Array | Sliced | Gathered | DeviceArray
 
 
 def accept(name: str, value: Any) -> AnyArray:
+    """Return an operand in a form that the engine takes. Errors call it `name`."""
     if type(value) is np.ndarray or isinstance(value, (DeviceArray, Sliced, Gathered)):
         return value
     if not is_sliceable(value):
@@ -58,7 +64,7 @@ def accept(name: str, value: Any) -> AnyArray:
 def unpack(
     name: str, labels: Iterable[str], operands: Iterable[Any]
 ) -> tuple[list[AnyArray], list[Any], list[Hashable], DeviceArray | None]:
-    """The accepted operands, their storage and their signatures, and the first Tensor among them.
+    """Return the accepted operands, their storages, their signatures and the first Tensor.
 
     It is one loop because every call runs it.
     """
@@ -82,11 +88,12 @@ def unpack(
 
 
 def storage_of(held: AnyArray) -> Any:
-    """An array is its own."""
+    """Return a Tensor's storage. A host array is its own storage."""
     return held._storage if isinstance(held, DeviceArray) else held
 
 
 def refill(tensor: DeviceArray, storage: Storage, value_range: range | None) -> None:
+    """Give a Tensor new storage, and the range that its values are known to lie in."""
     tensor._storage, tensor._value_range = storage, value_range
 
 
@@ -103,7 +110,7 @@ def operand_of(held: AnyArray) -> Operand:
 
 
 def signature_of(held: AnyArray) -> Hashable:
-    """All that a plan depends on."""
+    """Return a key that holds all that a plan depends on in this operand."""
     if isinstance(held, DeviceArray):
         return held._storage.desc
     return held.shape, held.dtype, hosts.fastest_axis(held)

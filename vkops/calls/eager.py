@@ -16,7 +16,11 @@ from vkops.engine.sliced import Sliced, is_sliceable
 
 
 def fingerprint(value: object) -> Hashable:
-    """Unlike equality, this tells 2 from 2.0 and 1 from True, and it takes lists."""
+    """Return a cache key for a value.
+
+    Unlike equality, the key tells 2 from 2.0 and 1 from True, and the value may hold lists. A value
+    that cannot be pickled gets a key that matches no other.
+    """
     try:
         return pickle.dumps(value)
     except (pickle.PickleError, TypeError, AttributeError):
@@ -30,6 +34,7 @@ def _build(
     inputs: Sequence[AnyArray],
     outs: Sequence[AnyArray],
 ) -> Executable:
+    """Build and plan the graph of one call."""
     graph, symbols = GraphBuilder(device), []
     for held in inputs:
         if isinstance(held, DeviceArray):
@@ -49,7 +54,11 @@ def call(
     out: Any,
     tensor_type: type[DeviceArray] = DeviceArray,
 ) -> Any:
-    """Results on the device take the class of the operands there, or else `tensor_type`."""
+    """Run one call on a device, and return its result or a tuple of its results.
+
+    The first such call is checked and planned, and later ones find that plan in the device's cache.
+    Results on the device take the class of the operands there, or else `tensor_type`.
+    """
     inputs, storages, signatures, tensor = unpack(operator.name, operator.labels, operands)
     given: tuple[Any, ...] = ()
     outs = layouts = given

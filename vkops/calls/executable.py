@@ -11,13 +11,17 @@ from vkops.calls.device_array import AnyArray, DeviceArray, refill, storage_of
 from vkops.device import Device, engine_of
 from vkops.engine.plan import Plan
 
-ValueCheck = Callable[[Any], None]  # It raises if an operand holds a value that is refused.
+# Such a function raises an error if an operand holds a refused value.
+ValueCheck = Callable[[Any], None]
 
 
 class Executable(NamedTuple):
+    """A graph's plan, with the checks of values that go with each run."""
+
     plan: Plan
     input_checks: list[tuple[int, ValueCheck]]
-    output_checks: list[tuple[int, ValueCheck]]  # These intermediates are downloaded for them.
+    # These check intermediate values, which are downloaded for that purpose.
+    output_checks: list[tuple[int, ValueCheck]]
     value_ranges: list[range | None]
 
     def run(
@@ -29,7 +33,11 @@ class Executable(NamedTuple):
         tensor_type: type[DeviceArray],
         empty: hosts.Allocator = hosts.empty,
     ) -> list[Any]:
-        """Return the results for these inputs. The caller holds the engine's lock."""
+        """Return the results for these inputs. The caller holds the engine's lock.
+
+        Results go into `outs` if there are any. Otherwise `empty` makes each host array, and each
+        result that stays on the device becomes a `tensor_type`.
+        """
         plan, input_checks, output_checks, ranges = self
         for position, check in input_checks:
             check(inputs[position])

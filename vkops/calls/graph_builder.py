@@ -1,4 +1,4 @@
-"""Builds a graph from checked calls. An eager call is a graph of one."""
+"""Builds a graph from checked calls. An eager call is a graph of one call."""
 
 from __future__ import annotations
 
@@ -24,10 +24,12 @@ class Symbol(NamedTuple):
 
     value: Value
     on_host: bool
-    value_range: range | None = None  # Its integers are known to lie in this.
+    value_range: range | None = None  # Its integers are known to lie in this range.
 
 
 class GraphBuilder:
+    """A graph under construction. Add inputs and calls to it, and then `finish` it."""
+
     def __init__(self, device: Device) -> None:
         self._device, self._builder = device, Builder(target_of(device))
         self._inputs: list[Symbol] = []
@@ -42,6 +44,10 @@ class GraphBuilder:
     def apply(
         self, operator: OperatorLike, spec: Spec, operands: Sequence[Symbol], has_out: bool = False
     ) -> list[Symbol]:
+        """Lower one checked call into the graph, and return the symbols of its results.
+
+        Checks that need the operands' values are noted here, and made when the graph runs.
+        """
         on_host = spec.to_host
         if on_host is None:
             on_host = all(operand.on_host for operand in operands[: operator.leading])
@@ -56,21 +62,24 @@ class GraphBuilder:
             self._unchecked.append((operands[position], check))
         try:
             values = spec.lower(self._builder, *(operand.value for operand in operands))
-        except ArgumentError as error:  # Past one of this device's limits.
+        except ArgumentError as error:  # The call is past one of this device's limits.
             raise error.within(operator.name) from None
         self._calls += 1
         ranges = spec.value_ranges(*(operand.value_range for operand in operands))
         return [Symbol(value, on_host, ranges.get(n)) for n, value in enumerate(values)]
 
     def placed(self, symbol: Symbol, layout: Layout | None) -> Symbol:
-        """In a Tensor of this layout, or with none in an array."""
+        """Return the symbol as a Tensor of this layout, or as a host array if `layout` is None."""
         value = symbol.value
         if layout or value.desc.is_packed:
             value = self._builder.relayout(value, layout or "planar")
         return Symbol(value, not layout, symbol.value_range)
 
     def placed_like(self, symbol: Symbol, out: AnyArray) -> Symbol:
-        """The device makes the layout of `out`, so that the host need not rearrange anything."""
+        """Return the symbol in the place and the layout of `out`.
+
+        The device makes that layout, so that the host need not rearrange anything.
+        """
         if isinstance(out, DeviceArray):
             return self.placed(symbol, out.layout)
         layout = hosts.desc_of(out, symbol.value.desc.batched).layout
@@ -80,6 +89,7 @@ class GraphBuilder:
         return self._builder.finish([symbol.value for symbol in self._inputs], outputs)
 
     def finish(self, results: Sequence[Symbol]) -> Executable:
+        """Plan the graph with these results, and return it ready to run."""
         inputs, returned = [symbol.value for symbol in self._inputs], list(results)
         input_checks, output_checks = [], []
         for symbol, check in self._unchecked:
@@ -92,7 +102,7 @@ class GraphBuilder:
         outputs: list[Value] = []
         for symbol in returned:
             value = self.placed(symbol, None).value if symbol.on_host else symbol.value
-            # Each result has memory of its own.
+            # Each result needs memory of its own, so a repeated value or an input Tensor is copied.
             is_taken = value in outputs or (value in tensors and not symbol.on_host)
             outputs.append(self._builder.copy(value, value.desc) if is_taken else value)
         on_host = [symbol.on_host for symbol in (*self._inputs, *returned)]

@@ -1,4 +1,4 @@
-"""The descriptions of host arrays, and new arrays for results."""
+"""Describes host arrays to the engine, and allocates new ones for results."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Allocator = Callable[[Engine, TensorDesc], Array]
 
 
 def fastest_axis(array: HostArray) -> int:
-    """The axis along which elements are neighbours, or -1 for the last."""
+    """Return the axis along which elements are closest in memory. -1 means the last one."""
     if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
         return -1
     moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.strides[axis]]
@@ -28,13 +28,13 @@ def fastest_axis(array: HostArray) -> int:
 
 
 def desc_of(array: HostArray, batched: bool) -> TensorDesc:
-    """The description that is nearest to the array's own, so that an upload rearranges nothing."""
+    """Return the description nearest to an array's order, so that an upload rearranges nothing."""
     layout = "channels_last" if fastest_axis(array) == int(batched) and array.ndim > 1 else "planar"
     return TensorDesc(array.shape, dtypes.native(array.dtype), layout, batched and array.ndim > 1)  # type: ignore[arg-type]
 
 
 def upload_desc(name: str, array: HostArray) -> TensorDesc:
-    """The description of an array whose operator is not yet known."""
+    """Check an array whose operator is not yet known, and return its description."""
     if array.ndim > 5:
         raise ArgumentError(
             f"{name} has shape {array.shape}, past the limit of 5 axes", fix="reshape it to fewer"
@@ -45,6 +45,7 @@ def upload_desc(name: str, array: HostArray) -> TensorDesc:
 
 
 def check_room(operator: str, shape: Shape, nbytes: int) -> None:
+    """Refuse a result that is larger than the host's physical memory."""
     if hasattr(os, "sysconf") and nbytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise _exhausted(f"{operator}: the result", shape, nbytes)
 
@@ -90,7 +91,7 @@ def _pinned_if_room(engine: Engine, desc: TensorDesc) -> Array:
 
 
 def allocator_like(engine: Engine, operands: Sequence[object]) -> Allocator:
-    """Return what makes pinned arrays if all the arrays among the operands are pinned."""
+    """Return the allocator for results, which pins them if all the host operands are pinned."""
     pool, arrays = engine.executor.pool, [x for x in operands if isinstance(x, np.ndarray)]
     are_pinned = arrays and all(pinned.is_pinned(pool, array) for array in arrays)
     return _pinned_if_room if are_pinned else empty

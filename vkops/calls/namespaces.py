@@ -1,4 +1,4 @@
-"""Makes a module out of the public functions, run by another interpreter."""
+"""Makes namespaces such as `vkops.meta`, which run the public functions on another interpreter."""
 
 from __future__ import annotations
 
@@ -19,7 +19,11 @@ def lazy_namespace(
     takes_out: bool = True,
     extras: tuple[str, ...] = (),
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The module's `__getattr__` and `__dir__`. Each function is made once, so pickle finds it."""
+    """Return a `__getattr__` and a `__dir__` for a module that offers these operators.
+
+    Each function runs under `interpreter`. It is made on first use and only once, so that pickle
+    finds it. `extras` names the module's other public attributes.
+    """
 
     def names() -> list[str]:
         return [*extras, *operators]

@@ -1,4 +1,4 @@
-"""What every operator has. Its family's file fills this in."""
+"""The base class of every operator, and the registries that list them."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ from vkops.dtypes import Array, DType, Shape
 from vkops.errors import ArgumentError, ArgumentTypeError, Error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Options = tuple[Any, ...]  # In the order of the signature.
+Options = tuple[Any, ...]  # These are a call's other arguments, in the order of its signature.
 
 
-# The operators of `vkops` and of `vkops.grad`, by their names there.
+# These hold the operators of `vkops` and of `vkops.grad` by their names there, and then those that
+# have no public function.
 OPERATORS: dict[str, Operator] = {}
 BACKWARDS: dict[str, Operator] = {}
 INTERNAL: dict[str, Operator] = {}
@@ -37,28 +38,38 @@ class Sample(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """What a call leaves for its derivatives."""
+    """The tensors, shapes and options that a call keeps for its derivatives."""
 
     tensors: tuple[Any, ...]
-    shapes: tuple[Shape, ...]  # Of the operands.
+    shapes: tuple[Shape, ...]  # These are the operands' shapes.
     options: Options
-    needs: tuple[bool, ...] = ()  # Whether each operand's gradient is wanted.
+    needs: tuple[bool, ...] = ()  # These say whether each operand's gradient is wanted.
 
 
 class Operator(ABC):
+    """One operator's rules: its checks, its derivatives and its sample calls.
+
+    Its array arguments are its operands, and the others are its options. Calling it as
+    `operator(operands, options, out)` hands the call to `routing.route`.
+    """
+
     operands: tuple[str, ...] = ("input",)
-    operand_types: Mapping[str, DType] = MappingProxyType({})  # Of those that take only one.
-    leading: int | None = 1  # A Tensor among this many operands keeps the results on the device.
-    switch: str | None = None  # The last option, if it asks for indices as a second result.
-    result_count = 1  # But for those indices.
+    # This gives the type of each operand that takes only one type.
+    operand_types: Mapping[str, DType] = MappingProxyType({})
+    # A Tensor among the first `leading` operands keeps the results on the device. None means all.
+    leading: int | None = 1
+    # This names the last option, if that asks for indices as a second result.
+    switch: str | None = None
+    result_count = 1  # This count leaves out those indices.
     is_bridged = True  # It is a `torch.ops.vkops` op and a target of `convert`.
-    is_command = True  # Of `vkops run`, if it is bridged.
-    folds_batch = True  # Two calls are one, on operands joined along their first axis.
+    is_command = True  # `vkops run` offers it, provided that it is bridged.
+    folds_batch = True  # Two calls equal one call on operands joined along their first axis.
     backward: Operator | None = None
     function: Callable[..., Any]
 
     def __init__(self, name: str, rank: int | None = None) -> None:
-        self.name, self.rank = name, rank  # The number of spatial axes, if it is always the same.
+        # The rank is the number of spatial axes, or None if that varies.
+        self.name, self.rank = name, rank
         self.key = name  # No two operators that `torch.ops.vkops` holds have the same one.
 
     def __reduce__(self) -> Any:
@@ -70,10 +81,16 @@ class Operator(ABC):
 
     @abstractmethod
     def describe(self, *arguments: Any, **unused: Any) -> Spec:
-        """Given an `Operand` for each operand, and then the options."""
+        """Check a call's arguments, and return its `Spec`.
+
+        The arguments are an `Operand` for each operand, and then the options.
+        """
 
     def check(self, operands: Sequence[Operand], options: Options) -> Spec:
-        """The one place where a call is checked and its results are sized."""
+        """Return the `Spec` of a call, or raise an error that names this operator.
+
+        This is the one place where a call is checked and its results are sized.
+        """
         try:
             spec = self.describe(*operands, *options)
             if {type(n) for x in (*operands, *spec.results) for n in x.shape} <= {int}:
@@ -84,13 +101,13 @@ class Operator(ABC):
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
-        """How errors name the operands."""
+        """The name by which errors call each operand."""
         return tuple(f"{self.name}: {operand}" for operand in self.operands)
 
     # The signature
 
     def public(self, function: Function) -> Function:
-        """Decorates the function that users call."""
+        """Register and return the function that users call. Use this as its decorator."""
 
         @functools.wraps(function)
         def published(*args: Any, **kwargs: Any) -> Any:
@@ -117,6 +134,7 @@ class Operator(ABC):
         return self
 
     def _check_binding(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Raise a vkops error if these arguments do not fit the public signature."""
         signature = inspect.signature(self.function)
         try:
             signature.bind(*args, **kwargs)
@@ -126,45 +144,49 @@ class Operator(ABC):
 
     @functools.cached_property
     def options(self) -> tuple[Option, ...]:
+        """The operator's options, as its public signature declares them."""
         return options_of(inspect.unwrap(self.function), len(self.operands))
 
     def in_order(self, named: Mapping[str, Any]) -> Options:
+        """Return options that are given by name in the signature's order, with its defaults."""
         return tuple(named.get(option.name, option.default) for option in self.options)
 
-    # Derivatives, written as calls of operators so that they have derivatives too
+    # Derivatives are written as calls of operators, so that they have derivatives too.
 
     def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The tensors that the derivatives need."""
+        """Return the tensors that the derivatives need."""
         return operands
 
     def vjp(self, gradient: Any, saved: Saved) -> tuple[Any, ...]:
-        """From the first result's gradient, one for each operand, or None."""
+        """Return a gradient or None for each operand, given the first result's gradient."""
         raise ArgumentError(f"{self.name} has no derivative", fix="detach its operands")
 
     def jvp(self, tangents: tuple[Any, ...], saved: Saved) -> Any:
-        """The first result's tangent."""
+        """Return the first result's tangent, given the operands' tangents."""
         raise ArgumentError(f"{self.name} has no forward-mode derivative", fix="use reverse mode")
 
     def autocasts(self, ndim: int, options: Options) -> bool:
-        """Whether PyTorch's CPU autocast runs its namesake in float32."""
+        """Return whether PyTorch's CPU autocast runs its own such operator in float32."""
         return False
 
     # Sample calls
 
-    takes_specials = False  # Whether NaNs and infinities give PyTorch's results, wherever they are.
+    # This says whether NaNs and infinities give PyTorch's results, wherever they are in the input.
+    takes_specials = False
 
     def samples(self) -> list[Sample]:
+        """Return the calls that the tests and `vkops check` make."""
         return []
 
     def draw(self, rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
-        """Random options for an input of these spatial sizes. They may be refused."""
+        """Return random options for an input of these spatial sizes. They may be invalid."""
         samples = self.samples()
         return samples[rng.integers(len(samples))].options
 
     def call_on(
         self, x: Array, options: dict[str, Any]
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
-        """The operands and the options of a sample call, made from one random array."""
+        """Return the operands and the options of a sample call, made from one random array."""
         return (x,), options
 
     def invoke(self, function: Callable[..., Any], operands: Sequence[Any], **named: Any) -> Any:
@@ -173,8 +195,10 @@ class Operator(ABC):
 
 
 def bridged() -> dict[str, Operator]:
+    """Return the operators that are also in `torch.ops.vkops`, by name."""
     return {name: operator for name, operator in OPERATORS.items() if operator.is_bridged}
 
 
 def commands() -> dict[str, Operator]:
+    """Return the operators that `vkops run` offers, by name."""
     return {name: operator for name, operator in bridged().items() if operator.is_command}

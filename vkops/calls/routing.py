@@ -16,11 +16,13 @@ from vkops.calls.spec import OperatorLike
 # because `calls/operator.py` imports this module.
 Interpreter: TypeAlias = Callable[[Any, tuple[Any, ...], tuple[Any, ...], Any], Any]
 
-_thread = threading.local()  # `torch.compile` can follow this, and not a context variable.
-_NEVER_TORCH = DeviceArray, np.ndarray  # These are told faster than a torch tensor is.
+_thread = threading.local()  # `torch.compile` can trace a thread-local, but not a context variable.
+# Testing for these types is faster than testing for a torch tensor.
+_NEVER_TORCH = DeviceArray, np.ndarray
 
 
 def current() -> Interpreter | None:
+    """Return the interpreter that `under` has set for this thread, if there is one."""
     return getattr(_thread, "interpreter", None)
 
 
@@ -36,7 +38,9 @@ def under(
 
 
 def to_torch(operator: Any, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any) -> Any:
-    from vkops.torch import calls  # Late, because it imports torch, which the caller already has.
+    """Make a call on torch tensors, through `vkops.torch`."""
+    # This import is late because it loads PyTorch, which this caller has loaded already.
+    from vkops.torch import calls
 
     return calls.call(operator, operands, options, out)
 
@@ -44,6 +48,10 @@ def to_torch(operator: Any, operands: tuple[Any, ...], options: tuple[Any, ...],
 def route(
     operator: OperatorLike, operands: tuple[Any, ...], options: tuple[Any, ...], out: Any = None
 ) -> Any:
+    """Send a call to the current interpreter, or else to PyTorch or straight to a device.
+
+    This is `Operator.__call__`. A call goes to PyTorch if its first operand is a torch tensor.
+    """
     if interpreter := current():
         return interpreter(operator, operands, options, out)
     if not isinstance(operands[0], _NEVER_TORCH) and arrays.is_torch(operands[0]):

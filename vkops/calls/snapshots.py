@@ -1,6 +1,7 @@
-"""A graph reads its arrays after the function that made it has ended, and may have written them.
+"""Guards the host arrays that a compiled function's graph will read.
 
-So an array is copied when an operator takes it. Where a copy would cost too much, some of its
+The graph reads them after the function has ended, and the function may have written to them by
+then. So an array is copied when an operator takes it. Where a copy would cost too much, some of its
 elements are kept, and compared before the graph runs.
 """
 
@@ -37,6 +38,7 @@ def are_equal(first: AnyArray, second: AnyArray) -> bool:
 
 
 def sample(array: Array) -> bytes:
+    """Return the bytes of a small array, or of evenly spaced elements of a large one."""
     if array.nbytes <= _WHOLE_SAMPLE:
         return array.tobytes()
     return array.flat[:: array.size // _SAMPLED_ELEMENTS | 1].tobytes()

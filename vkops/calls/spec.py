@@ -16,6 +16,8 @@ MAX_ELEMENTS = 1 << 40
 
 
 class Operand(NamedTuple):
+    """The shape and the type of an operand or a result, without its values."""
+
     shape: Shape
     dtype: DType
 
@@ -24,7 +26,7 @@ class IndexBound(NamedTuple):
     """The values that an operand of indices may hold, and the words that refuse any other."""
 
     allowed: range
-    refusal: str  # It has a pair of braces for the index.
+    refusal: str  # The index is formatted into this message's pair of braces.
 
     def admits(self, found: range | None) -> bool:
         """Return whether values that are known to lie in this range are all allowed."""
@@ -34,9 +36,12 @@ class IndexBound(NamedTuple):
 
 
 class Spec(ABC):
+    """One call whose arguments have been checked. `Operator.describe` makes it."""
+
     @property
     @abstractmethod
-    def results(self) -> tuple[Operand, ...]: ...
+    def results(self) -> tuple[Operand, ...]:
+        """The shape and the type of each result."""
 
     @abstractmethod
     def lower(self, builder: Builder, *operands: Value) -> Values:
@@ -44,7 +49,7 @@ class Spec(ABC):
 
     @abstractmethod
     def reference(self, *operands: Array) -> tuple[Array, ...]:
-        """The results, in NumPy."""
+        """Return the results, computed in NumPy."""
 
     @property
     @abstractmethod
@@ -58,7 +63,7 @@ class Spec(ABC):
 
     @property
     def to_host(self) -> bool | None:
-        """Where the results go, if not where the operands are."""
+        """Whether the results are host arrays, or None if the leading operands decide that."""
         return None
 
     @property
@@ -68,7 +73,7 @@ class Spec(ABC):
 
     @property
     def value_checks(self) -> dict[int, Callable[[Array], None]]:
-        """For each operand whose values may be invalid, a function that checks any part of it."""
+        """A function for each operand whose values may be invalid, which checks any part of it."""
         return {}
 
     @property
@@ -78,17 +83,18 @@ class Spec(ABC):
 
     @property
     def gain(self) -> float:
-        """About how much larger its gradients are than `grad_output`."""
+        """A rough ratio of the size of its gradients to the size of `grad_output`."""
         return 1
 
     def value_ranges(self, *operands: range | None) -> dict[int, range | None]:
-        """Return what is known of each integer result's values, given as much of the operands.
+        """Return the known range of each integer result, given those of the operands.
 
         Indices that are known to be in bounds need no check, and so no wait for the device.
         """
         return {}
 
     def check_limits(self) -> None:
+        """Refuse a call that is too large. This is skipped while any size is symbolic."""
         for shape, _ in self.results:
             if math.prod(filter(None, shape)) > MAX_ELEMENTS:
                 raise ArgumentError(
@@ -102,7 +108,10 @@ class Composite(Spec):
 
     @abstractmethod
     def expand(self, apply: Callable[..., Any], *operands: Any) -> Any:
-        """`apply(spec, *operands)` gives a call's results."""
+        """Make the calls that this one consists of, and return its results.
+
+        `apply(spec, *operands)` makes one call, on the device or in NumPy, and returns its results.
+        """
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
         return self.expand(lambda spec, *values: spec.lower(builder, *values), *operands)

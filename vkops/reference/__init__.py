@@ -1,4 +1,4 @@
-"""Every operator in portable NumPy, with the same signature; backward passes are in `.grad`.
+"""Every operator in portable NumPy, with the same signature. Backward passes are in `.grad`.
 
 These are for checking a device and for reading. vkops never falls back on them.
 """

@@ -12,6 +12,7 @@ from vkops.errors import ArgumentTypeError
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    """Interpret a public call in NumPy. This is the reference's `routing.Interpreter`."""
     inputs = list(map(arrays.as_array, operator.labels, operands))
     described = list(map(arrays.operand_of, inputs))
     spec, outs = operator.check(described, options), checks.destinations(out)
