@@ -1,4 +1,4 @@
-"""A file or a folder for each family of operators. `vkops/__init__.py` imports them all."""
+"""The operators, with a file or a folder for each family. `vkops/__init__.py` imports them all."""
 
 from vkops.calls.operator import BACKWARDS, OPERATORS, bridged, commands
 

@@ -39,12 +39,12 @@ from vkops.operators.tensor.mapped import add_pointwise, number
 
 
 class Power(NamedTuple):
-    """`coefficient * (scale * x) ** exponent`, spelt out where `x` is not positive."""
+    """The function `coefficient * (scale * x) ** exponent`, with its cases for `x <= 0`."""
 
     exponent: float
     coefficient: float
     scale: float
-    of_negative: float  # What a negative `x` multiplies the power of its magnitude by.
+    of_negative: float  # For a negative `x`, the power of its magnitude is multiplied by this.
     of_zero: float
 
     @classmethod
@@ -56,9 +56,10 @@ class Power(NamedTuple):
         exponent = self.exponent - 1
         of_zero = 0.0 if exponent > 0 or self.exponent == 0 else math.inf if exponent else 1.0
         coefficient = self.coefficient * self.exponent * self.scale
-        if not coefficient:  # Or it would be 0 times the infinity of a small `x`'s inverse.
+        if not coefficient:  # The general form would give 0 times infinity for a small `x`.
             return Power(0.0, 0.0, 1.0, 1.0, 0.0)
-        kink = self.exponent == 1 and self.of_negative == 1  # A magnitude's.
+        # The function is then `abs`, whose slope at 0 is taken to be 0.
+        kink = self.exponent == 1 and self.of_negative == 1
         return Power(exponent, coefficient, self.scale, -self.of_negative, 0.0 if kink else of_zero)
 
     def expression(self, x: Expression) -> Expression:
@@ -105,7 +106,7 @@ class _Raised(Separable):
 class _LpPooled(Composite):
     input: Operand
     inner: Power
-    pool: Average | Maximum  # In float32.
+    pool: Average | Maximum  # It pools in float32.
     outer: Power
     dtype: DType
     is_exact = False
@@ -120,7 +121,7 @@ class _LpPooled(Composite):
 
     @property
     def slope(self) -> Power:
-        """The root's derivative, which PyTorch takes to be 0 where a window's sum is."""
+        """The root's derivative, which PyTorch takes to be 0 where a window's sum is 0."""
         slope = self.outer.derivative()
         return slope if isinstance(self.pool, Maximum) else slope._replace(of_zero=0.0)
 
@@ -151,7 +152,7 @@ class _LpGradient(_LpPooled):
 
 
 class _TimesPower(Operator):
-    """`factor * power(input)`. Its derivatives are of the same kind, to any order."""
+    """The operator `factor * power(input)`. Its derivatives are of the same kind, to any order."""
 
     operands = ("input", "factor")
     options = (Option("power", float, is_list=True), Option("like_input", bool))
@@ -223,7 +224,10 @@ class _LpPool(Spatial):
         return _LpPooled(input, Power.of(p), mean, Power.of(1 / p, cells), dtype)
 
     def _chain(self, saved: Saved) -> tuple[_LpPooled, Any, Operator, Saved]:
-        """The chain rule's parts, as calls that can be differentiated again."""
+        """Redo the forward steps as calls that can be differentiated again, for the chain rule.
+
+        It returns the `Spec`, the pooled powers, the pooling operator and what that operator saves.
+        """
         (x,), (_, kernel_size, stride, ceil_mode) = saved.tensors, saved.options
         spec = self.describe(Operand(tuple(x.shape), FLOAT32), *saved.options)
         powers, window = (
@@ -272,7 +276,7 @@ class _LpPool(Spatial):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Raise to the power `norm_type`, sum over sliding windows, and return the roots.
+        """Return the p-norm of each sliding window, where p is `norm_type`.
 
         `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
         photograph's are, `channel_axis` says where. It holds float32, float16 or bfloat16, and the
@@ -280,6 +284,8 @@ class _LpPool(Spatial):
 
         A window that `ceil_mode` cuts short counts as a whole one of the same mean. An infinite
         `norm_type` takes the largest magnitude, and its negative the smallest.
+
+        The norm is the p-th root of the sum of p-th powers. `stride` defaults to `kernel_size`.
 
         >>> x = np.zeros((1, 3, 8, 8), "float32")
         >>> vkops.lp_pool2d(x, 2, kernel_size=2).shape
@@ -299,7 +305,7 @@ class _LpPool(Spatial):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `lp_pool2d` by its input.
+        """Return the gradient of `lp_pool2d` with respect to its input.
 
         `grad_output` has the result's shape, and is of float32, float16 or bfloat16. After it come
         the forward call's arguments, with the input's values. The gradient has the input's shape

@@ -1,4 +1,4 @@
-"""`mode_pool1d`, `mode_pool2d` and `mode_pool3d`."""
+"""Pooling of labels by majority: `mode_pool1d`, `mode_pool2d` and `mode_pool3d`."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class _ModePool(Spatial):
     def call_on(
         self, x: Array, options: dict[str, Any]
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
-        """Only a few labels, so that they repeat."""
+        """Return an input with only a few distinct labels, so that they repeat."""
         labels = x if x.dtype in LABELS else (1000 * x).astype(np.int32)
         return (
             labels.flat[:5][np.random.default_rng(0).integers(0, min(x.size, 5), x.shape)],
@@ -115,7 +115,8 @@ class _ModePool(Spatial):
         the same axes and type. A window may have up to 512 cells.
 
         `padding` is a number for both sides, a `(before, after)` pair for each axis, or "same",
-        which gives `ceil(size / stride)` cells as Keras and ONNX do. It has no vote.
+        which gives `ceil(size / stride)` cells as Keras and ONNX do. Padding has no vote.
+        `stride` defaults to `kernel_size`.
 
         >>> vkops.mode_pool2d(np.full((2, 2), 7), 2).item()
         7

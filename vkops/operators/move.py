@@ -45,6 +45,8 @@ class _Moved(Spec):
 
 
 class _Move(Operator):
+    """The operator behind `vkops.tensor`, `Tensor.to` and `Tensor.numpy`."""
+
     def describe(
         self, input: Operand, layout: Layout, to_host: bool | None, batched: bool = True
     ) -> Spec:
@@ -55,6 +57,7 @@ MOVE = _Move("tensor")
 
 
 def check_layout(layout: object, device: Device) -> None:
+    """Refuse a layout that is unknown, or that this device lacks."""
     if not isinstance(layout, str) or layout not in LAYOUTS:
         raise ArgumentError(
             Argument("layout", layout), " is unknown", fix=f"give one of {', '.join(LAYOUTS)}"

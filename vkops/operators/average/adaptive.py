@@ -1,4 +1,4 @@
-"""`adaptive_avg_pool1d`, `adaptive_avg_pool2d` and `adaptive_avg_pool3d`."""
+"""Average pooling to a given size: `adaptive_avg_pool1d`, `2d` and `3d`."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class _AdaptiveAvgPool(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `adaptive_avg_pool2d` by its input.
+        """Return the gradient of `adaptive_avg_pool2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments, where `input` may be just its shape. The gradient has the input's shape

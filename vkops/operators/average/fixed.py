@@ -1,4 +1,4 @@
-"""`avg_pool1d`, `avg_pool2d` and `avg_pool3d`."""
+"""Average pooling over sliding windows: `avg_pool1d`, `avg_pool2d` and `avg_pool3d`."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class _AvgPool(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `avg_pool2d` by its input.
+        """Return the gradient of `avg_pool2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments, where `input` may be just its shape. The gradient has the input's shape

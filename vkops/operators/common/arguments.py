@@ -19,11 +19,12 @@ def is_sequence(value: object) -> bool:
 
 
 def is_unset(value: Any) -> bool:
+    """Return whether a value is None or an empty sequence, as PyTorch's default stride is."""
     return value is None or (is_sequence(value) and len(value) == 0)
 
 
 def per_axis(name: str, value: Any, rank: int, *, spread: bool = False) -> tuple[Any, ...]:
-    """One value for each axis. With `spread`, a sequence of one stands for every axis too."""
+    """Return one value for each axis. With `spread`, a sequence of one serves every axis too."""
     if not is_sequence(value):
         return (value,) * rank
     if len(value) != rank and not (spread and len(value) == 1):
@@ -36,6 +37,7 @@ def per_axis(name: str, value: Any, rank: int, *, spread: bool = False) -> tuple
 
 
 def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
+    """Return a value as an integer, and refuse it unless it is from `least` to `most`."""
     if type(value).__name__ == "SymInt":  # torch.compile's sizes must stay symbolic.
         return value
     try:
@@ -54,6 +56,7 @@ def integer(name: str, value: Any, least: int, most: int = INT32_MAX) -> int:
 
 
 def integers(name: str, value: Any, rank: int, least: int, *, spread: bool = False) -> Shape:
+    """Return an integer of at least `least` for each axis."""
     if type(value) is int and least <= value <= INT32_MAX:  # This is the commonest case.
         return (value,) * rank
     return tuple(integer(name, item, least) for item in per_axis(name, value, rank, spread=spread))
@@ -75,6 +78,7 @@ def number(name: str, value: Any) -> float:
 
 
 def scale(name: str, value: Any) -> float:
+    """Return a scale factor as a float, and refuse it unless it is above 0 and fits in 31 bits."""
     if not 0 < number(name, value) <= INT32_MAX:
         raise ArgumentError(
             Argument(name), f" holds {value!r}", fix=f"give a number above 0, up to {INT32_MAX}"
@@ -83,7 +87,7 @@ def scale(name: str, value: Any) -> float:
 
 
 def flag(name: str, value: Any) -> bool:
-    """As in PyTorch, None, a number or a tensor of one element may stand for True or False."""
+    """Return a value as a bool. As in PyTorch, it may be None, an integer or a scalar tensor."""
     if type(value) is not bool and not (
         value is None or isinstance(value, numbers.Integral) or getattr(value, "shape", None) == ()
     ):
@@ -94,6 +98,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def choice(name: str, value: Any, literal: Any) -> Any:
+    """Return a value if it is one of the strings of a `Literal` type, and otherwise refuse it."""
     if not isinstance(value, str) or value not in get_args(literal):
         raise ArgumentError(
             Argument(name, value), " is unknown", fix=f"give one of {', '.join(get_args(literal))}"
@@ -102,7 +107,7 @@ def choice(name: str, value: Any, literal: Any) -> Any:
 
 
 def shape_of(name: str, value: Any) -> Shape:
-    """The shape of an array, or a shape itself."""
+    """Return the shape of an array. A value that is a shape itself is checked and returned."""
     shape = getattr(value, "shape", value)
     if not isinstance(shape, (tuple, list)):
         raise ArgumentTypeError(
@@ -128,6 +133,7 @@ def split_shape(shape: Shape, rank: int, *, needs_channels: bool = True) -> tupl
 
 
 def axis(name: str, value: Any, shape: Shape) -> int:
+    """Return an axis of `shape` counted from 0. A negative one counts from the end."""
     if not shape:
         raise ArgumentError(
             Argument(name, value), ", but the input has no axes", fix="give it one with [None]"

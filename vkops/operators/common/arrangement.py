@@ -26,13 +26,16 @@ from vkops.operators.tensor.mapped import add_pointwise, planar
 
 
 class Arrangement(NamedTuple):
-    """For each of N, C and the spatial axes, its place in the caller's shape, if it has one."""
+    """The place in the caller's shape of N, C and each spatial axis, or None for a missing one."""
 
     places: tuple[int | None, ...]
 
     @classmethod
     def of(cls, shape: Shape, rank: int, channel_axis: Any) -> Arrangement:
-        """Without a `channel_axis`, the channels are just before the spatial axes."""
+        """Return the arrangement of an input with `rank` spatial axes.
+
+        Without a `channel_axis`, the channels are just before the spatial axes.
+        """
         places: list[int | None] = list(range(len(shape)))
         if channel_axis is None:
             return cls((*[None] * (rank + 2 - len(shape)), *places))
@@ -53,15 +56,15 @@ class Arrangement(NamedTuple):
 
     @property
     def inverse(self) -> tuple[int, ...]:
-        """For each of the caller's axes, its place among N, C and the spatial axes."""
+        """The place of each of the caller's axes among N, C and the spatial axes."""
         return tuple([self.places.index(axis) for axis in range(self.ndim)])
 
     def inward(self, items: Sequence[Any], missing: Any = 1) -> tuple[Any, ...]:
-        """Return a shape or a box of the caller's in PyTorch's order."""
+        """Reorder a shape or a box from the caller's order to PyTorch's."""
         return tuple([missing if place is None else items[place] for place in self.places])
 
     def outward(self, items: Sequence[Any]) -> tuple[Any, ...]:
-        """Return a shape or a box of PyTorch's order in the caller's."""
+        """Reorder a shape or a box from PyTorch's order to the caller's."""
         return tuple([items[place] for place in self.inverse])
 
     def view_inward(self, array: Any) -> Any:
@@ -79,7 +82,7 @@ class Arrangement(NamedTuple):
 
 
 def _rearranged(builder: Builder, value: Value, places: Sequence[int | None]) -> Value:
-    """Return a value whose axes are these of another. It has the same memory if a layout allows."""
+    """Return a value with its axes reordered by `places`, in the same memory if a layout allows."""
     if value.desc.is_packed:
         value = builder.relayout(value, "planar")
     shape, dtype = value.desc.shape, value.desc.dtype
@@ -94,9 +97,9 @@ def _rearranged(builder: Builder, value: Value, places: Sequence[int | None]) ->
 
 @dataclass(frozen=True)
 class _Arranged(Spec):
-    inner: Any  # The call in PyTorch's order.
+    inner: Any  # This is the same call in PyTorch's order.
     arrangement: Arrangement
-    count: int  # How many of the operands, from the first, have the input's axes.
+    count: int  # This many of the operands, from the first, have the input's axes.
 
     @property
     def results(self) -> tuple[Operand, ...]:
@@ -142,7 +145,10 @@ class _Arranged(Spec):
 
 
 class ArrangedOperator(Operator):
-    """Its options are an `Arrangement`, and then another operator's."""
+    """An operator's variant for other orders of axes.
+
+    Its options are an `Arrangement`, and then that operator's options.
+    """
 
     def __init__(self, inner: Any) -> None:
         super().__init__(inner.name, inner.rank)

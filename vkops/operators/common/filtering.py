@@ -27,7 +27,7 @@ JOINT_TAPS = 16
 
 
 def _joins(builder: Builder, whole: Filtering, axes: Axes) -> bool:
-    """Whether a pass of `whole` along H and W should be one dispatch."""
+    """Return whether a pass of `whole` along H and W should be one dispatch."""
     source = _end(whole.sources[0], tuple(axis.size_in for axis in axes))
     result = _end(whole.results[0], tuple(axis.size_out for axis in axes))
     stage = Filtering((source,), (result,), axes)
@@ -35,13 +35,20 @@ def _joins(builder: Builder, whole: Filtering, axes: Axes) -> bool:
 
 
 def _end(own: Value, sizes: Shape) -> Value:
-    """Of a pass: the whole filter's own, if it has these sizes."""
+    """Return a pass's source or result: the whole filter's `own` if it has these sizes.
+
+    Otherwise it is a float32 buffer between two passes.
+    """
     is_own = own.desc.shape[-len(sizes) :] == sizes
     return own if is_own else Value(between_passes(own.desc, sizes, FLOAT32))
 
 
 def _passes(builder: Builder, whole: Filtering) -> list[Axes]:
-    """A GPU does W and then H in one dispatch. Two give the same bits, so the layout may decide."""
+    """Return the axes of each pass of a filter.
+
+    A GPU can do W and then H in one dispatch. Two dispatches give the same bits, so the choice may
+    depend on the layout.
+    """
     found = passes(whole.axes, JOINT_TAPS, in_any_order=True)
     if len(found) == 1 or not (builder.target.is_gpu and suits_rows_first(whole.axes)):
         return found
@@ -74,13 +81,15 @@ def add_plain_sums(
 
 @dataclass(frozen=True)
 class WeightedSum(Separable):
-    divisor: int = 1  # Of every sum, beside the axes' own.
+    """A checked call in which each output is a weighted sum of a window of inputs."""
+
+    divisor: int = 1  # Every sum is divided by this, as well as by the axes' own divisors.
     nodata: Number | None = None
     is_exact = False
 
     @property
     def is_plain(self) -> bool:
-        """Whether it needs the plain kernel."""
+        """Whether it needs the `PlainSum` kernel, which alone takes float64 and `nodata`."""
         return self.dtype == FLOAT64 or self.nodata is not None
 
     def masked(self, nodata: Any) -> Spec:

@@ -15,6 +15,7 @@ from vkops.operators.tensor.methods import Methods
 
 
 def numbers_of(name: str, given: Any) -> Array:
+    """Return numbers, lists or any array as a float64 array. A placeholder is refused."""
     if isinstance(given, Methods) and not isinstance(given, DeviceArray):
         raise ArgumentTypeError(
             f"{name} has no values inside compile", fix="give a list, or capture it"

@@ -11,6 +11,7 @@ LARGEST_PLANE = (1 << 31) - 1
 
 
 def check_operand(indices: Operand, shape: Shape) -> None:
+    """Refuse indices that are not int64 or not of this shape."""
     if indices.dtype != dtypes.INT64:
         raise ArgumentTypeError(
             Argument("indices"),
@@ -26,6 +27,7 @@ def check_operand(indices: Operand, shape: Shape) -> None:
 
 
 def check_plane(elements: int) -> None:
+    """Refuse a plane whose positions do not fit in 32-bit indices."""
     if elements > LARGEST_PLANE:
         raise ArgumentError(
             f"a plane of {elements} elements is past the limit of 2**31 - 1 for indices",
@@ -34,5 +36,6 @@ def check_plane(elements: int) -> None:
 
 
 def within_plane(elements: int, fix: str) -> IndexBound:
+    """Return the bound for indices into a plane of so many elements."""
     refusal = f"indices holds {{}}, outside a plane of {elements} elements; {fix}"
     return IndexBound(range(elements), refusal)

@@ -17,7 +17,7 @@ from vkops.operators.common.spatial import Spatial
 
 
 def check_gradient(grad_output: Operand, shape: Shape, types: tuple[DType, ...]) -> DType:
-    """The type of the backward pass's result."""
+    """Check `grad_output`'s shape and type, and return the type of the backward pass's result."""
     if grad_output.shape != shape:
         raise ArgumentError(
             Argument("grad_output"),
@@ -28,7 +28,10 @@ def check_gradient(grad_output: Operand, shape: Shape, types: tuple[DType, ...])
 
 
 class _LinearRules(Spatial):
-    """Any further operands only steer it."""
+    """The derivatives that a linear operator shares with its transpose.
+
+    Any operands after the first, such as indices, only say where it reads and writes.
+    """
 
     def saved(self, operands: tuple[Any, ...], results: tuple[Any, ...]) -> tuple[Any, ...]:
         return operands[1:]
@@ -38,7 +41,10 @@ class _LinearRules(Spatial):
 
 
 class Transpose(_LinearRules):
-    """Its options are the input's shape, and then the forward call's."""
+    """The backward pass of a linear operator.
+
+    Its options are the input's shape, and then the forward call's options.
+    """
 
     def __init__(self, forward: Linear) -> None:
         super().__init__(f"grad.{forward.name}", forward.rank)
@@ -60,12 +66,13 @@ class Transpose(_LinearRules):
     def settle(
         self, input: Any, shape: Shape, options: Options, channel_axis: Any
     ) -> tuple[Arrangement | None, Options]:
-        """The forward call's input settles it."""
+        """Return the arrangement of the forward call's input, and the options to match it."""
         forward_shape, *others = options
         found = self.forward.arrangement(input, forward_shape, tuple(others), channel_axis)
         return found, (found.inward(forward_shape), *others) if found else options
 
     def transposed(self, grad_output: Operand, shape: Shape, *arguments: Any) -> Spec:
+        """Check the forward call on an input of `shape`, and return its transposed `Spec`."""
         types = self.forward.gradient_types
         real = FLOAT64 if grad_output.dtype == FLOAT64 and FLOAT64 in types else FLOAT32
         forward: Any = self.forward.describe(Operand(tuple(shape), real), *arguments)
@@ -83,7 +90,7 @@ class Transpose(_LinearRules):
 
 
 class Linear(_LinearRules):
-    """Its `Spec` has a `transposed(dtype)`."""
+    """An operator that is linear in its first operand. Its `Spec` must have `transposed(dtype)`."""
 
     backward: Transpose
     gradient_types = dtypes.FLOATS

@@ -1,4 +1,4 @@
-"""The value that marks cells which hold nothing."""
+"""Checks and applies `nodata`, the value that marks cells which hold nothing."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def checked(nodata: Any, dtype: DType) -> Number:
 
 
 def value_of(nodata: Number) -> Any:
+    """Return `nodata` as a number that NumPy can compare."""
     return dtypes.from_bits(nodata.bits, nodata.dtype)
 
 

@@ -1,4 +1,4 @@
-"""What the NumPy references share. Sums are kept in float64."""
+"""Arithmetic that the NumPy references share. Sums are kept in float64."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _GATHERED_ELEMENTS = 1 << 22
 
 
 def _taps(axis: Axis, rows: int) -> Iterator[tuple[Array, Array, Array]]:
-    """Blocks of tap numbers, with the input that each output reads there and whether it does."""
+    """Yield a few tap numbers at a time, with each output's input there and whether it reads it."""
     first, count = axis.windows(arange(axis.size_out))
     at_once = max(_GATHERED_ELEMENTS // (rows * axis.size_out), 1)
     for start in range(0, axis.width, at_once):
@@ -34,19 +34,21 @@ def _weighted_sum(values: Array, axis: Axis) -> Array:
 
 
 def weighted_sums(values: Array, axes: Axes) -> Array:
+    """Return the weighted sum of each window, along the last axes of `values`."""
     for axis in reversed(axes):
         values = np.moveaxis(_weighted_sum(values, axis), -1, -len(axes))
     return values
 
 
 def decode(values: Array, dtype: DType) -> Array:
-    """Values that NumPy can compute on."""
+    """Return values in a type that NumPy can compute on, which for bfloat16 is float32."""
     if dtype == dtypes.BFLOAT16:
         return (values["bfloat16"].astype(np.uint32) << 16).view(np.float32)
     return values.astype(dtype, copy=False)
 
 
 def encode(values: Array, dtype: DType) -> Array:
+    """Return values rounded to `dtype`. Floats that become integers saturate."""
     if values.dtype == dtypes.FLOAT64 != dtype:
         values = values.astype(np.float32)
     if dtype == dtypes.BFLOAT16:

@@ -1,4 +1,4 @@
-"""Lowering for the operators whose data says where they read."""
+"""Helps to lower the operators whose data says where in a plane they read."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from vkops.operators.tensor.elementwise import CAST
 
 
 def coordinate_type(dtype: DType) -> DType:
-    """Return the type that coordinates are used in. None is finer than float32."""
+    """Return the type that coordinates of this type are used in, which is at most float32."""
     return FLOAT32 if dtype == FLOAT64 else dtype
 
 
 def arranged(builder: Builder, value: Value, like: TensorDesc) -> Value:
-    """Return a value in another's layout."""
+    """Return a value in the layout of `like`."""
     return builder.convert(value, like._replace(shape=value.desc.shape, dtype=value.desc.dtype))
 
 
@@ -29,6 +29,7 @@ def planar(builder: Builder, value: Value) -> Value:
 
 
 def coordinates(builder: Builder, value: Value) -> Value:
+    """Return coordinates as kernels read them: planar, and no wider than float32."""
     return planar(builder, cast(builder, value, coordinate_type(value.desc.dtype)))
 
 
@@ -39,6 +40,7 @@ def cast(builder: Builder, value: Value, dtype: DType) -> Value:
 
 
 def check_plane(shape: Shape, dtype: DType, limit: int, fix: str = "work on it in parts") -> None:
+    """Refuse a plane of over `limit` bytes, since a kernel has to bind it whole."""
     if (nbytes := math.prod(shape) * dtype.itemsize) > limit:
         raise ArgumentError(
             f"a plane of {dtypes.name_of(dtype)}{list(shape)} has {nbytes} bytes, past the"
@@ -48,6 +50,6 @@ def check_plane(shape: Shape, dtype: DType, limit: int, fix: str = "work on it i
 
 
 def bindable(desc: TensorDesc, limit: int) -> TensorDesc:
-    """Planar, if a plane of four packed channels would not fit a binding."""
+    """Return `desc`, made planar if a plane of four packed channels would not fit a binding."""
     nbytes = 4 * math.prod(desc.shape[2:]) * desc.dtype.itemsize
     return desc._replace(layout="planar") if desc.is_packed and nbytes > limit else desc

@@ -1,4 +1,4 @@
-"""Average and max pooling: which passes."""
+"""Chooses the passes of average and max pooling, and adds them to a graph."""
 
 from __future__ import annotations
 
@@ -18,23 +18,25 @@ from vkops.operators.common.separable import Descs, in_passes
 from vkops.schedules.pool_tile import STAGED_POOL_TILE
 from vkops.schedules.task import Task
 
-_CASCADE_TAPS = 24  # About what a cascade costs for each input.
+_CASCADE_TAPS = 24  # A cascade costs about this many taps for each input.
 _GPU_JOINT_TAPS, _LARGE_TAPS = 16, 32
 
 
 def _slides_far(axis: Axis) -> bool:
+    """Return whether windows overlap so much that a cascade is cheaper than direct pooling."""
     if not isinstance(axis, Fixed) or axis.dilation > 1:
         return False
     return axis.size_out * axis.width > _CASCADE_TAPS * (axis.size_in + axis.padding)
 
 
 def _is_large(axes: Axes) -> bool:
-    """Large windows that hardly overlap, as global and adaptive pooling have."""
+    """Return whether windows are large and hardly overlap, as in global and adaptive pooling."""
     is_sparse = all(a.step == 1 and a.size_out * a.width <= 2 * a.size_in for a in axes)
     return is_sparse and taps_of(axes) >= _LARGE_TAPS
 
 
 def _cascades(axes: Axes, first: int) -> list[Axes]:
+    """Return passes that go axis by axis, with a cascade of small windows for each wide one."""
     each = in_turn(axes, lambda a: cascade(cast("Fixed", a), first) if _slides_far(a) else [a])
     return [step for one in each for step in passes(one, SMALL_TAPS)]
 
@@ -55,11 +57,13 @@ def add_plain_maxima(
 
 
 def _passes(builder: Builder, whole: Pooling) -> list[Axes]:
+    """Return the axes of each pass that a pooling is done in."""
     axes, reducer, is_gpu = whole.axes, whole.reducer, builder.target.is_gpu
     if any(axis.width == 0 for axis in axes):
         return [axes]
     if is_small(axes, reducer):
-        # Only a maximum has the same bits both ways, so only there may the layout decide.
+        # Only a maximum has the same bits in one pass as in several, so only for a maximum may the
+        # choice depend on the layout.
         is_wide = is_gpu and reducer == "maximum" and taps_of(axes) > SMALL_TAPS
         if is_wide and not STAGED_POOL_TILE.beats_passes(Task.of(whole, builder.target)):
             return in_turn(axes, lambda axis: [axis])
@@ -83,6 +87,7 @@ def _add_passes(
 
 
 def _is_sliding_sum(axis: Axis) -> bool:
+    """Return whether an average along this axis is wide enough for `SlidingAverage`."""
     fits = isinstance(axis, Fixed) and axis.size_in + 2 * axis.kernel < 1 << 31
     return fits and _slides_far(axis) and cast("Fixed", axis).kernel >= 2 * SECTION
 

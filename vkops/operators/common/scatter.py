@@ -20,10 +20,15 @@ def scattered(
     rank: int,
     *details: Any,
 ) -> Value:
-    """`result` is a buffer of the gradient's layout."""
+    """Add the stages of a scattered sum, and return its value.
+
+    One pass finds the peaks that scale the terms, one adds the terms as integers, and the last
+    makes floats of the sums. `result` describes a buffer in the gradient's layout.
+    """
     if not sources[0].desc.nbytes:
         return builder.zeros(result)
-    if kind.reads_whole_planes:  # Only a limit then keeps the time linear.
+    # Each part then reads whole planes, so only a limit on their size keeps the time linear.
+    if kind.reads_whole_planes:
         check_plane(result.shape[-rank:], FLOAT32, builder.limits.binding_bytes)
     peaks = builder.add(kind, sources, [result._replace(dtype=INT32)], rank, *details)
     sums = builder.add(kind, sources + peaks, [result._replace(dtype=INT64)], rank, *details)

@@ -21,7 +21,7 @@ Descs = Sequence[TensorDesc]
 
 
 def between_passes(like: TensorDesc, sizes: Shape, dtype: DType) -> TensorDesc:
-    """A buffer with the planes and the layout of `like`, and these spatial sizes."""
+    """Return the description of a buffer with the planes and layout of `like`, at these sizes."""
     return like.in_buffer()._replace(shape=(*like.shape[: -len(sizes)], *sizes), dtype=dtype)
 
 
@@ -32,7 +32,10 @@ def in_passes(
     partial_types: Sequence[DType],
     add_pass: Callable[[Values, Descs, Axes], Values],
 ) -> Values:
-    """Each pass but the last leaves its results in buffers of `partial_types`."""
+    """Call `add_pass` for each step in turn, and return the last one's results.
+
+    Each pass but the last leaves its results in buffers of `partial_types`.
+    """
     for axes in steps[:-1]:
         sizes = tuple(axis.size_out for axis in axes)
         between = [between_passes(results[0], sizes, dtype) for dtype in partial_types]
@@ -42,17 +45,25 @@ def in_passes(
 
 @dataclass(frozen=True)
 class Separable(Spec):
-    planes: Shape  # (N, C) or (C,).
+    """A checked call that treats each plane alike, and has an `Axis` for each spatial axis."""
+
+    planes: Shape  # These sizes are (N, C) or (C,).
     axes: Axes
-    dtype: DType  # Of the result.
+    dtype: DType  # This is the result's type.
 
     @abstractmethod
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
-        """Given operands and results of one layout, none of them empty."""
+        """Add the stages that compute the results, and return their values.
+
+        The operands and the results share one layout, and none of them is empty.
+        """
 
     @abstractmethod
     def compute(self, values: Array, /, *others: Array) -> tuple[Array, ...]:
-        """The reference, on operands that NumPy can add, before it is rounded to its type."""
+        """Return the reference's results before they are rounded to their types.
+
+        The operands have been decoded to types that NumPy can add.
+        """
 
     @property
     def batched(self) -> bool:
@@ -68,10 +79,12 @@ class Separable(Spec):
 
     @property
     def plane_in(self) -> int:
+        """The number of elements in one plane of the input."""
         return math.prod(axis.size_in for axis in self.axes)
 
     @property
     def plane_out(self) -> int:
+        """The number of elements in one plane of the result."""
         return math.prod(axis.size_out for axis in self.axes)
 
     @property
@@ -85,10 +98,14 @@ class Separable(Spec):
 
     @property
     def is_zero(self) -> bool:
+        """Whether the result is all zeros, whatever the input holds."""
         return self.misses_input
 
     def reads(self, box: Box) -> tuple[Box, Box]:
-        """What a box of the result needs of the input, and of indices of the same shape."""
+        """Return the box of the input that a box of the result needs.
+
+        It is returned twice, since any indices have the input's shape.
+        """
         spans = (
             axis.span(outputs)
             for axis, outputs in zip(self.axes, box[len(self.planes) :], strict=True)
@@ -96,7 +113,7 @@ class Separable(Spec):
         return ((*box[: len(self.planes)], *spans),) * 2
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """The results, and the other operands, take the layout of the first."""
+        """Add the call's stages. The results and all the operands take the first one's layout."""
         held = operands[0].desc.layout, self.batched
         results = builder.holdable(*[TensorDesc(*result, *held) for result in self.results])
         if results[0].nbytes == 0:

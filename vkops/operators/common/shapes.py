@@ -1,4 +1,4 @@
-"""The interpreter that checks a call and gives only its first result's shape."""
+"""The interpreter behind `vkops.meta`, which checks a call and returns its first result's shape."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the pooling and resizing operators share: one signature for every rank, and any axes."""
+"""The base of the pooling and resizing operators, which take any rank and any order of axes."""
 
 from __future__ import annotations
 
@@ -17,19 +17,24 @@ from vkops.operators.common.arrangement import ArrangedOperator, Arrangement
 
 
 def _is_tensor(value: Any) -> bool:
-    """Return whether it is a Tensor of either kind, or stands for one in a compiled function."""
+    """Return whether a value is a Tensor of either kind, or the placeholder of one."""
     return hasattr(value, "layout") and not getattr(value, "on_host", False)
 
 
 def _is_photograph(shape: Shape) -> bool:
+    """Return whether a shape looks like H x W x C."""
     return len(shape) == 3 and 0 < shape[2] <= 4 and min(shape[:2]) >= 16
 
 
 class Spatial(Operator):
-    """Its public function is a method, whose docstring is written for two spatial axes."""
+    """An operator over spatial axes, whose input may lack N or C or have its channels anywhere.
+
+    Its public function is usually a method, so that one signature serves every rank. That method's
+    docstring is written for two spatial axes, and `document` adapts it.
+    """
 
     takes_unbatched = True  # `describe` takes an input that has channels and no batch.
-    takes_nodata = False  # Its `Spec` has a `masked(nodata)`.
+    takes_nodata = False  # If this is set, its `Spec` has a `masked(nodata)`.
 
     def __init__(self, name: str, rank: int | None) -> None:
         super().__init__(name, rank)
@@ -54,6 +59,7 @@ class Spatial(Operator):
         return re.sub(r"\b(\d+), \1\)", lambda side: ", ".join([side[1]] * rank) + ")", text)
 
     def describe_masked(self, input: Operand, options: Options, nodata: Any) -> Spec:
+        """Return the `Spec` of a call that leaves out the cells that equal `nodata`."""
         plain: Any = self.describe(input, *options)
         return plain.masked(nodata)
 
@@ -118,18 +124,21 @@ class Spatial(Operator):
 
     @staticmethod
     def _with_shape(label: str, operand: Any) -> Any:
-        """A Pillow image, for one, has no shape until it is an array."""
+        """Return an operand as an array if it has no `.shape`, as a Pillow image has none."""
         lacks_shape = not hasattr(operand, "shape") and arrays.is_array_like(operand)
         return arrays.as_array(label, operand) if lacks_shape else operand
 
     def _call_on_views(
         self, operands: tuple[Any, ...], options: Options, out: Any, arrangement: Arrangement
     ) -> Any:
-        """PyTorch's own views carry the gradients, so `torch.ops.vkops` needs no arrangement."""
+        """Make a call on torch tensors, through views that are in PyTorch's order.
+
+        Those views carry the gradients, so `torch.ops.vkops` needs no arrangement.
+        """
 
         def inward(label: str, tensor: Any) -> Any:
             if not hasattr(tensor, "stride") and not hasattr(tensor, "strides"):
-                return tensor  # The operator refuses it.
+                return tensor  # It is no array, so the operator will refuse it.
             _check_axes(label, tuple(tensor.shape), arrangement)
             return arrangement.view_inward(tensor)
 
@@ -146,7 +155,7 @@ class Spatial(Operator):
 
 
 class _Masked(Spatial):
-    """Its options are another operator's, and then `nodata`."""
+    """An operator's variant with `nodata`. Its options are that operator's, and then `nodata`."""
 
     def __init__(self, plain: Spatial) -> None:
         super().__init__(plain.name, plain.rank)
@@ -174,7 +183,10 @@ class _Masked(Spatial):
 
 
 def _shape_in(operand: Any) -> Shape:
-    """`vkops.meta` takes a shape in place of an array. Anything else is refused later."""
+    """Return an operand's shape. `vkops.meta` gives a shape in place of an array.
+
+    Anything else gives `()` here, and is refused later.
+    """
     shape = getattr(operand, "shape", operand)
     is_shape = isinstance(shape, (tuple, list)) and not any(
         hasattr(n, "__len__") for n in shape[:1]

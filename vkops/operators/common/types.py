@@ -14,14 +14,14 @@ Scales: TypeAlias = float | Sequence[float]
 
 
 class _Tensor(Protocol):
-    """vkops' or PyTorch's."""
+    """A Tensor of vkops or of PyTorch."""
 
     @property
     def layout(self) -> Any: ...
     def numpy(self) -> Any: ...
 
 
-# Any array that is not a Tensor offers one of these.
+# Any array that is not a Tensor follows one of the next four protocols.
 class _Function(Protocol):
     @property
     def __array_function__(self) -> Any: ...
@@ -43,7 +43,8 @@ class _Chunked(Protocol):
 
 
 HostArray: TypeAlias = _Function | _Interface | _Namespace | _Chunked
-# A Tensor of either kind comes back as one. Any other array leaves `T` open, and so gives NumPy's.
+# A Tensor of either kind comes back as the same type. Any other array leaves `T` unsolved, so the
+# result gets the default, which is NumPy's array.
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 

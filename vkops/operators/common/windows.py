@@ -1,4 +1,4 @@
-"""Checks pooling's arguments into axes, and draws random ones."""
+"""Checks pooling's arguments and turns them into axes, and draws random arguments for tests."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws
 from vkops.operators.common.types import OptionalSizes, Padding, Sizes
 
-WINDOW: dict[str, Any] = {"kernel_size": 3, "stride": 2, "padding": 1}  # For sample calls.
+# Many sample calls use this window.
+WINDOW: dict[str, Any] = {"kernel_size": 3, "stride": 2, "padding": 1}
 
 
 def _pair(given: Any, padding: Padding, kernel: int, span: int) -> tuple[int, int]:
-    """Check one axis's padding. A number has PyTorch's limit, and a pair has ONNX's."""
+    """Check one axis's padding, and return it as (before, after).
+
+    A number has PyTorch's limit, and a pair has ONNX's.
+    """
     if not check.is_sequence(given):
         if (both := check.integer("padding", given, 0)) > kernel // 2:
             raise ArgumentError(
@@ -48,6 +52,7 @@ def _same(size: int, step: int, span: int) -> tuple[int, int]:
 
 
 def _paddings(padding: Padding, rank: int) -> tuple[Any, ...]:
+    """Return one number or pair for each axis, or None for each if the padding is "same"."""
     if isinstance(padding, str):
         if padding != "same":
             raise ArgumentError(
@@ -71,6 +76,10 @@ def fixed_axes(
     ceil_mode: bool,
     counted: Counted = Counted.NONE,
 ) -> tuple[Fixed, ...]:
+    """Check a sliding window's arguments, and return an axis for each of the input's `sizes`.
+
+    `counted` says which cells an average divides by.
+    """
     rank, is_same = len(sizes), isinstance(padding, str)
     kernels = check.integers("kernel_size", kernel_size, rank, 1, spread=True)
     strides = check.integers(
@@ -116,6 +125,7 @@ def _has_empty_window(axis: Fixed) -> bool:
 
 
 def adaptive_axes(sizes: Shape, output_size: OptionalSizes) -> tuple[Adaptive, ...]:
+    """Check `output_size`, and return an adaptive axis for each of the input's `sizes`."""
     wanted = check.per_axis("output_size", output_size, len(sizes))
     if output_size is None or (len(sizes) == 1 and wanted[0] is None):
         raise ArgumentTypeError(
@@ -128,8 +138,10 @@ def adaptive_axes(sizes: Shape, output_size: OptionalSizes) -> tuple[Adaptive, .
 
 
 def draw_window(rng: np.random.Generator, sizes: Shape) -> dict[str, Any]:
+    """Return a random `kernel_size`, `stride` and `padding`."""
     rank = len(sizes)
-    if rng.random() < 0.5:  # The windows that networks use, which have kernels of their own.
+    # These are the windows that networks use, which have kernels of their own.
+    if rng.random() < 0.5:
         kernel, stride, padding = draws.pick(rng, [(2, 2, 0), (3, 2, 1), (3, 1, 1)])
         return {"kernel_size": kernel, "stride": stride, "padding": padding}
     kernels = draws.each(rng, rank, 1, sizes if rng.random() < 0.3 else 5)

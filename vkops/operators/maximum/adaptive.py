@@ -1,4 +1,4 @@
-"""`adaptive_max_pool1d`, `adaptive_max_pool2d` and `adaptive_max_pool3d`."""
+"""Max pooling to a given size: `adaptive_max_pool1d`, `2d` and `3d`."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class _AdaptiveMaxPool(MaxOperator):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `adaptive_max_pool2d` by its input.
+        """Return the gradient of `adaptive_max_pool2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments. `input` may be just its shape if the forward call's `indices` are given.

@@ -1,4 +1,4 @@
-"""`max_pool1d`, `max_pool2d` and `max_pool3d`."""
+"""Max pooling over sliding windows: `max_pool1d`, `max_pool2d` and `max_pool3d`."""
 
 from __future__ import annotations
 
@@ -131,6 +131,9 @@ class _MaxPool(MaxOperator):
         Cells that equal `nodata`, which may be NaN, are left out. Where none is left, the result is
         `nodata`. There are then no indices.
 
+        With `ceil_mode`, a last window may reach past the padding. `dilation` is the step between a
+        window's cells.
+
         >>> x = np.zeros((1, 3, 8, 8), "float32")
         >>> vkops.max_pool2d(x, 2).shape
         (1, 3, 4, 4)
@@ -153,7 +156,7 @@ class _MaxPool(MaxOperator):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `max_pool2d` by its input.
+        """Return the gradient of `max_pool2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments. `input` may be just its shape if the forward call's `indices` are given.

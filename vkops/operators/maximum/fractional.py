@@ -1,4 +1,4 @@
-"""`fractional_max_pool2d` and `fractional_max_pool3d`."""
+"""Max pooling at random steps: `fractional_max_pool2d` and `fractional_max_pool3d`."""
 
 from __future__ import annotations
 
@@ -172,6 +172,10 @@ class _FractionalMaxPool(MaxOperator):
         Without it, they come from PyTorch's generator for a torch tensor, and otherwise from
         `numpy.random`.
 
+        `output_ratio` gives the result's size as a share of the input's, if there is no
+        `output_size`. With `return_indices` the result is a pair: the values, and each one's int64
+        position within its input plane.
+
         >>> vkops.fractional_max_pool2d(np.zeros((1, 3, 8, 8), "float32"), 2, output_size=5).shape
         (1, 3, 5, 5)
         """
@@ -193,7 +197,7 @@ class _FractionalMaxPool(MaxOperator):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `fractional_max_pool2d` by its input.
+        """Return the gradient of `fractional_max_pool2d` with respect to its input.
 
         It needs the forward call's `indices`, and then `input` may be just its shape; or else its
         `_random_samples`. The gradient has `grad_output`'s floating-point type.

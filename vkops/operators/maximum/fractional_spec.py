@@ -49,7 +49,7 @@ class _Pooling(Stage):
 
 @dataclass(frozen=True)
 class _Near(Sliding):
-    """Each output's window lies within these, whatever the random samples are."""
+    """An axis whose windows hold each output's real window, whatever the random samples are."""
 
     kernel: int
 
@@ -108,6 +108,7 @@ class Fractional(Spec):
             )
 
     def _span(self, axis: int, outputs: range) -> range:
+        """Return the inputs along an axis that these outputs may read, whatever the samples are."""
         size, count = self.input[axis], self.size[axis]
         room, steps = size - self.window[axis], max(count - 1, 1)
         error = 2 + (size >> (16 if self.samples.itemsize >= 4 else 5))
@@ -120,13 +121,15 @@ class Fractional(Spec):
         return (*box[:-rank], *spans), (range(1), *box[:-rank], range(rank))[-3:]
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """Each channel has windows of its own, so packing would gain nothing."""
+        """Add one planar stage. Each channel has its own windows, so packing would gain nothing."""
         sources = tuple(planes.planar(builder, value) for value in operands)
         descs = [TensorDesc(*result, "planar", self.batched) for result in self.results]
         results = builder.add(_Pooling, sources, descs, self)
         return tuple(builder.relayout(value, operands[0].desc.layout) for value in results)
 
     def _starts(self, samples: Array, axis: int, dtype: DType) -> Array:
+        """Return where each window starts along an axis, with each step rounded to `dtype`."""
+
         def rounded(x: Any) -> Array:
             if dtype == FLOAT64:
                 return np.atleast_1d(np.asarray(x, dtype))

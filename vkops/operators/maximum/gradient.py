@@ -35,7 +35,10 @@ class MaxGradient(Separable):
 
     @property
     def index_bounds(self) -> dict[int, IndexBound]:
-        """A window that misses the input has an index outside it, and no gradient."""
+        """The bound on the indices. There is none if the windows miss the input.
+
+        Such a window has an index outside the input, and no gradient.
+        """
         fix = "give the indices that max pooling returned for this input"
         return {} if self.misses_input else {1: indices.within_plane(self.plane_out, fix)}
 
@@ -44,9 +47,10 @@ class MaxGradient(Separable):
         indices.check_plane(self.plane_out)
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """Gathering costs each input all the windows that hold it. Past a few, they scatter.
+        """Add stages that gather the gradient, or that scatter it if windows overlap much.
 
-        Scattered sums have only float32's digits, so float64 always gathers.
+        Gathering costs each input all the windows that hold it, so past a few it is better to
+        scatter. Scattered sums have only float32's digits, so float64 always gathers.
         """
         is_anywhere = isinstance(self.axes[0], Anywhere)
         is_wide = dense_windows(self.axes) and taps_of(self.axes) > _GATHERED_TAPS
@@ -64,7 +68,7 @@ class MaxGradient(Separable):
         def add_pass(sources: Values, descs: Descs, axes: Axes) -> Values:
             if len(sources) == 1 and self.dtype == FLOAT64:
                 return builder.add(PlainSum, sources, descs, axes, True, 1, None)
-            if len(sources) == 1:  # The indices have done their work.
+            if len(sources) == 1:  # Only the first pass needs the indices.
                 return builder.add(Filtering, sources, descs, axes)
             return builder.add(MaxGathering, sources, descs, axes, self.shape[len(self.planes) :])
 
@@ -90,6 +94,8 @@ class MaxGradient(Separable):
 
 @dataclass(frozen=True, eq=False)
 class _IndexScattering(Scattering):
+    """A stage that adds each gradient where its index says, anywhere in the plane."""
+
     axes: Axes
     kind = "index_scatter"
 
@@ -108,7 +114,7 @@ class _IndexScattering(Scattering):
 
 @dataclass(frozen=True, eq=False)
 class _WindowScattering(_IndexScattering):
-    """An index outside its own window is ignored, as it is by gathering."""
+    """A scattering stage that ignores an index outside its own window, as gathering does."""
 
     reads_whole_planes = False
 

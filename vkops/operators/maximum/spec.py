@@ -1,4 +1,4 @@
-"""A checked max pooling, and what fixed and adaptive ones share as operators."""
+"""A checked max pooling, and the base class of the max pooling operators."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ def _lowest(dtype: DType) -> float:
 
 
 def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tuple[Array, Array]:
-    """The winners along the last axis, and their positions with this axis's share added."""
+    """Return the maxima along the last axis, and their positions with this axis's share added."""
     first, count = axis.windows(arange(axis.size_out))
     best = values[..., axis.clamp(first)]
     chosen = np.broadcast_to(first, best.shape)
@@ -100,6 +100,8 @@ def _best_along(values: Array, positions: Array, axis: Axis, pitch: int) -> tupl
 
 
 class MaxBackward(Transpose):
+    """Max pooling's backward pass, which takes the forward call's indices as an operand."""
+
     operands = ("grad_output", "indices")
     operand_types = MappingProxyType({"indices": INT64})
 
@@ -114,7 +116,7 @@ class MaxBackward(Transpose):
 
 
 class MaxOperator(Linear):
-    """Given its indices, max pooling is linear."""
+    """The base of the max pooling operators, which are linear once their indices are known."""
 
     switch = "return_indices"
     takes_specials = takes_nodata = True

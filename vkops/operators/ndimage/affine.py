@@ -37,8 +37,10 @@ from vkops.operators.tensor.methods import Methods
 
 
 class _Geometry(NamedTuple):
-    affine: Affine  # Among all the input's axes.
-    shape: Shape  # The result's. It may lack some first axes of the input.
+    """Where a call samples, and the shape of its result."""
+
+    affine: Affine  # It covers all the input's axes.
+    shape: Shape  # The result's shape may lack some first axes of the input.
     axes: Shape  # The spline runs along these, so they blur if there is no prefilter.
 
 
@@ -60,6 +62,7 @@ def _changed_axes(affine: Affine, shape: Shape, sizes: Shape) -> Shape:
 
 
 def _checked_bounds(affine: Affine, sizes: Shape) -> list[tuple[float, float]]:
+    """Return the least and greatest position along each axis, and refuse any that is too far."""
     bounds = affine.bounds(tuple([range(max(size, 1)) for size in sizes]))
     for position in (abs(end) for ends in bounds for end in ends):
         if not position < FARTHEST:
@@ -100,7 +103,10 @@ class _Transform(NdimageOperator):
 
 
 def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
-    """Check SciPy's arguments. The matrix gets a column of zeros for each axis the output lacks."""
+    """Check SciPy's `matrix` and `offset`, and return them as an `Affine`.
+
+    The matrix gets a column of zeros for each axis that the output lacks.
+    """
     given, offsets = numbers_of("matrix", matrix), numbers_of("offset", offset)
     if given.shape in ((rank, rank + 1), (rank + 1, rank + 1)):
         if given[rank:].tolist() not in ([], [[0] * rank + [1]]):
@@ -113,7 +119,8 @@ def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
             Argument("offset"), f" has shape {offsets.shape}", fix=f"give one number, or {rank}"
         )
     shifts = tuple(offsets.tolist()) if offsets.shape else (float(offsets),) * rank
-    if given.shape == (rank,) == (output_rank,):  # SciPy shifts these before it scales them.
+    # For a diagonal, SciPy shifts positions before it scales them.
+    if given.shape == (rank,) == (output_rank,):
         pairs = list(zip(given.tolist(), shifts, strict=True))
         before = tuple([shift / scale if scale else 0.0 for scale, shift in pairs])
         after = tuple([0.0 if scale else shift for scale, shift in pairs])
@@ -138,7 +145,7 @@ def _general(matrix: Any, offset: Any, output_shape: Any, whole: Shape) -> _Geom
 
 
 def _cosine_and_sine(degrees: float) -> tuple[float, float]:
-    """Return them as SciPy does, from the nearest right angle, at which they are exact."""
+    """Return an angle's cosine and sine as SciPy does, so that right angles are exact."""
     turns = (math.floor(abs(degrees) / 45) + 1) // 2
     rest = math.radians(abs(degrees) - 90 * turns)
     cosine, sine = math.cos(rest), math.sin(rest)
@@ -196,11 +203,15 @@ def affine_transform(
     labels: bool = False,
     out: T | None = None,
 ) -> T:
-    """Sample an array at `matrix @ index + offset`, as `scipy.ndimage.affine_transform` does.
+    """Return an array sampled at `matrix @ index + offset`, as SciPy's `affine_transform` does.
 
     `input` has up to five axes, of which up to three change. `matrix` is square, its diagonal, or
     homogeneous. The order is 0, 1 or 3. With `labels`, each output is the label that has the most
     linear weight there.
+
+    The result has the input's shape unless `output_shape` is given, and the input's type unless
+    `output` is another type or an array to fill. By default the spline is cubic, and positions
+    outside the input give `cval`.
 
     >>> row = np.array([10, 20, 30], "uint8")
     >>> vkops.ndimage.affine_transform(row, [1], 0.5, order=1, cval=7).tolist()
@@ -228,7 +239,7 @@ def rotate(
     labels: bool = False,
     out: T | None = None,
 ) -> T:
-    """Turn an array by `angle` degrees in the plane of two axes, as `scipy.ndimage.rotate` does.
+    """Return an array turned by `angle` degrees in the plane of `axes`, as SciPy's `rotate` does.
 
     With `reshape`, the result is large enough to hold the whole input. The other arguments are
     those of `affine_transform`.
@@ -253,7 +264,7 @@ def shift(
     labels: bool = False,
     out: T | None = None,
 ) -> T:
-    """Move an array by a number of cells along each axis, as `scipy.ndimage.shift` does.
+    """Return an array moved by some cells along each axis, as `scipy.ndimage.shift` does.
 
     The other arguments are those of `affine_transform`.
 

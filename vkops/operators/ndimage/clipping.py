@@ -13,7 +13,8 @@ from vkops.operators.ndimage.steps import converted
 from vkops.operators.tensor.mapped import Mapped, number, placeholder
 from vkops.operators.tensor.reductions import AMAX
 
-Run = Callable[..., Any]  # As in `Composite.expand`, it takes a step and its operands.
+# This is the `apply` of `Composite.expand`, which takes a step and its operands.
+Run = Callable[..., Any]
 
 
 def _reversed(term: Expression) -> Expression:
@@ -61,7 +62,7 @@ def widened_to_zero(run: Run, dtype: DType, *ends: Any) -> list[Any]:
 
 
 def clipping(array: Operand) -> Spec:
-    """Return the step that takes such an array and two extremes."""
+    """Return the step that clips such an array to two scalars, the least and the greatest."""
     scalar = Operand((), array.dtype)
     values, least, most = map(placeholder, (array, scalar, scalar))
     raised = Apply("MAXIMUM", array.dtype, (Read.whole(values), Read(least, ())))

@@ -1,4 +1,4 @@
-"""`ndimage.map_coordinates`."""
+"""`ndimage.map_coordinates`, which samples an array at positions that an operand gives."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class _AtCoordinates(Resampling):
 
     @functools.cached_property
     def steps(self) -> list[Spec]:
-        """Its result has the coordinates' axes, so no step puts the input's back."""
+        """All the steps. The result has the coordinates' axes, so none restores the input's."""
         steps = [self.first_step()]
         steps += self.resampling(steps[0].results[0], self.result.shape)
         source = placeholder(steps[-1].results[0])
@@ -87,7 +87,7 @@ def map_coordinates(
     labels: bool = False,
     out: T | None = None,
 ) -> T:
-    """Sample an array at any positions, as `scipy.ndimage.map_coordinates` does.
+    """Return an array's values at any positions, as `scipy.ndimage.map_coordinates` does.
 
     `input` has up to three axes. `coordinates` has an array of positions for each of them, and the
     result has the shape of those arrays. A position that is NaN gives `cval`. The other arguments

@@ -1,4 +1,4 @@
-"""`ndimage.gaussian_filter`."""
+"""`ndimage.gaussian_filter`, and the smoothing that `ndimage.resize` shares with it."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _TOTALS = {FLOAT32: 1 + 1e-6, FLOAT64: 1 + 2e-15}
 
 
 class Bell(NamedTuple):
-    """The filter of one axis."""
+    """The Gaussian filter of one axis."""
 
     sigma: float
     radius: int
@@ -59,6 +59,7 @@ class Bell(NamedTuple):
         return int(self.mode in ("constant", "grid-constant"))
 
     def axis(self, size: int, total: float) -> Axis:
+        """Return the filter as an axis of `size` outputs, whose weights add up to `total`."""
         extension: Any = "nearest" if self.margin else self.mode
         bell = np.exp(-0.5 * (arange(-self.radius, self.radius + 1) / self.sigma) ** 2)
         kernel = tuple((bell * (total / bell.sum())).tolist())
@@ -67,7 +68,7 @@ class Bell(NamedTuple):
 
 @dataclass(frozen=True)
 class _Smoothed(Resampling):
-    bells: Mapping[int, Bell]  # By the input's axis.
+    bells: Mapping[int, Bell]  # Each key is an axis of the input.
 
     def _filters(self, operand: Operand, chosen: Sequence[int], total: float) -> Iterator[Spec]:
         """Yield the steps that smooth along these of the input's axes."""
@@ -152,10 +153,13 @@ def gaussian_filter(
     axes: int | Sequence[int] | None = None,
     out: T | None = None,
 ) -> T:
-    """Smooth an array along up to three axes, as `scipy.ndimage.gaussian_filter` does.
+    """Return an array smoothed along up to three axes, as `scipy.ndimage.gaussian_filter` does.
 
     `order` must be 0, since there are no derivatives. As in SciPy, an integer result is truncated
     after each axis, so give `output="float32"` to keep the fractions.
+
+    The filter reaches `truncate` deviations each way, unless `radius` is given. By default all the
+    axes are smoothed, the edges reflect, and the result has the input's type.
 
     >>> vkops.ndimage.gaussian_filter(np.array([0, 0, 100, 0, 0], "uint8"), 1).tolist()
     [5, 24, 39, 24, 5]

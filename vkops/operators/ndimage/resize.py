@@ -80,6 +80,10 @@ def _checked_shape(output_shape: Any, whole: Shape) -> Shape:
 
 
 def _smooths(anti_aliasing: Any, input: Operand, order: int, labels: bool) -> bool:
+    """Return whether to smooth first.
+
+    By default all is smoothed but labels and integers at order 0.
+    """
     holds_classes = labels or input.dtype == BOOL
     if anti_aliasing is None:
         return not (holds_classes or (input.dtype.kind in "iu" and order == 0))
@@ -101,7 +105,8 @@ class _Resize(NdimageOperator):
             bells = {n: Bell.of((f - 1) / 2, scipy_mode) for n, f in enumerate(factors) if f > 1}
         filters = {axis: bell.axis(input.shape[axis], 1) for axis, bell in bells.items()}
         zooming = zoomed(input, result, method, True, filters)
-        if bells and (order == 0 or mode == "constant"):  # No filter of these can take a bell in.
+        # These zooms cannot merge the Gaussian into their own filter, so it is a step of its own.
+        if bells and (order == 0 or mode == "constant"):
             smoothing = smoothed(input, zooming.precision, bells)
             zooming = zoomed(smoothing.result, result, method, True, {})
         # Linear weights keep a result in range, but for the last bit of a float.
@@ -126,11 +131,14 @@ def resize(
     output: Any = None,
     out: T | None = None,
 ) -> T:
-    """Resize an array to a shape, as `skimage.transform.resize` does with `preserve_range=True`.
+    """Return an array resized as by `skimage.transform.resize` with `preserve_range=True`.
 
     The arrays' edges align. By default, each axis that shrinks is first smoothed with a Gaussian,
     and the result is clipped to the input's range. With `labels`, each output is the label that has
     the most linear weight there. The result has the input's type, unless `output` names another.
+
+    `order` is 0 (nearest), 1 (linear) or 3 (cubic), and the default `mode` repeats the edge cells.
+    Labels, bools and integers at order 0 are not smoothed by default.
 
     >>> vkops.ndimage.resize(np.array([0, 100], "uint8"), (4,)).tolist()
     [0, 25, 75, 100]

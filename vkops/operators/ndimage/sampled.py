@@ -19,12 +19,15 @@ from vkops.operators.common import numerics
 from vkops.operators.tensor.mapped import planar
 
 FARTHEST = 1 << 29  # No position is farther than this from the first cell.
-_TIE = 1e-6  # As in `shaders/spline.comp`.
+_TIE = 1e-6  # Votes this close are a tie, as in `shaders/spline.comp`.
 
 
 @dataclass(frozen=True)
 class Sampled(Spec):
-    """Without `affine`, a second operand holds one, packed, or else the coordinates."""
+    """A step that samples a spline under a matrix or at given coordinates.
+
+    If `affine` is None, a second operand holds the packed matrix, or else the coordinates.
+    """
 
     source: Operand
     result: Operand
@@ -64,7 +67,8 @@ class Sampled(Spec):
         if not moves:
             return [(positions.astype(np.int64), np.ones(positions.shape))]
         first, weights = basis(positions, order)
-        if order == 0 and extension != "nearest":  # Backwards, a tie goes the other way.
+        # Where a reflection runs backwards, a tie goes the other way.
+        if order == 0 and extension != "nearest":
             is_mirror, whole = extension == "mirror", np.floor(positions)
             is_back = whole % max(2 * size - 2 * is_mirror, 1) >= size - is_mirror * (whole < 0)
             first = first - (is_back & (first - positions == 0.5))
@@ -72,6 +76,7 @@ class Sampled(Spec):
         return list(zip(cells, np.moveaxis(weights, -1, 0), strict=True))
 
     def _combined(self, values: list[Array], weights: list[Array]) -> Array:
+        """Return each output from its taps: the label with most weight, or the weighted sum."""
         dtype = self.result.dtype
         if self.sampler.votes:
             totals = np.array([sum(map(np.multiply, weights, np.equal(values, x))) for x in values])

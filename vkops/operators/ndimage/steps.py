@@ -1,4 +1,4 @@
-"""What the `ndimage` functions share: their checks, and the steps around the resampling."""
+"""The checks that the `ndimage` functions share, and the steps around their resampling."""
 
 from __future__ import annotations
 
@@ -49,6 +49,8 @@ def checked_mode(mode: Any) -> Mode:
 
 
 class Method(NamedTuple):
+    """A call's checked choices of how to interpolate, and of what lies past the edges."""
+
     order: int
     mode: Mode
     cval: float
@@ -72,7 +74,10 @@ class Method(NamedTuple):
 
     @property
     def extension(self) -> Extension:
-        """How taps past an edge find their cells. For grid-constant, the edges hold `cval`."""
+        """The rule by which taps past an edge find their cells.
+
+        For grid-constant, the input has been padded so that its edges hold `cval`.
+        """
         return _EXTENSIONS.get(self.mode, self.mode)  # type: ignore[arg-type]
 
     @property
@@ -81,6 +86,10 @@ class Method(NamedTuple):
         return self.order == 3 and not self.prefilters
 
     def fill(self, dtype: DType) -> Any:
+        """Return `cval` as this type holds it.
+
+        An integer is rounded and saturated, and NaN is 0.
+        """
         if dtype.kind not in "iu":
             return bool(self.cval) if dtype == BOOL else self.cval
         limits, cval = np.iinfo(dtype), self.cval if self.cval == self.cval else 0
@@ -106,6 +115,7 @@ def check_input(shape: Any) -> Shape:
 
 
 def result_type(input: Operand, output: Any, method: Method) -> DType:
+    """Check the input, and return the result's type, which is `output` or else the input's."""
     check_operand("input", input)
     check_input(input.shape)
     try:
@@ -164,7 +174,7 @@ def check_changed(changed: Shape) -> None:
 
 @functools.lru_cache(64)
 def places_of(rank: int, changed: Shape) -> tuple[Any, ...]:
-    """Return which of the input's axes each axis of the N×C planes is. None is a new one."""
+    """Return the input's axis for each axis of the N×C planes, or None for an added axis."""
     order = list(range(rank))
     if changed and changed[0] < rank - 3:
         order.sort(key=changed.__contains__)
@@ -174,7 +184,10 @@ def places_of(rank: int, changed: Shape) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Resampling(Composite):
-    """The axes that change become the last ones of N x C planes, and go back afterwards."""
+    """A checked `ndimage` call, as a chain of steps.
+
+    The axes that change become the last axes of N×C planes, and are moved back afterwards.
+    """
 
     input: Operand
     result: Operand  # It may lack some first axes of the input, which then have a size of 1.
@@ -209,7 +222,7 @@ class Resampling(Composite):
 
     @property
     def reach(self) -> int:
-        """The cells that its prefilter reads each way, or 0 if it has none."""
+        """How many cells its prefilter reads each way, or 0 if it has none."""
         return REACH[self.precision] * self.method.prefilters
 
     @property
@@ -224,7 +237,7 @@ class Resampling(Composite):
     def first_step(self) -> Spec:
         """Return the step that makes N×C planes of the input, in a type that the others read."""
         (shape, dtype), places = self.input, self.places
-        # Filters read narrow types as they are, unless `cval` has to stand among them.
+        # Filters read narrow types as they are, unless the input has to be padded with `cval`.
         is_read = dtype in dtypes.SAMPLED and self.precision == FLOAT32
         is_read &= self.method.mode != "grid-constant"
         working = self.result.dtype if self.is_exact else dtype if is_read else self.precision
@@ -235,6 +248,7 @@ class Resampling(Composite):
 
     @functools.cached_property
     def steps(self) -> list[Spec]:
+        """All the steps, from the one that makes planes to the one that restores the axes."""
         places, missing = self.places, len(self.input.shape) - len(self.result.shape)
         sizes = tuple(((1,) * missing + self.result.shape)[place] for place in places[2:])
         steps = [self.first_step()]
@@ -295,14 +309,16 @@ class Resampling(Composite):
 
 
 class NdimageOperator(Operator):
+    """The base class of the operators of `vkops.ndimage`."""
+
     is_bridged = False
 
     def register(self, name: str) -> None:
-        """Leave it out of the operators of `vkops`, since it is in `vkops.ndimage` alone."""
+        """Do nothing, since these operators are in `vkops.ndimage` and not in `vkops`."""
 
     @contextmanager
     def named_errors(self) -> Iterator[None]:
-        """Put its name before any refusal in the block, as `check` does."""
+        """Put the operator's name before any refusal within the `with`, as `check` does."""
         try:
             yield
         except (ArgumentError, ArgumentTypeError) as error:
@@ -318,7 +334,7 @@ class NdimageOperator(Operator):
         return given if hasattr(given, "shape") and not is_torch else arrays.as_array(label, given)
 
     def run(self, input: Any, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
-        """Call it on accepted operands. The result is a torch tensor if `input` is one."""
+        """Make a call on accepted operands. The result is a torch tensor if `input` is one."""
         target = arrays.as_array(f"{self.name}: out", out) if arrays.is_torch(out) else out
         result = self(operands, options, target)
         return arrays.in_kind_of(input, result) if out is None else out

@@ -31,9 +31,10 @@ from vkops.operators.ndimage.steps import (
 )
 from vkops.operators.resampling.nearest import Copied
 
-_TWO_STEPS_FROM = 1.3  # An axis that grows so much is prefiltered first, and then needs four taps.
+# An axis that grows by this factor is prefiltered in a pass of its own, and then needs four taps.
+_TWO_STEPS_FROM = 1.3
 _LONGEST_TABLE = 1 << 16
-_MARGIN = 2  # The coefficients past each end that those taps reach.
+_MARGIN = 2  # Those taps reach this many coefficients past each end.
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class _Zoomed(Resampling):
         return replace(axis, size_out=stop - start, before=half + start), (start, size_out - stop)
 
     def _passes(self, axis: Spline) -> list[Axis]:
+        """Return an axis's passes: any separate ones of the prefilter, and then the spline's."""
         is_cheap = self.precision == FLOAT32 and axis.size_out < _TWO_STEPS_FROM * axis.size_in
         if is_cheap or not self.reach:
             return [axis]
@@ -89,6 +91,7 @@ class _Zoomed(Resampling):
         return self.sampling(operand, (*operand.shape[:2], *sizes), affine)
 
     def _filters(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
+        """Yield the steps that zoom by filtering, with any padding before and after them."""
         planes, before, after = operand.shape[:2], [], []
         passes: list[list[Axis]] = []
         for place, size_in, size_out in zip(self.places[2:], operand.shape[2:], sizes, strict=True):
@@ -103,7 +106,8 @@ class _Zoomed(Resampling):
         if any(map(any, before)):
             yield self.method.padding(operand, before)
         steps = together(passes, tuple(own[-1].size_out for own in passes))
-        if self.method.order == 1 and self.precision == FLOAT32:  # Planes have a faster kernel.
+        # H and W go apart from D, since a filter of two axes has a faster kernel.
+        if self.method.order == 1 and self.precision == FLOAT32:
             steps = planes_and_depth(*steps)
         for axes in steps:
             yield (last := self._step(planes, axes, is_last=axes is steps[-1]))
@@ -121,6 +125,7 @@ def zoomed_shape(shape: Shape, zoom: Any) -> Shape:
 def zoomed(
     input: Operand, result: Operand, method: Method, grid_mode: bool, smoothing: Mapping[int, Axis]
 ) -> Resampling:
+    """Return the checked zoom from `input` to the shape and type of `result`."""
     pairs = enumerate(zip(input.shape, result.shape, strict=True))
     changed = tuple(axis for axis, (old, new) in pairs if old != new or method.blurs)
     return _Zoomed(input, result, changed, method, grid_mode, smoothing)
@@ -151,11 +156,14 @@ def zoom(
     labels: bool = False,
     out: T | None = None,
 ) -> T:
-    """Resize an array by a spline of order 0, 1 or 3, as `scipy.ndimage.zoom` does.
+    """Return an array resized by a spline of order 0, 1 or 3, as `scipy.ndimage.zoom` does.
 
     `input` has up to five axes, of which up to three change. Each gets `round(size * zoom)` cells.
     With `grid_mode` the arrays' edges align, and otherwise their corners' centres. With `labels`,
     each output is the label that has the most linear weight there.
+
+    The result has the input's type, unless `output` is another type or an array to fill. By default
+    the spline is cubic, and positions outside the input give `cval`.
 
     >>> vkops.ndimage.zoom(np.arange(5, dtype="uint8"), 1.5, order=0).tolist()
     [0, 1, 1, 2, 2, 3, 3, 4]

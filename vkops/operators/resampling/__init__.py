@@ -1,1 +1,1 @@
-"""Resizing."""
+"""The resizing operators: `interpolate` and `upsample_*`."""

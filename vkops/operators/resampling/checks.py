@@ -22,6 +22,8 @@ from vkops.operators.resampling.nearest import Copied
 
 
 class FilterMode(NamedTuple):
+    """A mode's rank, its axis without `antialias` if it has one, and its filter with that."""
+
     rank: int
     plain: type[taps.Interpolated] | None
     antialiased: filters.Filter
@@ -59,8 +61,10 @@ class Resize(NamedTuple):
     factor: float | None
 
     def scale(self, align_corners: bool = False, real: Any = np.float32) -> float:
+        """Return the distance between outputs, in inputs, as ATen computes it in `real`."""
         if not (isinstance(self.size_in, int) and isinstance(self.size_out, int)):
-            return math.nan  # Symbolic sizes are only ever asked for a shape.
+            # A call with symbolic sizes is only asked for its shape, so it needs no scale.
+            return math.nan
         if align_corners:
             gaps = self.size_out - 1
             return float(real(self.size_in - 1) / real(gaps)) if gaps else 0.0
@@ -72,6 +76,7 @@ class Resize(NamedTuple):
 def resizes_of(
     sizes: Shape, size: Sizes | None, scale: Scales | None, names: tuple[str, str]
 ) -> list[Resize]:
+    """Check a size or a scale, and return each axis's `Resize`. Errors call the two `names`."""
     size_name, scale_name = names
     if (size is None) == (scale is None):
         raise ArgumentError(
@@ -107,6 +112,7 @@ def resample(
     align_corners: bool = False,
     antialias: bool = False,
 ) -> Spec:
+    """Return the checked resize of an input in this mode, which is any but "area"."""
     planes, counts = input.shape[: -len(resizes)], tuple(resize.size_out for resize in resizes)
     if any(isinstance(count, int) and count == 0 for count in counts):
         name = names[resizes[0].factor is not None]
@@ -129,6 +135,7 @@ def resample(
 
 
 def draw_resize(rng: np.random.Generator, sizes: Shape, names: tuple[str, str]) -> dict[str, Any]:
+    """Return a random size or a random scale, under its name from `names`."""
     if rng.random() < 0.6:
         return {names[1]: draws.pick(rng, (2, 2, 3, 0.5, round(rng.uniform(0.2, 2.5), 2)))}
     return {names[0]: draws.output_size(rng, sizes)}

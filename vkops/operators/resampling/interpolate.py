@@ -1,4 +1,4 @@
-"""`interpolate`."""
+"""`interpolate`, which resizes 1 to 3 spatial axes in any mode, and its backward pass."""
 
 from __future__ import annotations
 
@@ -180,7 +180,7 @@ def interpolate(
     nodata: float | None = None,
     out: T | None = None,
 ) -> T:
-    """Resize signals, images or volumes. Give exactly one of `size` and `scale_factor`.
+    """Return resized signals, images or volumes. Give exactly one of `size` and `scale_factor`.
 
     `input` is (N, C) and then 1 to 3 spatial axes. N, or both N and C, may be missing if `mode` or
     a tuple of sizes says how many axes are spatial. If the channels are elsewhere, as a
@@ -192,6 +192,11 @@ def interpolate(
 
     `antialias` widens the filter when shrinking, as Pillow does. `recompute_scale_factor` places
     the samples by the ratio of the sizes instead of by `scale_factor`.
+
+    `mode` is "nearest" by default. The others are "nearest-exact", "area", "linear", "bilinear",
+    "trilinear", "cubic", "bicubic", "tricubic" and "lanczos", which needs `antialias`. With
+    `align_corners` the first and last samples of input and output coincide. By default, their outer
+    edges do.
 
     >>> x = np.zeros((1, 3, 8, 8), "float32")
     >>> vkops.interpolate(x, (6, 20), mode="bilinear").shape
@@ -215,7 +220,7 @@ def interpolate_backward(
     channel_axis: int | None = None,
     out: T | None = None,
 ) -> T:
-    """Return the gradient of `interpolate` by its input.
+    """Return the gradient of `interpolate` with respect to its input.
 
     `grad_output` has the result's shape, and any floating-point type. After it come the forward
     call's arguments, where `input` may be just its shape. The gradient has the input's shape

@@ -1,4 +1,4 @@
-"""Resizing by copying."""
+"""A checked resize that copies the nearest cell."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Copied(Separable):
     is_exact = True
 
     def masked(self, nodata: Any) -> Spec:
-        """A copy of a cell that holds nothing is marked already."""
+        """Check `nodata`, and return this same call, since a copy of an empty cell is empty too."""
         masking.checked(nodata, self.dtype)
         return self
 

@@ -1,4 +1,4 @@
-"""Resampling's axes: one class per mode, giving an axis's taps.
+"""The axes of resampling. Each mode has a class that gives an axis's taps.
 
 Positions are computed in ATen's type and order of operations, since a different rounding moves
 an index. `scale` is always the distance between outputs, in inputs.
@@ -23,7 +23,7 @@ def _floor(values: Array) -> Array:
 @dataclass(frozen=True)
 class Resampled(Sliding):
     scale: float
-    real: Any = field(default=np.float32, kw_only=True)  # The type of its positions and weights.
+    real: Any = field(default=np.float32, kw_only=True)  # Positions and weights have this type.
 
     def rounded(self, values: Array) -> Array:
         return values.astype(self.real)
@@ -33,11 +33,11 @@ class Resampled(Sliding):
         return self.scale, (self.scale - 1) / 2
 
     def corners(self, outputs: Array) -> Array:
-        """Source positions when output 0 lies on input 0."""
+        """Return the source positions for when output 0 lies on input 0."""
         return self.rounded(outputs) * self.real(self.scale)
 
     def centres(self, outputs: Array) -> Array:
-        """Source positions when cells' centres correspond, rounded once as by an FMA."""
+        """Return the source positions for when cells' centres align, rounded once as by an FMA."""
         return self.rounded(
             (self.rounded(outputs) + self.real(0.5)).astype(np.float64) * self.scale - 0.5
         )
@@ -51,6 +51,7 @@ class Nearest(Resampled):
     width = 1
 
     def sources(self, outputs: Array) -> Array:
+        """Return the input that each output copies."""
         if self.small_image and self.exact:
             return _floor(self.rounded((outputs + 0.5) * self.scale))
         if self.small_image and self.size_out in (self.size_in, 2 * self.size_in):
@@ -65,7 +66,7 @@ class Nearest(Resampled):
 
 @dataclass(frozen=True)
 class Interpolated(Resampled):
-    """A fixed number of taps around each source position; past an edge they repeat its value."""
+    """An axis with a fixed number of taps around each position. Taps past an edge repeat it."""
 
     align_corners: bool
     interpolates = True
@@ -78,7 +79,7 @@ class Interpolated(Resampled):
         return self.corners(outputs) if self.align_corners else self.centres(outputs)
 
     def locate(self, outputs: Array) -> tuple[Array, Array]:
-        """The input at or before each position, and the fraction of the way to the next."""
+        """Return the input at or before each position, and the fraction of the way to the next."""
         position = self.positions(outputs)
         before = np.minimum(_floor(position.astype(np.float32)), self.size_in - 1)
         return before, np.minimum(np.maximum(position - self.rounded(before), 0), 1)

@@ -62,7 +62,9 @@ class _Upsample(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Resize by bilinear interpolation. Give exactly one of `output_size` and `scale_factors`.
+        """Return the input resized by bilinear interpolation.
+
+        Give exactly one of `output_size` and `scale_factors`.
 
         `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
         photograph's are, `channel_axis` says where. It holds floats, or integers of 8 or 16 bits,
@@ -88,7 +90,7 @@ class _Upsample(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `upsample_bilinear2d` by its input.
+        """Return the gradient of `upsample_bilinear2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments, where `input` may be just its shape. The gradient has the input's shape
@@ -130,7 +132,9 @@ class _UpsampleNearest(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Resize by copying. Give exactly one of `output_size` and `scale_factors`.
+        """Return the input resized by copying the nearest cell.
+
+        Give exactly one of `output_size` and `scale_factors`.
 
         `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
         photograph's are, `channel_axis` says where. It may be of any type, and the result has
@@ -152,7 +156,7 @@ class _UpsampleNearest(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `upsample_nearest2d` by its input.
+        """Return the gradient of `upsample_nearest2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments, where `input` may be just its shape. The gradient has the input's shape

@@ -1,1 +1,1 @@
-"""Sampling at coordinates."""
+"""The operators that sample at coordinates: `grid_sample`, `affine_grid` and `roi_align`."""

@@ -1,4 +1,4 @@
-"""`affine_grid`."""
+"""`affine_grid`, which makes a sampling grid from matrices, and its backward pass."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ _LONGEST = 1 << 29
 
 
 def base_points(positions: Array, size: int, aligned: bool) -> Array:
-    """From -1 to 1 along an axis."""
+    """Return positions along an axis as coordinates that go from -1 to 1 across it."""
     return (2 * positions + 1 - size).astype(np.float32) / np.float32(max(size - aligned, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class AffinePoints(Stage):
+    """The stage that makes a grid from matrices."""
+
     aligned: bool
     kind = "affine_grid"
 
@@ -104,7 +106,7 @@ class _Moment(Axis):
 
 @dataclass(frozen=True)
 class _AffineGradient(Composite):
-    """Each column of the matrices is one moment of the gradient."""
+    """The backward pass, in which each column of the matrices is one moment of the gradient."""
 
     shape: Shape
     dtype: DType
@@ -173,11 +175,14 @@ def affine_grid(
     *,
     out: T | None = None,
 ) -> T:
-    """Make the grid at which `grid_sample` applies an affine map to each image.
+    """Return the grid at which `grid_sample` applies an affine map to each image.
 
     `theta` is (N, 2, 3) for a `size` of (N, C, H, W), or (N, 3, 4) for (N, C, D, H, W), of float32,
     float16 or bfloat16. The result is (N, H, W, 2) or (N, D, H, W, 3), of the same type. In
     `compile`, a grid that only `grid_sample` reads is never stored.
+
+    With `align_corners`, -1 and 1 are the centres of the corner pixels. By default they are those
+    pixels' outer edges. Give `grid_sample` the same value.
 
     >>> vkops.affine_grid(np.eye(2, 3, dtype="float32")[None], (1, 1, 1, 2)).tolist()
     [[[[-0.5, 0.0], [0.5, 0.0]]]]
@@ -194,7 +199,7 @@ def affine_grid_backward(
     *,
     out: T | None = None,
 ) -> T:
-    """The gradient of `affine_grid` by `theta`, which may be just its shape.
+    """Return the gradient of `affine_grid` with respect to `theta`, which may be just its shape.
 
     `grad_output` has the grid's shape, and is of float32, float16 or bfloat16, as the result is.
 

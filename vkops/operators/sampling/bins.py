@@ -17,14 +17,20 @@ from vkops.operators.sampling.coordinates import tamed
 
 
 class Bins(NamedTuple):
+    """The settings by which `roi_align` cuts boxes into bins and samples them."""
+
     input: Shape
     size: Shape
     scale: float
-    ratio: int  # 0 where each box decides.
+    ratio: int  # This is the samples along a bin's side, or 0 if each box's size decides.
     aligned: bool
 
     def weights(self, box: Array, axis: int) -> tuple[Array, Array, float]:
-        """What each bin takes from each row or column, whether it reads it, and its samples."""
+        """Return three things about one box along one axis.
+
+        They are each bin's weight for each row or column, whether the bin reads that one, and the
+        number of samples along a bin.
+        """
         size, count = self.input[2 + axis], self.size[axis]
         low, high = tamed(tamed(box[2 - axis :: 2]) * np.float32(self.scale)) - np.float32(
             self.aligned / 2
@@ -63,7 +69,10 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Aligning(PlaneStage):
-    """It is cut between channels first, which no two parts share. Images come in rounds."""
+    """The stage of `roi_align`.
+
+    It is cut between channels first, which no two parts share. It takes images in rounds.
+    """
 
     bins: Bins
     kind = "roi_align"
@@ -92,7 +101,7 @@ class Aligning(PlaneStage):
 
 @dataclass(frozen=True, eq=False)
 class BinScattering(Scattering):
-    """Boxes come in rounds."""
+    """The stage of `roi_align`'s backward pass. It takes boxes in rounds."""
 
     bins: Bins
     kind = "roi_scatter"

@@ -1,4 +1,7 @@
-"""`shaders/lib/coordinates.glsl` in NumPy. Positions are float32, in PyTorch's order of steps."""
+"""The NumPy version of `shaders/lib/coordinates.glsl`.
+
+Positions are float32, and are computed in PyTorch's order of steps.
+"""
 
 from __future__ import annotations
 
@@ -16,25 +19,26 @@ _FARTHEST = 1 << 30
 
 
 def tamed(values: Array) -> Array:
+    """Return values clamped to ±2**24, with NaN as the lowest."""
     return np.clip(np.where(np.isnan(values), -np.inf, values), -(1 << 24), 1 << 24)
 
 
 def cubic(t: Array) -> tuple[Array, Array]:
-    """Keys' weights at -0.75, and their derivatives, along a new last axis."""
+    """Return Keys' cubic weights for a = -0.75, and their derivatives, along a new last axis."""
     x, signs = np.stack([t + 1, t, 1 - t, 1 - t + 1], -1), np.array([1, 1, -1, -1])
     near, far = (3.75 * x - 4.5) * x, (-2.25 * x + 7.5) * x - 6
     return keys_cubic(x, a=-0.75), np.where([False, True, True, False], near, far) * signs
 
 
 def reflected_span(low: float, high: float, period: float) -> tuple[float, float]:
-    """Where an interval lies, once it is folded back and forth into half the period."""
+    """Return where an interval lies once it is folded back and forth into half the period."""
     ends = [abs(x - period * round(x / period)) for x in (low, high)]
     reaches = [(high - turn) // period > (low - turn) // period for turn in (0, period / 2)]
     return 0 if reaches[0] else min(ends), period / 2 if reaches[1] else max(ends)
 
 
 class SampleTaps(NamedTuple):
-    """Each has a last axis for the taps."""
+    """Where taps read, whether each is inside, and their weights and slopes, along a last axis."""
 
     at: Array
     live: Array
@@ -43,6 +47,8 @@ class SampleTaps(NamedTuple):
 
 
 class SamplingRule(NamedTuple):
+    """The checked `mode`, `padding_mode` and `align_corners` of `grid_sample`."""
+
     mode: Mode
     padding: Padding
     aligned: bool
@@ -53,11 +59,12 @@ class SamplingRule(NamedTuple):
         return {"TAPS": TAPS[self.mode], "PADDING": padding, "ALIGNED": self.aligned}
 
     def _geometry(self, size: int) -> tuple[float, float, int]:
-        """The scale, where the axis begins, and the period of its reflections."""
+        """Return an axis's scale, where it begins, and the period of its reflections."""
         extent = size - self.aligned
         return extent / 2, 0 if self.aligned else -0.5, max(2 * extent, 1)
 
     def _padded(self, position: Array, size: int) -> tuple[Array, Any]:
+        """Return positions moved inside by the padding mode, and the slope of that move."""
         if self.padding == "zeros":
             return position, np.ones_like(position)
         slope: Any = 1
@@ -70,6 +77,7 @@ class SamplingRule(NamedTuple):
         return position.clip(0, size - 1), slope * ((position > 0) & (position < size - 1))
 
     def taps(self, coordinates: Array, size: int) -> SampleTaps:
+        """Return the taps of these coordinates along an axis of `size` inputs."""
         (scale, low, _), count = self._geometry(size), TAPS[self.mode]
         position = ((tamed(coordinates.astype(np.float32)) + 1) * scale + low).clip(
             -_FARTHEST, _FARTHEST
@@ -90,7 +98,7 @@ class SamplingRule(NamedTuple):
         )
 
     def span(self, lowest: float, highest: float, error: float, size: int) -> range:
-        """The inputs that coordinates in this interval read, if each may be `error` off."""
+        """Return the inputs that coordinates in this interval read, if each may be `error` off."""
         scale, low, period = self._geometry(size)
         start, stop = (lowest + 1) * scale, (highest + 1) * scale
         if self.padding == "reflection":

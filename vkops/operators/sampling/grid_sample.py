@@ -1,4 +1,4 @@
-"""`grid_sample`."""
+"""`grid_sample`, which samples images at a grid of points, and its backward pass."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _decoded(x: Array) -> Array:
 @dataclass(frozen=True)
 class _Sampled(Spec):
     input: Shape
-    points: Shape  # The grid's spatial sizes.
+    points: Shape  # These are the grid's spatial sizes.
     dtype: DType
     rule: SamplingRule
 
@@ -76,7 +76,7 @@ class _Sampled(Spec):
     def taps(
         self, grid: Array
     ) -> Iterator[tuple[tuple[Array, ...], Array, list[Array], list[Array]]]:
-        """For each tap: its index with the channels last, whether it is inside, and its factors."""
+        """Yield each tap's channels-last index, whether it is inside, its weights and slopes."""
         rank, coordinates = len(self.points), _decoded(grid)
         axes = [self.rule.taps(coordinates[..., -1 - a], n) for a, n in enumerate(self.input[2:])]
         images = arange(len(grid)).reshape(-1, *[1] * rank)
@@ -100,7 +100,7 @@ class _Gradients(Spec):
     forward: _Sampled
     dtype: DType
     grid: Operand
-    wanted: tuple[int, ...]  # 0 is the input's, and 1 the grid's.
+    wanted: tuple[int, ...]  # Here 0 is the input's gradient, and 1 is the grid's.
     is_exact = False
 
     @property
@@ -153,6 +153,8 @@ class _Backward(Operator):
 
 
 class _OneGradient(_Backward):
+    """A backward pass that computes only one of the two gradients, for autograd."""
+
     options = (
         Option("mode", str),
         Option("padding_mode", str),
@@ -235,13 +237,17 @@ def grid_sample(
     *,
     out: T | None = None,
 ) -> T:
-    """Sample each image at a grid of points, whose coordinates go from -1 to 1 across it.
+    """Return each image sampled at a grid of points, whose coordinates go from -1 to 1 across it.
 
     `input` is (N, C, H, W) with a `grid` of (N, H', W', 2), or (N, C, D, H, W) with one of
     (N, D', H', W', 3). A point is (x, y) or (x, y, z). The result is (N, C, H', W') or
     (N, C, D', H', W'), of the input's type: a float, or an 8- or 16-bit integer.
 
     A coordinate is first clamped to ±2**24, and a NaN counts as the lowest.
+
+    `mode` is "bilinear", "nearest" or, for images, "bicubic". Outside the input there are zeros,
+    unless `padding_mode` is "border" or "reflection". With `align_corners`, -1 and 1 are the
+    centres of the corner pixels. By default they are those pixels' outer edges.
 
     >>> row = np.array([[[[10, 20, 30, 40]]]], "float32")
     >>> vkops.grid_sample(row, np.array([[[[-1, 0], [0, 0]]]], "float32")).tolist()
@@ -261,10 +267,11 @@ def grid_sample_backward(
     *,
     out: tuple[T, T] | None = None,
 ) -> tuple[T, T]:
-    """The gradients of `grid_sample` by its input and by its grid, with the same bits on every run.
+    """Return the gradients of `grid_sample` with respect to its input and its grid.
 
     `grad_output` has the result's shape, and is of float32, float16 or bfloat16. The first gradient
-    has its type, and the second the grid's. `compile` computes only those that are used.
+    has its type, and the second the grid's. `compile` computes only those that are used. Their bits
+    repeat on every run.
 
     >>> x, grid = np.ones((1, 3, 8, 8), "float32"), np.zeros((1, 4, 4, 2), "float32")
     >>> [g.shape for g in vkops.grad.grid_sample(x[..., :4, :4], x, grid)]

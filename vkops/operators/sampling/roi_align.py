@@ -1,4 +1,4 @@
-"""`roi_align`."""
+"""`roi_align`, which pools each box of an image to a fixed size, and its backward pass."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ from vkops.operators.tensor.views import pad
 from vkops.schedules.roi_align import sample_patches
 
 _LARGEST_RATIO = 1024
-_MOST_BINS = 1 << 18  # Of one box, which is never split.
+_MOST_BINS = 1 << 18  # This limit is for one box, which is never split.
 
 
 def _spread(values: Array, weights: Array, reads: Array) -> Array:
-    """`values @ weights.T`, in which a NaN or an infinity reaches only what reads it."""
+    """Return `values @ weights.T`, in which a NaN or an infinity reaches only what reads it."""
     if np.isfinite(values).all():
         return values @ weights.T
     return np.where(reads, values[..., None, :] * weights, 0).sum(-1)
@@ -77,7 +77,10 @@ class _Aligned(Spec):
             )
 
     def _working(self, builder: Builder, like: TensorDesc) -> TensorDesc:
-        """Samples are many, so packing the channels repays its two passes."""
+        """Return the description of the input as the kernel reads it.
+
+        Samples are many, so packing the channels repays its two extra passes.
+        """
         limit, shape = builder.limits.binding_bytes, self.bins.input
         planes.check_plane(shape[2:], FLOAT32, limit)
         packs = like.is_packed or (shape[1] > 2 and (like.layout == "planar" or shape[1] % 4))
@@ -87,7 +90,9 @@ class _Aligned(Spec):
     def lower(self, builder: Builder, *operands: Value) -> Values:
         (x, rois), like = operands, self._working(builder, operands[0].desc)
         sources = planes.arranged(builder, x, like), planes.coordinates(builder, rois)
-        summed = like._replace(shape=self.shape)  # Later patches add to the first's result.
+        # If the samples take several launches, the later ones add to the first one's float32
+        # result.
+        summed = like._replace(shape=self.shape)
         is_one_patch = len(sample_patches(self.bins.ratio, self.bins.input[2:])) == 1
         summed = summed._replace(dtype=self.dtype) if is_one_patch else summed
         (result,) = builder.add(Aligning, sources, [summed], self.bins)
@@ -175,7 +180,7 @@ class _RoiAlign(Linear):
     def call_on(
         self, x: Array, options: dict[str, Any]
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
-        """Some boxes are inverted, and some reach outside."""
+        """Return `x` with random boxes, of which some are inverted and some reach outside it."""
         rng, count = np.random.default_rng(x.size), 6 * bool(len(x))
         corners = rng.uniform(-0.2, 0.7, (count, 2))
         ends = np.hstack([corners, corners + rng.uniform(-0.1, 0.8, (count, 2))])
@@ -190,6 +195,7 @@ ROI_ALIGN = _RoiAlign("roi_align", 2)
 
 
 def _numbered(number: int, boxes: Any) -> Any:
+    """Return one image's boxes with that image's number as a first column."""
     if len(boxes.shape) != 2 or boxes.shape[1] != 4:
         raise ArgumentError(
             f"roi_align: boxes[{number}] has shape {tuple(boxes.shape)}",
@@ -201,6 +207,7 @@ def _numbered(number: int, boxes: Any) -> Any:
 
 
 def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
+    """Return boxes as float32, and as a torch tensor if `like` is one."""
     # It is a Tensor or its placeholder.
     if hasattr(boxes, "layout") and not arrays.is_torch(boxes):
         return boxes if boxes.dtype == FLOAT32 else boxes.astype(FLOAT32)
@@ -215,9 +222,9 @@ def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
 
 
 def _rois(boxes: Any, like: Any) -> Any:
-    """Any way of giving boxes, as one array of five columns."""
+    """Return boxes, however they were given, as one array of five columns."""
     if isinstance(boxes, tuple) and len(boxes) == 2 and isinstance(boxes[0], int):
-        return boxes  # A shape, for `vkops.meta`.
+        return boxes  # `vkops.meta` gives a shape.
     is_listed = isinstance(boxes, (list, tuple)) and not all(
         isinstance(row, (list, tuple, np.ndarray)) and len(row) == 5 and np.isscalar(row[0])
         for row in boxes
@@ -239,11 +246,15 @@ def roi_align(
     *,
     out: T | None = None,
 ) -> T:
-    """Cut each box into bins, and average bilinear samples in each, as torchvision does.
+    """Cut each box into bins, and return each bin's mean of bilinear samples, as torchvision does.
 
     `input` is (N, C, H, W), of float32, float16 or bfloat16. `boxes` is (K, 5), with rows of
     (image, x1, y1, x2, y2), or a list with (x1, y1, x2, y2) rows for each image. The result is
     (K, C, *output_size), of the input's type.
+
+    `spatial_scale` turns the boxes' coordinates into the input's pixels, and `aligned` then shifts
+    them back by half a pixel. `sampling_ratio` is the number of samples along each side of a bin.
+    By default, that is the bin's size in pixels, rounded up.
 
     >>> x = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
     >>> vkops.roi_align(x, [np.array([[1, 1, 3, 3]])], 2, aligned=True).ravel().tolist()
@@ -265,7 +276,7 @@ def roi_align_backward(
     *,
     out: T | None = None,
 ) -> T:
-    """The gradient of `roi_align` by its input, with the same bits on every run.
+    """Return the gradient of `roi_align` with respect to its input. Its bits repeat on every run.
 
     `grad_output` has the result's shape, and is of float32, float16 or bfloat16, as the gradient
     is. `input` may be just its shape.

@@ -25,11 +25,14 @@ def _settings(rule: SamplingRule, whole: Shape, held: Box) -> dict[str, Any]:
 
 
 def _points(box: Box) -> Box:
+    """Return the box of the grid that a box of the result reads."""
     return box[0], *box[2:], range(len(box) - 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Sampling(PlaneStage):
+    """The stage of `grid_sample`. Its sources are the input and the grid."""
+
     rule: SamplingRule
     kind = "grid_sample"
 
@@ -50,7 +53,10 @@ class Sampling(PlaneStage):
 
 @dataclass(frozen=True, eq=False)
 class AffineSampling(Sampling):
-    """Its second source is the matrices. Once it knows them, it reads only what it needs."""
+    """A sampling stage whose second source holds matrices in place of a grid.
+
+    Once it knows their values, it reads only the part of the input that it needs.
+    """
 
     points: AffinePoints
     theta: Array | None = None
@@ -83,7 +89,10 @@ class AffineSampling(Sampling):
         return (*box[:2], *reversed(list(map(self.rule.span, *bounds)))), matrices
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Towards cubes, which a rotation does not spread out as it does slabs."""
+        """Return the axis to cut.
+
+        Parts tend to cubes, which a rotation spreads less than slices.
+        """
         longest = max(range(2, len(box)), key=lambda axis: len(box[axis]))
         return self.between_planes(box, (0, 1, longest))
 
@@ -93,6 +102,8 @@ class AffineSampling(Sampling):
 
 @dataclass(frozen=True, eq=False)
 class GridScattering(Scattering):
+    """The stage that computes the gradient of `grid_sample`'s input."""
+
     rule: SamplingRule
     kind = "grid_scatter"
 
@@ -105,7 +116,10 @@ class GridScattering(Scattering):
 
 @dataclass(frozen=True, eq=False)
 class Slopes(Stage):
-    """The grid's gradient, in float32, from the input, the grid and the result's gradient."""
+    """The stage that computes the grid's gradient, in float32.
+
+    Its sources are the input, the grid and the result's gradient.
+    """
 
     rule: SamplingRule
     kind = "grid_slopes"
@@ -118,7 +132,7 @@ class Slopes(Stage):
         return *box[:-1], self.results[0].desc.whole[-1]
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
-        """Channels come in rounds."""
+        """Return the axis to cut, or None if taking the channels in rounds is enough."""
         return super().cut_axis(box, large) if len(box[0]) > 1 or large - {0, 2} else None
 
     def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:

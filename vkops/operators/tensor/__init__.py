@@ -1,1 +1,1 @@
-"""Just enough around pooling and resizing that a job never has to leave the device."""
+"""The few array operations that let a pooling or resizing job stay on the device."""

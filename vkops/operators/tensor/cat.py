@@ -1,4 +1,4 @@
-"""`cat`."""
+"""`cat`, which joins arrays along an axis."""
 
 from __future__ import annotations
 
@@ -45,7 +45,10 @@ class _Joined(Rearranged):
         return len(self.result.shape) > 3
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """In the layout of the largest operand. An image cannot be written a part at a time."""
+        """Add the copies into one result, which takes the layout of the largest operand.
+
+        They go to a buffer first, since a texture cannot be written a part at a time.
+        """
         like = max(
             (value.desc for value in operands), key=lambda d: (math.prod(d.shape), d.is_packed)
         )
@@ -131,7 +134,7 @@ def _in_few_uploads(tensors: Sequence[Any], dim: Any) -> Sequence[Any]:
 
 @CAT.public
 def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None) -> T:
-    """Join arrays along an axis.
+    """Return the arrays joined along the axis `dim`, which is the first by default.
 
     They agree in the size of every other axis. The result has their common type.
 

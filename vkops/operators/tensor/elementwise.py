@@ -36,7 +36,7 @@ def is_number(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Python's own bool, int or float, or a NumPy scalar of a Tensor's type."""
+    """Return a number as Python's bool, int or float, or as a NumPy scalar of a Tensor's type."""
     if not isinstance(value, (np.generic, numbers.Integral)):
         return float(value)
     if not isinstance(value, np.generic):
@@ -58,12 +58,19 @@ def promoted(first: DType, second: DType) -> DType:
 
 
 def _type_of(argument: Read | np.generic) -> DType:
-    """A float64 scalar, as NumPy's own functions return, does not make a float32 array wider."""
+    """Return the type that an argument counts as.
+
+    A float64 scalar, as NumPy's own functions return, does not make a float32 array wider.
+    """
     return FLOAT32 if isinstance(argument, np.float64) else argument.dtype
 
 
 def _common_type(arguments: Sequence[Argument]) -> DType:
-    """A Python number keeps the others' type, unless it is of a higher kind. NumPy's is typed."""
+    """Return the type that a call computes in.
+
+    A Python number keeps the others' type, unless it is of a higher kind. A NumPy scalar has a type
+    of its own.
+    """
     types = (_type_of(x) for x in arguments if isinstance(x, (Read, np.generic)))
     found = functools.reduce(promoted, types, BOOL)
     kinds = set(map(type, arguments))
@@ -73,19 +80,24 @@ def _common_type(arguments: Sequence[Argument]) -> DType:
 
 
 def _as(dtype: DType, *arguments: Argument) -> tuple[Expression, ...]:
+    """Return arrays and numbers as expressions of this type."""
     return tuple(
         cast(x, dtype) if isinstance(x, Read) else number("an operand", x, dtype) for x in arguments
     )
 
 
 class _Elementwise(TensorOperator):
-    """Its one option lists all its arguments, with an ellipsis in the place of each array."""
+    """An operator on arrays and numbers that broadcast.
+
+    Its one option lists all its arguments, with an ellipsis in the place of each array.
+    """
 
     def __init__(self, name: str, build: Callable[..., Expression], *operands: str) -> None:
         super().__init__(name)
         self._build, self.operands = build, operands or ("an operand",) * 2
 
     def on(self, *arguments: Any, out: Any = None) -> Any:
+        """Call the operator on arrays and numbers, in any order."""
         arrays = tuple(x for x in arguments if x is not None and not is_number(x))
         if not arrays:
             raise ArgumentTypeError(
@@ -275,7 +287,7 @@ def where(
     *,
     out: T | None = None,
 ) -> T:
-    """Take `input` where `condition` holds, and `other` elsewhere.
+    """Return `input` where `condition` holds, and `other` elsewhere.
 
     `condition` is bool. All three broadcast to the result's shape, and the result has the common
     type of the last two.
@@ -296,9 +308,10 @@ def clamp(
     *,
     out: T | None = None,
 ) -> T:
-    """Raise values to `min`, and then lower them to `max`. A NaN in any of the three gives NaN.
+    """Return the input raised to `min` and then lowered to `max`. A NaN in any gives NaN.
 
     The bounds are numbers or arrays. All broadcast to the result, which has their common type.
+    A bound that is None is not applied, and at least one must be given.
 
     >>> vkops.clamp(np.array([-1, 0.5, 3], "float32"), 0, 1).tolist()
     [0.0, 0.5, 1.0]
@@ -310,7 +323,7 @@ def clamp(
 
 @SIGMOID.public
 def sigmoid(input: T | HostArray, *, out: T | None = None) -> T:
-    """1 / (1 + exp(-input)).
+    """Return `1 / (1 + exp(-input))` for each element.
 
     `input` has any type but float64. The result has its shape, and is float32 unless it is a
     narrower float.

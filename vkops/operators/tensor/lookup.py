@@ -1,4 +1,4 @@
-"""`table[indices]`."""
+"""The operator behind `table[indices]`, which picks a Tensor's rows by an array of integers."""
 
 from __future__ import annotations
 

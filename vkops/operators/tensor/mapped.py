@@ -1,4 +1,4 @@
-"""A checked call that is one expression of its operands, and what these operators share."""
+"""A checked call that is one expression of its operands, and helpers of the tensor operators."""
 
 from __future__ import annotations
 
@@ -42,30 +42,36 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "NOT_EQUAL": np.not_equal,
     "LESS": np.less,
     "LESS_EQUAL": np.less_equal,
-    # Of two zeros the first is kept, which NumPy's own leave open.
+    # Of 0.0 and -0.0 these keep the first, whereas NumPy's own functions leave that open.
     "MAXIMUM": lambda a, b: np.where((a < b) | (b != b), b, a),
     "MINIMUM": lambda a, b: np.where((b < a) | (b != b), b, a),
 }
 
 
 class TensorOperator(Operator):
+    """The base class of the array operations, which leave torch tensors to PyTorch."""
+
     leading = None
     is_bridged = False
     takes_specials = True
 
 
 def is_for_pytorch(value: Any) -> bool:
+    """Return whether a call on this value should go to PyTorch's own function."""
     return arrays.is_torch(value) and routing.current() in (None, routing.to_torch)
 
 
 def pytorchs(path: str, out: Any, *arguments: Any) -> Any:
-    """These operators cost PyTorch less than the way to a device and back."""
+    """Call PyTorch's own function at `path`, and return its result or `out`.
+
+    These operators cost PyTorch less than a trip to a device and back.
+    """
     result = functools.reduce(getattr, path.split("."), sys.modules["torch"])(*arguments)  # type: ignore[operator]
     return result if out is None else stored(path.rpartition(".")[2], out, result)[0]
 
 
 def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
-    """Copies torch tensors to `out`, with the casts that PyTorch's own `out` allows."""
+    """Copy torch tensors to `out` and return it, with the casts that PyTorch's own `out` allows."""
     outs = checks.destinations(out)
     if len(outs) != len(results):
         raise ArgumentError(
@@ -101,7 +107,10 @@ def check_rank(name: str, shape: Shape) -> None:
 
 
 def check_binding(builder: Builder, name: str, nbytes: int) -> None:
-    """Of what a kernel may read anywhere, and so cannot take in parts."""
+    """Refuse an operand that is larger than one binding.
+
+    This is for operands that a kernel may read anywhere, and so cannot take in parts.
+    """
     if nbytes > (most := builder.limits.binding_bytes):
         raise ArgumentError(
             f"{name} takes {nbytes} bytes, past this device's binding_bytes={most}",
@@ -114,10 +123,12 @@ def planar(shape: Shape, dtype: DType) -> TensorDesc:
 
 
 def placeholder(operand: Operand) -> Value:
+    """Return a value that stands for an operand in an expression, until the call is lowered."""
     return Value(planar(*operand))
 
 
 def number(name: str, value: Any, dtype: DType) -> Number:
+    """Return a Python number as a constant of this type. An integer out of range is refused."""
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         if not limits.min <= value <= limits.max:
@@ -143,13 +154,14 @@ def number(name: str, value: Any, dtype: DType) -> Number:
 
 
 def add_pointwise(builder: Builder, whole: Expression, desc: TensorDesc) -> Value:
+    """Add a stage that computes an expression at each element of `desc`, and return its result."""
     (desc,) = builder.holdable(desc)
     stage = Fused.of((Value(desc),), desc, whole, expressions.identity_map(len(desc.shape)))
     return add_fused(builder, stage)
 
 
 def add_fused(builder: Builder, stage: Fused) -> Value:
-    """Textures among buffers are moved to buffers first."""
+    """Add a fused stage and return its result. Textures that it cannot read go to buffers first."""
 
     def from_buffer(leaf: Leaf) -> Expression:
         return Read(buffers[leaf.value], leaf.map) if isinstance(leaf, Read) else leaf
@@ -163,6 +175,7 @@ def add_fused(builder: Builder, stage: Fused) -> Value:
 
 
 def _positions(index_map: IndexMap, shape: Shape) -> list[Array]:
+    """Return the position along each of a source's axes that each element of `shape` reads."""
     grid = np.ix_(*map(arange, shape))
     return [
         axis.positions(np.zeros((), np.int64) if axis.axis is None else grid[axis.axis])
@@ -171,6 +184,7 @@ def _positions(index_map: IndexMap, shape: Shape) -> list[Array]:
 
 
 def _saturated(values: Array, dtype: DType) -> Array:
+    """Return floats truncated to an integer type, and clamped to its range. NaN gives 0."""
     limits, whole = np.iinfo(dtype), np.trunc(np.nan_to_num(values.astype(np.float64)))
     inside = np.where((whole > limits.min) & (whole < limits.max), whole, 0).astype(dtype)
     return np.where(
@@ -192,6 +206,8 @@ class Rearranged(Spec):
 
 @dataclass(frozen=True)
 class Mapped(Spec):
+    """A checked call that is one expression. Each of `placeholders` stands for an operand in it."""
+
     placeholders: tuple[Value, ...]
     expression: Expression
     shape: Shape
@@ -213,7 +229,10 @@ class Mapped(Spec):
         return {0: expressions.value_range(self.expression, known)}
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """The result takes the layout of the largest operand whose channels stay its channels."""
+        """Add the expression as one stage.
+
+        The result takes the layout of the largest operand whose channels stay its channels.
+        """
         given = dict(zip(self.placeholders, operands, strict=True))
 
         def bind(leaf: Leaf) -> Expression:

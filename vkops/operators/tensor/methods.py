@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _OPERATORS = ARITHMETIC | BITWISE | COMPARISONS
-# What NumPy calls for `array + tensor`, and the Tensor's method that answers it.
+# This maps the ufunc that NumPy calls for `array + tensor` to the Tensor's method that answers it.
 _REFLECTED: dict[Any, str] = {
     np.add: "__radd__",
     np.subtract: "__rsub__",
@@ -56,13 +56,15 @@ def _binary(operation: str, first: Any, second: Any) -> Any:
 
 
 def _listed(given: tuple[Any, ...]) -> Any:
-    """Sizes or axes come one by one, or all in a sequence or a NumPy array."""
+    """Return sizes or axes as one sequence. They may come one by one, or in a list or an array."""
     if len(given) == 1 and isinstance(given[0], np.ndarray) and given[0].ndim == 1:
         return given[0].tolist()
     return given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
 
 
 class Methods:
+    """The base class that gives Tensors and placeholders their array methods."""
+
     __slots__ = ()
     __hash__ = object.__hash__
 
@@ -73,6 +75,7 @@ class Methods:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def __len__(self) -> int:
@@ -83,7 +86,7 @@ class Methods:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Self:
-        """NumPy's basic indexing, or the rows that an array of integers names, as a copy."""
+        """Return a copy by NumPy's basic indexing, or of the rows that an integer array names."""
         if arrays.is_array_like(key) and (isinstance(key, Methods) or np.ndim(key)):
             return LOOKUP((self, key), ())
         return INDEX((self,), (basic_key(key),))
@@ -94,15 +97,18 @@ class Methods:
         )
 
     def permute(self, *axes: int | Sequence[int]) -> Self:
-        """A copy whose axes are these of this one's, in this order."""
+        """Return a copy whose axes are in this order, as `numpy.transpose` orders them."""
         return PERMUTE((self,), (_listed(axes),))
 
     def reshape(self, *shape: int | Sequence[int]) -> Self:
-        """The same elements in C order. One size may be -1. A planar Tensor moves nothing."""
+        """Return the same elements, in C order, with another shape.
+
+        One size may be -1, and is then inferred. Reshaping a planar Tensor moves no memory.
+        """
         return RESHAPE((self,), (_listed(shape),))
 
     def astype(self, dtype: Any) -> Self:
-        """A copy in another type. From a float to an integer it truncates and saturates."""
+        """Return a copy in another type. From a float to an integer it truncates and saturates."""
         return CAST((self,), (dtype,))
 
     def __neg__(self) -> Self:
@@ -168,7 +174,7 @@ class Methods:
         return _binary("LESS_EQUAL", other, self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **named: Any) -> Any:
-        """`array + tensor` stays on the device. Any other use by NumPy downloads the Tensor."""
+        """Keep `array + tensor` on the device. Any other use by NumPy downloads the Tensor."""
         if ufunc in _REFLECTED and method == "__call__" and not named and inputs[1] is self:
             return getattr(self, _REFLECTED[ufunc])(inputs[0])
         if any(isinstance(out, Methods) for out in named.get("out", ())):

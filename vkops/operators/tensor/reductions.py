@@ -1,4 +1,4 @@
-"""`argmax` and `amax`."""
+"""`argmax` and `amax`, which reduce one axis in passes over segments of it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ _LONG_ROW = 64
 def by_segments(
     builder: Builder, kind: Kind, value: Value, dim: int, keepdim: bool = True, size: int = SEGMENT
 ) -> Value:
-    """One pass, in a domain that has `dim` in the place of the channels."""
+    """Add one pass that reduces each `size` elements along `dim`, and return its result.
+
+    The pass's domain has `dim` in the place of the channels.
+    """
     source, order = value.desc, [axis for axis in range(len(value.desc.shape)) if axis != dim]
     is_row = source.layout == "planar" and dim == len(order) and source.shape[dim] >= _LONG_ROW
     if source.layout != "planar" and dim == source.channel_axis:
@@ -78,7 +81,10 @@ def _amax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
 
 
 def _argmax(builder: Builder, value: Value, dim: int, keepdim: bool) -> Value:
-    """Along a long axis, the least of the indices of those segments that hold the maximum."""
+    """Add the passes of an argmax, and return its result.
+
+    Along a long axis, that is the least index from those segments that hold the maximum.
+    """
     if value.desc.shape[dim] <= SEGMENT:
         return by_segments(builder, "argmax", value, dim, keepdim)
     if value.desc.dtype.itemsize < 8:  # A value and its index then fit in one integer.
@@ -171,9 +177,11 @@ ARGMAX, AMAX = _Reduce("argmax"), _Reduce("amax")
 
 @ARGMAX.public
 def argmax(input: T | HostArray, dim: int, keepdim: bool = False, *, out: T | None = None) -> T:
-    """Where the maximum along one axis is. The first of equals wins, and the first NaN over all.
+    """Return the index of the maximum along one axis.
 
     `input` has any type. The result is int64, and lacks that axis unless `keepdim` is set.
+
+    The first of equal values wins, and the first NaN wins over all.
 
     >>> vkops.argmax(np.array([[1, 7, 7], [4, 2, 3]], "float32"), 1).tolist()
     [1, 0]
@@ -185,7 +193,7 @@ def argmax(input: T | HostArray, dim: int, keepdim: bool = False, *, out: T | No
 
 @AMAX.public
 def amax(input: T | HostArray, dim: int, keepdim: bool = False, *, out: T | None = None) -> T:
-    """The maximum along one axis, or NaN if there is one.
+    """Return the maximum along one axis, which is NaN if any value there is.
 
     `input` has any type, and so has the result, which lacks that axis unless `keepdim` is set.
 

@@ -1,4 +1,4 @@
-"""`Tensor.reshape`."""
+"""The operator behind `Tensor.reshape`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ class _Reshaped(Rearranged):
         return {0: operands[0]}
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
-        """Axes of size 1 come and go by an index map, which fuses with the step before."""
+        """Add the reshape.
+
+        One that only adds or drops axes of size 1 can fuse with the step before.
+        """
         (source,), shape = operands, self.result.shape
         old, new = _long_axes(source.desc.shape), _long_axes(shape)
         if [*old.values()] == [*new.values()] and isinstance(builder.origin(source), Fused):

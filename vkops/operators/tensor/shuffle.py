@@ -1,4 +1,4 @@
-"""`pixel_shuffle` and `pixel_unshuffle`."""
+"""`pixel_shuffle` and `pixel_unshuffle`, which trade channels for pixels."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class _ShuffleOperator(TensorOperator):
     def call_on(
         self, x: Array, options: dict[str, Any]
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
-        """Grown to a shape that the factor divides."""
+        """Return `x` grown to a shape that the factor divides, and the options."""
         (*batch, c, h, w), r = x.shape, options[self._option]
         shape = (
             (*batch, c * r * r, h, w) if self._to_pixels else (*batch, c, h + -h % r, w + -w % r)
@@ -105,9 +105,10 @@ UNSHUFFLE = _ShuffleOperator("pixel_unshuffle", "downscale_factor", to_pixels=Fa
 
 @SHUFFLE.public
 def pixel_shuffle(input: T | HostArray, upscale_factor: int, *, out: T | None = None) -> T:
-    """Spread each `r * r` channels over a square of `r` by `r` pixels.
+    """Return the input with each `r * r` channels spread over a square of `r` by `r` pixels.
 
-    `input` is (..., C * r * r, H, W), of any type. The result is (..., C, H * r, W * r).
+    `input` is (..., C * r * r, H, W), of any type. The result is (..., C, H * r, W * r), where `r`
+    is `upscale_factor`.
 
     >>> vkops.pixel_shuffle(np.arange(4, dtype="uint8").reshape(4, 1, 1), 2).tolist()
     [[[0, 1], [2, 3]]]
@@ -119,9 +120,10 @@ def pixel_shuffle(input: T | HostArray, upscale_factor: int, *, out: T | None = 
 
 @UNSHUFFLE.public
 def pixel_unshuffle(input: T | HostArray, downscale_factor: int, *, out: T | None = None) -> T:
-    """Gather each square of `r` by `r` pixels into `r * r` channels.
+    """Return the input with each square of `r` by `r` pixels gathered into `r * r` channels.
 
-    `input` is (..., C, H * r, W * r), of any type. The result is (..., C * r * r, H, W).
+    `input` is (..., C, H * r, W * r), of any type. The result is (..., C * r * r, H, W), where `r`
+    is `downscale_factor`.
 
     >>> vkops.pixel_unshuffle(np.zeros((1, 3, 8, 8), "float32"), 2).shape
     (1, 12, 4, 4)

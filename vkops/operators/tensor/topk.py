@@ -35,8 +35,8 @@ from vkops.operators.tensor.mapped import (
 from vkops.operators.tensor.reductions import by_segments
 
 MOST = 1024
-_FEW = 64  # So many are ranked at once, whatever k is.
-_FAN = 8  # Sorted runs that merge in one round.
+_FEW = 64  # This many elements are ranked at once, whatever k is.
+_FAN = 8  # This many sorted runs merge in one round.
 
 
 if TYPE_CHECKING:  # Python 3.10 has no generic named tuples.
@@ -127,7 +127,7 @@ TOPK = _TopK("topk")
 
 
 def stable_topk(input: Any, k: int, dim: int) -> Any:
-    """On a torch tensor. `torch.topk` leaves the order of equal values open."""
+    """Return `topk` of a torch tensor by a stable sort, since `torch.topk` leaves ties open."""
     torch = sys.modules["torch"]
     if torch.overrides.has_torch_function_unary(input):
         return torch.overrides.handle_torch_function(stable_topk, (input,), input, k, dim)

@@ -31,6 +31,7 @@ _LONGEST_PADDED = 1 << 30
 
 
 def _whole(value: Any) -> int:
+    """Return an index as a Python integer, and refuse a mask or anything else."""
     is_mask = isinstance(value, (bool, np.bool_)) or getattr(value, "ndim", 0) > 0
     if is_mask or not hasattr(type(value), "__index__"):
         raise ArgumentTypeError(
@@ -42,7 +43,7 @@ def _whole(value: Any) -> int:
 
 
 def basic_key(key: Any) -> tuple[Any, ...]:
-    """Only plain integers, slices of them, None and an ellipsis."""
+    """Return an index as a tuple of plain integers, slices of them, None and ellipses."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, slice):
@@ -99,6 +100,7 @@ class _Permute(TensorOperator):
 
 
 def _padded(axis: int, size: int, before: int, after: int, mode: Mode) -> AxisMap:
+    """Check one axis's padding, and return the map from the padded axis to the input's."""
     if max(before, after) <= 0:
         return AxisMap(axis, -before)
     if size + before + after > _LONGEST_PADDED:
@@ -109,7 +111,8 @@ def _padded(axis: int, size: int, before: int, after: int, mode: Mode) -> AxisMa
         )
     if mode == "constant":
         return AxisMap(axis, -before, 1, Pad("replicate", size))
-    cropped = max(-before, 0) if mode == "circular" else 0  # It wraps round what cropping leaves.
+    # Circular padding wraps round the part that cropping leaves.
+    cropped = max(-before, 0) if mode == "circular" else 0
     kept = size + min(before, 0) + min(after, 0) if mode == "circular" else size
     most = {"reflect": size - 1, "circular": kept}.get(mode, _LONGEST_PADDED if size else 0)
     if max(before, after) > most:
@@ -192,10 +195,11 @@ def pad(
     *,
     out: T | None = None,
 ) -> T:
-    """Lengthen axes at their ends, or with negative widths crop them.
+    """Return the input with axes lengthened at their ends, or cropped by negative widths.
 
     `input` has any type and up to 5 axes. `pad` holds the widths before and after each axis, from
-    the last one back. The constant mode fills with `value`, or with 0.
+    the last one back. The default mode, "constant", fills with `value`, or with 0 if that is None.
+    The other modes are "reflect", "replicate" and "circular".
 
     >>> vkops.pad(np.array([[1, 2, 3]], "uint8"), (2, 1), "reflect").tolist()
     [[3, 2, 1, 2, 3, 2]]

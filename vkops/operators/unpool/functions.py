@@ -1,4 +1,4 @@
-"""`max_unpool1d`, `max_unpool2d` and `max_unpool3d`."""
+"""The reverse of max pooling: `max_unpool1d`, `max_unpool2d` and `max_unpool3d`."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ from vkops.operators.unpool.spec import Scatter
 
 
 def _unpooled_size(output_size: Sequence[int], natural: Shape, strides: Shape) -> Shape:
+    """Check that `output_size` is within a stride of `natural`, and return its spatial sizes."""
     rank = len(natural)
     if not check.is_sequence(output_size):
         raise ArgumentTypeError(
@@ -92,7 +93,7 @@ class _MaxUnpool(Linear):
     def call_on(
         self, x: Array, options: dict[str, Any]
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
-        """Unpools what max pooling makes of `x`."""
+        """Return the values and the indices that max pooling makes of `x`, and the options."""
         pool = OPERATORS[f"max_pool{self.rank}d"]
         spec = pool.check(
             [Operand(x.shape, x.dtype)], pool.in_order(options | {"return_indices": True})
@@ -111,7 +112,7 @@ class _MaxUnpool(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Put pooled values back where `indices` says they came from, with zeros elsewhere.
+        """Return zeros with each pooled value put back where `indices` says it came from.
 
         `input` is (N, C, H, W), (C, H, W) or (H, W). If its channels are elsewhere, as a
         photograph's are, `channel_axis` says where. It may be of any type, and the result has
@@ -119,6 +120,8 @@ class _MaxUnpool(Linear):
 
         Where an index repeats, the last value wins. `output_size` settles the size that pooling's
         rounding left open. It holds the spatial sizes, or those of PyTorch's whole shape.
+
+        `kernel_size`, `stride` and `padding` are the pooling's. `stride` defaults to `kernel_size`.
 
         >>> x = np.zeros((1, 3, 8, 8), "float32")
         >>> values, indices = vkops.max_pool2d(x, 2, return_indices=True)
@@ -141,7 +144,7 @@ class _MaxUnpool(Linear):
         channel_axis: int | None = None,
         out: T | None = None,
     ) -> T:
-        """Return the gradient of `max_unpool2d` by its input.
+        """Return the gradient of `max_unpool2d` with respect to its input.
 
         `grad_output` has the result's shape, and any floating-point type. After it come the forward
         call's arguments, where `input` may be just its shape. The gradient has the input's shape
@@ -166,7 +169,10 @@ max_unpool3d_backward = MAX_UNPOOL[3].backward.public(MAX_UNPOOL[3].gradient)
 
 
 def pick(values: Any, indices: Any, rank: int) -> Any:
-    """The values at the indices: the backward pass, with a window that fits their sizes."""
+    """Return the values at these indices within each plane.
+
+    This is unpooling's backward pass, with a made-up window that fits the two shapes.
+    """
     padding = list(indices.shape[-rank:])
     kernel = [size + pooled + 1 for size, pooled in zip(values.shape[-rank:], padding, strict=True)]
     options = tuple(indices.shape), kernel, [1] * rank, padding, None

@@ -26,7 +26,7 @@ _FIX = "give the pooling's own indices, and its input's size as output_size"
 
 @dataclass(frozen=True)
 class Scatter(Separable):
-    """Each input goes where its index says."""
+    """A checked unpooling, in which each input goes where its index says."""
 
     is_exact = True
 
@@ -36,7 +36,8 @@ class Scatter(Separable):
 
     def check_limits(self) -> None:
         super().check_limits()
-        indices.check_plane(max(self.plane_in, self.plane_out))  # It numbers its inputs too.
+        # Its inputs are numbered in 32 bits too, so both planes have to fit.
+        indices.check_plane(max(self.plane_in, self.plane_out))
 
     def stages(self, builder: Builder, sources: Values, results: Descs) -> Values:
         desc = results[0].in_buffer()._replace(dtype=INT32)
@@ -56,7 +57,7 @@ class Scatter(Separable):
 
 @dataclass(frozen=True)
 class _Picked(Separable):
-    """Each output comes from where its index says."""
+    """Unpooling's backward pass, in which each output comes from where its index says."""
 
     is_exact = True
 
@@ -78,6 +79,7 @@ class _Picked(Separable):
 
 
 def _meets(indices: range, box: Box, plane: list[int]) -> bool:
+    """Return whether any of these flat indices may lie within a box of the plane."""
     ends = [[positions[end] for positions in box[-len(plane) :]] for end in (0, -1)]
     first, last = (np.ravel_multi_index(end, plane) for end in ends)
     return bool(indices.start <= last and first < indices.stop)
@@ -85,7 +87,7 @@ def _meets(indices: range, box: Box, plane: list[int]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Inversion(IndexedStage):
-    """For each output, the position of the last index that names it."""
+    """A stage that finds, for each output, the position of the last index that names it."""
 
     kind = "invert_indices"
 
@@ -95,7 +97,10 @@ class _Inversion(IndexedStage):
 
 @dataclass(frozen=True, eq=False)
 class _Take(IndexedStage):
-    indices: Value | None = None  # Unpooling's, of which its picks are the inverse.
+    """A stage that copies each output from the position that its second source picks."""
+
+    # In unpooling, these are the indices that the picks are the inverse of.
+    indices: Value | None = None
     kind = "take"
 
     def may_meet(self, part: Box, box: Box, extremes: Extremes) -> bool:
