@@ -1,4 +1,4 @@
-"""Tables and verbatim text as Markdown."""
+"""Writes tables and verbatim text as Markdown."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ def _cell(value: object) -> str:
         return ", ".join(map(_cell, value))
     if isinstance(value, dict):
         return "`" + json.dumps(value).replace("`", r"\u0060").replace("|", r"\u007c") + "`"
-    # A driver names its own device, and that name stays text.
+    # A driver chooses its device's name, so any Markdown in the text is escaped.
     return re.sub(r"[\\`*\[\]<>|&@~]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))
 
 
 def grid(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Of cells that are Markdown already."""
+    """Return a table of cells that are Markdown already."""
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> str:
-    """A column for each key that any row has."""
+    """Return a table with a column for each key that any row has."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     return grid(names, ([_cell(row.get(name, "")) for name in names] for row in rows))
 

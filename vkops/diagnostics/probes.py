@@ -1,6 +1,7 @@
-"""For each row of the table of schedules, calls that have a stage of that kind.
+"""Calls that exercise each row of the table of schedules, by having a stage of that kind.
 
-On these the tuner races a row's schedules, the tests force each, and AMD's compiler builds each.
+The tuner races a row's schedules on these calls, the tests force each schedule on them, and AMD's
+compiler builds each.
 """
 
 from __future__ import annotations
@@ -31,6 +32,8 @@ LAYOUTS: tuple[Layout, ...] = ("planar", "channels_last", "packed")
 
 
 class Trial(NamedTuple):
+    """A call with its operands, their layouts, and a function that gives the right result."""
+
     call: Callable[..., Any]
     operands: tuple[Array, ...]
     layouts: tuple[Layout, ...]
@@ -48,15 +51,18 @@ class Trial(NamedTuple):
 
 
 class Probe(NamedTuple):
-    make: Callable[[Array, Layout], Trial]  # From an N x C x H x W array.
+    """A recipe for trials of one kind of stage, at any shape, type and layout."""
+
+    make: Callable[[Array, Layout], Trial]  # It takes an N x C x H x W array.
     dtypes: tuple[DType, ...] = TYPES
-    repeats: bool = True  # Whether copies of its operands give copies of its result.
+    repeats: bool = True  # This says whether copies of its operands give copies of its result.
 
     def trial(self, shape: Shape, dtype: DType, layout: Layout) -> Trial:
         return self.make(values(np.random.default_rng(0), shape, dtype), layout)
 
 
 def tasks_of(call: Callable[..., Any], tensors: list[Tensor]) -> list[Task[Any]]:
+    """Return the tasks in the plan of a call on these Tensors."""
     return plan_of(call, tensors, {}).every_task()
 
 
@@ -77,11 +83,13 @@ def _case(operator: str, options: dict[str, Any], x: Array) -> Case:
 
 
 def forward(operator: str, dtypes: tuple[DType, ...] = TYPES, **options: Any) -> Probe:
-    """An option may be a function of the plane's sizes."""
+    """Return a probe that calls an operator. An option may be a function of the plane's sizes."""
     return Probe(lambda x, layout: _of_case(_case(operator, options, x), layout), dtypes)
 
 
 def backward(operator: str, repeats: bool = True, **options: Any) -> Probe:
+    """Return a probe that calls an operator's backward pass."""
+
     def make(x: Array, layout: Layout) -> Trial:
         return _of_case(_case(operator, options, x).backward(np.random.default_rng(0)), layout)
 
@@ -108,7 +116,10 @@ def _lookup(x: Array, layout: Layout) -> Trial:
 
 
 def images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: Any) -> Probe:
-    """Photographs of the array's sizes, which come out in its type."""
+    """Return a probe of a `vision` function.
+
+    Its photographs have the array's sizes, and its result has the array's type.
+    """
 
     def make(x: Array, layout: Layout) -> Trial:
         photos = values(np.random.default_rng(0), (len(x), *x.shape[2:], 3), UINT8)
@@ -124,6 +135,8 @@ def images(name: str, arguments: Callable[[Shape], tuple[Any, ...]], **options: 
 
 
 def splines(name: str, *arguments: Any, **options: Any) -> Probe:
+    """Return a probe of an `ndimage` function."""
+
     def make(x: Array, layout: Layout) -> Trial:
         def call(given: Any, namespace: Any = vkops) -> Any:
             return getattr(namespace.ndimage, name)(given, *arguments, **options)
@@ -134,7 +147,7 @@ def splines(name: str, *arguments: Any, **options: Any) -> Probe:
 
 
 def _gathering(x: Array, layout: Layout) -> Trial:
-    """Images that are tensors of their own are first copied into one."""
+    """Return a trial whose images are separate Tensors, which the device first copies into one."""
     pair = x[0, 0, :, :, None], x[0, 1, 1:, :, None]
 
     def call(*given: Any, namespace: Any = vkops) -> Any:

@@ -1,4 +1,7 @@
-"""Runs a PyTorch model's pooling and upsampling on vkops. Registers `torch.ops.vkops`."""
+"""Runs a PyTorch model's pooling and upsampling on vkops.
+
+Importing this module registers `torch.ops.vkops`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An operator's options as a schema declares them."""
+"""Converts an operator's options to and from the forms that an op's schema declares."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _ARRAYS = (torch.Tensor, np.ndarray, np.generic)  # `torch.compile` refuses `has
 
 
 def schema_type(option: Option) -> str:
-    """As in ATen, sizes are lists, and may be symbolic."""
+    """Return an option's type in a schema. As in ATen, sizes are lists, and may be symbolic."""
     element = "SymInt" if option.is_list and option.element is int else _ELEMENTS[option.element]
     return element + "[]" * option.is_list + "?" * option.is_optional
 
@@ -34,7 +34,7 @@ def _scalar(element: type, value: Any, tracing: bool) -> Any:
 
 
 def _flat_padding(padding: Any, rank: int) -> Any:
-    """A schema's list of sizes holds "same" as -1, and pairs as two numbers for each axis."""
+    """Return padding as a flat list, with -1 for "same" and two numbers for each axis's pair."""
     if isinstance(padding, str):
         return [_SAME]
     padding = padding.tolist() if isinstance(padding, np.ndarray) else padding
@@ -58,7 +58,10 @@ def from_schema(operator: Operator, values: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def normal(option: Option, value: Any, sizes: Sequence[int], tracing: bool = False) -> Any:
-    """None in a list of sizes stands for the input's."""
+    """Return an option's value in the form that its schema takes.
+
+    None in a list of sizes stands for the input's size along that axis.
+    """
     if value is None and option.is_optional:
         return None
     if not option.is_list:

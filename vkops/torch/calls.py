@@ -1,4 +1,4 @@
-"""Calls on `torch.Tensor`s. They go through `torch.library`, for autograd, compile and export."""
+"""Makes calls on torch tensors, through `torch.library` if autograd, compile or export needs it."""
 
 from __future__ import annotations
 
@@ -26,14 +26,17 @@ def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> N
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    """Run an operator on torch tensors, and return torch tensors."""
     if out is None and not torch.compiler.is_compiling() and modes.are_unwatched(operands):
-        return compute(operator, operands, options)  # The dispatcher would triple its cost.
+        # Going through PyTorch's dispatcher would triple the call's cost.
+        return compute(operator, operands, options)
     if any(isinstance(x, Castable) for x in operands) and has_torch_function(operands):
         # The mode of a compiled function takes the whole call.
         return handle_torch_function(operator, operands, operands, options, out)
     tracing = not torch.compiler.is_compiling() and jit.is_tracing()
     if not torch.compiler.is_compiling() and not tracing:
-        # Checked first, since the op's schema would refuse a bad argument in PyTorch's words.
+        # The call is checked first, since the op's schema would refuse a bad argument in PyTorch's
+        # words.
         _check(operator, operands, options)
     if out is not None:
         return _into(operator, operands, options, out)
@@ -47,6 +50,7 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
 
 
 def _into(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
+    """Run a call that has `out`, which cannot carry gradients."""
     outs = checks.destinations(out)
     written = [target for target in outs if isinstance(target, torch.Tensor)]
     if derivatives.is_differentiated((*operands, *written)):

@@ -18,7 +18,11 @@ class Castable:
 
 @functools.cache
 def subclass(kind: type, mixin: type = Castable) -> type:
-    """Return a subclass that differs only by the mixin. As a parameter's, its results are plain."""
+    """Return a subclass of `kind` that only adds the mixin.
+
+    For `torch.Tensor` itself, results of calls on the subclass are plain tensors, as a parameter's
+    are.
+    """
     plain = {"__torch_function__": torch.nn.Parameter.__torch_function__}
     return type(kind.__name__, (mixin, kind), plain if kind is torch.Tensor else {})
 
@@ -30,12 +34,13 @@ def can_subclass(tensor: torch.Tensor) -> bool:
 
 
 def restore(tensor: Any) -> None:
+    """Give a castable tensor its original class back."""
     if isinstance(tensor, Castable):
         tensor.__class__ = type(tensor).__bases__[-1]
 
 
 class Castables:
-    """The tensors that one call has made."""
+    """The tensors that one call of a compiled function has made, and so has to restore."""
 
     def __init__(self) -> None:
         self._alive: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()

@@ -1,4 +1,4 @@
-"""A compiled function on torch tensors: one graph where it can be, and otherwise call by call.
+"""Runs a compiled function on torch tensors, as one graph if it can and else call by call.
 
 A mode hands the function's calls to the ordinary tracer, and answers with pending tensors. At the
 first call that a graph cannot make, PyTorch makes the calls so far, so that the pending tensors get
@@ -42,7 +42,7 @@ class _Slot:
 
 
 class _Lent(castable.Castable):
-    """The function has this tensor in place of the value in its slot."""
+    """A tensor that the function is given in place of the value in its slot."""
 
     __slots__ = ()
     slot: _Slot
@@ -64,6 +64,7 @@ def _is_lent(value: Any) -> bool:
 
 
 def _value(lent: _Lent) -> torch.Tensor:
+    """Return the real tensor behind a lent one. This ends the trace."""
     lent.recorder.catch_up()
     return lent.slot.value
 
@@ -73,6 +74,8 @@ def _values(tree: Any) -> Any:
 
 
 class _Recorder(TorchFunctionMode):
+    """The mode that sees each PyTorch call of a compiled function, and traces those it can."""
+
     def __init__(self, tracer: Tracer | None) -> None:
         self.tracer = tracer  # It is None once the function goes call by call.
         self.made = castable.Castables()
@@ -100,18 +103,20 @@ class _Recorder(TorchFunctionMode):
             with suppress(fusable.CannotFuse, ArgumentError, TypeError, RuntimeError):
                 return self._record(self.tracer, func, tensors, skeleton)
         args, kwargs = _values(call)
-        if name in fusable.COPIES:  # These would keep the class.
+        if name in fusable.COPIES:  # A copy or a repr would otherwise show the temporary subclass.
             castable.restore(args[0])
         # A tensor that is given back, as by a method in place, is still the function's own.
         given = {id(x.slot.value if _is_lent(x) else x): x for x in tensors}
         return trees.mapped(func(*args, **kwargs), is_tensor, lambda x: self._own(x, given))
 
     def _own(self, result: torch.Tensor, given: dict[int, torch.Tensor]) -> torch.Tensor:
+        """Return the caller's tensor if a call gave it back, and otherwise adopt the result."""
         if id(result) not in given:
             self.made.add(result)
         return given.get(id(result), result)
 
     def _slot_of(self, tracer: Tracer, tensor: Any) -> _Slot:
+        """Return an operand's slot, or raise `CannotFuse` if the graph cannot take it."""
         if _is_lent(tensor) and tensor.recorder is self:
             slot = tensor.slot
         elif not _is_lent(tensor) and modes.is_plain(tensor):
@@ -140,6 +145,7 @@ class _Recorder(TorchFunctionMode):
         return trees.join(nesting, list(map(self._pending, results)))
 
     def _pending(self, slot: _Slot) -> _Pending:
+        """Return a tensor with the slot's shape and type, and no memory."""
         scalar = torch.empty((), dtype=TO_TORCH[slot.traced.dtype])
         made = scalar.expand(slot.traced.shape).as_subclass(_Pending)
         scalar.untyped_storage().resize_(0)  # Code that reads its memory directly then raises.
@@ -187,12 +193,14 @@ class _Recorder(TorchFunctionMode):
         while self.pending:
             kept = self.pending.popitem()[1]
             if (value := kept.slot.value) is not None:
-                with suppress(RuntimeError):  # PyTorch holds it too, so it stays a go-between.
+                # If PyTorch holds the tensor too, it cannot be swapped, and goes on passing calls
+                # to its value.
+                with suppress(RuntimeError):
                     torch.utils.swap_tensors(kept, value.as_subclass(type(value)))
 
 
 def _in_torchs_layout(tracer: Tracer, result: Traced) -> Traced:
-    """PyTorch has channels-last only for four axes or five."""
+    """Return a result in a layout that PyTorch has. Its channels-last needs four or five axes."""
     is_known = result.ndim > 3 or result.layout == "planar"
     return result if is_known else tracer(MOVE, (result,), ("planar", True), None)
 
@@ -200,6 +208,7 @@ def _in_torchs_layout(tracer: Tracer, result: Traced) -> Traced:
 def _run_python(
     recorder: _Recorder, fn: Callable[..., Any], call: Any
 ) -> tuple[Any, graph.StaticTrace | None]:
+    """Run the function under the recorder, and return its results and any trace that can recur."""
     loan = trees.Loan(is_tensor, recorder.lend)
     args, kwargs = loan.lend_call(*call)
     _thread.is_recording = True
@@ -217,6 +226,7 @@ def _run_python(
 
 
 def call(compiled: graph.Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a compiled function whose arguments include torch tensors, and return its results."""
     if torch.compiler.is_compiling() or getattr(_thread, "is_recording", False):
         return compiled.fn(*args, **kwargs)
     tensors = trees.leaves((args, kwargs), is_tensor)

@@ -1,4 +1,4 @@
-"""`convert`: redirects a model's calls while its forward methods run."""
+"""`convert` and `revert`. A converted model's calls go to vkops while its forward methods run."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ def _with_indices(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 
 def _roi_align(input: Any, rois: Any, scale: float, height: int, width: int, *rest: Any) -> Any:
-    """With the arguments of the op that torchvision's function calls."""
+    """Call `roi_align` with the arguments of the op that torchvision's function calls."""
     return OPERATORS["roi_align"].function(input, rois, (height, width), scale, *rest)
 
 
 def _replacements() -> dict[Any, Callable[..., Any]]:
+    """Return vkops' replacement for each PyTorch function that it takes over."""
     found: dict[Any, Callable[..., Any]] = {}
     for name, operator in bridged().items():
         ours = operator.function
@@ -48,6 +49,8 @@ _MOVED |= {"upsample", "upsample_nearest", "upsample_bilinear"}  # These call `i
 
 
 class _Redirect(TorchFunctionMode):
+    """The mode that sends PyTorch's calls to their replacements."""
+
     def __torch_function__(
         self,
         func: Any,
@@ -61,7 +64,7 @@ class _Redirect(TorchFunctionMode):
 
 
 class _Forward:
-    """Stands in a module's `forward`. As an object, it lets the module copy and pickle."""
+    """A module's replaced `forward`. It is an object so that the module can copy and pickle."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         self._original = vars(module).get("forward") or partial(type(module).forward, module)
@@ -86,7 +89,12 @@ class _Forward:
 
 @dataclass
 class Report:
-    """Each entry is a module's name, as `named_modules` gives it, and a function that it calls."""
+    """The calls that `convert` found in a model. Print it for a listing.
+
+    `moved` holds those that now run on vkops, and `left` those that stay on PyTorch. Each entry is
+    a module's name, as `named_modules` gives it, and the name of a function that the module calls.
+    A scripted module is left whole, under the name "TorchScript".
+    """
 
     moved: list[tuple[str, str]] = field(default_factory=list)
     left: list[tuple[str, str]] = field(default_factory=list)
@@ -107,7 +115,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _mentions(module: torch.nn.Module) -> set[str]:
-    """The names in `forward`, and in the methods and global functions that it leads to."""
+    """Return the names in `forward`, and in the methods and global functions that it leads to."""
     names: set[str] = set()
     pending = [type(module).forward]
     while pending:
@@ -135,7 +143,7 @@ def _check_model(function: str, model: object) -> None:
 
 
 def convert(model: torch.nn.Module) -> Report:
-    """Move a model's pooling, upsampling and sampling onto vkops, in place, and report on it.
+    """Move a model's pooling, upsampling and sampling onto vkops in place, and return a `Report`.
 
     Modules and functional calls move alike. Classes, parameters and the `state_dict` stay the same.
     """

@@ -19,17 +19,23 @@ from vkops.torch.arguments import from_schema
 
 
 def is_differentiated(tensors: tuple[torch.Tensor, ...]) -> bool:
+    """Return whether autograd or forward mode is tracking any of these tensors."""
     trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     return trains or any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors)
 
 
 def below_autograd(op: Any, keyset: Any, *values: Any) -> Any:
+    """Call an op again, past the autograd stage of PyTorch's dispatcher."""
     with torch._C._AutoDispatchBelowAutograd():
         return op.redispatch(keyset & torch._C._after_autograd_keyset, *values)
 
 
 def differentiable(op: Any, operator: Operator, fixed: tuple[Any, ...]) -> Callable[..., Any]:
-    """Takes a key set and the op's arguments. The op's name settles the `fixed` options."""
+    """Return a function that calls the op and records its derivatives.
+
+    The function takes a key set and the op's arguments. `fixed` holds the options that the op's
+    name settles.
+    """
     count = len(operator.operands)
 
     def rule(method: Callable[..., Any], ctx: Any, given: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Which of PyTorch's calls a graph can make, with the result that PyTorch would give."""
+"""Decides which of PyTorch's calls a graph can make with the result that PyTorch would give."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _size(traced: Traced, dim: int | None = None) -> Any:
     return torch.Size(traced.shape) if dim is None else traced.shape[dim]
 
 
-# Methods go by PyTorch's names, less their underscores.
+# These tables name methods as `name_of` does, which is without their double underscores.
 METADATA: dict[str, Callable[..., Any]] = {
     "shape": lambda x: torch.Size(x.shape),
     "size": _size,
@@ -47,7 +47,7 @@ VIEWS = {"getitem", "permute", "reshape"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _LOGIC = {"and", "or", "xor", "rand", "ror", "rxor", "invert"}
 _NAMES = "where", "clamp", "argmax", "amax", "cat", "sigmoid", "pixel_shuffle", "pixel_unshuffle"
-# What vkops' own functions call on torch tensors.
+# These are the PyTorch functions that vkops' own functions call on torch tensors.
 _FUNCTIONS = {getattr(torch, name): name for name in _NAMES}
 _FUNCTIONS |= {torch.nn.functional.pad: "pad", stable_topk: "topk"}
 
@@ -67,7 +67,7 @@ class State(NamedTuple):
         return cls(torch.is_grad_enabled(), torch.is_inference_mode_enabled())
 
     def replay(self, make: Callable[[], None]) -> None:
-        """Make earlier calls now, whatever the function has changed since it asked for them."""
+        """Run `make` under this state, whatever the function has changed since it was taken."""
 
         def as_before() -> None:
             with torch.inference_mode(self.is_inference), torch.no_grad():
@@ -86,14 +86,16 @@ class State(NamedTuple):
 
 
 def _unrounded(method: Callable[..., Any], first: Traced, other: Any) -> Any:
-    """PyTorch multiplies or divides halves by a number without rounding it to a half first."""
+    """Multiply or divide as PyTorch does, which does not round a number to a 16-bit float first."""
     if isinstance(other, Traced) or TO_TORCH[first.dtype] not in (torch.half, torch.bfloat16):
         return method(first, other)
     return method(first.astype(FLOAT32), other).astype(first.dtype)
 
 
 def _compared(method: Callable[..., Any], first: Traced, other: Any) -> Any:
-    if type(other) is int:  # PyTorch wraps one that the type cannot hold, and this refuses it.
+    """Compare as PyTorch does, or raise an error where the two would differ."""
+    # PyTorch wraps an integer that the type cannot hold, so this refuses such a one.
+    if type(other) is int:
         number("other", other, first.dtype)
     return method(first, other)
 
@@ -117,6 +119,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 
 def name_of(func: Any) -> str:
+    """Return the name of a PyTorch function, method or property, without double underscores."""
     name = getattr(func, "__name__", "")
     name = func.__self__.__name__ if name == "__get__" else name
     return name[2:-2] if name.startswith("__") else name
@@ -149,10 +152,10 @@ def for_graph(skeleton: Any, operands: list[Traced]) -> Any:
 
 
 def _agrees(operator: Operator, inputs: Sequence[Any], options: Options) -> bool:
-    """Whether vkops' rule for these operands is PyTorch's."""
+    """Return whether vkops treats these operands as PyTorch does."""
     if not all(isinstance(x, Traced) and x.dtype != FLOAT64 for x in inputs):
         return False
-    if operator is LOOKUP:  # To PyTorch, bytes are a mask.
+    if operator is LOOKUP:  # PyTorch takes an index of bytes as a mask.
         return inputs[1].dtype in (INT32, INT64)
     types = {x.dtype for x in inputs}
     if types & {*WIDE_INTEGERS} and brings_floats(operator, options):

@@ -1,6 +1,7 @@
-"""`torch.jit.trace` hands sizes over as tensors, so that a trace follows its input's shape.
+"""Makes calls under `torch.jit.trace`, which hands sizes over as tensors.
 
-A custom op cannot take those as integers. This one takes them as they are, and calls the real op.
+It does so in order that a trace follows its input's shape, but a custom op cannot take those
+tensors as integers. The op `traced` takes them as they are, and calls the real op.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ LIBRARY.impl("traced", _traced, "CompositeImplicitAutograd")
 
 
 def call(name: str, operands: tuple[Any, ...], options: list[Any]) -> Any:
+    """Call the op of this name through `traced`. Any tensor among the options is a size."""
     sizes, skeleton = trees.split(options, is_tensor)
     text = json.dumps(trees.join(skeleton, [_GAP] * len(sizes)))
     results = torch.ops.vkops.traced(name, list(operands), text, sizes)

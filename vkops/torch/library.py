@@ -32,7 +32,11 @@ def compute(operator: Operator, operands: tuple[Any, ...], options: Options) -> 
 
 
 class Binding:
-    """An op whose parameters are the operands and then the options, but for the switch."""
+    """One op of `torch.ops.vkops`.
+
+    Its parameters are the operator's operands and then its options, except the `switch` for
+    indices.
+    """
 
     def __init__(self, name: str, operator: Operator, with_indices: bool = False) -> None:
         self.name, self.operator, self._count = name, operator, len(operator.operands)
@@ -57,6 +61,7 @@ class Binding:
         BINDINGS[name] = self
 
     def _split(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Return an op's arguments as the operator's operands and its options."""
         return tuple(values[: self._count]), (
             *from_schema(self.operator, values[self._count :]),
             *self._fixed,
@@ -76,7 +81,7 @@ class Binding:
     def _autograd(self, keyset: Any, *values: Any) -> Any:
         if not derivatives.is_differentiated(values[: self._count]):
             return derivatives.below_autograd(self.op, keyset, *values)
-        if self.with_indices:  # The derivatives need them.
+        if self.with_indices:  # The derivatives need the indices.
             return self.with_indices._autograd(keyset, *values)[0]
         return self._differentiable(keyset, *values)
 
@@ -90,7 +95,7 @@ class Binding:
             return self.op(*operands, *values[self._count :])
 
     def _vmap(self, info: Any, dims: Sequence[int | None], *values: Any) -> Any:
-        """Planes are independent, so the mapped axis joins the first one."""
+        """Run the op under `vmap`. Planes are independent, so the mapped axis joins the batch."""
         size, operands, options = info.batch_size, [], list(values[self._count :])
         for x, dim in zip(values[: self._count], dims, strict=False):
             operands.append(x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0))
@@ -107,6 +112,6 @@ class Binding:
         return results.unflatten(0, split), 0
 
 
-BINDINGS: dict[str, Binding] = {}  # By the op's name.
+BINDINGS: dict[str, Binding] = {}  # Each op's name is its key.
 BY_OPERATOR = {op.key: Binding(name, op) for name, op in (bridged() | INTERNAL).items()}
 BY_OPERATOR |= {op.key: Binding(f"{name}_backward", op) for name, op in BACKWARDS.items()}

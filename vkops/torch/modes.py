@@ -25,7 +25,7 @@ def is_ordinary() -> bool:
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether an array of its values is all that it is."""
+    """Return whether a tensor is no more than an array of its values."""
     return (
         type(tensor) in _PLAIN
         and (tensor.is_cpu, tensor.layout, tensor.is_nested) == (True, torch.strided, False)
@@ -36,5 +36,6 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def are_unwatched(tensors: Sequence[torch.Tensor]) -> bool:
+    """Return whether nothing in PyTorch needs to see a call on these tensors."""
     is_watched = torch.overrides.has_torch_function(tensors) or not is_ordinary()
     return not is_watched and all(map(is_plain, tensors))

@@ -1,4 +1,4 @@
-"""Describing, allocating and casting `torch.Tensor`s, real or fake."""
+"""Describes, allocates and casts torch tensors, real or fake."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ def memory_format(like: torch.Tensor) -> torch.memory_format:
 
 
 def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:
+    """Return an uninitialised tensor for each result, in the memory format of `like`."""
     order = memory_format(like)
     return [
         torch.empty(shape, dtype=TO_TORCH[dtype], device=like.device, memory_format=order)
@@ -44,7 +45,7 @@ def empty_results(spec: Spec, like: torch.Tensor) -> list[torch.Tensor]:
 
 
 def astype(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
-    """As a Tensor's: from a float to an integer it saturates, and NaN gives 0."""
+    """Cast a torch tensor as `Tensor.astype` does: floats saturate as integers, and NaN gives 0."""
     if torch.overrides.has_torch_function_unary(tensor):
         return torch.overrides.handle_torch_function(astype, (tensor,), tensor, dtype)
     wanted = TO_TORCH[CAST.check([Operand((), dtypes.FLOAT32)], (dtype,)).results[0].dtype]

@@ -1,4 +1,4 @@
-"""Photographs to a model's input in one call, with Pillow's, PyTorch's or OpenCV's exact bytes."""
+"""Turns photographs into a model's input, with Pillow's, PyTorch's or OpenCV's exact bytes."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ __all__ = [
 
 
 class _Frame(Protocol):
-    """A frame of PyAV's."""
+    """A video frame from PyAV."""
 
     def to_ndarray(self) -> Any: ...
 
@@ -70,12 +70,15 @@ def resize(
     like: Like = "pillow",
     out: T | None = None,
 ) -> T:
-    """Resize one image to `size`, which is (height, width), with the bytes that `like` gives.
+    """Return one image resized to `size`, with the bytes that the library `like` gives.
 
     `image` is H x W or H x W x C, of uint8, with 1 to 4 channels: an array, a Pillow image, a
     Tensor of either kind or a `YUV` frame. The result has the same axes, and is an array unless the
     image is a Tensor. A Pillow image keeps its mode, as in `image.resize`. Its palette's indices,
     and the labels of a `tv_tensors.Mask`, are never blended.
+
+    `size` is (height, width), or one number for both. `like` is "pillow", "pillow12", "torch" or
+    "opencv", and `filter` is one of that library's filters.
 
     >>> board = np.array([[0, 255], [255, 0]], "uint8")
     >>> vkops.vision.resize(board, 4, filter="bicubic")[1].tolist()
@@ -113,13 +116,14 @@ def _resize(image: Any, size: Sizes, filter: Filter, like: Like, out: Any) -> An
 
 
 def _then(operator: Operator, resized: Any, options: tuple[Any, ...], out: Any) -> Any:
+    """Return the result of one more operator on a resized image, or `out` if it is given."""
     target = arrays.as_array(f"{_RESIZE.name}: out", out) if arrays.is_torch(out) else out
     result = operator((resized,), options, target)
     return result if out is None else out
 
 
 def _as_mask(batch: Batch, mask: Any, out: Any) -> Any:
-    """Return a mask that has its class and its order of axes, so that it stays one."""
+    """Resize a mask, and return it with its own class and order of axes, so that it stays one."""
     order = (1, 2, 0) if is_channels_first(mask.shape) else range(mask.ndim)
     if out is not None:
         run(batch, mask, arrays.as_array(f"{_RESIZE.name}: out", out).transpose(*order))
@@ -149,12 +153,22 @@ def preprocess(
     layout: Layout | None = None,
     out: T | None = None,
 ) -> T:
-    """Make one N x C x H x W batch of float32, float16 or uint8 from images of any sizes.
+    """Return one N x C x H x W batch of float32, float16 or uint8, made from images of any sizes.
 
     `images` is a list of what `resize` takes, one of them, or an N x H x W x C array. In order,
     each is cut to its box (x1, y1, x2, y2), resized by `fit`, flipped, has red and blue swapped, is
     divided by 255, less `mean`, and divided by `std`. uint8 stops before the first division. One
     image with N boxes gives N crops, and `boxes` may be a list with such an array for each image.
+
+    `size`, `filter` and `like` are as in `resize`. The default `fit`, "stretch", ignores an image's
+    proportions. "crop" resizes its short side to `short_side`, or by default just enough to cover
+    `size`, and takes the centre. "letterbox" fits it inside `size` with a margin, which `stride`
+    cuts to its remainder by that number.
+
+    `fill` is the byte, or one for each channel, of a letterbox's margin and of an empty box. It
+    defaults to 114, the grey that Ultralytics uses. A crop that is larger than its image is padded
+    with zeros, unless `fill` is given. `mean` defaults to 0, `std` to 1, and `layout` to "planar".
+    The result is a Tensor if an image is one, or if `layout` is "packed" or "texture".
 
     >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]
     >>> vkops.vision.preprocess(photos, 224, fit="crop", short_side=256, mean=0.5, std=0.25).shape
@@ -199,11 +213,14 @@ def warp(
     layout: Layout | None = None,
     out: T | None = None,
 ) -> T:
-    """As `preprocess`, with a 2 x 3 or 3 x 3 matrix for each image in place of `fit`.
+    """Return a batch as `preprocess` does, with each image placed by a 2 x 3 or 3 x 3 matrix.
 
     A matrix maps a source pixel's (x, y) to the result's, as OpenCV's do. One matrix may serve all
     the images, and one image all the matrices. Outside an image is `fill` with edges="constant",
     the nearest pixel with "border", and with "reflect" its mirror image about the edge pixels.
+
+    `fill` is one byte, or one for each channel, and defaults to 114, a mid grey. Give `fill=0` for
+    OpenCV's black. `filter` is "bilinear", "nearest" or "bicubic".
 
     >>> row = np.array([[10, 20, 30]], "uint8")
     >>> vkops.vision.warp(row, [[1, 0, 0.5], [0, 1, 0]], (1, 3), fill=0, dtype="uint8").tolist()
@@ -235,7 +252,9 @@ def placement(
     short_side: int | None = None,
     stride: int | None = None,
 ) -> Placement:
-    """The scale and the offset that `preprocess` gives an image of this shape. It needs no device.
+    """Return the `Placement` that `preprocess` gives an image of this shape. It needs no device.
+
+    `shape` is (H, W) or (H, W, C). The other arguments are those of `preprocess`.
 
     >>> vkops.vision.placement((1080, 1920, 3), 640, fit="letterbox").offset
     (140, 0)
@@ -248,9 +267,10 @@ def placement(
 
 
 def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]:
-    """`preprocess` of each batch in turn, copying the next while the device works on this one.
+    """Return an iterator over the results of `preprocess` on each batch in turn.
 
-    It takes the options of `preprocess` but for `out`, and holds at most two batches.
+    It copies the next batch while the device works on this one, and holds at most two. It takes
+    all the options of `preprocess` except `out`.
 
     >>> frames = (np.zeros((2, 48, 64, 3), "uint8") for _ in range(3))
     >>> [batch.shape for batch in vkops.vision.stream(frames, 8)]

@@ -1,4 +1,4 @@
-"""What resizing and warping share on the device: from images and a table to one batch."""
+"""The device's side of resizing and warping, which makes one batch from images and a table."""
 
 from __future__ import annotations
 
@@ -21,19 +21,21 @@ from vkops.compiler.stages import Value
 from vkops.dtypes import UINT8, Array, DType, Shape
 from vkops.vision.geometry import BLANK
 
-# Adds the stages from one image's H x W x C bytes to a packed result.
+# Such a function adds the stages from one image's H x W x C bytes to a packed result.
 Lowering = Callable[[Builder, Value, TensorDesc], Value]
 
 
 class Settings(NamedTuple):
-    shape: Shape  # N, C, H and W.
+    """The shape, the type and the layout of a batch's result, and how it is stored."""
+
+    shape: Shape  # It is (N, C, H, W).
     dtype: DType
     layout: Layout
-    image_axes: int  # 2 or 3 for one image, as H x W or H x W x C. Otherwise 0.
+    image_axes: int  # It is 2 or 3 for one image, as H x W or H x W x C, and 0 for a batch.
     swaps: bool
     to_host: bool | None = None
     repeats: int = 1  # Each plane of a planar result is stored so many times, one below another.
-    yuv: int = 0  # 1 if some of the images are frames, and 2 if all are.
+    yuv: int = 0  # It is 1 if some of the images are YUV frames, 2 if all are, and otherwise 0.
 
     @property
     def result_shape(self) -> Shape:
@@ -41,22 +43,26 @@ class Settings(NamedTuple):
         return count, channels, height * self.repeats, width
 
     def unpacked(self, builder: Builder, packed: Value, desc: TensorDesc) -> Value:
+        """Add the stage that stores a packed result as `desc` says, and return its value."""
         details = self.shape, self.layout == "channels_last", self.swaps, self.repeats
         return builder.add(Unpack, (packed,), [desc], *details)[0]
 
 
 @dataclass(frozen=True)
 class Assembled(Spec):
+    """The base `Spec` of a batch that is made from images' bytes and a table."""
+
     settings: Settings
-    stores_any_width = False  # If not, it needs rows of whole fours of pixels, or a packed result.
+    # Without this, it needs a width that is a multiple of four, or a packed result.
+    stores_any_width = False
 
     @abstractmethod
     def passes(self, builder: Builder, pixels: Value, table: Value, result: TensorDesc) -> Value:
-        """Adds the stages that make the result."""
+        """Add the stages that make the result, and return its value."""
 
     @abstractmethod
     def images(self, pixels: Array, table: Array) -> Array:
-        """The reference's bytes, as N x H x W x C."""
+        """Return the reference's bytes, as N x H x W x C."""
 
     @property
     def results(self) -> tuple[Operand, ...]:
@@ -136,7 +142,7 @@ class _InParts(Spec):
 
 
 class LargeImageOperator(Operator):
-    """Its operand is one image. The engine splits its passes as it does any program."""
+    """The operator for one large image. The engine splits its passes as it does any program."""
 
     is_bridged = False
 
@@ -145,7 +151,7 @@ class LargeImageOperator(Operator):
 
 
 class ImageOperator(Operator):
-    """Its operands are any number of arrays of bytes, and then the table."""
+    """The operator for a batch. Its operands are any number of byte arrays, and then the table."""
 
     leading = -1
     is_bridged = False

@@ -1,4 +1,4 @@
-"""The taps of one axis of one result, as words of the table. Those that were made are kept."""
+"""Makes and caches the taps of each axis of each result, as words of the table."""
 
 from __future__ import annotations
 
@@ -15,17 +15,18 @@ from vkops.support.lru import Lru
 from vkops.vision.weights import Axes, Rule
 
 _KEPT_BYTES = 16 << 20
-_AT_ONCE = 1 << 15  # So many weights stay in the processor's cache through NumPy's passes.
-# The input's size, the resized size, the first output there, the step to the next, and whether
-# neither axis of the image grows.
+_AT_ONCE = 1 << 15  # This many weights stay in the processor's cache through NumPy's passes.
+# A request holds the input's size, the resized size, the first output there, the step to the next,
+# and whether neither axis of the image grows.
 Request = tuple[int, int, int, int, bool]
 
 
 class AxisTaps(NamedTuple):
-    words: Array  # Each output's first input, counted from `start`, and then each one's weights.
-    start: int  # The inputs that are read.
+    # These hold each output's first input, counted from `start`, and then each output's weights.
+    words: Array
+    start: int  # The inputs from `start` up to `stop` are read.
     stop: int
-    taps: int  # For each output.
+    taps: int  # Each output has this many taps.
     shift: int
 
 
@@ -39,7 +40,7 @@ def widths(rule: Rule, sizes: Array, resized: Array) -> Array:
 
 
 def _make(rule: Rule, requests: Array, outputs: int, count: int, is_across: bool) -> list[AxisTaps]:
-    """Make the taps of axes that have the same number of them."""
+    """Return the taps of axes that all have `count` taps for each output."""
     sizes, resized, starts, steps, shrinks = requests.T[..., None]
     positions = np.minimum(np.maximum(starts + steps * arange(outputs), 0), resized - 1)
     first, weights, shift = rule.taps(

@@ -22,14 +22,15 @@ if TYPE_CHECKING:
 
 
 class Draft(NamedTuple):
-    """A table that only lacks where its images' pixels are."""
+    """A table that is complete except for where its images' pixels are."""
 
-    spans: Array  # For each result: the start and the stop of the rows and columns that it reads.
-    finish: Callable[[Located], tuple[Array, Any]]  # It gives the operator's second option too.
+    spans: Array  # These are the start and the stop of the rows and columns that each result reads.
+    # It returns the table, and the operator's second option.
+    finish: Callable[[Located], tuple[Array, Any]]
 
 
 class _Run:
-    """What is known of a run of results before their pixels are. A repeated call finds it again."""
+    """The tables of some consecutive results, which hold no pixels and so serve a repeated call."""
 
     def __init__(self, draft: Draft, pieces: Pieces, settings: Settings) -> None:
         self.draft, self.pieces, self.shape, self.yuv = draft, pieces, settings.shape, settings.yuv
@@ -37,6 +38,7 @@ class _Run:
         self._lock = threading.Lock()
 
     def table(self, images: list[Image], held: sources.Held) -> tuple[Array, Any]:
+        """Return the table and the operator's details. They are remade if the pixels moved."""
         with self._lock:
             if not self._last or self._last[0] != held[1:]:
                 self._last = held[1:], self.draft.finish(sources.located(images, self.pieces, held))
@@ -45,6 +47,8 @@ class _Run:
 
 @dataclass
 class Batch(ABC):
+    """A checked call of `vision`: its images, and the geometry of each of its results."""
+
     operator: ImageOperator
     images: list[Image]
     header: Array
@@ -61,24 +65,25 @@ class Batch(ABC):
 
     @property
     def nbytes(self) -> int:
-        """At most about how much memory its tables will keep."""
+        """A rough upper bound on the memory that its tables will keep."""
         return (256 << 10) + 64 * len(self.owners) * sum(self.settings.shape[2:])
 
     @property
     @abstractmethod
     def owners(self) -> Array:
-        """Each result's image. They never decrease."""
+        """The number of each result's image. These numbers never decrease."""
 
     @abstractmethod
     def costs(self) -> tuple[Array, Array | int]:
-        """At most how many pixels each result reads, and the bytes of its passes and tables."""
+        """Return the most pixels that each result reads, and the bytes of its passes and tables."""
 
     @abstractmethod
-    def draft(self, chosen: slice) -> Draft: ...
+    def draft(self, chosen: slice) -> Draft:
+        """Return the draft of the table for these results."""
 
     @abstractmethod
     def passes_in_parts(self, number: int) -> Lowering:
-        """For one result that is too large to take whole."""
+        """Return the function that lowers one result that is too large to take whole."""
 
     @property
     def is_resident(self) -> bool:
@@ -94,7 +99,10 @@ class Batch(ABC):
         return [plane for image in self.images for plane in image.planes]
 
     def groups(self, room: float) -> list[slice | int]:
-        """Return runs of results that fit in `room`. A number is a result that does not alone."""
+        """Return runs of results that fit in `room`, as slices.
+
+        A result that does not fit even alone is given by its number.
+        """
         if room not in self._groups:
             self._groups[room] = self._grouped(room)
         return self._groups[room]
@@ -124,7 +132,7 @@ class Batch(ABC):
     def call(
         self, chosen: slice, room: float, in_place: Finder | None = None
     ) -> tuple[tuple[Any, ...], tuple[Settings, Any]]:
-        """The operator's operands and options for these results."""
+        """Return the operator's operands and options for these results."""
         is_resident, key = self.is_resident, (chosen.start, chosen.stop, room)
         if not (run := self._runs.get(key)):
             draft, owners = self.draft(chosen), self.owners[chosen]

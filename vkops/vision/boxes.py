@@ -1,4 +1,4 @@
-"""Accepting boxes as a detector gives them."""
+"""Accepts boxes as a detector gives them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Cutouts(NamedTuple):
 
 
 def _is_nested(boxes: Any) -> bool:
-    """Whether there is an array of boxes for each image, and not one box."""
+    """Return whether there is an array of boxes for each image, and not one array of all."""
     if not isinstance(boxes, (list, tuple)) or not boxes:
         return getattr(boxes, "ndim", 0) == 3
     first = boxes[0] if hasattr(boxes[0], "shape") else numbers_of("boxes[0]", boxes[0])
@@ -31,7 +31,10 @@ def _is_nested(boxes: Any) -> bool:
 
 
 def count_of(boxes: Any) -> int:
-    """Without a look at their values. It is 0 for what is not rows, which `cut_out` sees to."""
+    """Return how many boxes there are, without reading their values.
+
+    Anything that is not rows counts as 0, and `cut_out` deals with it later.
+    """
     if getattr(boxes, "ndim", 0) == 3:
         return boxes.shape[0] * boxes.shape[1]
     try:
@@ -62,7 +65,7 @@ def _rows(name: str, given: Any) -> Array:
 
 
 def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
-    """Which image each box is in, and the boxes in whole pixels, clipped to it.
+    """Return which image each box is in, and the boxes in whole pixels, clipped to that image.
 
     `shapes` has each image's height and width.
     """
@@ -90,6 +93,7 @@ def _boxes(given: Any, shapes: Array) -> tuple[Array, Array]:
 
 
 def cut_out(images: list[Image], boxes: Any) -> Cutouts:
+    """Check the boxes, and return each result's cutout. With no boxes, each is a whole image."""
     shapes = np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
     if boxes is None:
         count = len(images)

@@ -1,4 +1,4 @@
-"""Checks the arguments of `vision`'s functions into a `Batch`."""
+"""Checks the arguments of `vision`'s functions, and turns them into a `Batch`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _TYPES = ("float32", "float16", "uint8")
 
 
 class _DefaultFill(int):
-    """Tells a `fill` that was left out from one that was given as 114."""
+    """The type of the default `fill`, which tells it from a 114 that the caller gave."""
 
 
 GREY = _DefaultFill(114)
@@ -37,6 +37,7 @@ GREY = _DefaultFill(114)
 
 @contextmanager
 def named(name: str) -> Iterator[None]:
+    """Put a function's name before any refusal within the `with`."""
     try:
         yield
     except (ArgumentError, ArgumentTypeError) as error:
@@ -68,6 +69,7 @@ def _type_of(dtype: Any) -> DType:
 
 
 def _each(name: str, value: Any, count: int, what: str) -> Array:
+    """Return one number, or one for each of `count` things, as an array of `count` floats."""
     try:
         values = np.asarray(value, np.float64).ravel()
     except (TypeError, ValueError, OverflowError):
@@ -84,6 +86,7 @@ def _each(name: str, value: Any, count: int, what: str) -> Array:
 
 
 def _header(channels: int, dtype: DType, mean: Any, std: Any) -> Array:
+    """Return the table's header, which holds the bits of four means and four deviations."""
     if dtype == UINT8 and (mean is not None or std is not None):
         raise ArgumentError(
             Argument("mean"),
@@ -107,7 +110,7 @@ def _fill(fill: Any, channels: int) -> Array:
 
 
 def _placed(cutouts: Cutouts, fitting: Fitting, rule: Rule) -> tuple[Array, Array, Pair]:
-    """Each result's offset and resized size, and the size that holds them all."""
+    """Return each result's offset and resized size, and the size that holds them all."""
     owners, _, sizes, are_empty = cutouts
     if fitting.is_stretched and fitting.size:  # Every size is placed alike, so none need be tried.
         offsets, resized = np.zeros_like(sizes), np.full_like(sizes, fitting.size)
@@ -132,6 +135,7 @@ def _placed(cutouts: Cutouts, fitting: Fitting, rule: Rule) -> tuple[Array, Arra
 
 
 def _check_windows(cutouts: Cutouts, resized: Array, rule: Rule) -> None:
+    """Refuse an image that shrinks so much that its filter would have too many taps."""
     owners, _, sizes, _ = cutouts
     for n in np.flatnonzero((axes.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
         raise ArgumentError(
@@ -154,7 +158,7 @@ def _result(
     layout: Any = None,
     image_axes: int = 0,
 ) -> tuple[Array, Settings, Array]:
-    """The table's header, the settings and the fill."""
+    """Check the options of the result, and return the table's header, the settings and the fill."""
     dtype = _type_of(dtype)
     layout = check.choice("layout", "planar" if layout is None else layout, Layout)
     channels = channels or (len(mean) if check.is_sequence(mean) and 0 < len(mean) <= 4 else 3)
@@ -175,6 +179,7 @@ def fitted(
     flip: Any = False,
     **options: Any,
 ) -> Resizing:
+    """Check the options of a resize under a given `Fitting`, and return its batch."""
     rule, cutouts = rule_of(filter_for(images, filter), like), cut_out(images, boxes)
     offsets, resized, size = _placed(cutouts, fitting, rule)
     if (cutouts.sizes == resized).all():  # Every filter then copies, which takes one pass.
@@ -199,6 +204,7 @@ def checked(
     stride: Any = None,
     **options: Any,
 ) -> Resizing:
+    """Check the options of `resize` or `preprocess`, and return its batch."""
     fitting = Fitting.checked(size, fit, short_side, stride)
     if not isinstance(options.get("fill", GREY), _DefaultFill):
         fitting = fitting._replace(margin=None)
@@ -218,6 +224,7 @@ def checked_warp(
     flip: Any = False,
     **options: Any,
 ) -> Warping:
+    """Check the options of `warp`, and return its batch."""
     modes = (
         check.choice("filter", filter_for(images, filter), Mode),
         check.choice("edges", edges, Edges),

@@ -1,4 +1,4 @@
-"""Where an image lands in the result."""
+"""Works out where an image lands in the result."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from vkops.vision.scalings import Pair, Scaling
 
 Fit = Literal["stretch", "crop", "letterbox"]
 LONGEST_SIDE = 1 << 20
-BLANK = -1  # In place of a fill's byte: 0 in the result, whatever the mean.
+BLANK = -1  # As a fill, this gives 0 in the result, whatever the mean is.
 
-# From the margin along an axis, which is negative for a crop, to the image's offset.
+# Each of these takes the margin along an axis, which is negative for a crop, and returns the
+# image's offset.
 ALIGNMENTS: dict[str, Callable[[int], int]] = {
     "corner": lambda margin: 0,
     "floor": lambda margin: margin // 2,
@@ -31,11 +32,15 @@ ALIGNMENTS: dict[str, Callable[[int], int]] = {
 
 
 class Placement(NamedTuple):
-    """A point at (y, x) in the image is at `(y, x) * scale + offset` in the result."""
+    """Where an image lands in the result, as `placement` returns it.
+
+    A point at (y, x) in the image is at `(y, x) * scale + offset` in the result. `resized` is the
+    image's height and width after resizing, and before any crop or margin.
+    """
 
     scale: tuple[float, float]
     offset: tuple[int, int]
-    resized: tuple[int, int]  # The image's height and width, before any crop or margin.
+    resized: tuple[int, int]
 
     def to_result(self, boxes: Any) -> Any:
         """Return where (x1, y1, x2, y2) boxes or (x, y) points of the image lie in the result.
@@ -47,7 +52,11 @@ class Placement(NamedTuple):
         return self._moved(boxes, lambda x, scale, offset: x * scale + offset)
 
     def to_source(self, boxes: Any) -> Any:
-        """Return where boxes or points of the result lie in the image. They are not clipped."""
+        """Return where boxes or points of the result lie in the image. They are not clipped.
+
+        This is the inverse of `to_result`, and takes the same (x1, y1, x2, y2) boxes or (x, y)
+        points.
+        """
         return self._moved(boxes, lambda x, scale, offset: (x - offset) / scale)
 
     def _moved(self, boxes: Any, move: Callable[[Array, Array, Array], Array]) -> Any:
@@ -64,10 +73,11 @@ class Placement(NamedTuple):
         return arrays.in_kind_of(boxes, moved.astype(np.float32) if is_single else moved)
 
 
-Placement.__module__ = "vkops.vision"  # For pickles.
+Placement.__module__ = "vkops.vision"  # Pickles then hold its public name.
 
 
 def size_of(name: str, given: Any) -> Pair:
+    """Check a size, which is one number or two, and return it as (height, width)."""
     rows, columns = (
         check.integer(name, n, 1, LONGEST_SIDE) for n in check.per_axis(name, given, 2)
     )
@@ -75,17 +85,21 @@ def size_of(name: str, given: Any) -> Pair:
 
 
 class Fitting(NamedTuple):
-    """How images are fitted to the result."""
+    """The rule by which images are fitted to the result: a scaling, a size and an alignment."""
 
     scaling: Scaling
-    size: Pair | None = None  # By default, the largest that an image is resized to.
+    size: Pair | None = None  # By default, it is the largest size that any image is resized to.
     alignment: str = "corner"
-    margin: int | tuple[int, ...] | None = None  # Its bytes, if they are not the call's `fill`.
+    # These are the margin's bytes. None leaves them to the call's `fill`.
+    margin: int | tuple[int, ...] | None = None
     stride: int | None = None
 
     @classmethod
     def checked(cls, size: Any, fit: Fit, short_side: Any = None, stride: Any = None) -> Fitting:
-        """A crop follows torchvision, and a letterbox follows Ultralytics."""
+        """Check the options of `preprocess`, and return the fitting that they ask for.
+
+        A crop follows torchvision, and a letterbox follows Ultralytics.
+        """
         check.choice("fit", fit, Fit)
         short_side = _only_for("crop", fit, "short_side", short_side)
         stride, size = _only_for("letterbox", fit, "stride", stride), size_of("size", size)
@@ -105,13 +119,14 @@ class Fitting(NamedTuple):
         )
 
     def extent(self, resized: Pair) -> Pair:
-        """The result's size, for one image alone."""
+        """Return the size that the result would have if this resized image were its only one."""
         if not (self.size and self.stride):
             return self.size or resized
         rows, columns = (n + (m - n) % self.stride for n, m in zip(resized, self.size, strict=True))
         return rows, columns
 
     def place(self, height: int, width: int) -> Placement:
+        """Return where an image of this size lands in the result."""
         rows, columns = resized = self.scaling(height, width)
         if not (rows and columns):
             raise ArgumentError(
@@ -124,6 +139,7 @@ class Fitting(NamedTuple):
 
 
 def _only_for(wanted: Fit, fit: Fit, name: str, given: Any) -> int | None:
+    """Check an integer option that applies only when `fit` is `wanted`, and return it."""
     if given is None:
         return None
     value = check.integer(name, given, 1, LONGEST_SIDE)

@@ -1,4 +1,4 @@
-"""Accepting images. An error names the image's place in the batch."""
+"""Accepts the caller's images. An error names the image's place in the batch."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ from vkops.vision.geometry import LONGEST_SIDE
 
 
 class Image(NamedTuple):
-    source: Any  # An array or a Tensor: the pixels, or a frame's luma.
-    place: int | None = None  # In `source`, if that is a whole batch on a device.
-    chroma: tuple[Any, ...] = ()  # U and V, or one plane of both.
+    """One accepted image or video frame, on the host or on a device."""
+
+    source: Any  # This array or Tensor holds the pixels, or a frame's luma.
+    place: int | None = None  # This is its index in `source`, if that is a whole batch on a device.
+    chroma: tuple[Any, ...] = ()  # A frame has U and V here, or one plane of both.
     coefficients: tuple[int, ...] = (0,) * 6
     holds_labels: bool = False  # Its values are class numbers, which must not be blended.
 
     @property
     def shape(self) -> Shape:
-        """Height, width and channels."""
+        """The image's height, width and number of channels."""
         shape = self.source.shape if self.place is None else self.source.shape[1:]
         return shape if len(shape) == 3 else (*shape, 3 if self.chroma else 1)
 
@@ -41,12 +43,13 @@ class Image(NamedTuple):
 
     @property
     def is_resident(self) -> bool:
+        """Whether any of its planes is a Tensor or a placeholder."""
         is_array = type(self.source) is np.ndarray and not self.chroma
         return not is_array and any(isinstance(plane, Methods) for plane in self.planes)
 
     @property
     def kind(self) -> Hashable:
-        """All that a call's checks and tables depend on."""
+        """A key that holds all that a call's checks and tables depend on in this image."""
         source, place, chroma, *others = self
         return source.shape, place, len(chroma), *others, self.is_resident
 
@@ -70,7 +73,7 @@ def _is_frame(value: Any) -> bool:
 
 
 def is_listed(images: Any) -> bool:
-    """Whether these come one by one, and not as one image or one array."""
+    """Return whether images come one by one, and not as one image or one array."""
     is_whole = isinstance(images, (np.ndarray, str, bytes, dict))
     return not is_whole and isinstance(images, Iterable) and not arrays.is_array_like(images)
 
@@ -87,6 +90,7 @@ def channels_last(images: Any) -> Any:
 
 
 def check_mode(name: str, image: Any) -> None:
+    """Refuse a Pillow image whose values do not fit in bytes."""
     if image.mode == "F" or image.mode.startswith("I"):
         raise ArgumentTypeError(
             f"{name} has mode {image.mode!r}, whose values do not fit in bytes",
@@ -121,6 +125,7 @@ def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
 
 
 def one_image(name: str, value: Any) -> Image:
+    """Check one image of any accepted kind, and return it as an `Image`."""
     if type(value) is np.ndarray:
         _check(name, value.shape, value.dtype)
         return Image(value)
@@ -136,7 +141,7 @@ def one_image(name: str, value: Any) -> Image:
 
 
 def in_colour(image: Image) -> Image:
-    """A grey image, repeated to three channels."""
+    """Return a grey image repeated to three channels."""
     grey = image.pixels
     grey = grey if grey.ndim == 3 else grey[..., None]
     if image.is_resident:
@@ -145,7 +150,7 @@ def in_colour(image: Image) -> Image:
 
 
 def batch_of(given: Any) -> tuple[list[Image], int | None]:
-    """The images, and their number of channels if anything says what that is."""
+    """Return the accepted images, and their number of channels, which is None for an empty list."""
     if _is_frame(given):
         return [one_image("images[0]", given)], 3
     if is_pillow(given) or arrays.is_array_like(given):

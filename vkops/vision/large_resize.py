@@ -1,4 +1,4 @@
-"""Resizing one image that is too large to take whole, as passes that the engine can split.
+"""Resizes one image that is too large to take whole, in passes that the engine can split.
 
 Each pass is cut on its own, so a window may be larger than any part: the pass across takes it a few
 rows at a time.
@@ -21,19 +21,23 @@ from vkops.vision.axes import widths
 from vkops.vision.tables import Crops, TableWriter, first_outputs
 from vkops.vision.weights import Rule
 
-_STRIP = padded(1)  # Columns. The rows between passes are whole strips.
+_STRIP = padded(1)  # A strip has this many columns. The rows between passes are whole strips.
 
 
 def _in_units(positions: range, unit: int) -> range:
+    """Return the units of this size that hold any of these positions."""
     return range(positions.start // unit, ceil_div(positions.stop, unit))
 
 
 def _from_units(units: range, unit: int, limit: int) -> range:
+    """Return the positions in these units, up to `limit`."""
     return range(units.start * unit, min(units.stop * unit, limit))
 
 
 @dataclass(frozen=True, eq=False)
 class LargeResize:
+    """The resize of one large image, with the geometry that its passes share."""
+
     rule: Rule
     crop: Crops
     has_early: bool
@@ -46,7 +50,7 @@ class LargeResize:
 
     @property
     def middle_rows(self) -> int:
-        """How many the pass across has."""
+        """The number of rows that the pass across reads and writes."""
         return self.settings.shape[2] if self.has_early else int(self.crop.sizes[0, 0])
 
     def lower(self, builder: Builder, pixels: Value, result: TensorDesc) -> Value:
@@ -72,7 +76,7 @@ class LargeResize:
         return TableWriter(self.rule, self.crop, self.settings.shape[2:])
 
     def span(self, axis: int, positions: range) -> range:
-        """The inputs of these positions in the result, and a few more, within the crop."""
+        """Return the crop's inputs that these positions of the result read, and a few more."""
         size, resized = int(self.crop.sizes[0, axis]), int(self.crop.resized[0, axis])
         side = self.settings.shape[2 + axis]
         ends = [first_outputs(self.crop, axis, positions[n], side)[0].item() for n in (0, -1)]
@@ -88,18 +92,18 @@ class LargeResize:
         return 4 * count * (int(taps) + 4)
 
     def in_image(self, rows: range, columns: range) -> Box:
-        """From positions within the crop."""
+        """Return the box of the image that these rows and columns of the crop are."""
         top, left = self.crop.corners[0].tolist()
         moved = (range(r.start + by, r.stop + by) for r, by in ((rows, top), (columns, left)))
         return (*moved, range(self.channels))
 
     def origin(self, source: Region) -> tuple[int, int]:
-        """Of a region of the image, within the crop. A region may start outside it."""
+        """Return where a region of the image starts within the crop, which may be outside it."""
         top, left = self.crop.corners[0].tolist()
         return source.box[0].start - top, source.box[1].start - left
 
     def rows_in(self, source: Region) -> tuple[int, int, int, int]:
-        """The crop's first row in a region, that row's offset, the pitch and the count."""
+        """Return the crop's first row in a region, its offset, the pitch and the row count."""
         (top, _), pitch = self.origin(source), len(source.box[1]) * self.channels
         first, stop = max(top, 0), min(top + len(source.box[0]), int(self.crop.sizes[0, 0]))
         return first, (first - top) * pitch, pitch, stop - first
@@ -124,7 +128,10 @@ class _Pass(ImagePart):
 
 
 class _Early(_Pass):
-    """To rows of words. It takes a row as bytes, whatever the channels."""
+    """The pass that resizes down the columns first, into rows of words.
+
+    It takes a row as bytes, whatever the channels are.
+    """
 
     kind, plane = "resize_early", (0, 1)
 
@@ -147,7 +154,7 @@ class _Early(_Pass):
 
 
 class _Across(_Pass):
-    """To groups of rows, each of strips of columns."""
+    """The pass that resizes along the rows, into groups of rows that hold strips of columns."""
 
     kind, plane = "resize_across", (0, 2)
 
@@ -184,6 +191,8 @@ class _Across(_Pass):
 
 
 class _Down(_Pass):
+    """The last pass, which resizes down the columns and writes the result."""
+
     kind, plane = "resize_down", (2, 3)
 
     def covering(self, box: Box) -> Box:

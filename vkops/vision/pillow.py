@@ -1,4 +1,4 @@
-"""What `Image.resize` does to each of Pillow's modes."""
+"""Reproduces how Pillow's `Image.resize` treats each mode of image."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
 
 
 def weighs_by_alpha(image: Any, size: tuple[int, int], filter: str, like: str) -> bool:
+    """Return whether Pillow would multiply the colours by their alpha for this resize."""
     is_blended = filter != "nearest" and image.size != size[::-1]
     return image.mode in _PREMULTIPLIED and like.startswith("pillow") and is_blended
 
@@ -34,7 +35,7 @@ def bands(image: Any, premultiplied: bool) -> Array:
 
 
 class _Unpremultiply(Operator):
-    """Divides the colours of H x W x C bytes by their alpha, and rounds down as Pillow does."""
+    """The operator that divides H x W x C colours by their alpha, rounding down as Pillow does."""
 
     is_bridged = False
 

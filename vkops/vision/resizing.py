@@ -1,4 +1,4 @@
-"""The few dispatches that resize a batch, however many images it has."""
+"""Resizes a batch in a few dispatches, however many images it has."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ from vkops.vision.weights import BITS, Rule, goes_down_first
 
 @dataclass
 class Resizing(Batch):
+    """A checked call of `resize` or `preprocess`, or of a preset."""
+
     crops: Crops
     rule: Rule
     like: str
@@ -39,6 +41,7 @@ class Resizing(Batch):
         return self.crops.images
 
     def _early(self, crops: Crops) -> Array:
+        """Return whether each crop needs the early pass, which resizes down the columns first."""
         return goes_down_first(self.like, crops.sizes, crops.resized) & (not self.rule.direct_taps)
 
     def costs(self) -> tuple[Array, Array]:
@@ -82,6 +85,8 @@ class Resizing(Batch):
 
 @dataclass(frozen=True)
 class Resized(Assembled):
+    """The `Spec` of a batch of resizes."""
+
     sizes: Sizes
     is_exact = stores_any_width = True
 
@@ -97,12 +102,13 @@ class Resized(Assembled):
         return np.stack([self._image(pixels, table, d) for d in descriptors.reshape(count, -1, 4)])
 
     def _image(self, pixels: Array, table: Array, descriptor: Array) -> Array:
+        """Return the reference's bytes for one result, from its descriptor in the table."""
         (_, channels, height, width), truncates = self.settings.shape, self.sizes.truncates
 
         def sums(
             values: Array, part: int, count: int, rounds: bool = True, dropped: int = 0
         ) -> Array:
-            """Along the first axis."""
+            """Return the fixed-point sums of one pass along the first axis."""
             firsts, at, taps, shift = descriptor[part].tolist()
             weights = table[at : at + count * padded(taps, 4)].reshape(count, -1, 1, 1)
             inputs = np.clip(

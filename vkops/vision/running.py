@@ -39,15 +39,16 @@ from vkops.vision.yuv import YUV
 
 F = TypeVar("F", bound=Callable[..., Any])
 B = TypeVar("B", bound=Batch)
-_MANY = 1000  # Listing more images than this takes long enough to check their room first.
-_MOST_FETCHED = 3  # The bus is about so many times as fast as the host's copy.
+# Accepting more images than this is slow, so the room for their result is checked first.
+_MANY = 1000
+_MOST_FETCHED = 3  # The bus is about this many times as fast as a copy on the host.
 _batches: Lru[Any] = Lru(32 << 20)
 _lock = threading.Lock()
 _CONVERT = ImageOperator("vision.YUV", Resized)
 
 
 def outside_dynamo(function: F) -> F:
-    """`torch.compile` would otherwise trace the whole engine."""
+    """Wrap a function so that `torch.compile` skips it, and does not trace the whole engine."""
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -60,17 +61,18 @@ def outside_dynamo(function: F) -> F:
 
 
 def room_on(device: Device) -> int:
+    """Return how many bytes one call of a batch may take on this device."""
     return min(device.limits.stream_bytes // 4, device.limits.binding_bytes)
 
 
 def in_kind(images: Any, result: Any) -> Any:
-    """Torch tensors give a torch tensor."""
+    """Return the result as a torch tensor if the first image is one."""
     first = images[0] if isinstance(images, (list, tuple)) and images else images
     return arrays.in_kind_of(first.y if isinstance(first, YUV) else first, result)
 
 
 def check_room(batch: Batch, count: int) -> None:
-    """Refuses `count` results like this batch's, if no memory could hold them."""
+    """Refuse `count` results like this batch's, if no memory could hold them."""
     if not isinstance(routing.current(), (Tracer, type(None))):
         return
     settings = batch.settings._replace(shape=(count, *batch.settings.shape[1:]))
@@ -86,7 +88,8 @@ def remembered(check: partial[B], images: list[Image]) -> B:
     if known := _batches.get(key):
         return known.with_images(images)
     batch = check()
-    if batch.images is images:  # Or else they were converted, which has to be done each time.
+    # Other images were converted by the check, which has to be done each time.
+    if batch.images is images:
         with _lock:
             _batches.put(key, batch.with_images([]), batch.nbytes)
     return batch
@@ -113,11 +116,13 @@ def batched(check: partial[B], images: Any, out: Any = None, boxes: Any = None, 
 
 
 def _on_devices(batch: Batch, out: Any) -> list[Any]:
+    """Return the Tensors and placeholders among `out` and the batch's images."""
     held = (out, *batch.sources) if batch.is_resident else (out,)
     return [x for x in held if hasattr(x, "layout")]
 
 
 def run(batch: Batch, images: Any, out: Any) -> Any:
+    """Run a checked batch under the current interpreter, and return its result or `out`."""
     interpreter = routing.current()
     if interpreter is shapes.call:
         return batch.operator((), (batch.settings, None), out)
@@ -135,7 +140,7 @@ def run(batch: Batch, images: Any, out: Any) -> Any:
 
 
 def _pinned_finder(device: Device, out: Any) -> Finder | None:
-    """Return what finds pinned images where they are, so that the host need not copy them."""
+    """Return a function that finds pinned images where they are, so that none is copied."""
     pool = engine_of(device).executor.pool
     if not pool.pinned_slabs:
         return None
@@ -152,7 +157,10 @@ def _pinned_finder(device: Device, out: Any) -> Finder | None:
 
 
 def _destination(batch: Batch, device: Device, out: Any, has_tensors: bool) -> Any:
-    """Decides where the result goes. Returns `out`, or a new array if it is to be one."""
+    """Decide where the result goes, and record that in the batch's settings.
+
+    Return `out` if it is given, a new array for a result on the host, or else None.
+    """
     name, settings, is_traced = batch.operator.name, batch.settings, bool(routing.current())
     check_layout(settings.layout, device)
     spec, stays = batch.operator.check((), (settings, None)), has_tensors or batch.stays
@@ -179,7 +187,10 @@ def _call(operator: Operator, operands: Sequence[Any], options: Options, out: An
 
 
 def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
-    """Groups of results go straight into an array, and are joined for a Tensor."""
+    """Run the batch in groups of results that fit in `room`, and return the whole result.
+
+    Groups go straight into an array, and are joined afterwards for a Tensor.
+    """
     settings = batch.settings
     if not settings.shape[0]:
         empty = np.empty(settings.result_shape, settings.dtype)
@@ -206,7 +217,7 @@ def _compute(batch: Batch, room: float, out: Any, finder: Finder | None) -> Any:
 
 
 def _in_rgb(frame: Image, room: float) -> Any:
-    """The splitter takes one array, so a frame too large to take whole is converted first."""
+    """Return a frame in RGB. The splitter takes one array, so a large frame is converted first."""
     height, width, _ = frame.shape
     rows = dtypes.arange(height)[:, None] * (0, 1, 0, 1) + (0, 0, width, 1)
     options = {"filter": "nearest", "dtype": "uint8", "layout": "channels_last"}
@@ -221,7 +232,10 @@ def _in_rgb(frame: Image, room: float) -> Any:
 
 
 def _in_parts(batch: Batch, number: int, pixels: Any, out: Any) -> Any:
-    """One result, through the engine's splitter. That gives 1 x C x H x W, even for `resize`."""
+    """Compute one result through the engine's splitter, and return it.
+
+    The splitter gives 1 x C x H x W, so for `resize` the axes are put back here.
+    """
     passes, settings = batch.passes_in_parts(number), batch.settings
     axes = settings.image_axes
     operands = [pixels if pixels.ndim == 3 else pixels[..., None]]

@@ -1,4 +1,4 @@
-"""The operands that hold a batch's pixels, and where each result's are in them."""
+"""Makes the operands that hold a batch's pixels, and finds each result's pixels in them."""
 
 from __future__ import annotations
 
@@ -15,13 +15,16 @@ from vkops.engine.gathered import Gathered
 from vkops.engine.transfers import IMPORTED_FROM
 from vkops.vision.images import Image
 
-# From pieces of images to bytes that hold them all as they lie, and their offsets there; or None.
+# Such a function takes pieces of images. It returns bytes that hold them all where they lie, and
+# their offsets there, or else None.
 Finder = Callable[[list[Array]], tuple[Array, Array] | None]
-NEARLY_WHOLE = 0.9  # Such rows are taken whole, so that a software driver can read them in place.
+# Rows that are read to at least this share are taken whole, so that a software driver can read them
+# in place.
+NEARLY_WHOLE = 0.9
 
 
 class Located(NamedTuple):
-    """For each result: its first byte, its pitch, and the quads that find a frame's chroma."""
+    """Each result's first byte and pitch, and the quads that find a frame's chroma."""
 
     starts: Array
     pitches: Array
@@ -31,15 +34,18 @@ class Located(NamedTuple):
 class Pieces(NamedTuple):
     """The parts of images that go to the device."""
 
-    images: list[int]  # Each piece's.
-    boxes: list[list[list[int]]] | None  # Each one's rows and columns, unless Tensors go whole.
-    numbers: Array  # Each result's piece.
-    corners: Array  # Each result's first row and column in its piece.
+    images: list[int]  # This is each piece's image.
+    # These are each piece's rows and columns, or None if Tensors go whole.
+    boxes: list[list[list[int]]] | None
+    numbers: Array  # This is each result's piece.
+    corners: Array  # This is each result's first row and column in its piece.
 
 
 class Held(NamedTuple):
+    """The operands that hold the pieces, with the offset and pitch of each plane of each piece."""
+
     operands: list[Any]
-    offsets: list[int]  # These two are for each plane of each piece.
+    offsets: list[int]
     pitches: list[int]
 
 
@@ -71,7 +77,10 @@ def hold(images: list[Image], pieces: Pieces, is_resident: bool, in_place: Finde
 
 
 def _finder(in_place: Finder | None, images: list[Image]) -> Finder | None:
-    """The table has one pitch for U and V."""
+    """Return `in_place`, or None if a frame's U and V differ in pitch.
+
+    The table has one for both.
+    """
     pitches = ({plane.strides[0] for plane in image.chroma} for image in images)
     return in_place if in_place and all(len(some) < 2 for some in pitches) else None
 
@@ -81,7 +90,10 @@ def _nbytes(planes: list[Any]) -> int:
 
 
 def _pieces(spans: Array, begins: Array) -> tuple[Array, Array]:
-    """Which results begin a piece, and each one's piece. An image's share one if that is less."""
+    """Return which results begin a piece, and the box of each result's piece.
+
+    The results of one image share a piece if that takes fewer pixels than one for each.
+    """
     if begins.all():
         return begins, spans.copy()
     firsts, image = np.flatnonzero(begins), np.cumsum(begins) - 1
@@ -92,6 +104,7 @@ def _pieces(spans: Array, begins: Array) -> tuple[Array, Array]:
 
 
 def _cut(image: Image, piece: list[list[int]]) -> list[Any]:
+    """Return views of each of an image's planes within a piece."""
     (top, bottom), (left, right) = piece
     source, rows, columns = image.source, slice(top, bottom), slice(left, right)
     planes = [source[rows, columns] if image.place is None else source[image.place, rows, columns]]
@@ -101,17 +114,21 @@ def _cut(image: Image, piece: list[list[int]]) -> list[Any]:
 
 
 def _gathered(planes: list[Array], in_place: Finder | None) -> Held:
+    """Return host planes as one operand, which reads them where they are if it can."""
     if found := in_place and in_place(planes):
         return Held([found[0]], found[1].tolist(), [plane.strides[0] for plane in planes])
     *offsets, total = itertools.accumulate([plane.size for plane in planes], initial=0)
-    # A software driver reads a large array in place. Any other is copied, into a round size.
+    # A software driver reads a large array in place. Any other is copied, to a rounded-up size.
     is_one_run = len(planes) == 1 and total >= IMPORTED_FROM and planes[0].flags.c_contiguous
     pixels = planes[0].ravel() if is_one_run else Gathered(planes, offsets, rounded(total))
     return Held([pixels], offsets, [plane.size // len(plane) for plane in planes])
 
 
 def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> Held:
-    """Each is an operand, and the device joins them. Images that are `whole` may share one."""
+    """Return each plane as an operand of its own, for the device to join.
+
+    Images that are taken `whole` from one batch share an operand.
+    """
     places = [image.place for image in whole for _ in image.planes] or [None] * len(planes)
     operands: dict[int, tuple[Any, int]] = {}
     found, total = [], 0
@@ -127,16 +144,18 @@ def _joined(planes: list[Any], whole: Sequence[Image] = ()) -> Held:
 
 
 def located(images: list[Image], taken: Pieces, held: Held) -> Located:
+    """Return where each result's pixels are in the operands."""
     used, pieces, corners = [images[n] for n in taken.images], taken.numbers, taken.corners
     (offsets, pitches), (down, across) = np.array(held[1:], np.int64), corners.T
     if len(offsets) == len(used):
         starts = offsets[pieces] + down * pitches[pieces] + across * used[0].shape[2]
         return Located(starts, pitches[pieces])
-    # RGB is one plane, NV12 two, and any other frame three. These number each result's.
+    # RGB is one plane, NV12 is two, and any other frame is three. `luma`, `u` and `v` are the
+    # numbers of each result's planes.
     counts = np.array([len(image.planes) for image in used])
     luma, counts = (np.cumsum(counts) - counts)[pieces], counts[pieces]
     u, v = luma + (counts > 1), luma + counts - 1
-    step = np.choose(counts - 1, (0, 2, 1))  # From one chroma sample to the next.
+    step = np.choose(counts - 1, (0, 2, 1))  # This is the step from one chroma sample to the next.
     chroma_offset = down // 2 * pitches[u] + across // 2 * step
     chroma = offsets[u] + chroma_offset, offsets[v] + chroma_offset + (step == 2), pitches[u], step
     gains = np.array([image.coefficients for image in used])[pieces]

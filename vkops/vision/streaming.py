@@ -17,7 +17,7 @@ from vkops.vision.running import in_kind, room_on, run
 
 
 def _uploaded(images: Any, batch: Batch, device: Device) -> Callable[[], Any]:
-    """Copy a batch, so that its caller may reuse the images. Return what gives its result."""
+    """Upload a batch, so that its images can be reused. Return a function that gives its result."""
     room, whole = room_on(device), slice(0, batch.settings.shape[0])
     if batch.stays or not whole.stop or batch.groups(room) != [whole]:
         result = run(batch, images, None)
@@ -32,6 +32,7 @@ def _uploaded(images: Any, batch: Batch, device: Device) -> Callable[[], Any]:
 def streamed(
     batches: Iterator[Any], check: Callable[[Any], Batch], device: Device
 ) -> Iterator[Any]:
+    """Yield each batch's result. A thread finishes one batch while the next is uploaded."""
     running: list[Future[Any]] = []
     with ThreadPoolExecutor(1, "vkops-stream") as thread:
         for number in itertools.count():

@@ -27,7 +27,7 @@ EARLY_ROWS, EARLY_TAPS, ACROSS_ROWS, ACROSS_TAPS, DOWN_TAPS, PICTURE = range(
 
 
 class Crops(NamedTuple):
-    """A row for each result. Pairs are (y, x)."""
+    """The geometry of a batch, with a row for each result. Pairs are (y, x)."""
 
     images: Array
     corners: Array
@@ -35,7 +35,7 @@ class Crops(NamedTuple):
     resized: Array
     offsets: Array
     flips: Array
-    fills: Array  # Four bytes, for where the image is not.
+    fills: Array  # These four bytes fill the result wherever the image is not.
 
     def part(self, chosen: slice | Array) -> Crops:
         return Crops(*(column[chosen] for column in self))
@@ -48,7 +48,7 @@ def first_outputs(crops: Crops, axis: int, start: int, side: int) -> tuple[Array
 
 
 class TableWriter:
-    """A descriptor for each result, and the sections of words that they point to."""
+    """A table under construction: a descriptor for each result, and the words it points to."""
 
     def __init__(self, rule: Rule, crops: Crops, size: Sequence[int]) -> None:
         self._rule, self._crops, self._size = rule, crops, size
@@ -65,7 +65,7 @@ class TableWriter:
         return start
 
     def add_picture(self, axis: int, positions: range) -> None:
-        """Say where the image is shown among these positions. The rest is margin."""
+        """Record where the image is shown among these positions. The rest is margin."""
         first, steps = first_outputs(self._crops, axis, positions.start, self._size[axis])
         resized = self._crops.resized[:, axis]
         start = np.where(steps < 0, first - resized + 1, -first)
@@ -73,9 +73,10 @@ class TableWriter:
         self.descriptors[:, PICTURE, 2 - 2 * axis : 4 - 2 * axis] = bounds.T
 
     def add_taps(self, part: int, axis: int, positions: range, origin: int | None = None) -> Array:
-        """Return each result's span of inputs. Taps count from `origin`, or from its start.
+        """Add the taps along one axis, and return each result's span of inputs.
 
-        Results that are alike along this axis, as frames and patches are, share their taps.
+        Taps count from `origin`, or else from the start of that span. Results that are alike along
+        this axis, as frames and patches are, share their taps.
         """
         rule, crops, head = self._rule, self._crops, padded(len(positions), 4)
         shrinks = (crops.sizes >= crops.resized).all(1) | rule.is_isotropic

@@ -1,4 +1,4 @@
-"""Warping a batch: the host's half of `shaders/warp.comp`."""
+"""Warps a batch. This is the host's half of `shaders/warp.comp`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ from vkops.vision.sources import Located
 
 Edges = Literal["constant", "border", "reflect"]
 _FARTHEST = 1 << 22
-_SINGULAR = 1e-12  # A determinant, over the size of its terms.
+# A matrix is singular if its determinant is at most this share of its terms' size.
+_SINGULAR = 1e-12
 
 
 def count_of(given: Any) -> int:
@@ -51,7 +52,7 @@ def _refuse(n: int, matrix: Array) -> NoReturn:
 
 
 def matrices_of(given: Any) -> Array:
-    """Return them as N x 3 x 3."""
+    """Check the caller's matrices, and return them as N x 3 x 3."""
     is_listed = isinstance(given, (list, tuple))
     if is_listed and (not given or numbers_of("matrices", given[0]).ndim == 2):
         stacks = [numbers_of("matrices", matrix)[None] for matrix in given]
@@ -70,7 +71,10 @@ def matrices_of(given: Any) -> Array:
 
 
 def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
-    """From a result's (x, y, 1) to its source's, in integers that no pixel takes past 2**61."""
+    """Return the matrices that map each result's (x, y, 1) to its source's position.
+
+    They hold integers, scaled so that no pixel takes a sum past 2**61.
+    """
     rows = matrices.swapaxes(0, 1)
     # The adjugate is the inverse but for a factor, and simple matrices give it exactly.
     inverses = np.cross(np.roll(rows, -1, 0), np.roll(rows, -2, 0)).transpose(1, 2, 0)
@@ -90,7 +94,7 @@ def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
 
 
 def _positions(forms: Array) -> Array:
-    """From (x, y, w) along the second axis, to (x, y)."""
+    """Return (x, y) from the homogeneous (x, y, w) along the second axis."""
     w = forms[:, 2:]
     return np.where(w == 0, -_FARTHEST, forms[:, :2] / np.where(w == 0, 1, w)).clip(
         -_FARTHEST, _FARTHEST
@@ -99,6 +103,8 @@ def _positions(forms: Array) -> Array:
 
 @dataclass
 class Warping(Batch):
+    """A checked call of `warp`."""
+
     cutouts: Cutouts
     fill: Array
     inverses: Array
@@ -110,7 +116,7 @@ class Warping(Batch):
         return self.cutouts.images
 
     def spans(self, chosen: slice, rows: range, columns: range) -> Array:
-        """What this part of each result reads: the start and stop of rows and of columns."""
+        """Return the start and stop of the rows and columns that this part of each result reads."""
         ends = [(positions[0], positions[-1]) for positions in (columns, rows)]
         forms = self.inverses[chosen] @ np.array(list(itertools.product(*ends, [1]))).T
         positions, sizes = _positions(forms)[:, ::-1], self.cutouts.sizes[chosen]
@@ -127,7 +133,7 @@ class Warping(Batch):
         return np.diff(spans).prod((1, 2)), 0
 
     def words(self, chosen: slice, corner: tuple[int, int], spans: Array, found: Located) -> Array:
-        """The table of the results' part from `corner`, given where its spans are."""
+        """Return the table for the results' part from `corner`, given where its pixels are."""
         forms = np.zeros((len(spans), 3, 4), np.int64)
         forms[..., :3] = self.inverses[chosen]
         forms[..., 2] = self.inverses[chosen] @ np.array([corner[1], corner[0], 1])
@@ -152,7 +158,7 @@ class Warping(Batch):
         return Draft(spans + self.cutouts.corners[chosen, :, None], finish)
 
     def passes_in_parts(self, number: int) -> Lowering:
-        # Plans are keyed by this, and should not keep the images.
+        # The returned function is part of a plan's key, so it must not keep the images alive.
         alone = replace(self, operator=None, images=[])  # type: ignore[arg-type]
         return partial(_lower_in_parts, alone, number)
 
@@ -169,6 +175,8 @@ def _lower_in_parts(
 
 @dataclass(frozen=True, eq=False)
 class _WarpPart(ImagePart):
+    """A stage that warps one image which is too large to take whole."""
+
     batch: Warping
     chosen: slice
     kind, plane = "warp", (2, 3)
@@ -197,6 +205,8 @@ class _WarpPart(ImagePart):
 
 @dataclass(frozen=True)
 class Warped(Assembled):
+    """The `Spec` of a batch of warps."""
+
     modes: tuple[Mode, Edges]
     is_exact = False
 
@@ -205,7 +215,7 @@ class Warped(Assembled):
         return builder.add(WarpPass, (pixels, table), [result], *details, yuv=self.settings.yuv)[0]
 
     def _taps(self, positions: Array, size: int) -> list[tuple[Array, Array, Array]]:
-        """Each tap's place, whether that was inside, and its weight."""
+        """Return each tap's place, whether that is inside the image, and its weight."""
         count = TAPS[self.modes[0]]
         first = np.rint(positions) if count == 1 else np.floor(positions)
         at, t = first.astype(np.int64)[:, None] + arange(count) - (count == 4), positions - first

@@ -20,49 +20,61 @@ BITS = 22
 
 
 class Taps(NamedTuple):
-    first: Array  # (axes, count). Going down, taps past an edge repeat it.
-    weights: Array  # (axes, count, width), as integers.
+    """Each output's first input and weights, and the shift that drops the sums' fraction bits."""
+
+    first: Array  # Its shape is (axes, count). In the pass down, taps past an edge repeat it.
+    weights: Array  # These integers have the shape (axes, count, width).
     shift: Array | int
 
 
 class Axes(NamedTuple):
+    """The axes whose taps are wanted, and which of their outputs."""
+
     size_in: Array
     size_out: Array
     outputs: Array
-    shrinks: Array  # Whether neither axis of the image grows.
+    shrinks: Array  # This says whether neither axis of the image grows.
     is_across: bool
 
 
 class Rule(NamedTuple):
-    taps: Callable[[Axes, int], Taps]  # Given the most taps that an output has.
-    width: Callable[[Array], Array]  # The most taps, given inputs for each output.
+    """How one filter of one library makes its weights and rounds its sums."""
+
+    taps: Callable[[Axes, int], Taps]  # Its second argument is the most taps that an output has.
+    width: Callable[[Array], Array]  # It returns the most taps, given the inputs for each output.
     is_wide: bool = False  # It keeps 16 bits between its passes.
     truncates: bool = False
-    direct_taps: int = 0  # If it never has more than two, which take one pass.
-    centre: float = 0.5  # The point of an output pixel that its window is around.
+    # A filter of at most two taps takes a single pass, and has that number here. Others have 0.
+    direct_taps: int = 0
+    centre: float = 0.5  # A window is centred on this point of its output pixel.
     is_isotropic: bool = False  # An axis's weights depend on nothing but that axis's own sizes.
 
 
 def _normalised(name: str, axes: Axes, width: int) -> tuple[Array, Array]:
+    """Return each output's first input, and Pillow's float weights, which add up to 1."""
     profile, radius = FILTERS[name]
     scale = axes.size_in / axes.size_out
     stretch, centre = np.maximum(scale, 1), (axes.outputs + 0.5) * scale
     first = np.maximum((centre - radius * stretch + 0.5).astype(np.int64), 0)
     stop = np.minimum((centre + radius * stretch + 0.5).astype(np.int64), axes.size_in)
-    taps = np.arange(width, dtype=np.float64)[:, None, None]  # Taps first, for speed.
+    taps = np.arange(width, dtype=np.float64)[:, None, None]  # Taps are the first axis, for speed.
     x = first.astype(np.float64) + taps
     x -= centre
     x += 0.5
     x *= 1 / stretch
     weights = profile(x)
     weights *= taps < (stop - first).astype(np.float64)
-    total = np.add.reduce(weights) if first.size > 1 else np.cumsum(weights, 0)[-1]  # In order.
+    # The weights are added in order, as Pillow adds them.
+    total = np.add.reduce(weights) if first.size > 1 else np.cumsum(weights, 0)[-1]
     weights /= np.where(total == 0, 1, total)
     return first, weights
 
 
 def _fixed(axes: Axes, first: Array, weights: Array, bits: Array | int) -> Taps:
-    """An axis that keeps its size has no pass, which a single tap amounts to."""
+    """Return float weights rounded to `bits` of fraction.
+
+    The libraries skip an axis that keeps its size, so here it gets a single tap that copies.
+    """
     weights *= 2.0**bits
     weights += np.copysign(0.5, weights)
     whole = weights.astype(np.int32).transpose(1, 2, 0)
@@ -81,7 +93,10 @@ def _pillow(name: str, axes: Axes, width: int) -> Taps:
 
 
 def _torch(name: str, axes: Axes, width: int) -> Taps:
-    """Weights have 16 bits. The largest of the whole axis decides how many are fraction."""
+    """Return PyTorch's taps, whose weights have 16 bits.
+
+    The largest weight of the whole axis decides how many of those bits are fraction.
+    """
     every = np.minimum(arange(int(axes.size_out.max())), axes.size_out - 1)
     first, weights = _normalised(name, axes._replace(outputs=every), width)
     largest = weights.max(0).max(1, keepdims=True)
@@ -91,12 +106,13 @@ def _torch(name: str, axes: Axes, width: int) -> Taps:
 
 
 def _copies(axes: Axes, sources: Array, width: int) -> Taps:
+    """Return taps that copy each output from its source."""
     first = np.minimum(sources.astype(np.int64), axes.size_in - 1)
     return Taps(first, np.broadcast_to(_single(width), (*first.shape, width)), BITS)
 
 
 def _pillow_nearest(axes: Axes, width: int) -> Taps:
-    """The position is accumulated, and its rounding errors with it."""
+    """Return Pillow's nearest taps. It accumulates the position, and its rounding errors too."""
     steps = np.repeat(axes.size_in / axes.size_out, int(axes.outputs.max()) + 1, 1)
     steps[:, 0] *= 0.5
     return _copies(axes, np.take_along_axis(np.cumsum(steps, 1), axes.outputs, 1), width)
@@ -132,7 +148,10 @@ def _opencv_bilinear(axes: Axes, width: int) -> Taps:
 
 
 def _with_six_bits(axes: Axes, first: Array, covered: Array) -> Taps:
-    """Keeps six bits of fraction between the passes. `covered` is the weights' running sum."""
+    """Return taps that keep six bits of fraction between the passes.
+
+    `covered` is the running sum of the weights.
+    """
     bits, shift = (BITS, BITS - 6) if axes.is_across else (15, 21)
     return Taps(first, np.diff(np.rint(covered * 2.0**bits), prepend=0).astype(np.int32), shift)
 
@@ -140,7 +159,7 @@ def _with_six_bits(axes: Axes, first: Array, covered: Array) -> Taps:
 def _opencv_bicubic(axes: Axes, width: int) -> Taps:
     before, fraction = _opencv_position(axes)
     covered = np.cumsum(keys_cubic(fraction[..., None] + 1 - arange(4), a=-0.75), -1)
-    # Taps past an edge join the one on it.
+    # The weights of taps past an edge are added to the tap on that edge.
     first = np.maximum(before - 1, 0)
     inputs = first[..., None] + arange(width)
     reached = np.take_along_axis(covered, np.minimum(inputs - before[..., None] + 1, 3), -1)
@@ -148,7 +167,7 @@ def _opencv_bicubic(axes: Axes, width: int) -> Taps:
 
 
 def _opencv_area(axes: Axes, width: int) -> Taps:
-    """Where an axis of the image grows, both blend just two inputs."""
+    """Return OpenCV's area taps. If either axis of the image grows, both blend just two inputs."""
     scale = _opencv_scale(axes)
     first = np.minimum((axes.outputs * scale).astype(np.int64), axes.size_in - 1)
     inputs = first[..., None] + arange(width)
@@ -196,6 +215,9 @@ RULES: dict[str, dict[str, Rule]] = {
 
 
 def goes_down_first(like: str, sizes_in: Array, sizes_out: Array) -> Array:
-    """Pillow 13 does where it loses more than twice as many rows as columns."""
+    """Return whether each image is resized down its columns before along its rows.
+
+    Pillow 13 does that where an image loses more than twice as many rows as columns.
+    """
     rows, columns = (sizes_in - sizes_out).T
     return (rows > 0) & (rows > 2 * columns) & (like == "pillow")

@@ -1,4 +1,4 @@
-"""4:2:0 frames: accepting them, and the host's half of `shaders/lib/yuv.glsl`."""
+"""Accepts 4:2:0 video frames, and has the host's half of `shaders/lib/yuv.glsl`."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ from vkops.operators.tensor.methods import Methods
 
 Matrix = Literal["bt601", "bt709"]
 _BITS = 20
-_LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # Of red and of blue.
+# These are the shares of red and of blue in the luma.
+_LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 _OPENCV_GAINS = 1220542, 1673527, -852492, -409993, 2116026
-# By FFmpeg's numbers. Like FFmpeg, this takes a frame that names no matrix for BT.601.
+# The keys are FFmpeg's numbers. As in FFmpeg, a frame that names no matrix is taken as BT.601.
 _AV_MATRICES: dict[int, Matrix] = {1: "bt709", 2: "bt601", 5: "bt601", 6: "bt601"}
 _AV_FULL_RANGE = 2
-_AV_CELLS = {"yuv420p": (1, 1, 1), "yuvj420p": (1, 1, 1), "nv12": (1, 2)}  # Bytes, in each plane.
+# These are the bytes of one sample in each plane of a format.
+_AV_CELLS = {"yuv420p": (1, 1, 1), "yuvj420p": (1, 1, 1), "nv12": (1, 2)}
 
 
 def held(name: str, value: Any) -> Any:
+    """Return a Tensor or a placeholder as it is, and anything else as a NumPy array."""
     return value if isinstance(value, Methods) else arrays.as_array(name, value)
 
 
@@ -34,6 +37,9 @@ class YUV:
 
     `y` is H x W, and `u` and `v` are H/2 x W/2, rounded up. Without `v`, `u` is NV12's
     H/2 x W/2 x 2. All are uint8, with any strides.
+
+    `matrix` is "bt601" or "bt709". By default the luma goes from 16 to 235, as in most video. With
+    `full_range` it goes from 0 to 255, as in a JPEG.
 
     >>> frame = vkops.vision.YUV(np.array([[81, 145]], "uint8"), np.array([[[90, 240]]], "uint8"))
     >>> vkops.vision.resize(frame, (1, 2)).tolist()
@@ -68,11 +74,11 @@ class YUV:
 
     @property
     def shape(self) -> Shape:
-        """Of the frame in RGB."""
+        """The frame's shape as an RGB image, which is (H, W, 3)."""
         return (*self.y.shape, 3)
 
 
-YUV.__module__ = "vkops.vision"  # For pickles.
+YUV.__module__ = "vkops.vision"  # Pickles then hold its public name.
 
 
 def planes_of(frame: YUV) -> list[Any]:
@@ -108,7 +114,10 @@ def from_av(name: str, frame: Any) -> YUV | Array:
 
 
 def coefficients(frame: YUV) -> tuple[int, ...]:
-    """Black's level, and the gains: of Y, of V in red, of V and U in green, and of U in blue."""
+    """Return black's level and five fixed-point gains.
+
+    They are the gains of Y, of V in red, of V and of U in green, and of U in blue.
+    """
     if (frame.matrix, frame.full_range) == ("bt601", False):
         return 16, *_OPENCV_GAINS
     (red, blue), is_full = _LUMA_SHARES[frame.matrix], frame.full_range
@@ -119,7 +128,7 @@ def coefficients(frame: YUV) -> tuple[int, ...]:
 
 
 def read(pixels: Array, source: Array, colour: Array, ys: Array, xs: Array, channels: int) -> Array:
-    """The reference's pixels at these positions, from an image's start, pitch and colour quads."""
+    """Return the reference's pixels at these positions, from an image's source and colour quads."""
     (start, pitch), (u_start, v_start, chroma_pitch, step), rest = source[:2], colour[0], colour[1:]
     if not step:
         places = (start + ys * pitch + xs * channels)[..., None] + dtypes.arange(channels)

@@ -1,1 +1,1 @@
-"""Holds a device's results against `vkops.reference` and against PyTorch's recorded answers."""
+"""Compares a device's results with `vkops.reference` and with PyTorch's recorded answers."""

@@ -46,7 +46,7 @@ def load(path: Path = FILE) -> list[Answer]:
 
 
 def load_resized() -> list[tuple[Array, dict[str, str], Array]]:
-    """An image, the options of `vision.resize`, and the bytes that the library gave."""
+    """Return each recorded resize: its image, its options, and the bytes that the library gave."""
     with np.load(RESIZED) as stored:
         names = [name for name in stored if name != "image"]
         options = [dict(zip(("like", "filter"), name.split(), strict=True)) for name in names]

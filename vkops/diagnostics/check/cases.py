@@ -22,7 +22,10 @@ from vkops.operators import BACKWARDS, OPERATORS
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """With an `input_shape` it is a backward pass, and its first operand is `grad_output`."""
+    """One call with its data.
+
+    With an `input_shape` it is a backward pass, and its first operand is `grad_output`.
+    """
 
     operator: str
     operands: tuple[Array, ...]
@@ -36,13 +39,15 @@ class Case:
         return f"{self.operator}({first.dtype}{first.shape}, {named})"
 
     def function(self, namespace: Any) -> Callable[..., Any]:
-        """The call, as a function of its operands."""
+        """Return the call on `vkops` or another namespace, as a function of its operands."""
         if not self.input_shape:
             forward = getattr(namespace, self.operator)
             invoke = OPERATORS[self.operator].invoke
             return lambda *operands, **out: invoke(forward, operands, **self.kwargs, **out)
         backward, names = getattr(namespace.grad, self.operator), BACKWARDS[self.operator].operands
-        shape = {OPERATORS[self.operator].operands[0]: self.input_shape}  # Unless it is an operand.
+        # The input's shape is passed in its place, unless the backward pass has the input as an
+        # operand.
+        shape = {OPERATORS[self.operator].operands[0]: self.input_shape}
         return lambda *operands: backward(
             **shape | dict(zip(names, operands, strict=True)), **self.kwargs
         )
@@ -66,7 +71,7 @@ class Case:
         return mismatch(results, self.expected, exact=self.is_exact)
 
     def repeated(self, copies: int) -> Case:
-        """The call on several copies of its batch."""
+        """Return the same call on several copies of its batch."""
         if copies == 1:
             return self
         shape = self.input_shape and (self.input_shape[0] * copies, *self.input_shape[1:])
@@ -74,6 +79,7 @@ class Case:
         return replace(self, operands=operands, input_shape=shape)
 
     def backward(self, rng: np.random.Generator) -> Case:
+        """Return this call's backward pass, with a random `grad_output`."""
         forward = OPERATORS[self.operator]
         known = dict(zip(forward.operands, self.operands, strict=True))
         if forward.switch:

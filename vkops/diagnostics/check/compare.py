@@ -1,4 +1,4 @@
-"""What it means for two results to agree."""
+"""Decides whether two results agree."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from vkops.dtypes import Array
 
-TOLERANCE = 1e-5  # Relative and absolute, for float32 data of unit scale.
+TOLERANCE = 1e-5  # This is both relative and absolute, and suits float32 data of unit scale.
 DOUBLE_TOLERANCE = 1e-12
 
 
@@ -19,6 +19,7 @@ def as_arrays(results: Any) -> list[Array]:
 
 
 def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
+    """Return a mask of the elements that differ by more than their type allows."""
     if exact or (wanted.dtype.kind in "iu" and wanted.itemsize > 2):
         bits = f"u{wanted.itemsize}"
         differs: Array = found.view(bits) != wanted.view(bits)
@@ -27,7 +28,7 @@ def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
         return np.abs(found.astype(int) - wanted) > 1  # A tie may round either way.
     if wanted.dtype == np.float64:
         return ~np.isclose(found, wanted, DOUBLE_TOLERANCE, DOUBLE_TOLERANCE, equal_nan=True)
-    # So may a sum on its way to float16.
+    # A sum may also round either way when it becomes a float16.
     relative = max(TOLERANCE, float(np.finfo(wanted.dtype).eps))
     return ~np.isclose(
         found.astype(float), wanted.astype(float), relative, TOLERANCE, equal_nan=True
@@ -35,7 +36,10 @@ def _wrong(found: Array, wanted: Array, exact: bool) -> Array:
 
 
 def _repeats(found: Array, batch: int, copies: int) -> bool:
-    """Comparing bits is much quicker than comparing with a tolerance."""
+    """Return whether `found` is `copies` of one batch, bit for bit.
+
+    Comparing bits is much quicker than comparing every copy with a tolerance.
+    """
     if len(found) != batch * copies:
         return False
     bits = found.view(f"u{found.itemsize}").reshape(copies, batch, *found.shape[1:])
@@ -43,7 +47,7 @@ def _repeats(found: Array, batch: int, copies: int) -> bool:
 
 
 def mismatch(results: Any, expected: Any, *, exact: bool, copies: int = 1) -> str | None:
-    """The first way in which results differ from `copies` of those expected, if they do."""
+    """Return how results first differ from `copies` of those expected, or None if they agree."""
     for found, wanted in zip(as_arrays(results), as_arrays(expected), strict=True):
         if copies > 1 and _repeats(found, len(wanted), copies):
             found = found[: len(wanted)]

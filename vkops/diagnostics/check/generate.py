@@ -18,7 +18,10 @@ _TYPES = [dtype for dtype in dtypes.MOVED if dtype != dtypes.BFLOAT16]
 
 
 def values(rng: Generator, shape: Shape, dtype: DType, *, special: bool = False) -> Array:
-    """Of unit scale. `special` adds ties, zeros of both signs, infinities and NaNs."""
+    """Return a random array. Floats are of unit scale, and integers span their type.
+
+    `special` adds ties, zeros of both signs, infinities and NaNs.
+    """
     if dtype.kind != "f":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return rng.integers(low, high, shape, np.uint64 if high >> 63 else np.int64, True).astype(
@@ -47,11 +50,9 @@ def _attempt(rng: Generator, operator: Operator, backward: bool | None) -> Case:
 
 
 def random_case(rng: Generator, operator: str, backward: bool | None = None) -> Case:
+    """Return a valid random call of an operator. If `backward` is None, chance decides it."""
     while True:
         try:
             return _attempt(rng, OPERATORS[operator], backward)
-        except (
-            ArgumentError,
-            ArgumentTypeError,
-        ):  # Such as a window that is larger than the input.
-            continue
+        except (ArgumentError, ArgumentTypeError):
+            continue  # The draw was invalid. Its window may be larger than the input, for one.

@@ -22,9 +22,10 @@ from vkops.diagnostics.check.generate import random_case
 from vkops.operators import BACKWARDS, OPERATORS
 
 COLUMNS = ("forward", "backward", "recorded", "wrong")
-METHODS, VISION, NDIMAGE = "methods", "vision", "ndimage"  # A Tensor's, and two namespaces.
+# These rows are for a Tensor's methods and for two namespaces.
+METHODS, VISION, NDIMAGE = "methods", "vision", "ndimage"
 ROWS = (*OPERATORS, METHODS, VISION, NDIMAGE)
-_LARGE = 8192  # Elements. A call of this size gets the kernels that real work gets.
+_LARGE = 8192  # A call of this many elements gets the kernels that real work gets.
 
 
 class Outcome(NamedTuple):
@@ -34,6 +35,10 @@ class Outcome(NamedTuple):
 
 
 def _attempt(device: Device, case: Case, layout: Layout | None, recorded: Any = None) -> Outcome:
+    """Run a case on Tensors of this layout, or on arrays if it is None, and return how it went.
+
+    `recorded` holds another library's results, and how many copies of the batch to run.
+    """
     expected, copies = (case.expected, 1) if recorded is None else recorded
     call = case.repeated(copies)
     try:
@@ -52,7 +57,7 @@ def _layouts(device: Device) -> list[Layout | None]:
 
 
 def _methods(ops: Any, x: Any, y: Any) -> Any:
-    """Each kind of method, on both sides of a pooling. All are exact."""
+    """Use each kind of Tensor method, before and after a pooling. All the results are exact."""
     pooled = ops.max_pool2d(x[:, ::-1, 1:] / 3 - y[:, :, 1:] * x[:, :, :1], 2)
     low, near = pooled < 0.5, abs(pooled) < 1
     chosen = ops.where((low & near | ~low) ^ near, -pooled, pooled + 1).astype("float16")
@@ -82,6 +87,7 @@ def _attempt_in(
     label: str,
     exact: bool = True,
 ) -> Outcome:
+    """Make a call on `vkops.vision` or `vkops.ndimage`, and return how it went."""
     try:
         with device:
             fault = mismatch(call(getattr(vkops, namespace)), expected, exact=exact)
@@ -129,7 +135,7 @@ def _ndimage(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
 
 
 def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome]:
-    """Each operator forward and backward, and then each of PyTorch's recorded answers."""
+    """Yield an outcome for each operator, forward and backward, and for each recorded answer."""
     layouts = itertools.cycle(_layouts(device))
     for operators, backward in ((OPERATORS, False), (BACKWARDS, True)):
         for operator in operators:
@@ -144,6 +150,7 @@ def every_operator(device: Device, rng: np.random.Generator) -> Iterator[Outcome
 
 
 def at_random(device: Device, rng: np.random.Generator, until: float) -> Iterator[Outcome]:
+    """Yield the outcomes of random calls until `time.time()` reaches `until`."""
     layouts = _layouts(device)
     for operator in itertools.cycle(OPERATORS):
         if time.time() >= until:
@@ -152,6 +159,8 @@ def at_random(device: Device, rng: np.random.Generator, until: float) -> Iterato
 
 
 class Tally:
+    """The count of calls and of wrong results for each operator."""
+
     def __init__(self) -> None:
         self.calls = 0
         self.faults: list[str] = []

@@ -1,1 +1,1 @@
-"""All that there is to learn of a device in a few minutes, as one document."""
+"""The report, which gathers what can be learnt of a device in a few minutes into one document."""

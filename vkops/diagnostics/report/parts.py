@@ -22,7 +22,8 @@ from vkops.runtime.vulkan import memory_types
 from vkops.schedules import tuning
 from vkops.schedules.table import ROWS
 
-# A table's name and a row. A row replaces an earlier one that has the same first value.
+# Each item is a table's name and a row. A row replaces an earlier one that has the same first
+# value.
 Rows = Iterator[tuple[str, dict[str, Any]]]
 FAULTS, UNMEASURED = "faults", "unmeasured"
 _SHOWN_FAULTS = 20
@@ -34,7 +35,7 @@ class ReportSettings:
     runtime: str | None
     stand_in: str | None
     quick: bool
-    deadline: float = 0  # By `time.time`. A part starts nothing new after it.
+    deadline: float = 0  # A part starts nothing new after this `time.time()`.
 
     def open(self) -> Device:
         limits = {"kind": self.stand_in} if self.stand_in else {}
@@ -49,7 +50,10 @@ class ReportSettings:
         return 3 if self.quick else 7
 
     def moved_bytes(self, device: Device) -> int:
-        """What a workload grows to: past a GPU's cache, and within a small one's memory."""
+        """Return how many bytes a workload grows to, or 0 on a software driver.
+
+        That is more than a GPU's cache holds, and still fits in a small GPU's memory.
+        """
         if device.info.kind == "software":
             return 0
         return min((128 if self.quick else 256) << 20, device.limits.memory_bytes // 8)
@@ -81,7 +85,7 @@ def _device(settings: ReportSettings) -> Rows:
 
 
 def _first_calls(settings: ReportSettings) -> Rows:
-    """The three commonest operators. A software driver runs them on a discrete GPU's path too."""
+    """Run the three commonest operators. A software driver runs them as a discrete GPU too."""
     x = np.random.default_rng(0).standard_normal((1, 32, 96, 96), np.float32)
     paths = [settings.open()]
     if paths[0].limits.kind == "software":
@@ -95,7 +99,8 @@ def _first_calls(settings: ReportSettings) -> Rows:
             name = f"{operator}, {device.limits.kind} path"
             row = measure.measure(name, Case(operator, (x,), kwargs), device, repeats=3)
             times = {"device ms": row.device_ms, "array to array ms": row.array_ms["vkops"]}
-            yield "calls", {"call": name, "result": "right"} | times  # Or `measure` has raised.
+            # `measure` has raised an error if the result was wrong.
+            yield "calls", {"call": name, "result": "right"} | times
 
 
 def _check(settings: ReportSettings) -> Rows:
@@ -118,7 +123,10 @@ def _transfers(settings: ReportSettings) -> Rows:
 
 
 def _tuning(settings: ReportSettings) -> Rows:
-    """The winners go to the report's own cache folder, where its benchmark finds them."""
+    """Tune the commonest kernels.
+
+    The winners go to the report's own cache folder, where its benchmark finds them.
+    """
     device, winners = settings.open(), tuning.Entries()
     kind = device.limits.kind
     # The time reaches only the commonest tasks of the kinds that have several schedules.
@@ -180,6 +188,8 @@ def _benchmark(settings: ReportSettings) -> Rows:
 
 
 class Part(NamedTuple):
+    """One part of a report, with its time limits in a full run and in a quick one."""
+
     rows: Callable[[ReportSettings], Rows]
     seconds: int
     quick_seconds: int
@@ -188,7 +198,8 @@ class Part(NamedTuple):
         return self.quick_seconds if settings.quick else self.seconds
 
 
-# The limits add up to less than 8 minutes, and to less than 2. Unused time passes to later parts.
+# The limits add up to less than 8 minutes, or less than 2 in a quick run. Unused time passes to
+# later parts.
 PARTS = {
     "device": Part(_device, 15, 6),
     "first calls": Part(_first_calls, 20, 18),

@@ -18,12 +18,13 @@ from vkops.diagnostics.report.parts import FAULTS, PARTS, ReportSettings
 
 # The worker takes this process's path, and so its vkops, whatever the current folder holds.
 WORKER = "import sys; sys.path[:] = sys.argv[4:]; import vkops.diagnostics.report.worker"
-_WORKING_SHARE = 0.65  # Of a part's limit. The rest is for finishing what it has begun.
+# A part works for this share of its limit. The rest is for finishing what it has begun.
+_WORKING_SHARE = 0.65
 _SHOWN_LINES = 30
 
 
 def anonymous(text: str) -> str:
-    """Without the home folder, any other folder, or the user's name."""
+    """Return the text without the home folder, any other folder, or the user's name."""
     home = os.path.expanduser("~").rstrip("/\\")
     text = text.replace(home, "/~") if home else text
     text = re.sub(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^\s\"'/\\]*[/\\])+", "", text)
@@ -33,6 +34,7 @@ def anonymous(text: str) -> str:
 
 
 def _wait(process: subprocess.Popen[bytes], seconds: float) -> str:
+    """Wait for a part's process or kill it at its time limit, and return its status in words."""
     try:
         code = process.wait(seconds)
     except subprocess.TimeoutExpired:
@@ -45,6 +47,7 @@ def _wait(process: subprocess.Popen[bytes], seconds: float) -> str:
 
 
 def _tables(lines: str) -> dict[str, list[Any]]:
+    """Return the rows that a worker wrote, by the name of their table."""
     tables: dict[str, dict[object, Any]] = {}
     for line in lines.split("\n")[:-1]:  # The last one is empty, or was cut short.
         name, row = json.loads(line)
@@ -55,7 +58,10 @@ def _tables(lines: str) -> dict[str, list[Any]]:
 
 
 def run(name: str, settings: ReportSettings, scratch: Path, spare: float) -> dict[str, Any]:
-    """The user's own cache and tuning are neither read nor changed."""
+    """Run one part with `spare` seconds on top of its limit, and return what it found.
+
+    The user's own cache and tuning are neither read nor changed.
+    """
     seconds = PARTS[name].limit(settings)
     rows, log, start = scratch / f"{name}.jsonl", scratch / f"{name}.log", time.time()
     rows.touch()

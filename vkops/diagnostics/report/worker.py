@@ -1,4 +1,7 @@
-"""One part's process: PART SETTINGS FILE. Rows go to a file, since drivers print."""
+"""The process that runs one part of a report. Its arguments are PART SETTINGS FILE.
+
+Rows go to the file, since drivers may print to the standard output.
+"""
 
 import json
 import sys

@@ -16,13 +16,13 @@ from vkops.vision.scalings import Pair, Scaling
 Geometry = tuple[Fitting, Patches | None]
 _HALVES = (0.5,) * 3, (0.5,) * 3
 _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
-_BILINEAR, _BICUBIC = 2, 3  # Pillow's numbers.
+_BILINEAR, _BICUBIC = 2, 3  # These are Pillow's numbers for its filters.
 _WARPS_FROM = 384  # From this size up, ConvNeXt stretches an image and does not crop it.
 _LARGEST_PATCH = 1 << 10
 
 
 def _sides(config: Config, name: str = "size") -> dict[str, int]:
-    """Older files have a number or a pair in place of the dict."""
+    """Return a size setting as a dict of sides. Older files have a number or a pair for it."""
     given = config.get(name)
     if not isinstance(given, Mapping):
         if check.is_sequence(given) or name != "size" or config["default_to_square"]:
@@ -107,11 +107,14 @@ def _qwen2_vl(config: Config, alignment: str) -> Geometry:
 
 
 class Processor(NamedTuple):
-    geometry: Callable[[Config, str], Geometry]  # Given the alignment of a centre crop.
+    """One class of image processor, with its defaults."""
+
+    # It takes the settings, and the alignment of a centre crop.
+    geometry: Callable[[Config, str], Geometry]
     resample: int
     statistics: tuple[Any, Any]
-    settings: Config  # All that its geometry reads, with their defaults.
-    model_types: str  # Those that transformers gives this class, when a file names none.
+    settings: Config  # These are all the settings that its geometry reads, with their defaults.
+    model_types: str  # transformers gives these model types this class, when a file names none.
 
     @property
     def defaults(self) -> Config:

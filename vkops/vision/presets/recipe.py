@@ -1,4 +1,4 @@
-"""A model's steps from images to its input, as data, and what reads and runs them."""
+"""A model's steps from images to its input as data, and the helpers that presets share."""
 
 from __future__ import annotations
 
@@ -24,20 +24,26 @@ from vkops.vision.resizing import Resizing
 Config = dict[str, Any]
 Source = Mapping[str, Any] | str | os.PathLike[str]
 Kind = Literal["np", "pt"]
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Means and deviations.
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # These are the means and the deviations.
 
 
 class Recipe(NamedTuple):
+    """The geometry, the filter and the normalisation that a model's images go through."""
+
     fitting: Fitting
     filter: str
     like: str
     mean: Any
     std: Any
-    channels: int | None = 3  # None leaves it to the images.
+    channels: int | None = 3  # With None, the images decide how many channels there are.
 
     def check(
         self, operator: ImageOperator, held: list[Image], channels: int | None, **options: Any
     ) -> Resizing:
+        """Return the checked batch for these images.
+
+        Grey ones become colour if the model needs it.
+        """
         if (channels, self.channels) == (1, 3):
             held = list(map(in_colour, held))
         elif self.channels and channels not in (None, self.channels):
@@ -52,7 +58,10 @@ class Recipe(NamedTuple):
 
 
 class Preset:
-    """It pickles as the public call that made it."""
+    """The base of the callables that prepare a model's images.
+
+    A preset pickles as the public call that made it.
+    """
 
     def __init__(self, maker: Callable[..., Any], config: Config, like: str) -> None:
         self._maker, self._config, self._like = maker, config, like
@@ -65,7 +74,7 @@ class Preset:
 
 
 def path_of(source: Source, name: str) -> Path | None:
-    """A model's folder stands for its file of this name."""
+    """Return a configuration's path, or None for a dict. A folder stands for its file `name`."""
     if isinstance(source, Mapping):
         return None
     if not isinstance(source, (str, os.PathLike)):
@@ -97,6 +106,7 @@ def load(path: Path) -> Config:
 
 
 def refused(name: str, value: Any, fix: str) -> ArgumentError:
+    """Return the error for a setting whose effect vkops does not reproduce."""
     return ArgumentError(Argument(name, value), " is not reproduced", fix=fix)
 
 
@@ -106,6 +116,7 @@ def check_kind(kind: Any) -> None:
 
 
 def as_kind(kind: Kind | None, result: Any) -> Any:
+    """Return a result as the "np" or "pt" of `return_tensors` asks, or as it is for None."""
     if kind is None or (kind == "pt" and arrays.is_torch(result)):
         return result
     array = np.asarray(result)

@@ -42,7 +42,8 @@ _DEFAULTS: Config = {
     "mean": IMAGENET[0],
     "std": IMAGENET[1],
 }
-# `create_transform`'s other settings that change an evaluation, and the values that leave it alone.
+# These are `create_transform`'s other settings that change an evaluation, each with the value that
+# leaves it alone.
 _NEUTRAL = {
     "is_training": False,
     "crop_border_pixels": 0,
@@ -95,6 +96,8 @@ def _recipe(config: Config, like: str) -> Recipe:
 
 
 class TimmPreset(Preset):
+    """The callable that `from_timm` returns."""
+
     def __init__(self, config: Config, like: str) -> None:
         super().__init__(from_timm, config, like)
         self._recipe = _recipe(config, like)
@@ -110,7 +113,10 @@ class TimmPreset(Preset):
         return_tensors: Kind | None = None,
         out: Any = None,
     ) -> Any:
-        """Take what `preprocess` does, or C x H x W images, and return N x C x H x W."""
+        """Return the N x C x H x W batch for what `preprocess` takes, or for C x H x W images.
+
+        `return_tensors` is "np" or "pt". By default the result is of the same kind as the images.
+        """
         images = channels_last(images)
         with named(_OPERATOR.name):
             check_kind(return_tensors)
@@ -120,9 +126,13 @@ class TimmPreset(Preset):
 
 
 def from_timm(config: Any, *, like: Like = "pillow") -> TimmPreset:
-    """A picklable function from images to the batch that timm's evaluation transform gives.
+    """Return a picklable function from images to the batch that timm's evaluation transform gives.
 
     `config` is a model, the dict of `timm.data.resolve_data_config`, or the path of config.json.
+
+    Settings that it lacks take timm's defaults: bicubic, a centre crop of 0.875, and ImageNet's
+    statistics. The function takes what `preprocess` does, or C x H x W images, and the options
+    `boxes`, `dtype`, `layout`, `return_tensors` and `out`.
 
     >>> prepare = vkops.vision.from_timm({"input_size": (3, 224, 224), "crop_pct": 0.95})
     >>> prepare([np.zeros((480, 640, 3), "uint8")]).shape
@@ -138,4 +148,4 @@ def from_timm(config: Any, *, like: Like = "pillow") -> TimmPreset:
         return TimmPreset({key: copy.deepcopy(given[key]) for key in read if key in given}, like)
 
 
-from_timm.__module__ = "vkops.vision"  # For pickles.
+from_timm.__module__ = "vkops.vision"  # Pickles then hold its public name.

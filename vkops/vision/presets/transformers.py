@@ -1,4 +1,4 @@
-"""What a transformers image processor gives, from its configuration."""
+"""Reproduces a transformers image processor from its configuration."""
 
 from __future__ import annotations
 
@@ -61,11 +61,13 @@ _HARMLESS = {
 
 
 def _model_config(path: Path | None) -> Config:
+    """Return the settings in the config.json beside this file, if there is one."""
     beside = path and path.with_name("config.json")
     return load(beside) if beside and beside.exists() else {}
 
 
 def _class_name(config: Config, model: Config) -> Any:
+    """Return the name of the processor's class, from its own settings or else the model's type."""
     if name := config.get("image_processor_type") or config.get("feature_extractor_type"):
         return name
     kind = model.get("model_type")
@@ -79,19 +81,26 @@ def _class_name(config: Config, model: Config) -> Any:
 
 
 def _file(source: Source) -> Path | None:
-    """A whole processor is saved with its image processor inside, which transformers prefers."""
+    """Return the file that holds the image processor's settings, or None for a dict.
+
+    A whole processor is saved with its image processor inside, and transformers prefers that file.
+    """
     path = path_of(source, "preprocessor_config.json")
     whole = path_of(source, "processor_config.json")
     return whole if whole and whole.exists() and "image_processor" in load(whole) else path
 
 
 def _without_nulls(config: Config) -> Config:
-    """To transformers a null switch is off, whatever its default."""
+    """Return the settings without nulls.
+
+    To transformers a null switch is off, whatever its default.
+    """
     off = {key: False for key in config if str(key).startswith(("do_", "default_to_"))}
     return off | {key: value for key, value in config.items() if value is not None}
 
 
 def _check_settings(given: Config, known: Config) -> None:
+    """Refuse any setting that would change pixels and that the class's geometry does not read."""
     for name in sorted(given.keys() - known.keys() - _HARMLESS):
         value, fixed = given[name], _FIXED.get(name, False)
         are_floats = isinstance(value, float) and isinstance(fixed, float)
@@ -102,7 +111,10 @@ def _check_settings(given: Config, known: Config) -> None:
 
 
 def _filter(resample: Any, like: str) -> str:
-    """With torchvision, 0 is nearest-exact, which `like="torch"` lacks."""
+    """Return the name of the filter that Pillow numbers `resample`.
+
+    With torchvision, 0 is nearest-exact, which `like="torch"` lacks.
+    """
     known = {n: x for n, x in _FILTERS.items() if x in RULES[like] and (n, like) != (0, "torch")}
     if (number := arguments.integer("resample", resample, 0)) not in known:
         listed = ", ".join(f"{n} ({name})" for n, name in known.items())
@@ -127,7 +139,7 @@ def _statistics(settings: Config) -> tuple[Any, Any, int | None]:
 
 
 def _on_white(image: Any) -> Any:
-    """As `do_convert_rgb` treats a Pillow image with transparency, or a list of them."""
+    """Return transparent Pillow images laid on white, as `do_convert_rgb` does. Others are kept."""
     if is_listed(image):
         return [_on_white(x) if is_pillow(x) else x for x in image]
     if not is_pillow(image) or not image.has_transparency_data or image.mode.startswith("I"):
@@ -137,7 +149,7 @@ def _on_white(image: Any) -> Any:
 
 
 def _beside(pixels: Any, array: Array) -> Any:
-    """In the same kind of array."""
+    """Return `array` as the same kind of array that `pixels` is."""
     if isinstance(pixels, Tensor):
         return tensor(array, layout="planar", device=pixels.device)
     return as_kind("pt" if arrays.is_torch(pixels) else None, array)
@@ -158,7 +170,7 @@ def _sizes(batch: Resizing) -> dict[str, Array]:
 
 
 def _in_rows(patches: Patches, batch: Resizing, pixels: Any) -> tuple[Any, dict[str, Array]]:
-    """A row for each patch, and what says where each image is among them."""
+    """Return the pixels with a row for each patch, and the inputs that locate each image there."""
     grids, length = patches.grids(batch), math.prod(pixels.shape[1:])
     if patches.interleaves:
         permute = pixels.transpose if isinstance(pixels, np.ndarray) else pixels.permute
@@ -190,10 +202,12 @@ class Inputs(dict[str, Any]):
         )
 
 
-Inputs.__module__ = "vkops.vision"  # For pickles.
+Inputs.__module__ = "vkops.vision"  # Pickles then hold its public name.
 
 
 class TransformersPreset(Preset):
+    """The callable that `from_transformers` returns."""
+
     def __init__(self, config: Config, like: str) -> None:
         super().__init__(from_transformers, config, like)
         match = _CLASS.fullmatch(str(name := config["image_processor_type"]))
@@ -218,7 +232,10 @@ class TransformersPreset(Preset):
     def __call__(
         self, images: Any, *, dtype: Any = "float32", return_tensors: Kind | None = None
     ) -> Inputs:
-        """Take what `preprocess` does, or C x H x W images, and return the model's inputs."""
+        """Return the model's inputs for what `preprocess` takes, or for C x H x W images.
+
+        `return_tensors` is "np" or "pt". By default the results are of the same kind as the images.
+        """
         images = channels_last(_on_white(images) if self._whitens else images)
         with named(_OPERATOR.name):
             check_kind(return_tensors)
@@ -261,10 +278,13 @@ def _settings_of(source: Any) -> Source:
 
 
 def from_transformers(config: Any, *, like: Like = "torch") -> TransformersPreset:
-    """A picklable function from images to the dict that a transformers image processor gives.
+    """Return a picklable function from images to what a transformers image processor gives.
 
     `config` is a processor, its `to_dict()`, or the path of its preprocessor_config.json. The
     default classes resize as `like="torch"` does, and those whose names end in Pil as "pillow".
+
+    The function takes what `preprocess` does, or C x H x W images, and the options `dtype` and
+    `return_tensors`. It returns `Inputs`.
 
     >>> prepare = vkops.vision.from_transformers({"image_processor_type": "Qwen2VLImageProcessor"})
     >>> {key: x.shape for key, x in prepare(np.zeros((60, 90, 3), "uint8")).items()}
@@ -282,4 +302,4 @@ def from_transformers(config: Any, *, like: Like = "torch") -> TransformersPrese
         return TransformersPreset(settings, like)
 
 
-from_transformers.__module__ = "vkops.vision"  # For pickles.
+from_transformers.__module__ = "vkops.vision"  # Pickles then hold its public name.
