@@ -40,6 +40,9 @@ REFUSED = {
     "out has type float64": lambda: vkops.max_pool2d(X, 1, out=np.zeros(X.shape)),
     "out is read-only": lambda: vkops.max_pool2d(X, 1, out=read_only(X.shape)),
     "out overlaps": lambda: vkops.max_pool2d(X, 2, out=X[..., ::2, ::2]),
+    "its elements overlap": lambda: vkops.max_pool2d(
+        X, 1, out=np.lib.stride_tricks.as_strided(X.copy(), X.shape, (0, 0, 16, 4))
+    ),
     "out is a str": lambda: vkops.max_pool2d(X, 2, out="y"),
     "give a pair": lambda: vkops.max_pool2d(X, 1, return_indices=True, out=X.copy()),
     "indices holds 4, outside": lambda: vkops.max_unpool1d(PAIR, np.array([[[0, 4]]]), 2),

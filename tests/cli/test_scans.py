@@ -134,7 +134,7 @@ def test_like_between_stacks_in_other_units(capsys):
     save("x.nii")
     assert resample("x.nii -o y.nii --like r.tif") == resample("x.nii -o y.nii --like no.nii") == 1
     said = capsys.readouterr().err
-    assert "shares no frame" in said
+    assert "shares no reference system" in said
     assert "--like no.nii: No such file" in said
 
 

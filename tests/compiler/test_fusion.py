@@ -201,3 +201,12 @@ def test_explain_prints_the_graph():
     names = {"np": np, "vkops": vkops}
     test = doctest.DocTestParser().get_doctest(vkops.explain.__doc__, names, "explain", None, 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test) == (0, 1)
+
+
+def test_axes_of_one_cost_no_dispatch_and_the_result_stays_the_callers(quick_device):
+    t = vkops.tensor(np.ones((2, 3, 4), "float32"), layout="planar")
+    with quick_device._engine.captured() as commands:
+        result = vkops.compile(lambda x: x[None][:, None][0])(t)
+    assert commands == []
+    max_pool2d(vkops.tensor(np.zeros((2, 3, 4), "float32")), 1, out=t)
+    np.testing.assert_array_equal(result, np.ones((1, 2, 3, 4)))

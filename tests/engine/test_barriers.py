@@ -6,6 +6,7 @@ import pytest
 import vkops
 from tests.conftest import DRIVERS, open_device
 from vkops import reference
+from vkops.engine.commands import _levels
 from vkops.runtime.vulkan import recorder
 
 X = np.random.default_rng(0).standard_normal((1, 4, 16, 16), "float32")
@@ -38,6 +39,12 @@ def test_a_write_waits_for_earlier_reads_and_writes(fresh):
         after_read = lambda: (vkops.max_pool2d(a, 1), vkops.max_pool2d(b, 1, out=a))  # noqa: E731
         assert levels(device, after_read) == [1, 1]
         assert levels(device, lambda: [vkops.max_pool2d(b, 1, out=a) for _ in range(2)]) == [1, 1]
+
+
+@pytest.mark.parametrize(("joins", "wanted"), [(False, [0, 1]), (True, [0, 0])])
+def test_two_writes_to_one_memory_share_a_level_only_as_parts_of_one_value(joins, wanted):
+    accesses = ((0, 1), 1, True, False), ((0, 2), 1, True, joins)
+    assert [level for level, _ in _levels(accesses, memories=(0, 1, 1))] == wanted
 
 
 def test_the_steps_of_one_launch_share_a_level(fresh):

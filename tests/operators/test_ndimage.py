@@ -214,8 +214,10 @@ def test_the_other_functions_have_no_seams(quick_device, rng):
     x = rng.standard_normal((50, 60, 70), "float32")
     smooth = np.indices((40, 50, 60)) * 1.2 + rng.normal(0, 1, (3, 40, 50, 60))
     scattered, labels = rng.uniform(-20, 90, (3, 9000)).astype("float32"), (x * 2).astype("int8")
+    scattered[0, 0], smooth[1, 20, 20, 20] = np.inf, np.nan
     calls = [
         lambda: ndimage.map_coordinates(x, smooth),
+        lambda: ndimage.map_coordinates(x, scattered),
         lambda: ndimage.map_coordinates(x, scattered, order=1, mode="mirror"),
         lambda: ndimage.map_coordinates(labels, smooth, labels=True),
         lambda: ndimage.rotate(x, 33),

@@ -104,16 +104,16 @@ def test_every_family_of_a_tuning_file_keeps_its_tile(tmp_path, monkeypatch):
     info, old = vkops.devices()[0], FOLDER / "44b4348/tuning"
     shutil.copy(old, tmp_path / f"tuning-{info.driver_id}")
     families, found = json.loads(old.read_text().splitlines()[1]), tuning.stored(info, info.kind)
-    for family, key in {
-        "blocks/4": "block_pool/packed/2B/odd",
-        "sliding/1": "sliding_pool/planar/4B/even",
-        "sweep/1": "interpolation/planar/1B/small",
-        "nearest/4": "nearest/packed/4B/even",
-        "table/1": "pool/planar/4B/even",
-        "table/4": "filter/packed/4B/even",
-        "copy/4": "copy",
-    }.items():
-        assert found[key].tile[:3] == tuple(families[family])
+    for family, key, schedule in (
+        ("blocks/4", "block_pool/packed/2B/odd", "pool_tile"),
+        ("sliding/1", "sliding_pool/planar/4B/even", "pool_tile"),
+        ("sweep/1", "interpolation/planar/1B/small", "filter_sweep"),
+        ("nearest/4", "nearest/packed/4B/even", "repeat"),
+        ("table/1", "pool/planar/4B/even", "pool_runs"),
+        ("table/4", "filter/packed/4B/even", "filter_axis"),
+        ("copy/4", "copy", "copy"),
+    ):
+        assert (found[key].schedule, found[key].tile[:3]) == (schedule, tuple(families[family]))
 
 
 def test_presets():

@@ -285,7 +285,7 @@ def _in_whole_words(stage: Stage) -> list[Stage]:
     ]
 
 
-def _relabelled(stage: Stage, program: Program) -> Stage:
+def _relabelled(stage: Stage) -> Stage:
     """Return a `Relabel` in place of a stage that only adds or drops axes of size 1."""
     if not isinstance(stage, Fused) or stage.core or not stage.fills_result:
         return stage
@@ -295,8 +295,7 @@ def _relabelled(stage: Stage, program: Program) -> Stage:
     moving = [(n, axis) for n, axis in enumerate(read.map) if source.shape[n] != 1]
     kept = [(size, AxisMap(n)) for n, size in enumerate(result.shape) if size != 1]
     is_same = [(source.shape[n], axis) for n, axis in moving] == kept
-    is_a_copy = read.value in program.inputs and stage.results[0] in program.outputs
-    if not is_same or is_a_copy or {source.layout, result.layout} != {"planar"}:
+    if not is_same or {source.layout, result.layout} != {"planar"}:
         return stage
     places = {axis.axis: n for n, axis in moving}
     return Relabel((read.value,), stage.results, tuple(map(places.get, range(len(result.shape)))))
@@ -309,7 +308,7 @@ def _folded(program: Program, keeps_schedule: Callable[[Stage], bool]) -> list[S
     stages.place_in_joins()
     for rule in (_follow_core, _follow_reduction, _inline):
         stages.apply(rule)
-    return [_relabelled(originals.get(stage, stage), program) for stage in stages.stages]
+    return [_relabelled(originals.get(stage, stage)) for stage in stages.stages]
 
 
 def fuse(program: Program, target: Target, keeps_schedule: Callable[[Stage], bool]) -> Program:
