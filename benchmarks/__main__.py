@@ -19,7 +19,10 @@ FOLDER = Path(__file__).parent
 
 
 def _json_from(drivers: str, *arguments: str) -> Any:
-    """A process for each measurement, so that none inherits another's heap or threads."""
+    """Run a module, and return the JSON that it prints.
+
+    Each measurement has its own process, so that none inherits another's heap or threads.
+    """
     print(drivers, *arguments, file=sys.stderr)
     command = [str(FOLDER.parent / "tools/drivers.sh"), drivers, sys.executable, "-m", *arguments]
     return json.loads(subprocess.check_output(command))
@@ -68,7 +71,7 @@ def _arithmetic() -> list[dict[str, Any]]:
 
 
 def measure(driver_sets: list[str]) -> dict[str, Any]:
-    """Each set is a first argument of `tools/drivers.sh`."""
+    """Return every measurement. Each set of drivers is a first argument of `tools/drivers.sh`."""
     devices = {}
     for drivers in driver_sets:
         found = _json_from(drivers, "vkops", "info", "--json")["devices"]

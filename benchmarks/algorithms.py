@@ -35,7 +35,10 @@ TARGETS |= {f"{name}, float64 over float32": 4 for name in _IN_FLOAT64}
 
 
 def _checked(call: Callable[..., Any], *operands: Any, exact: bool = True) -> Callable[[], Any]:
-    """`call` takes vkops or its reference, and then the operands."""
+    """Check a call, and return it ready to time.
+
+    `call` takes vkops or its reference, and then the operands.
+    """
     measure.verify(str(call), call(vkops, *operands), call(vkops.reference, *operands), exact=exact)
     return partial(call, vkops, *operands)
 

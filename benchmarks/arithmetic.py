@@ -34,7 +34,7 @@ _ELEMENTS = 1 << 20
 
 
 def _varying(module: Module) -> set[int]:
-    """The values that follow from an invocation's number, or from its own variables."""
+    """Return the values that follow from an invocation's number, or from its own variables."""
     found = {
         x[1] for x in module.declarations if (x[0], *x[2:]) == (_DECORATE, _BUILT_IN, _LOCAL_ID)
     }
@@ -54,7 +54,10 @@ class Counter:
         self._costs: list[int] = []
 
     def edit(self, code: bytes) -> bytes:
-        """Inlined and unrolled first, as a driver would. That takes two rounds."""
+        """Return the module with a counter in each basic block.
+
+        It is first inlined and unrolled, as a driver would. That takes two rounds.
+        """
         command = [glslang.find("spirv-opt"), "-O", "-O", "-", "-o", "-"]
         module = ProbedModule(subprocess.check_output(command, input=code))
         varying = _varying(module)
@@ -76,7 +79,7 @@ class Counter:
         return module.code()
 
     def taken(self) -> int:
-        """The instructions that have run since this was last asked."""
+        """Return how many instructions have run since this was last asked."""
         vkops.synchronize()
         found = int(self._runs[: len(self._costs)] @ np.array(self._costs, np.int64))
         self._runs[:] = 0
@@ -84,7 +87,10 @@ class Counter:
 
 
 def rows() -> Iterator[dict[str, Any]]:
-    """Planar float32, with a GPU's own schedules and with only those that need no shared memory."""
+    """Yield the instructions per output of each `core` workload, in planar float32.
+
+    Each is counted with a GPU's own schedules, and with only those that need no shared memory.
+    """
     counter = Counter()
     direct = {kind: row._replace(gpu=()) for kind, row in table.ROWS.items()}
     for way in ("direct", "staged"):

@@ -12,7 +12,10 @@ from vkops.runtime.vulkan.api import create, ffi, vk
 
 
 def bare_loop(device: Device, command: Command, count: int) -> Callable[[], None]:
-    """All is made beforehand and bound once. The loop has a barrier, a push and a dispatch."""
+    """Return a function that records a command `count` times, and submits that.
+
+    All is made beforehand and bound once. The loop has a barrier, a push and a dispatch.
+    """
     runtime: Any = engine_of(device).executor.runtime
     pipeline, queue = runtime._pipelines.get(command.kernel), runtime._queues.handles[Queue.COMPUTE]
     layout, descriptors = (

@@ -45,7 +45,7 @@ def _labels(n: int) -> Call:
 
 
 def _first_time(fn: Callable[[Any, Any], Any], x: Any) -> Call:
-    """Compiled anew on each call, so its planning is timed."""
+    """Return a call that compiles `fn` anew each time, so that its planning is timed."""
 
     def call(ops: Any) -> Any:
         return vkops.compile(partial(fn, ops))(x) if ops is vkops else fn(ops, x)
@@ -106,7 +106,10 @@ FAMILIES: dict[str, Callable[[int], Call]] = {
 
 
 def growth(name: str, which: str) -> dict[str, Any]:
-    """Array to array. Memory is the peak of the host's and the device's, planning included."""
+    """Return a family's time and memory, array to array, and their growth at ten times the size.
+
+    Memory is the peak of the host's and the device's, planning included.
+    """
     device, calls, peaks = vkops.Device(which, runtime="vulkan"), {}, []
     with device:
         for scale in (1, 10):

@@ -37,7 +37,7 @@ Call = dict[str, str]  # Its workload, type and layout.
 
 
 class _NoDevice(nullcontext[Any]):
-    """Tracing needs only a target."""
+    """This takes the place of a device, since tracing needs only a target."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(self)
@@ -52,7 +52,7 @@ def launches_of(
     layouts: Sequence[Layout],
     target: Target,
 ) -> list[Launch]:
-    """With those that upload its operands and bring its results back."""
+    """Return a call's launches, with those that upload its operands and bring its results back."""
     tracer = Tracer(cast("Device", _NoDevice(target)))
 
     def whole(*operands: Any) -> list[Any]:
@@ -111,7 +111,7 @@ def _photo_launches(
 
 
 def _windows() -> Iterator[tuple[str, Callable[..., Any], Shape]]:
-    """Pooling at each size that has a kernel of its own, and past them."""
+    """Yield calls that pool at each size that has a kernel of its own and past them, and others."""
     for rank, sides in (
         (1, (2, 5, 11, 16, 99)),
         (2, (*range(2, 10), 11, 13, 16, 33)),

@@ -41,7 +41,10 @@ def _run(worker: subprocess.Popen[str], name: str) -> None:
 
 
 def ratios(which: str) -> dict[str, float]:
-    """One process cannot import both, so each has its own, and they take turns."""
+    """Return each workload's time now over its time in the last release.
+
+    One process cannot import both, so each has its own, and they take turns.
+    """
     command, pipe, found = [sys.executable, "-c", _WORKER, which], subprocess.PIPE, {}
     start = partial(subprocess.Popen, command, stdin=pipe, stdout=pipe, text=True)
     with ExitStack() as stack:

@@ -66,7 +66,7 @@ class Module:
 
 
 class ProbedModule(Module):
-    """It can write to the host's arrays, since lavapipe's buffer addresses are the host's own."""
+    """This module can write to the host's arrays, since lavapipe's addresses are the host's own."""
 
     def __init__(self, code: bytes) -> None:
         super().__init__(code)
@@ -91,7 +91,7 @@ class ProbedModule(Module):
 
 @contextmanager
 def discrete_stand_in(edit: Callable[[bytes], bytes]) -> Iterator[vkops.Device]:
-    """Lavapipe, running the kernels that a discrete GPU would, as `edit` leaves them.
+    """Open lavapipe with the kernels that a discrete GPU would run, as `edit` leaves them.
 
     They do not ask to keep NaNs, since spirv-opt would then leave them as they are.
     """

@@ -119,7 +119,10 @@ def start_up(which: str) -> Ratios:
 
 
 def memory(which: str) -> Ratios:
-    """The peak over the Tensors' own sizes, and one intermediate for a separable pass."""
+    """Return each workload's peak memory over what it is allowed.
+
+    It is allowed its Tensors' own sizes, and one intermediate for a separable pass.
+    """
     device, ratios = vkops.Device(which, runtime="vulkan"), {}
     for workload in (w for w in WORKLOADS.values() if w.set != "warp"):
         case = workload.case()
@@ -138,7 +141,10 @@ def memory(which: str) -> Ratios:
 
 
 def near_shapes(which: str) -> Ratios:
-    """`core` with odd channel counts and sizes, array to array, against the faster Vulkan peer."""
+    """Return the speed-ups over the faster Vulkan peer, on `core` with odd channels and sizes.
+
+    The calls are timed array to array.
+    """
     device, ratios = vkops.Device(which, runtime="vulkan"), {}
     modules = [module for module in peers.installed() if module != "torch"]
     for workload in CORE:
@@ -152,7 +158,10 @@ def near_shapes(which: str) -> Ratios:
 
 
 def backward(which: str) -> Ratios:
-    """Each backward workload of `family` over its forward pass, array to array."""
+    """Return the time of each backward workload of `family` over its forward pass's.
+
+    Both are timed array to array.
+    """
     ratios = {}
     for workload in (w for w in WORKLOADS.values() if w.backward and w.set == "family"):
         cases = {"backward": workload.case(), "forward": replace(workload, backward=False).case()}
@@ -166,7 +175,10 @@ def backward(which: str) -> Ratios:
 
 
 def pyramid(which: str) -> Ratios:
-    """Three levels below 1 GiB of uint16, over each peer. Every level is rounded to uint16."""
+    """Return the speed-up over each peer, for three levels below 1 GiB of uint16.
+
+    Every level is rounded to uint16.
+    """
     import dask.array as da
     from skimage.transform import downscale_local_mean
 

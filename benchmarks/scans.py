@@ -51,7 +51,7 @@ def _resizes(scan: Array) -> Iterator[tuple[str, float]]:
 
 
 def _patches(volume: Array) -> tuple[str, float]:
-    """Each patch has a matrix that no call has seen."""
+    """Time small patches beside SciPy. Each has a matrix that no call has seen."""
     import scipy.ndimage
 
     def cut(ops: Any, rng: np.random.Generator) -> list[Array]:

@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
 
 
 def speedups(rows: list[Any], key: str, names: tuple[str, ...]) -> dict[str, float]:
-    """Over the fastest of these peers, for each workload that one of them ran."""
+    """Return the speed-up over the fastest of these peers, for each workload that one ran."""
     fastest = {row["id"]: [row[key][name] for name in names if name in row[key]] for row in rows}
     return {
         row["id"]: min(fastest[row["id"]]) / row[key]["vkops"] for row in rows if fastest[row["id"]]
@@ -101,7 +101,7 @@ def _warp_verdicts(rows: list[Any]) -> Iterator[Verdict]:
 
 
 def count_verdicts(results: dict[str, Any]) -> Iterator[Verdict]:
-    """These need no GPU."""
+    """Yield the verdicts that rest on counts and not on times, and so need no GPU."""
     for group in dict.fromkeys(row["group"] for row in results["traffic"]):
         counts = {row["call"]: row["both"] for row in results["traffic"] if row["group"] == group}
         mean, worst = geometric_mean(counts.values()), max(counts, key=counts.__getitem__)

@@ -45,7 +45,7 @@ _INPUT, _STORAGE_BUFFER, _ARRAY_STRIDE, _BUILT_IN, _GLOBAL_ID, _ALIGNED = 1, 12,
 
 
 def _strides(declarations: list[Instruction]) -> dict[int, int]:
-    """The bytes of an element, by each buffer's variable."""
+    """Return the bytes of an element, for each buffer's variable."""
     strides = {x[1]: x[3] for x in declarations if x[0] == _DECORATE and x[2] == _ARRAY_STRIDE}
     for opcode, *operands in declarations:
         if opcode in (_STRUCT, TYPE_POINTER) and operands[-1] in strides:
@@ -64,7 +64,7 @@ def _global_id(module: ProbedModule) -> int:
 
 
 def _mean_conflict(touched: Array) -> float:
-    """Each of `touched` is a distinct word of a request. Return the requests' mean of turns."""
+    """Return the mean number of turns that a request takes. `touched` has its distinct words."""
     if not len(touched):
         return 1.0
     banks, turns = np.unique((touched >> 27) * _BANKS + touched % _BANKS, return_counts=True)
@@ -138,7 +138,10 @@ class Counter:
 
 
 def rows(parts: list[str]) -> Iterator[dict[str, Any]]:
-    """Each count is over the bytes of the operands, so a copy scores 1."""
+    """Yield the traffic of each case whose name holds one of `parts`, or else of every case.
+
+    Each count is over the bytes of the operands, so a copy scores 1.
+    """
     counter = Counter()
     with modules.discrete_stand_in(counter.edit) as device:
         for group, name, make in traffic_cases.every_case():

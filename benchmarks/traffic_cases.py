@@ -94,7 +94,10 @@ _CALLS: dict[str, dict[str, tuple[Shape, Probe]]] = {
 
 
 def every_case() -> Iterator[tuple[str, str, Callable[[], Trial]]]:
-    """Planar in each type, and channels-last, which means nothing for a bare array."""
+    """Yield each case's group, its name, and a function that makes its trial.
+
+    Cases are planar in each type. They are also channels-last, but for the splines' bare arrays.
+    """
     for group, calls in _CALLS.items():
         for name, (shape, probe) in calls.items():
             batch = -(-_ELEMENTS // math.prod(shape))

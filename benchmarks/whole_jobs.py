@@ -27,7 +27,10 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 
 
 def spline(which: str) -> dict[str, float]:
-    """SciPy's time over vkops' for a CT, and vkops' time for ten such scans end to end over one."""
+    """Return SciPy's time over vkops' for a CT, and vkops' time for ten such scans over one.
+
+    The ten lie end to end.
+    """
     import scipy.ndimage
 
     scan, found = np.random.default_rng(0).integers(-1000, 2000, (128, 512, 512), np.int16), {}
@@ -49,7 +52,7 @@ def spline(which: str) -> dict[str, float]:
 
 
 def folder(which: str) -> dict[str, float]:
-    """The time of `vkops run resize` over a Pillow loop's, as whole processes on 120 JPEGs."""
+    """Return the time of `vkops run resize` over a Pillow loop's, as processes on 120 JPEGs."""
     from matplotlib import cbook
     from PIL import Image
 

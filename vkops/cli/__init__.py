@@ -33,7 +33,7 @@ class _Stopped(KeyboardInterrupt):
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """SIGTERM and SIGHUP unwind as Ctrl-C does, unless they are ignored, as under nohup."""
+    """Make SIGTERM and SIGHUP unwind as Ctrl-C does, unless they are ignored, as under nohup."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
     taken = [n for n in numbers if is_main and signal.getsignal(n) == signal.SIG_DFL]

@@ -23,7 +23,7 @@ def _checked(given: str, shape: Shape) -> str:
 
 
 def _guessed(shape: Shape, rank: int | None) -> str:
-    """The axes are all in space, or in PyTorch's order with both N and C."""
+    """Guess that the axes are all in space, or in PyTorch's order with both N and C."""
     rank = rank or {1: 1, 2: 2, 4: 2, 5: 3}.get(len(shape))
     if len(shape) == rank:
         return SPACE[-rank:]

@@ -136,7 +136,7 @@ def _padding(text: str) -> Any:
 
 
 def _nodata(text: str) -> float | None:
-    """An integer is not parsed as a float, which could not hold every int64."""
+    """Parse `--nodata`. An integer stays one, since a float could not hold every int64."""
     try:
         if text.lower() == "none":
             return None

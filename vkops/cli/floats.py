@@ -56,7 +56,7 @@ class InFloats:
         self._array[key] = values.astype(self._array.dtype, copy=False)
 
     def _rounded(self, values: Array, limits: Any) -> Array:
-        """A value that would be taken for no-data moves by one step."""
+        """Round values to the stored type. One that would become no-data moves by one step."""
         whole, nodata = np.clip(np.rint(values), limits.min, limits.max), self._nodata
         if nodata is not None:
             is_down = (nodata == limits.max) | ((values < nodata) & (nodata != limits.min))

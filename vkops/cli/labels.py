@@ -14,25 +14,25 @@ from vkops.dtypes import Array
 from vkops.errors import ArgumentError
 from vkops.io import Raster, arrays
 
-_BLOCK_CELLS = 1 << 19
+_BOX_CELLS = 1 << 19
 _LEAST_CELLS, _MOST_CELLS = 4 << 20, 256 << 20  # The sample grows until it has enough foreground.
 _ENOUGH_PAIRS = 1000
 _STRIDE = 97  # A prime stride does not keep to one column.
 
 
-def _pairs(block: Array, rank: int, nodata: float | None) -> tuple[int, int]:
+def _pairs(sample: Array, rank: int, nodata: float | None) -> tuple[int, int]:
     """Count the pairs of neighbours in the foreground, and those of them that are equal.
 
     The foreground is all that differs from the commonest value.
     """
-    holds = np.ones(block.shape, bool) if nodata is None else block != nodata
-    some = block[holds][:: _STRIDE if block.size > _STRIDE << 10 else 1]
+    holds = np.ones(sample.shape, bool) if nodata is None else sample != nodata
+    some = sample[holds][:: _STRIDE if sample.size > _STRIDE << 10 else 1]
     if not some.size:
         return 0, 0
     values, counts = np.unique(some, return_counts=True)
-    is_front, pairs, equal = holds & (block != values[counts.argmax()]), 0, 0
+    is_front, pairs, equal = holds & (sample != values[counts.argmax()]), 0, 0
     for axis in range(-rank, 0):
-        cells, front = block.swapaxes(0, axis), is_front.swapaxes(0, axis)
+        cells, front = sample.swapaxes(0, axis), is_front.swapaxes(0, axis)
         both = front[1:] & front[:-1]
         pairs += int(np.count_nonzero(both))
         equal += int(np.count_nonzero(both & (cells[1:] == cells[:-1])))
@@ -42,13 +42,13 @@ def _pairs(block: Array, rank: int, nodata: float | None) -> tuple[int, int]:
 def looks_like_labels(raster: Raster) -> bool:
     """Return whether a sample holds whole numbers, most of whose neighbours are equal."""
     values, cells, pairs, equal = raster.arranged(raster.space_last), 0, 0, 0
-    random.Random(0).shuffle(keys := [*arrays.blocks(values, _BLOCK_CELLS)])
+    random.Random(0).shuffle(keys := [*arrays.boxes(values, _BOX_CELLS)])
     for key in keys:
-        block = values[key]
-        if block.dtype.kind == "f" and (block != np.rint(block)).any():
+        sample = values[key]
+        if sample.dtype.kind == "f" and (sample != np.rint(sample)).any():
             return False
-        counts = _pairs(block, len(raster.spatial), raster.nodata)
-        cells, pairs, equal = cells + block.size, pairs + counts[0], equal + counts[1]
+        counts = _pairs(sample, len(raster.spatial), raster.nodata)
+        cells, pairs, equal = cells + sample.size, pairs + counts[0], equal + counts[1]
         if cells >= (_LEAST_CELLS if pairs >= _ENOUGH_PAIRS else _MOST_CELLS):
             break
     return 2 * equal > pairs
@@ -83,7 +83,10 @@ def in_order(matrix: Array, order: str) -> Array:
 
 
 def _carried(mask: Raster, image: Raster, result: Raster) -> Raster:
-    """Labels of the image's shape lie on its grid, whatever their own metadata says."""
+    """Return one image of labels, pending, on the result's grid.
+
+    Labels of the image's shape lie on its grid, whatever their own metadata says.
+    """
     is_alike = all(mask.sizes[axis] == image.sizes[axis] for axis in image.spatial)
     to_mask = np.linalg.inv((image if is_alike else mask).affine) @ result.affine
     sizes, order = {axis: result.sizes[axis] for axis in result.spatial}, mask.space_last

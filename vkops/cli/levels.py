@@ -1,4 +1,4 @@
-"""A pyramid's levels, the blocks that they are made in, and the work on one block."""
+"""A pyramid's levels, the boxes that they are made in, and the work on one box."""
 
 from __future__ import annotations
 
@@ -17,23 +17,23 @@ from vkops.dtypes import Array, DType, Shape
 from vkops.io.arrays import CHUNK, Arranged, Key, frames_in_chunk
 from vkops.operators import OPERATORS
 
-_BLOCK_BYTES = 64 << 20
+_BOX_BYTES = 64 << 20
 _TWICE = 2 - 1e-6  # Sides are stored with rounding.
 
 
-def halved(block: Array, factors: Shape, has_labels: bool, nodata: float | None = None) -> Array:
-    """Shrink each of a block's last axes by 1 or 2. An odd axis rounds up, so no edge is lost."""
-    rank, sizes, is_real = len(factors), block.shape[-len(factors) :], block.dtype.kind == "f"
-    planes, window = block.reshape(-1, 1, *sizes), [*map(min, sizes, factors)]
+def halved(values: Array, factors: Shape, has_labels: bool, nodata: float | None = None) -> Array:
+    """Shrink each of the last axes by 1 or 2. An odd axis rounds up, so no edge is lost."""
+    rank, sizes, is_real = len(factors), values.shape[-len(factors) :], values.dtype.kind == "f"
+    planes, window = values.reshape(-1, 1, *sizes), [*map(min, sizes, factors)]
     if has_labels:  # Labels that are stored as floats vote by their bits.
-        bits = planes.view(f"i{block.itemsize}") if is_real else planes
+        bits = planes.view(f"i{values.itemsize}") if is_real else planes
         half = (
-            OPERATORS[f"mode_pool{rank}d"].function(bits, window, ceil_mode=True).view(block.dtype)
+            OPERATORS[f"mode_pool{rank}d"].function(bits, window, ceil_mode=True).view(values.dtype)
         )
     else:
-        nodata = math.nan if nodata is None and is_real and np.isnan(block).any() else nodata
+        nodata = math.nan if nodata is None and is_real and np.isnan(values).any() else nodata
         half = OPERATORS[f"avg_pool{rank}d"].function(planes, window, ceil_mode=True, nodata=nodata)
-    return half.reshape(*block.shape[:-rank], *half.shape[-rank:])
+    return half.reshape(*values.shape[:-rank], *half.shape[-rank:])
 
 
 def halvings(sizes: Shape, steps: Sequence[float] | None) -> Iterator[Shape]:
@@ -56,7 +56,10 @@ def shrunk(shape: Shape, factors: Shape) -> Shape:
 
 
 def _along(size: int, stored: int, wanted: int) -> tuple[int, int]:
-    """Return a chunk's length and a block's, which is whole chunks of the input and two levels."""
+    """Return the lengths, along one axis, of the pyramid's chunks and of the boxes that make them.
+
+    A box is whole chunks of the input, and of the first two levels.
+    """
     unit = math.lcm(stored, 2)
     if unit >= size:
         return min(size, wanted), size
@@ -69,28 +72,28 @@ def _along(size: int, stored: int, wanted: int) -> tuple[int, int]:
 def _in_space(shape: Shape, stored: Shape, rank: int, itemsize: int) -> tuple[Shape, Shape]:
     wanted = list(CHUNK[rank])
     while True:
-        chunk, block = zip(*map(_along, shape[-rank:], stored[-rank:], wanted), strict=True)
-        block = (*stored[:-rank], *block)
-        spare = [a for a in range(-rank, 0) if block[a] > math.lcm(stored[a], 2) and wanted[a] > 1]
-        if math.prod(block) * itemsize <= _BLOCK_BYTES or not spare:
-            return (*[1] * (len(shape) - rank), *chunk), block
+        chunk, box = zip(*map(_along, shape[-rank:], stored[-rank:], wanted), strict=True)
+        box = (*stored[:-rank], *box)
+        spare = [a for a in range(-rank, 0) if box[a] > math.lcm(stored[a], 2) and wanted[a] > 1]
+        if math.prod(box) * itemsize <= _BOX_BYTES or not spare:
+            return (*[1] * (len(shape) - rank), *chunk), box
         wanted[max(spare, key=wanted.__getitem__)] //= 2
 
 
 def tiling(input: Arranged, order: str, rank: int) -> tuple[Shape, Shape]:
-    """Return the pyramid's chunks and its blocks, given the input's chunks."""
+    """Return the shapes of the pyramid's chunks and of the boxes in which the input is read."""
     stored, itemsize = input.chunks or (1,) * len(order), input.dtype.itemsize
-    chunk, block = _in_space(input.shape, stored, rank, itemsize)
+    chunk, box = _in_space(input.shape, stored, rank, itemsize)
     if order[0] != "T":
-        return chunk, block
+        return chunk, box
     frames = frames_in_chunk(input.shape[0], math.prod(map(min, chunk, input.shape)) * itemsize)
     span = stored[0] * max(frames // stored[0], 1)
     frames = max(n for n in range(1, frames + 1) if span % n == 0)
-    return (frames, *chunk[1:]), (span, *block[1:])
+    return (frames, *chunk[1:]), (span, *box[1:])
 
 
 class Pyramid(NamedTuple):
-    """All that a worker needs, since it opens the files for itself."""
+    """It holds all that a worker needs, since a worker opens the files for itself."""
 
     source: Path
     axes: str  # The input has these.
@@ -101,14 +104,14 @@ class Pyramid(NamedTuple):
     dtype: DType
 
     def make(self, level: int, key: Key) -> None:
-        """Halve a block of a level into the next. The input's block is also copied to level 0."""
+        """Halve a box of a level into the next. The input's box is also copied to level 0."""
         nodata, input, *levels = opened(self)
-        block = (levels[level] if level else input)[key]
+        values = (levels[level] if level else input)[key]
         if level == 0:
-            levels[0][key] = block
+            levels[0][key] = values
         if level < len(self.factors):
-            block = np.ascontiguousarray(block, self.dtype)
-            half = halved(block, self.factors[level], self.has_labels, nodata)
+            values = np.ascontiguousarray(values, self.dtype)
+            half = halved(values, self.factors[level], self.has_labels, nodata)
             starts = shrunk(tuple(part.start for part in key), self.factors[level])
             key = tuple(slice(at, at + n) for at, n in zip(starts, half.shape, strict=True))
             levels[level + 1][key] = half

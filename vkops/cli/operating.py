@@ -81,7 +81,10 @@ class Operation(Job):
         return (raster.in_colours() if raster.is_picture else raster).astype(FLOAT32)
 
     def _working_type(self, raster: Raster, shape: Shape, *indices: Operand) -> DType:
-        """A picture is blended as floats if need be. A volume of wide integers may be labels."""
+        """Return the type that the operator computes in.
+
+        A picture is blended as floats if need be. A volume of wide integers may be labels.
+        """
         if self._takes(Operand(shape, raster.dtype), *indices):
             return raster.dtype
         if not self._takes(Operand(shape, FLOAT32), *indices):
@@ -171,7 +174,7 @@ def _shape(raster: Raster, order: str) -> Shape:
 
 
 def _blendable(raster: Raster) -> Raster:
-    """A picture's palette is blended as colours. Other labels are not blended at all."""
+    """Turn a picture's palette into colours, which can be blended, and refuse any other labels."""
     if raster.is_picture:
         return raster.in_colours()
     if raster.labels is not None or raster.has_palette:

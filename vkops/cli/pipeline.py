@@ -36,7 +36,7 @@ Report = Callable[[float], None]  # It is told how much of one file is done, fro
 
 
 class Job(ABC):
-    """What a command does to each file."""
+    """A job is what a command does to each file. It is unrelated to the engine's `Job`."""
 
     formats: Collection[Format] = (formats.NPY, formats.PICTURE, formats.TIFF, formats.ZARR)
     stream_bytes: int | None = 64 << 20
@@ -100,6 +100,7 @@ class _Meter:
 
 
 def _operated(job: Job, task: Task, report: Report) -> Raster:
+    """Read a task's file, and return the job's result for it, whose values are still pending."""
     source, target = task.source, task.target
     if formats.SCAN not in job.formats and formats.by_name(source) == formats.SCAN:
         raise ArgumentError("it is a scan, with an orientation", fix="use `vkops resample`")
@@ -112,7 +113,7 @@ def _operated(job: Job, task: Task, report: Report) -> Raster:
 
 
 def _written(job: Job, task: Task, result: Raster) -> str:
-    """Write a result, and return its size in words."""
+    """Write a result, which computes its values, and return its size in words."""
     format = task.format or formats.of(task.source)
     if lost := io.write(result, task.target, format, overwrite=job.options.overwrite):
         display.say(f"{task.source}: dropped {'; '.join(lost)}")
@@ -137,6 +138,7 @@ def _tried(step: Callable[[Job, Task, Any], T], job: Job, task: Task, given: Any
 def _process(
     job: Job, device: Device | None, budget: Budget, batch: Sequence[Task], report: Report
 ) -> dict[Task, str | None]:
+    """Work on a batch of files. Return each output's size in words, or None where a file failed."""
     with device or nullcontext(), budget.taking(sum(task.pixels or 0 for task in batch)):
         job = job.for_batch()
         results = {task: _tried(_operated, job, task, report) for task in batch}

@@ -79,7 +79,7 @@ def _factors(sizes: Shape, sides: list[float] | None, count: int | None) -> tupl
 
 
 def _filled_already(level: Raster) -> None:
-    """Each block of the full size fills its part of the next level, and so on."""
+    """Do nothing, since the `fill` of the full size makes every level."""
 
 
 class MakePyramid(Job):
@@ -121,14 +121,14 @@ class MakePyramid(Job):
         own, spatial, rank = raster.axes or "", raster.spatial, len(raster.spatial)
         order = formats.ZARR.module().order_of(own)
         input = Arranged(raster.values, own, order)
-        chunk, block = levels.tiling(input, order, rank)
+        chunk, box = levels.tiling(input, order, rank)
         shapes = [*itertools.accumulate(factors, levels.shrunk, initial=input.shape)]
 
         def fill(stored: Raster) -> None:
             assert raster.path
             assert stored.path
             doubled = (*chunk[:-rank], *(2 * n for n in chunk[-rank:]))
-            work = [[*arrays.keys(shapes[0], block)]]
+            work = [[*arrays.keys(shapes[0], box)]]
             work += [[*arrays.keys(shape, doubled)] for shape in shapes[1:-1]]
             source, folder = raster.path.resolve(), stored.path.resolve().parent
             details = factors, raster.labels is not None, raster.dtype

@@ -30,14 +30,14 @@ def _page(report: dict[str, Any]) -> str:
     overview = [
         {"part": n, "status": p["status"], "seconds": p["seconds"]} for n, p in parts.items()
     ]
-    blocks = ["# vkops report", report["versions"], markdown.table(overview)]
+    paragraphs = ["# vkops report", report["versions"], markdown.table(overview)]
     for name, part in parts.items():
-        blocks.append(f"## {name.capitalize()}")
+        paragraphs.append(f"## {name.capitalize()}")
         for title, rows in part["tables"].items():
-            blocks += [f"### {title.capitalize()}", markdown.table(rows)]
+            paragraphs += [f"### {title.capitalize()}", markdown.table(rows)]
         if part["output"]:
-            blocks += ["### Output", markdown.verbatim(part["output"])]
-    return "\n\n".join(blocks) + "\n"
+            paragraphs += ["### Output", markdown.verbatim(part["output"])]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _write(report: dict[str, Any], folder: Path) -> None:

@@ -64,7 +64,10 @@ def _new_steps(raster: Raster, given: Any) -> dict[str, float]:
 
 
 def _moves(raster: Raster, spacing: Any) -> dict[str, Move]:
-    """Steps are rounded to six digits first, so that an image and its mask get the same sides."""
+    """Return the new cells along each axis that `--spacing` changes.
+
+    Steps are rounded to six digits first, so that an image and its mask get the same sides.
+    """
     moves = {}
     for axis, step in _new_steps(raster, spacing).items():
         old, new = (float(f"{x:.6g}") for x in (abs(raster.spacing[axis].step), step))
@@ -97,14 +100,14 @@ def _reference(path: Path) -> Raster:
 
 def _matrix(raster: Raster, reference: Raster) -> Array:
     """Return the 4 x 4 matrix from the reference's cells to the raster's."""
-    frames = [x.place and x.place.frame for x in (raster, reference)]
+    systems = [x.place and x.place.reference_system for x in (raster, reference)]
     own, others = (x.spacing for x in (raster, reference))
     ratios = [
         units.ratio(others[a].unit, own[a].unit) if a in {*own} & {*others} else 1 for a in "XYZ"
     ]
-    if frames[0] != frames[1] or None in ratios:
+    if systems[0] != systems[1] or None in ratios:
         raise ArgumentError(
-            "it shares no frame or units with --like",
+            "it shares no reference system or units with --like",
             fix="give a reference of the same kind, in the same reference system",
         )
     if any(reference.sizes[axis] > 1 for axis in {*reference.spatial} - {*raster.spatial}):
@@ -131,6 +134,8 @@ def _on_grid(raster: Raster, reference: Raster, fill: Callable[[Raster], None]) 
 
 
 class Resample(Job):
+    """This job gives each file the voxel size of `--spacing`, or the grid of `--like`."""
+
     formats = (formats.SCAN, formats.TIFF, formats.ZARR)
     stream_bytes = 192 << 20
 
@@ -139,6 +144,7 @@ class Resample(Job):
         self._reference = _reference(options.like) if options.like else None
 
     def _check_target(self, raster: Raster, task: Task) -> None:
+        """Refuse `--axes` for a scan, and an output format that would lose its orientation."""
         if raster.header is None:
             return
         if task.format not in (formats.SCAN, None):
@@ -150,6 +156,7 @@ class Resample(Job):
             raise ArgumentError("a scan names its own axes", fix="leave out --axes")
 
     def _holds_labels(self, raster: Raster) -> bool:
+        """Return whether the values are labels, and refuse flags that do not suit the answer."""
         options = self.options
         spoilers = {
             "--float32": options.float32,
@@ -169,6 +176,11 @@ class Resample(Job):
         return False
 
     def operate(self, raster: Raster, task: Task, report: Report) -> Raster:
+        """Return the pending raster on the new grid.
+
+        Nothing is sampled here. The format's writer makes room in the output, and then calls `fill`
+        through `Raster.store`.
+        """
         options, reference = self.options, self._reference
         self._check_target(raster, task)
         raster = axes.for_scan(raster, options.axes)
@@ -201,6 +213,7 @@ class Resample(Job):
 
 
 def _has_gaps(raster: Raster) -> bool:
+    """Return whether any cell holds no-data, NaN or an infinity. This may read them all."""
     is_real = raster.dtype.kind == "f"
     return raster.has_empty_cells() or (is_real and raster.holds(lambda x: ~np.isfinite(x)))
 

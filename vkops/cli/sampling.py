@@ -19,7 +19,10 @@ from vkops.io import arrays
 
 @dataclass(frozen=True)
 class Sampling:
-    """Without a matrix, the new grid has the old one's edges."""
+    """Samples one array into another, with a function of `ndimage`.
+
+    Without a matrix, the new grid has the old one's edges.
+    """
 
     order: int
     has_labels: bool
@@ -52,7 +55,7 @@ class Sampling:
     def _of_mapped(self, change: Callable[[Any], Any], source: Any, out: Any, real: DType) -> Any:
         """Sample an elementwise function of the source, onto a grid like that of `out`."""
         mapped, found = (arrays.scratch(x.shape, real, self.near) for x in (source, out))
-        for key in arrays.blocks(source):
+        for key in arrays.boxes(source):
             mapped[key] = change(vkops.tensor(source[key]).astype(real)).numpy()
         self(mapped, found)
         return found
@@ -78,7 +81,7 @@ class Sampling:
         weights = sampled(replace(linear, outside=1), lambda x: holds(x).astype(real))
         cubic = self.order == 3 and sampled(whole, lambda x: vkops.where(holds(x), x, math.nan))
         target = floats.InFloats(out, real, nodata)
-        for key in arrays.blocks(out):
+        for key in arrays.boxes(out):
             near, blend = vkops.tensor(nearest[key]), vkops.tensor(sums[key]) / weights[key]
             if cubic is not False:
                 spline = vkops.tensor(cubic[key])

@@ -18,6 +18,8 @@ INDICES = ".indices.npy"  # Max pooling's indices lie beside its values, and unp
 
 
 class Task(NamedTuple):
+    """A task is one input and its output. It is unrelated to the `Task` of `schedules/`."""
+
     source: Path
     target: Path
     format: Format | None  # The target has it. Without one, its name or else the source decides.
@@ -83,7 +85,10 @@ class _Search(NamedTuple):
 
 
 def _survey(source: Path, taken: Collection[Format]) -> Survey:
-    """A file that cannot be opened says why when it is read. A missing extra stops everything."""
+    """Take a quick look at a file. A missing extra stops everything.
+
+    A file that cannot be opened gets an empty survey, and says why when it is read.
+    """
     try:
         format = formats.of(source)
         return format.module().survey(source) if format in taken else Survey()

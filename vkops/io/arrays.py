@@ -23,7 +23,7 @@ from vkops.io.failures import reading
 Key = tuple[slice, ...]
 SPACE = "ZYX"
 CHUNK = {1: (1 << 20,), 2: (1024, 1024), 3: (64, 128, 128)}  # The key counts the axes in space.
-_BLOCK_CELLS = 1 << 22
+_BOX_CELLS = 1 << 22
 _SMALL_CHUNK_BYTES = 1 << 20
 _SCRATCH_IN_MEMORY = 32 << 20
 
@@ -132,21 +132,21 @@ def whole(array: Any) -> Array:
     return array[(slice(None),) * len(array.shape)]
 
 
-def keys(shape: Shape, block: Shape) -> Iterator[Key]:
-    """Cut a shape into blocks of this size."""
-    pairs = zip(shape, block, strict=True)
+def keys(shape: Shape, sides: Shape) -> Iterator[Key]:
+    """Yield the key of each box, when a shape is cut into boxes with these sides."""
+    pairs = zip(shape, sides, strict=True)
     return itertools.product(
         *([slice(at, min(at + n, size)) for at in range(0, size, n)] for size, n in pairs)
     )
 
 
-def blocks(array: Any, cells: int = _BLOCK_CELLS) -> Iterator[Key]:
-    """Cut an array into whole chunks of about this many cells in all."""
-    block = list(chunks_of(array) or (1,) * len(array.shape))
-    for axis in reversed(range(len(block))):
-        count = min(cells // math.prod(block), ceil_div(array.shape[axis], block[axis]))
-        block[axis] *= max(count, 1)
-    return keys(array.shape, tuple(block))
+def boxes(array: Any, cells: int = _BOX_CELLS) -> Iterator[Key]:
+    """Yield the keys of boxes that cover an array. Each is whole chunks, of about `cells` cells."""
+    sides = list(chunks_of(array) or (1,) * len(array.shape))
+    for axis in reversed(range(len(sides))):
+        count = min(cells // math.prod(sides), ceil_div(array.shape[axis], sides[axis]))
+        sides[axis] *= max(count, 1)
+    return keys(array.shape, tuple(sides))
 
 
 def frames_in_chunk(frames: int, frame_bytes: int) -> int:

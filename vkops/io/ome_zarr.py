@@ -90,7 +90,7 @@ def _ome_of(group: Any) -> Any:
 
 
 def _nodata(array: Any) -> float | None:
-    """JSON has no NaN or infinity, so those are written as words."""
+    """Return an array's no-data value. JSON has no NaN or infinity, so those are words."""
     value = array.attrs.get("nodata")
     return nodata_in(float(value) if isinstance(value, str) else value, array.dtype)
 

@@ -48,15 +48,15 @@ class Place(Protocol):
 
     @property
     def words(self) -> str:
-        """Name it for a message."""
+        """Return the words that name it in a message."""
 
     @property
-    def frame(self) -> object:
-        """Two places can be compared only if their frames are equal."""
+    def reference_system(self) -> object:
+        """Return the system of its coordinates. Only places in equal systems can be compared."""
 
     @property
     def affine(self) -> Array:
-        """Return the 4 x 4 matrix from a cell's (x, y, z, 1) to its centre in the frame."""
+        """Return the 4 x 4 matrix from a cell's (x, y, z, 1) to its centre in the world."""
 
     def moved(self, change: Array) -> Place:
         """Return the place of a new grid, given the matrix from its cells to the old ones."""
@@ -167,7 +167,7 @@ class Raster:
     def holds(self, is_wanted: Callable[[Array], Array]) -> bool:
         """Return whether a test is true of any value. This may read them all."""
         values = self.arranged(self.space_last)
-        return any(is_wanted(values[key]).any() for key in arrays.blocks(values))
+        return any(is_wanted(values[key]).any() for key in arrays.boxes(values))
 
     def has_empty_cells(self) -> bool:
         """Return whether any cell holds the no-data value."""
@@ -181,7 +181,7 @@ class Raster:
             self.values.fill(stored)
             return
         source, target = self.arranged(self.space_last), stored.arranged(self.space_last)
-        for key in arrays.blocks(target):
+        for key in arrays.boxes(target):
             target[key] = source[key]
 
     # Pictures

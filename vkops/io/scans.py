@@ -45,7 +45,7 @@ class _Forms:
     sform: tuple[Array | None, int]
     qform: tuple[Array | None, int] = (None, 0)
     words = "its place and its orientation"
-    frame = "scanner"
+    reference_system = "scanner"
 
     def moved(self, change: Array) -> _Forms:
         forms = ((m if m is None else m @ change, code) for m, code in (self.sform, self.qform))
@@ -103,7 +103,7 @@ def survey(path: Path) -> Survey:
 
 
 def _has_mgh_tags(path: Path, header: Any) -> bool:
-    """FreeSurfer puts its history and its colour table after the fields that nibabel reads."""
+    """Return whether FreeSurfer's history or colour table follows the fields that nibabel reads."""
     with ImageOpener(str(path)) as file:
         file.seek(header.get_footer_offset())
         return len(file.read(64)) == 64

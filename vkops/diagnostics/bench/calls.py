@@ -18,7 +18,7 @@ _CALLS = 100  # In a turn. The stream holds that many, so none waits for the dev
 
 
 def thread_seconds(device: Device, call: Callable[[], Any], count: int) -> float:
-    """For each of `count` calls, which find the device idle."""
+    """Return this thread's mean time for `count` calls, which start on an idle device."""
     device.synchronize()
     start = time.thread_time()
     for _ in range(count):
@@ -41,7 +41,10 @@ def _pooled(x: Any) -> Any:
 
 
 def costs(device: Device, repeats: int, has_torch: bool) -> list[dict[str, Any]]:
-    """The unit is PyTorch's own `max_pool2d` of the tiny array, on the CPU."""
+    """Return a row for each kind of warm call, with what it costs the calling thread.
+
+    The unit is PyTorch's own `max_pool2d` of the tiny array, on the CPU.
+    """
     rng = np.random.default_rng(0)
     layer, tiny = (rng.random(shape, np.float32) for shape in ((1, 56, 56, 56), (1, 1, 4, 4)))
     resident, compiled = vkops.tensor(layer, device=device), vkops.compile(_pooled)

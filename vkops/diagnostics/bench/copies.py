@@ -18,7 +18,7 @@ from vkops.tensors import Tensor, tensor
 
 
 def copier(device: Device, moved_bytes: int) -> tuple[Callable[..., Tensor], Array]:
-    """A call that reads and writes this many bytes in all, and the result that it should give."""
+    """Return a call that reads and writes this many bytes in all, and its right result."""
     words = min(moved_bytes // 2, device.limits.binding_bytes) // 4
     expected = np.arange(words, dtype=np.int32)[None]
     source, engine = tensor(expected, layout="planar", device=device), engine_of(device)

@@ -27,8 +27,8 @@ class Measurement:
 
     id: str
     layout: str
-    nbytes: int  # Read and written.
-    device_ms: float  # By timestamps.
+    nbytes: int  # It reads and writes this many in all.
+    device_ms: float  # This is by the device's timestamps.
     array_ms: dict[str, float]
     resident_ms: dict[str, float]  # One call on data that is on the device, and the wait for it.
     notes: list[str] = field(default_factory=list)
@@ -87,7 +87,10 @@ def measure(
     repeats: int = 15,
     modules: Sequence[str] = (),
 ) -> Measurement:
-    """The batch is repeated `scale` times, or as often as it takes to move `least_bytes`."""
+    """Check one case, and time it beside the peers in `modules`.
+
+    The batch is repeated `scale` times, or as often as it takes to move `least_bytes`.
+    """
     nbytes = sum(array.nbytes for array in (*case.operands, *as_arrays(case.expected)))
     scale = max(scale, -(-least_bytes // nbytes))
     case, expected = case.repeated(scale), tuple(as_arrays(case.expected))
@@ -121,7 +124,7 @@ def _chain(operators: Any, x: Any) -> Any:
 def measure_chain(
     device: Device, dtype: DType, scale: int, layout: Layout | None, repeats: int
 ) -> dict[str, float]:
-    """Average, max and nearest on one (64, 56, 56) image, eager and compiled."""
+    """Time a chain of average, max and nearest on (64, 56, 56) images, eager and compiled."""
     x = np.random.default_rng(0).standard_normal((scale, 64, 56, 56)).astype(dtype)
     expected, on_device = _chain(vkops.reference, x), vkops.tensor(x, layout=layout, device=device)
     ways = {

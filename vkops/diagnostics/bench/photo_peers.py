@@ -26,7 +26,7 @@ class Peer(NamedTuple):
 def _each(
     images: list[Array], options: Options, resize: Callable[[Any, tuple[int, int]], Any]
 ) -> Array:
-    """`resize` gives H x W x C bytes."""
+    """Make a model's batch, one image at a time. `resize` gives H x W x C bytes."""
     height, width = size = options["size"]
     if "boxes" in options:
         images = [images[0][y1:y2, x1:x2] for x1, y1, x2, y2 in options["boxes"].tolist()]
@@ -65,7 +65,10 @@ def _opencv(images: list[Any], options: Options) -> Array:
     import cv2
 
     def converted(frame: YUV) -> Array:
-        """Its planes lie one after another, as OpenCV wants them, so this copies nothing."""
+        """Convert a frame to RGB.
+
+        Its planes lie one after another, as OpenCV wants them, so stacking them copies nothing.
+        """
         height, width, _ = frame.shape
         stacked = np.lib.stride_tricks.as_strided(frame.y, (height * 3 // 2, width))
         return cv2.cvtColor(stacked, cv2.COLOR_YUV2RGB_I420)

@@ -25,7 +25,7 @@ _PEER_ERROR = 0.02  # Mean, of a value's range. Peers are only checked for doing
 
 
 def _as_frame(image: Array) -> YUV:
-    """Half of an image's bytes, as I420."""
+    """Return half of an image's bytes as an I420 frame."""
     height, width, _ = image.shape
     stacked = image.reshape(-1, width)[: height * 3 // 2]
     return YUV(stacked[:height], *stacked[height:].reshape(2, height // 2, width // 2))
@@ -50,7 +50,7 @@ class PhotoJob(NamedTuple):
     is_yuv: bool = False
 
     def calls(self) -> Iterator[tuple[list[Any], Options]]:
-        """Mixed sizes and boxes are new every time."""
+        """Yield each call's images and options. Mixed sizes and boxes are new every time."""
         rng, largest = np.random.default_rng(0), np.add(self.shape, self.spread)
         pixels = rng.integers(0, 256, (self.images, largest.prod() * 3), np.uint8)
         while True:
@@ -91,7 +91,7 @@ def _endless(job: PhotoJob, call: Callable[[list[Array], Options], Any]) -> Call
 
 
 def _host_ms(job: PhotoJob, device: Device, repeats: int) -> float:
-    """For each image: this thread's time to queue a call, less that of copying the pixels once."""
+    """Return this thread's milliseconds per image to queue a call, less one copy of the pixels."""
     samples = []
     for _, (images, options) in zip(range(repeats), job.calls(), strict=False):
         start = time.thread_time()

@@ -14,7 +14,7 @@ _LONG_SECONDS = 2  # A call that takes so long is timed once.
 
 
 def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
-    """Each call's median milliseconds. They take turns, so that noise falls on all alike.
+    """Return each call's median milliseconds. They take turns, so that noise falls on all alike.
 
     A turn starts with untimed calls, which outlast the last library's spinning OpenMP threads. A
     pause would not do: threads that wake after one often share a core.
@@ -36,7 +36,7 @@ def alternate(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
 
 
 def stopwatch(device: Device, call: Callable[[], Any]) -> Callable[[], float]:
-    """Gives a function that runs a call's commands again, and returns milliseconds by timestamps.
+    """Return a function that runs a call's commands again, and gives milliseconds by timestamps.
 
     The commands write to the call's scratch memory, which a later call may have been lent since.
     """

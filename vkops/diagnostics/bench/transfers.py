@@ -15,12 +15,15 @@ from vkops.dtypes import Array
 
 
 def _there_and_back(x: Array, out: Array) -> Any:
-    """The least work that reads all of one array and writes half as much."""
+    """Do the least work that reads all of one array and writes half as much."""
     return vkops.max_pool2d(x, (2, 1), out=out)
 
 
 def rates(device: Device, mib: int, repeats: int) -> dict[str, Any]:
-    """In GB/s, and then the calling thread's time with both ends pinned, over one copy's."""
+    """Return the rate of each kind of transfer, in GB/s.
+
+    The last entry is the calling thread's time with both ends pinned, over that of one copy.
+    """
     words = np.arange(mib << 18, dtype=np.int32).reshape(1, 16, -1, 256)
     with device:
         plain = words, np.empty_like(words[:, :, ::2])

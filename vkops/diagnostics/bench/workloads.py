@@ -32,7 +32,7 @@ class Workload:
     coordinates: str | None = None  # The kind of its second operand.
 
     def others(self) -> tuple[Array, ...]:
-        """Its operands after the first."""
+        """Return its operands after the first."""
         if not self.coordinates:
             return ()
         rng, (batch, _, *sizes) = np.random.default_rng(1), self.shape

@@ -60,7 +60,10 @@ def _read_number(file: Any, offset: int, form: str) -> int:
 
 
 def _check_chain(file: Any) -> None:
-    """Each directory ends with the next one's offset. tifffile would only log a break."""
+    """Refuse a broken chain of directories, which tifffile would only log.
+
+    Each directory ends with the next one's offset.
+    """
     layout, offset, seen = file.tiff, file.pages.first.offset, set[int]()
     try:
         while offset and offset not in seen:
@@ -86,7 +89,10 @@ def _check_whole(file: Any) -> None:
 
 
 def _check_description(file: Any) -> None:
-    """OME's description comes last in the file. Without it, tifffile would see a plain stack."""
+    """Refuse an OME-TIFF that has lost its description, which comes last in the file.
+
+    Without it, tifffile would see a plain stack.
+    """
     layout, page = file.tiff, file.pages.first
     if DESCRIPTION in page.tags:
         return
@@ -118,7 +124,7 @@ def _check_set(file: Any) -> None:
 
 
 def _check_planes(file: Any, series: Any) -> None:
-    """tifffile would give fewer planes than the file describes, or planes of zeros."""
+    """Refuse a file that lacks planes, which tifffile would leave out or fill with zeros."""
     if file.is_ome and (lacking := sum(page is None for page in series.pages)):
         _check_set(file)
         raise _cut_short(f"{lacking} of its planes are missing")

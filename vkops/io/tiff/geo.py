@@ -27,8 +27,8 @@ class Georeference:
     words = "its place on Earth"
 
     @property
-    def frame(self) -> object:
-        """Return the reference system, which its keys describe."""
+    def reference_system(self) -> object:
+        """Return the GeoTIFF keys that describe its reference system."""
         return [self.tags.get(code) for code in (_KEYS, _KEY_NUMBERS, _KEY_TEXT)]
 
     @property

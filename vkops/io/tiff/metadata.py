@@ -75,13 +75,19 @@ def colour_of(page: Any) -> Colour:
 
 
 def _is_grey_ramp(table: Array) -> bool:
-    """A ramp of 8 bits has its values in either byte, or in both."""
+    """Return whether a palette is a grey ramp.
+
+    A ramp of 8 bits has its values in either byte, or in both.
+    """
     ramp = np.arange(table.shape[1])
     return bool((table == ramp).all() or (len(ramp) == 256 and (table >> 8 == ramp).all()))
 
 
 def is_signed(file: Any, page: Any) -> bool:
-    """ImageJ stores signed 16 bits as unsigned, with a calibration that takes 32768 away."""
+    """Return whether ImageJ stored signed 16 bits as unsigned.
+
+    Such a file has a calibration that takes 32768 away.
+    """
     imagej = file.imagej_metadata or {}
     return page.dtype == "uint16" and [*map(imagej.get, ("cf", "c0", "c1"))] == [0, -32768, 1]
 
@@ -171,7 +177,10 @@ def _imagej_tints(file: Any) -> list[str | None]:
 
 
 def _tint(packed: Any) -> str | None:
-    """OME packs RGBA into a signed integer. White is its default, and so says nothing."""
+    """Return a channel's colour, which OME packs as RGBA into a signed integer.
+
+    White is OME's default, and so gives None.
+    """
     tint = f"{int(packed or -1) >> 8 & 0xFFFFFF:06X}"
     return None if tint == "FFFFFF" else tint
 

@@ -103,7 +103,7 @@ def _values(path: Path, file: Any, series: Any) -> Any:
 
 
 def _untinted(raster: Raster) -> Raster:
-    """ImageJ's palette only tints a measured image for display, so its values are intensities."""
+    """Take away ImageJ's palette, which only tints a measured image's intensities for display."""
     assert raster.look.palette is not None
     look, tint = replace(raster.look, colour="grey", palette=None), tint_of(raster.look.palette)
     if tint and raster.sizes.get("C", 1) == 1:

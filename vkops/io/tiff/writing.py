@@ -47,7 +47,10 @@ def lost(raster: Raster, name: str) -> list[str]:
 
 
 def _tag_options(raster: Raster) -> dict[str, Any]:
-    """The camera's settings join the main directory, as in TIFF/EP."""
+    """Return tifffile's options for the tags.
+
+    The camera's settings join the main directory, as in TIFF/EP.
+    """
     exif, extra = raster.tags.exif, geo.tags_for(raster)
     for code, value in (exif.get(EXIF, {}) | exif).items():
         if isinstance(value, str) and code not in (DESCRIPTION, SOFTWARE):
