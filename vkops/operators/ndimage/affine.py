@@ -46,6 +46,8 @@ class _Geometry(NamedTuple):
 
 @dataclass(frozen=True)
 class _Transformed(Resampling):
+    """The checked call of any of the three functions, whose matrix is its second operand."""
+
     def resampling(self, operand: Operand, sizes: Shape) -> Iterator[Spec]:
         return self.sampling(operand, (*operand.shape[:2], *sizes), None)
 
@@ -87,7 +89,11 @@ class _Transform(NdimageOperator):
     def sample(
         self, input: Any, place: Callable[[Shape], _Geometry], output: Any, out: Any, *rest: Any
     ) -> Any:
-        """Make a public call. `place` takes the input's shape, and `rest` is the method."""
+        """Make a public call: work out its matrix, crop the input to what that reads, and run it.
+
+        `place` takes the input's shape and returns the geometry. `rest` is the arguments of
+        `Method.checked`. The operator gets the packed matrix as its second operand.
+        """
         (output, out), held = destination(self.name, output, out), self.accepted(input)
         with self.named_errors():
             method, whole = Method.checked(*rest), check_input(held.shape)
@@ -155,6 +161,7 @@ def _cosine_and_sine(degrees: float) -> tuple[float, float]:
 
 
 def _rotation(angle: Any, axes: Any, reshape: Any, whole: Shape) -> _Geometry:
+    """Check the arguments of `rotate`, and return its matrix and its result's shape."""
     plane = sorted({check.axis("axes", axis, whole) for axis in check.per_axis("axes", axes, 2)})
     if len(plane) != 2:
         raise ArgumentError(
