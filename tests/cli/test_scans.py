@@ -123,6 +123,20 @@ def test_labels_go_to_a_spacing_and_back_to_their_grid():
         np.testing.assert_array_equal(nibabel.load(name).dataobj, mask)
 
 
+def test_a_mask_with_a_nan_background_looks_like_labels(capsys):
+    save("x.nii", np.float32([1, 5, np.nan, 1]).repeat(4)[:, None, None] * np.ones_like(X[:1]))
+    assert resample("x.nii -o y.nii --spacing 0.7") == 1
+    assert "look like labels" in capsys.readouterr().err
+
+
+def test_a_singular_affine_is_named(capsys):
+    image = save("x.nii")
+    image.header["srow_x"] = image.header["srow_y"]
+    nibabel.Nifti1Image(X, None, image.header).to_filename("flat.nii")
+    assert resample("flat.nii -o y.nii --like x.nii") == 1
+    assert "two axes one direction" in capsys.readouterr().err
+
+
 def test_like_between_stacks_in_other_units(capsys):
     io.write(Raster(X, "ZYX", dict.fromkeys("ZYX", Spacing(1, "micrometer"))), Path("x.zarr"))
     grid = dict.fromkeys("ZYX", Spacing(2000, "nanometer", 1000))

@@ -59,5 +59,6 @@ def for_scan(raster: Raster, given: str | None) -> Raster:
     if len(shape) == 2 or (len(shape) == 3 and shape[-1] > _FEW_CHANNELS):
         return raster.with_axes(SPACE[-len(shape) :])
     raise ArgumentError(
-        f"the axes of its shape {shape} are ambiguous", fix="name them, as --axes CZYX does"
+        f"the axes of its shape {shape} are ambiguous",
+        fix=f"name them, as --axes {'YXC' if len(shape) == 3 else 'TCZYX'[-len(shape) :]} does",
     )

@@ -25,7 +25,9 @@ def _pairs(sample: Array, rank: int, nodata: float | None) -> tuple[int, int]:
 
     The foreground is all that differs from the commonest value.
     """
-    holds = np.ones(sample.shape, bool) if nodata is None else sample != nodata
+    holds = sample == sample  # A NaN holds nothing.
+    if nodata is not None:
+        holds &= sample != nodata
     some = sample[holds][:: _STRIDE if sample.size > _STRIDE << 10 else 1]
     if not some.size:
         return 0, 0
@@ -39,13 +41,17 @@ def _pairs(sample: Array, rank: int, nodata: float | None) -> tuple[int, int]:
     return pairs, equal
 
 
+def _has_fractions(sample: Array, nodata: float | None) -> bool:
+    return bool((np.floor(sample) < sample).any(where=sample != nodata))
+
+
 def looks_like_labels(raster: Raster) -> bool:
     """Return whether a sample holds whole numbers, most of whose neighbours are equal."""
     values, cells, pairs, equal = raster.arranged(raster.space_last), 0, 0, 0
     random.Random(0).shuffle(keys := [*arrays.boxes(values, _BOX_CELLS)])
     for key in keys:
         sample = values[key]
-        if sample.dtype.kind == "f" and (sample != np.rint(sample)).any():
+        if sample.dtype.kind == "f" and _has_fractions(sample, raster.nodata):
             return False
         counts = _pairs(sample, len(raster.spatial), raster.nodata)
         cells, pairs, equal = cells + sample.size, pairs + counts[0], equal + counts[1]

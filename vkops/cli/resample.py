@@ -82,8 +82,12 @@ def _check_measured(raster: Raster) -> None:
     ]:
         raise ArgumentError(
             f"it does not give its voxels' size along {', '.join(unknown)}",
-            fix="resize it by a factor, with `vkops run interpolate`",
+            fix="mend its affine"
+            if raster.header is not None
+            else "resize it by a factor, with `vkops run interpolate`",
         )
+    if np.linalg.matrix_rank(raster.affine[:3, :3]) < 3:
+        raise ArgumentError("its affine gives two axes one direction", fix="mend its header")
 
 
 def _reference(path: Path) -> Raster:

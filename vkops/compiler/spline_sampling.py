@@ -11,11 +11,12 @@ import numpy as np
 
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, overlap
-from vkops.compiler.splines import Extension
+from vkops.compiler.splines import Extension, folded
 from vkops.compiler.stages import Extremes, Stage, Value
-from vkops.dtypes import Array, Shape
+from vkops.dtypes import Array, Shape, arange
 
 Numbers = tuple[float, ...]
+FARTHEST = 1 << 29  # No position is farther than this from the first cell.
 _TINY = 1e-200  # Smaller numbers count as 0, since the kernel's quick sums have no subnormals.
 _SHARED_CELLS = 3  # Parts that overlap by this many cells hold all four taps of any position.
 
@@ -73,14 +74,9 @@ class Affine(NamedTuple):
         return found
 
 
-def cells_read(low: float, high: float, size: int, reflects: bool, reach: int = 0) -> range:
-    """Return the cells of an axis that are within `reach` of any tap of these positions."""
-    if not reflects:
-        low, high = min(low, size - 1), max(high, 0)
-    first, last = math.floor(low) - 2 - reach, math.floor(high) + 3 + reach
-    if reflects:
-        first, last = min(first, 2 * size - 2 - last), max(last, -first)
-    return range(max(first, 0), min(last + 1, size))
+def taps_between(low: float, high: float, reach: int = 0) -> range:
+    """Return the indices within `reach` of any tap of these positions, before any is folded."""
+    return range(math.floor(low) - 2 - reach, math.floor(high) + 4 + reach)
 
 
 def _longest_axis(box: Box, first: int = 0) -> int:
@@ -100,8 +96,15 @@ class Sampler(NamedTuple):
 
     def span(self, low: float, high: float, size: int) -> range:
         """Return the cells of a sampled axis that positions within these bounds read."""
-        reflects = self.extension != "nearest" and not self.fills
-        return cells_read(low + self.margin, high + self.margin, size, reflects)
+        low, high = (min(max(end, -FARTHEST), FARTHEST) + self.margin for end in (low, high))
+        taps = taps_between(low, high)
+        if self.extension == "nearest" or self.fills:
+            cells = np.clip([taps[0], taps[-1]], 0, size - 1)
+        else:  # The extension repeats within twice the size.
+            cells = folded(
+                arange(taps.start, min(taps.stop, taps.start + 2 * size)), size, self.extension
+            )
+        return range(int(cells.min()), int(cells.max()) + 1)
 
     def reads(self, affine: Affine, box: Box, shape: Shape) -> Box:
         """Return the box that a box of outputs reads, in a source of N×C planes with this shape."""

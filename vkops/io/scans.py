@@ -158,7 +158,10 @@ def lost(raster: Raster, name: str) -> list[str]:
             fix="write a .tif or a .zarr",
         )
     if _is_mgh(name) and not (isinstance(raster.header, MGHHeader) and raster.dtype in _MGH_TYPES):
-        raise ArgumentError(f"{name} cannot hold its header", fix="write a .nii or a .nii.gz")
+        raise ArgumentError(
+            f"{name} would be MGH, which holds only a scan that was read from MGH, in its type",
+            fix="write a .nii or a .nii.gz",
+        )
     times = present({"its slices' times": _loses_slice_times(raster)})
     return [*raster.meanings(beyond="spacing place labels"), *times]
 

@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkops.calls.spec import Operand, Spec
-from vkops.compiler.spline_sampling import Affine
+from vkops.compiler.spline_sampling import FARTHEST, Affine
 from vkops.dtypes import Shape
 from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.ndimage.crops import cropped
-from vkops.operators.ndimage.sampled import FARTHEST
 from vkops.operators.ndimage.steps import (
     Method,
     Mode,
@@ -29,6 +28,7 @@ from vkops.operators.ndimage.steps import (
     Resampling,
     check_changed,
     check_input,
+    checked_sizes,
     destination,
     places_of,
     result_type,
@@ -144,8 +144,7 @@ def _affine_of(matrix: Any, offset: Any, rank: int, output_rank: int) -> Affine:
 
 
 def _general(matrix: Any, offset: Any, output_shape: Any, whole: Shape) -> _Geometry:
-    given = whole if output_shape is None else output_shape
-    shape = check.shape_of("output_shape", tuple(given) if check.is_sequence(given) else given)
+    shape = whole if output_shape is None else checked_sizes(output_shape)
     affine = _affine_of(matrix, offset, len(whole), len(shape))
     return _Geometry(affine, shape, tuple(range(len(whole))))
 
@@ -162,6 +161,10 @@ def _cosine_and_sine(degrees: float) -> tuple[float, float]:
 
 def _rotation(angle: Any, axes: Any, reshape: Any, whole: Shape) -> _Geometry:
     """Check the arguments of `rotate`, and return its matrix and its result's shape."""
+    if len(whole) < 2:
+        raise ArgumentError(
+            Argument("input"), f" has shape {whole}", fix="give one with two axes or more"
+        )
     plane = sorted({check.axis("axes", axis, whole) for axis in check.per_axis("axes", axes, 2)})
     if len(plane) != 2:
         raise ArgumentError(

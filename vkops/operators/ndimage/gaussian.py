@@ -13,8 +13,8 @@ from vkops.compiler.axes import Axis
 from vkops.compiler.expressions import Read, cast
 from vkops.compiler.splines import Convolution
 from vkops.compiler.windows import identity
-from vkops.dtypes import FLOAT32, FLOAT64, Shape, arange
-from vkops.errors import Argument, ArgumentError
+from vkops.dtypes import BOOL, FLOAT32, FLOAT64, Shape, arange
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.filtering import WeightedSum
 from vkops.operators.common.types import HostArray, T
@@ -128,6 +128,12 @@ class _GaussianFilter(NdimageOperator):
     def describe(
         self, input: Operand, output: Any, cval: Any, truncate: Any, axes: Any, *per_axis: Any
     ) -> Spec:
+        if input.dtype == BOOL and output is None:
+            raise ArgumentTypeError(
+                Argument("input"),
+                " has type bool, which cannot hold a blend",
+                fix='give output="float32"',
+            )
         chosen = _checked_axes(axes, input.shape)
         named = zip(("sigma", "order", "mode", "radius"), per_axis, strict=True)
         columns = (check.per_axis(name, given, len(chosen)) for name, given in named)

@@ -18,6 +18,7 @@ from vkops.operators.ndimage.steps import (
     Mode,
     NdimageOperator,
     Resampling,
+    checked_sizes,
     destination,
     result_type,
 )
@@ -68,8 +69,7 @@ class _Resized(Composite):
 
 
 def _checked_shape(output_shape: Any, whole: Shape) -> Shape:
-    listed = tuple(output_shape) if check.is_sequence(output_shape) else output_shape
-    shape, rank = check.shape_of("output_shape", listed), len(whole)
+    shape, rank = checked_sizes(output_shape), len(whole)
     if len(shape) not in (rank, rank - 1) or 0 in shape:
         raise ArgumentError(
             Argument("output_shape", output_shape),

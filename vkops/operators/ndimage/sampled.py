@@ -11,14 +11,19 @@ import numpy as np
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.builder import Builder, Values
 from vkops.compiler.descs import Box
-from vkops.compiler.spline_sampling import Affine, CoordinateSampling, MatrixSampling, Sampler
+from vkops.compiler.spline_sampling import (
+    FARTHEST,
+    Affine,
+    CoordinateSampling,
+    MatrixSampling,
+    Sampler,
+)
 from vkops.compiler.splines import basis, folded
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, Shape
 from vkops.operators.common import numerics
 from vkops.operators.tensor.mapped import planar
 
-FARTHEST = 1 << 29  # No position is farther than this from the first cell.
 _TIE = 1e-6  # Votes this close are a tie, as in `shaders/spline.comp`.
 
 

@@ -31,6 +31,7 @@ from vkops.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape
 from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.common.filtering import WeightedSum
+from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.common.separable import Separable
 from vkops.operators.ndimage.sampled import Sampled
 from vkops.operators.tensor.elementwise import CAST
@@ -112,6 +113,17 @@ def check_input(shape: Any) -> Shape:
             Argument("input"), f" has shape {shape}", fix="give one with axes, and none empty"
         )
     return shape
+
+
+def checked_sizes(output_shape: Any) -> Shape:
+    """Return `output_shape` as a tuple of integers."""
+    if not check.is_sequence(output_shape):
+        raise ArgumentTypeError(
+            Argument("output_shape", output_shape),
+            " is no sequence",
+            fix="give a size for each axis",
+        )
+    return tuple([check.integer("output_shape", size, 0, most=1 << 62) for size in output_shape])
 
 
 def result_type(input: Operand, output: Any, method: Method) -> DType:
@@ -328,6 +340,7 @@ class NdimageOperator(Operator):
         """Return an operand as the engine takes it. As for SciPy, a list is an array."""
         label, is_torch = self.labels[position], arrays.is_torch(given)
         if isinstance(given, (list, tuple)):
+            numbers_of(label, given)  # This refuses rows of different lengths.
             return np.asarray(given)
         if is_torch and given.requires_grad and sys.modules["torch"].is_grad_enabled():
             raise ArgumentError(f"{label} requires a gradient, which this lacks", fix="detach it")
