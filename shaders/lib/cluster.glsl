@@ -1,7 +1,6 @@
 // CLUSTER neighbouring invocations share an item. Every invocation of a workgroup takes part in
 // each exchange, so a cluster with no item of its own repeats the last one, and is spare.
-const int LARGEST_WORKGROUP = 256;
-shared uint exchanged[LARGEST_WORKGROUP];
+shared uint exchanged[gl_WorkGroupSize.x];
 int member;
 bool is_spare;
 

@@ -66,3 +66,12 @@ def test_a_fused_kernel_loads_a_packed_tensor_without_its_padding(gpu, channels,
     x = rng.standard_normal((2, channels, 30, 31), "float32")
     result = vkops.compile(lambda x: -vkops.max_pool2d(x, 3, 2))(vkops.tensor(x, layout="packed"))
     np.testing.assert_array_equal(result, -reference.max_pool2d(x, 3, 2))
+
+
+def test_clusters_exchange_values_in_the_largest_workgroup_with_no_shuffles(rng):
+    x = rng.standard_normal((3, 5, 24, 52), "float32")
+    with shared_device(DRIVERS[-1], "vulkan", kind="integrated", subgroups=False):
+        assert "staged_pool_cluster" in vkops.explain(vkops.avg_pool2d, x, (6, 20))
+        found = vkops.avg_pool2d(x, (6, 20), ceil_mode=True)
+    wanted = vkops.reference.avg_pool2d(x, (6, 20), ceil_mode=True)
+    np.testing.assert_allclose(found, wanted, atol=1e-6)

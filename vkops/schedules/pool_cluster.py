@@ -38,7 +38,8 @@ class PoolCluster(Schedule[Pooling]):
 
 class StagedPoolCluster(StagedWindows[Pooling]):
     name, sizes = "staged_pool_cluster", tiles.BLOCKS
-    other_words = 256  # A cluster exchanges values there: see `lib/cluster.glsl`.
+    # Each invocation has a word through which its cluster exchanges values: see `lib/cluster.glsl`.
+    other_words = max(tiles.BLOCKS["workgroup"])
 
     def has_twin(self, task: Task[Pooling]) -> bool:
         return task.stage.reducer != "argmax"

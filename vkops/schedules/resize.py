@@ -100,7 +100,7 @@ def _alike(sizes: Sizes) -> Sizes:
 
 
 class ResizeKernel(OverImages[ResizePass]):
-    name, sizes = "resize", tiles.WIDE_BLOCKS
+    name, sizes = "resize", tiles.BLOCKS
     is_staged = True
 
     def family(self, task: Task[ResizePass]) -> str:
