@@ -74,7 +74,7 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     assert "warning" not in log.lower()
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert wheel.stat().st_size < 8e6
+    assert wheel.stat().st_size < 10e6  # The wheel is promised to stay under 10 MB.
     assert "vkops/py.typed" in names
     assert all(name.startswith("vkops") for name in names)
     for number, python in enumerate(interpreters()):
