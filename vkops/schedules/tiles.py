@@ -11,7 +11,7 @@ ROWS = WORKGROUPS | {"rows": (1, 2, 4, 8, 16, 32, 64)}
 COLUMNS = WORKGROUPS | {"columns": (1, 2, 4, 8)}
 ROWS_AND_COLUMNS = ROWS | COLUMNS
 SHARED_KIB = (8, 16, 32, 48)
-BLOCKS = {"workgroup": (64, 128, 256, 512), "shared": SHARED_KIB}
+BLOCKS: dict[str, tuple[int, ...]] = {"workgroup": (64, 128, 256, 512), "shared": SHARED_KIB}
 BLOCKS_AND_ROWS = BLOCKS | {"rows": (1, 2, 4, 8, 16)}
 
 
