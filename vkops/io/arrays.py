@@ -118,13 +118,13 @@ class Arranged:
         own, places = self._place(key)
         shape = [len(range(size)[part]) for size, part in zip(self.shape, key, strict=True)]
         with reading():
-            found = np.asarray(self._array[own]).transpose(np.argsort(places)).reshape(shape)
+            found = np.asarray(self._array[own]).transpose(*np.argsort(places)).reshape(shape)
         return found.astype(self.dtype, copy=False)
 
     def __setitem__(self, key: Key, values: Array) -> None:
         own, places = self._place(key)
         shape = [values.shape[place] if place >= 0 else 1 for place in sorted(places)]
-        self._array[own] = values.reshape(shape).transpose(np.argsort(np.argsort(places)))
+        self._array[own] = values.reshape(shape).transpose(*np.argsort(np.argsort(places)))
 
 
 def whole(array: Any) -> Array:

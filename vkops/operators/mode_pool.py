@@ -58,7 +58,7 @@ class _Mode(Separable):
             cells: tuple[Any, ...] = (..., *np.ix_(*at))
             taps.append((values[cells], np.all(real, axis=0)))
         best, most = taps[0][0], np.zeros((), int)
-        for cell, _ in taps:
+        for cell, _is_real in taps:
             count = sum((cell == other) & is_real for other, is_real in taps)
             wins = count + (cell < best) > most
             best, most = np.where(wins, cell, best), np.where(wins, count, most)
@@ -93,9 +93,8 @@ class _ModePool(Spatial):
     ) -> tuple[tuple[Array, ...], dict[str, Any]]:
         """Return an input with only a few distinct labels, so that they repeat."""
         labels = x if x.dtype in LABELS else (1000 * x).astype(np.int32)
-        return (
-            labels.flat[:5][np.random.default_rng(0).integers(0, min(x.size, 5), x.shape)],
-        ), options
+        drawn = np.random.default_rng(0).choice(labels.flat[:5], x.size)
+        return (drawn.reshape(x.shape),), options
 
     def forward(
         self,

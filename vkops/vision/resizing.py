@@ -49,7 +49,7 @@ class Resizing(Batch):
         window, early = np.array(size), self._early(crops).any()
         taps = axes.widths(self.rule, crops.sizes, crops.resized) + 4
         rows, columns = np.minimum(window * crops.sizes // crops.resized + taps, crops.sizes).T
-        row = padded(window[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
+        row = padded(size[1]) * 4 * (1 + self.rule.is_wide) + early * (columns * channels + 4)
         between = (rows + window[0] * early + 4) * row * (not self.rule.direct_taps)
         return rows * columns, between + 4 * (taps @ window)
 

@@ -66,7 +66,7 @@ def matrices_of(given: Any) -> Array:
         matrices[start : start + len(stack), : stack.shape[1]] = stack
         start += len(stack)
     for n in np.flatnonzero(~np.isfinite(matrices).all((1, 2)))[:1]:
-        _refuse(n, matrices[n])
+        _refuse(int(n), matrices[n])
     return matrices
 
 
@@ -122,7 +122,8 @@ class Warping(Batch):
         positions, sizes = _positions(forms)[:, ::-1], self.cutouts.sizes[chosen]
         spans = np.stack([positions.min(2), positions.max(2)], 2)
         for at in np.ndindex(sizes.shape) if self.edges == "reflect" else ():
-            spans[at] = reflected_span(spans[at][0], spans[at][1], max(2 * sizes[at] - 2, 1))
+            (low, high), size = spans[at], int(sizes[at])
+            spans[at] = reflected_span(low, high, max(2 * size - 2, 1))
         if len(rows) * len(columns) > 1:  # A part that the horizon crosses may read anywhere.
             spans[abs(np.sign(forms[:, 2]).sum(1)) < 4] = 0, _FARTHEST
         first_and_last = np.floor(spans + np.array([-2, 3])).clip(0, sizes[..., None] - 1)
