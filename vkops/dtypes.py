@@ -49,9 +49,20 @@ def largest_magnitude(integers: Array) -> int:
 
 
 def range_of(dtype: DType) -> range:
-    """Return every value of an integer type."""
-    count = 1 << 8 * dtype.itemsize
-    return range(count) if dtype.kind == "u" else range(-count // 2, count // 2)
+    """Return every value of an integer type, or of bool."""
+    count = 2 if dtype == BOOL else 1 << 8 * dtype.itemsize
+    return range(-count // 2, count // 2) if dtype.kind == "i" else range(count)
+
+
+def is_value_of(dtype: DType, number: float) -> bool:
+    """Return whether an integer type, or bool, holds this number exactly."""
+    possible = range_of(dtype)
+    return possible.start <= number < possible.stop and number == int(number)
+
+
+def float_for(dtype: DType) -> DType:
+    """Return the type of float in which values of this type are blended."""
+    return FLOAT64 if dtype in (FLOAT64, *WIDE_INTEGERS) else FLOAT32
 
 
 def from_bits(bits: int, dtype: DType) -> Any:

@@ -96,3 +96,22 @@ class OutOfMemoryError(DeviceError, MemoryError):
 
 class DeviceLostError(DeviceError):
     """The driver gave up on the device. Its tensors are gone; a new `Device` works."""
+
+
+class NamedErrors:
+    """A context that puts a function's name before any refusal of an argument within it.
+
+    It is a class because `torch.compile` can trace that, and it costs less than a generator.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if not isinstance(error, (ArgumentError, ArgumentTypeError)):
+            return
+        if not str(error).startswith(f"{self._name}: "):  # An inner check may have named it.
+            raise error.within(self._name) from None

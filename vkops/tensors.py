@@ -15,7 +15,7 @@ from vkops.calls.device_array import DeviceArray, known_range, refill, storage_o
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.device import Device, current_device, engine_of
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.elementwise import CAST
@@ -122,10 +122,8 @@ def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
     >>> vkops.avg_pool2d(x, 4, out=y).item()
     2.0
     """
-    try:
+    with NamedErrors("pinned"):
         sizes = arguments.shape_of("shape", shape if arguments.is_sequence(shape) else (shape,))
-    except (ArgumentError, ArgumentTypeError) as error:
-        raise error.within("pinned") from None
     try:
         kind = np.dtype(dtype)
     except (TypeError, ValueError):

@@ -15,7 +15,7 @@ from vkops.calls.spec import IndexBound, Spec
 from vkops.device import Device, engine_of
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced
-from vkops.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors, OutOfRangeError
 
 
 def destinations(out: Any) -> tuple[Any, ...]:
@@ -81,11 +81,9 @@ def check_indices(operator: str, bound: IndexBound, indices: AnyArray) -> None:
 
 def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:
     """Run a check on an operand's values, part by part if it is stored in parts."""
-    try:
+    with NamedErrors(operator):
         for part in operand.parts() if isinstance(operand, Sliced) else [operand]:
             check(arrays.as_array(operator, part))
-    except ArgumentError as error:
-        raise error.within(operator) from None
 
 
 def check_room(operator: str, spec: Spec, device: Device | None) -> None:

@@ -16,7 +16,7 @@ from vkops.compiler.descs import Layout, TensorDesc
 from vkops.compiler.stages import Program, Value
 from vkops.device import Device, engine_of, target_of
 from vkops.engine.plan import Plan
-from vkops.errors import ArgumentError
+from vkops.errors import NamedErrors
 
 
 class Symbol(NamedTuple):
@@ -60,10 +60,8 @@ class GraphBuilder:
         for position, refuse in spec.value_checks.items():
             check = partial(checks.check_values, operator.name, refuse)
             self._unchecked.append((operands[position], check))
-        try:
+        with NamedErrors(operator.name):  # The call may be past one of this device's limits.
             values = spec.lower(self._builder, *(operand.value for operand in operands))
-        except ArgumentError as error:  # The call is past one of this device's limits.
-            raise error.within(operator.name) from None
         self._calls += 1
         ranges = spec.value_ranges(*(operand.value_range for operand in operands))
         return [Symbol(value, on_host, ranges.get(n)) for n, value in enumerate(values)]

@@ -15,7 +15,7 @@ from vkops.calls import routing
 from vkops.calls.options import Option, options_of
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import Array, DType, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError, Error
+from vkops.errors import ArgumentError, ArgumentTypeError, Error, NamedErrors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Options = tuple[Any, ...]  # These are a call's other arguments, in the order of its signature.
@@ -91,12 +91,10 @@ class Operator(ABC):
 
         This is the one place where a call is checked and its results are sized.
         """
-        try:
+        with NamedErrors(self.name):
             spec = self.describe(*operands, *options)
             if {type(n) for x in (*operands, *spec.results) for n in x.shape} <= {int}:
                 spec.check_limits()
-        except (ArgumentError, ArgumentTypeError) as error:
-            raise error.within(self.name) from None
         return spec
 
     @functools.cached_property

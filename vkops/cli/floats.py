@@ -7,15 +7,10 @@ from typing import Any
 import numpy as np
 
 from vkops import dtypes
-from vkops.dtypes import FLOAT32, FLOAT64, Array, DType
+from vkops.dtypes import Array, DType
 from vkops.engine.sliced import chunks_of
 from vkops.errors import ArgumentError
 from vkops.io.arrays import Key
-
-
-def holding(dtype: DType) -> DType:
-    """Return the type of float in which these values are blended."""
-    return FLOAT64 if dtype in (FLOAT64, *dtypes.WIDE_INTEGERS) else FLOAT32
 
 
 class InFloats:

@@ -12,7 +12,7 @@ from vkops.calls.spec import Operand, Spec
 from vkops.cli import axes, flags, floats, labels
 from vkops.cli.pipeline import Job, Report
 from vkops.cli.tasks import INDICES, Task
-from vkops.dtypes import FLOAT32, UINT8, DType, Shape
+from vkops.dtypes import FLOAT32, UINT8, DType, Shape, float_for
 from vkops.errors import ArgumentError, ArgumentTypeError
 from vkops.io import Raster, formats, npy, outputs
 from vkops.io.raster import Move, nodata_in
@@ -94,7 +94,7 @@ class Operation(Job):
                 f"it holds {raster.dtype}, which {self._operator.name} does not take",
                 fix="for labels use mode_pool or nearest, and for measurements give --float32",
             )
-        real = floats.holding(raster.dtype)
+        real = float_for(raster.dtype)
         return real if self._takes(Operand(shape, real)) else FLOAT32
 
     def _nodata(self, raster: Raster, operand: Operand, is_exact: bool) -> float | None:
@@ -142,7 +142,7 @@ class Operation(Job):
         weighs = raster.is_picture and raster.look.alpha == "straight" and not is_exact
         weighs = weighs and raster.nodata is None
         dtype = self._working_type(raster, shape, *held)
-        dtype = floats.holding(dtype) if weighs else dtype
+        dtype = float_for(dtype) if weighs else dtype
         spec: Any = self._describe(Operand(shape, dtype), *held)
         nodata = self._nodata(raster, Operand(shape, dtype), is_exact)
         arguments = self._given | ({} if nodata is None else {"nodata": nodata})

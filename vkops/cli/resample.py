@@ -218,8 +218,10 @@ class Resample(Job):
 
 def _has_gaps(raster: Raster) -> bool:
     """Return whether any cell holds no-data, NaN or an infinity. This may read them all."""
-    is_real = raster.dtype.kind == "f"
-    return raster.has_empty_cells() or (is_real and raster.holds(lambda x: ~np.isfinite(x)))
+    if raster.dtype.kind != "f":
+        return raster.has_empty_cells()
+    nodata = math.inf if raster.nodata is None else raster.nodata
+    return raster.holds(lambda values: ~np.isfinite(values) | (values == nodata))
 
 
 def execute(options: argparse.Namespace) -> int:

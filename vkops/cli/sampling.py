@@ -13,7 +13,7 @@ import numpy as np
 import vkops
 from vkops import ndimage
 from vkops.cli import floats
-from vkops.dtypes import Array, DType
+from vkops.dtypes import Array, DType, float_for
 from vkops.io import arrays
 
 
@@ -48,7 +48,7 @@ class Sampling:
     def _smoothed(self, source: Any, matrix: Array) -> Any:
         """Smooth each axis by as many of its cells as a new cell spans, as `resize` does."""
         sigma = np.maximum(np.linalg.norm(matrix[:-1, :-1], axis=1) - 1, 0) / 2
-        smooth = arrays.scratch(source.shape, floats.holding(source.dtype), self.near)
+        smooth = arrays.scratch(source.shape, float_for(source.dtype), self.near)
         ndimage.gaussian_filter(source, sigma.tolist(), output=smooth, mode="nearest")
         return smooth
 
@@ -66,7 +66,7 @@ class Sampling:
         The spline's value is kept wherever it reaches no empty cell. Nearer to one, the linear
         weights of the other cells are scaled to add up to 1.
         """
-        real, whole = floats.holding(source.dtype), replace(self, clips=False)
+        real, whole = float_for(source.dtype), replace(self, clips=False)
 
         def holds(x: Any) -> Any:
             is_finite = abs(x) < math.inf

@@ -106,11 +106,17 @@ class Sampler(NamedTuple):
             )
         return range(int(cells.min()), int(cells.max()) + 1)
 
-    def reads(self, affine: Affine, box: Box, shape: Shape) -> Box:
-        """Return the box that a box of outputs reads, in a source of N×C planes with this shape."""
-        axes = zip(self.sampled, affine.bounds(box[2:]), shape[2:], box[2:], strict=True)
-        spans = (self.span(*ends, size) if moves else own for moves, ends, size, own in axes)
-        return *box[:2], *spans
+    def reads(self, affine: Affine | None, box: Box, shape: Shape) -> Box:
+        """Return the box that a box of outputs reads, in a source of N×C planes with this shape.
+
+        If the matrix is not known yet, that is the whole of each sampled axis.
+        """
+        spans = list(map(range, shape[2:]))
+        if affine:
+            sides = zip(affine.bounds(box[2:]), shape[2:], strict=True)
+            spans = [self.span(*ends, size) for ends, size in sides]
+        axes = zip(self.sampled, spans, box[2:], strict=True)
+        return *box[:2], *(span if moves else own for moves, span, own in axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +149,8 @@ class MatrixSampling(SplineSampling):
         return replace(self, sources=self.sources[:1], affine=affine)
 
     def reads(self, box: Box) -> tuple[Box, ...]:
-        source = self.sources[0].desc
-        if self.affine:
-            return (self.sampler.reads(self.affine, box, source.shape),)
-        axes = zip(self.sampler.sampled, source.whole[2:], box[2:], strict=True)
-        spans = (whole if moves else own for moves, whole, own in axes)
-        return (*box[:2], *spans), self.sources[1].desc.whole
+        source, *matrix = (value.desc for value in self.sources)
+        return self.sampler.reads(self.affine, box, source.shape), *(x.whole for x in matrix)
 
     def cut_axis(self, box: Box, large: set[int]) -> int | None:
         """Cut between planes first. After that, a rotated box reads the least if it is a cube."""

@@ -155,7 +155,7 @@ class Convolution(Folded):
 
 
 @dataclass(frozen=True)
-class Composed(Folded):
+class Composed(Axis):
     """Two filters in one pass. An axis that is smoothed and then shrunk is only read once."""
 
     first: Axis
@@ -169,10 +169,12 @@ class Composed(Folded):
         starts, _ = self.first.windows(self.second.windows(outputs)[0])
         return np.minimum(starts, self.size_in - self.width), np.full_like(outputs, self.width)
 
-    def span(self, outputs: range) -> range:
-        return Axis.span(self, outputs)
+    def weights(self, outputs: Array, taps: Array) -> Array:
+        distinct, rows = np.unique(outputs, return_inverse=True)
+        return self._table(distinct)[rows.reshape(outputs.shape), np.minimum(taps, self.width - 1)]
 
-    def taps(self, outputs: Array) -> tuple[Array, Array]:
+    def _table(self, outputs: Array) -> Array:
+        """Return a row of weights for each output."""
         (starts, _), inner, outer = self.windows(outputs), self.first.width, self.second.width
         between = (self.second.windows(outputs)[0][:, None] + arange(outer))[..., None]
         shares = self.second.weights(outputs[:, None], arange(outer))[..., None]
@@ -180,7 +182,7 @@ class Composed(Folded):
         row_starts = arange(len(outputs)) * self.width - starts
         cells = row_starts[:, None, None] + self.first.windows(between)[0] + arange(inner)
         table = np.bincount(cells.ravel(), weights.ravel(), len(outputs) * self.width)
-        return starts, table.reshape(-1, self.width)
+        return table.reshape(-1, self.width)
 
 
 def prefilters(size: int, margin: int, extension: Extension, precision: DType) -> list[Axis]:

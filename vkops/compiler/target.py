@@ -49,8 +49,8 @@ class Target:
     reduced_rows: int = 4
     # With `shrinks_tiles`, tiles shrink until there are enough invocations to keep the device busy.
     shrinks_tiles: bool = True
-    # `stages` says whether copying into shared memory can pay. On Mali, that is only the cache.
-    stages: bool = True
+    # Copying into shared memory does not pay on Mali, where that is only the cache.
+    staging_pays: bool = True
 
     @cached_property
     def kind(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from vkops.errors import Error
@@ -40,24 +40,22 @@ def needing_extras() -> Iterator[None]:
 
 
 @contextmanager
-def reading() -> Iterator[None]:
+def _blaming(failure: type[Error], prefix: str = "") -> Iterator[None]:
+    """Raise `failure` in place of any error that is not vkops' own."""
+    try:
+        with needing_extras():
+            yield
+    except Error:
+        raise
+    except Exception as error:
+        raise failure(prefix + cause_of(error)) from error
+
+
+def reading() -> AbstractContextManager[None]:
     """Turn whatever a decoder raises on a damaged file into a `ReadError`."""
-    try:
-        with needing_extras():
-            yield
-    except Error:
-        raise
-    except Exception as error:
-        raise ReadError(cause_of(error)) from error
+    return _blaming(ReadError)
 
 
-@contextmanager
-def writing(target: Path) -> Iterator[None]:
+def writing(target: Path) -> AbstractContextManager[None]:
     """Blame the output for any failure that is not the input's."""
-    try:
-        with needing_extras():
-            yield
-    except Error:
-        raise
-    except Exception as error:
-        raise WriteError(f"cannot write {target}: {cause_of(error)}") from error
+    return _blaming(WriteError, f"cannot write {target}: ")

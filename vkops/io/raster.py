@@ -92,9 +92,7 @@ def nodata_in(value: Any, dtype: DType) -> float | None:
         with np.errstate(over="ignore"):
             held = float(dtype.type(value))
         return None if math.isinf(held) and not math.isinf(value) else held
-    possible = range(2) if dtype.kind == "b" else dtypes.range_of(dtype)
-    is_whole = math.isfinite(value) and value == int(value)
-    return int(value) if is_whole and int(value) in possible else None
+    return int(value) if dtypes.is_value_of(dtype, value) else None
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ import numpy as np
 from vkops.compiler.descs import ceil_div
 from vkops.compiler.target import Tile
 from vkops.dtypes import Shape
+from vkops.schedules.grid import TAPS_PER_STAGED_INVOCATION
 from vkops.schedules.tiles import SHARED_KIB
 from vkops.support.lru import Lru
 
 LINE, SECTOR = 128, 32  # A GPU loads a line of bytes at once, and stores a sector.
 BLOCK_COST = 4096  # Starting a block and waiting at its barriers counts as moving this many bytes.
 _OUTPUTS_PER_INVOCATION = 32
-_TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 _STACKS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 _STEPS = sorted(size << shift for shift in range(13) for size in (2, 3))
 _ROUND = frozenset(_STEPS)
@@ -201,7 +201,7 @@ def _weigh(
         rows = _least(span[2], _most(2 * workgroup // lines, 4))
     fits = held + _source_words(shape, span, rows) <= room.words
     fits = fits & (outputs * shape.cluster <= workgroup * _OUTPUTS_PER_INVOCATION)
-    fits = fits & (outputs * shape.taps * stack <= workgroup * _TAPS_PER_INVOCATION)
+    fits = fits & (outputs * shape.taps * stack <= workgroup * TAPS_PER_STAGED_INVOCATION)
 
     counts = [*map(ceil_div, whole_out, length)]
     blocks = math.prod(counts, start=1.0)

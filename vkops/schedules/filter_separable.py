@@ -43,7 +43,7 @@ class FilterSeparable(StagedFilter):
     def beats_passes(self, task: Task[Filtering]) -> bool:
         """Return whether this moves less than two dispatches would, with float32 between them."""
         is_narrow = taps_of(task.stage.axes) <= _LARGEST_WINDOW
-        if not (is_narrow and task.target.stages and self.applies(task)):
+        if not (is_narrow and task.target.staging_pays and self.applies(task)):
             return False
         source, result = (region.desc.shape for region in task.regions)
         between = 4 * math.prod(source[:-1]) * result[-1]

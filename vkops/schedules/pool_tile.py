@@ -138,7 +138,11 @@ class StagedPoolTile(StagedWindows[Pooling]):
 
     def beats_passes(self, task: Task[Pooling]) -> bool:
         """Return whether this moves less than a pass along each axis would."""
-        return task.target.stages and self.applies(task) and self.traffic(task) <= 2.5 * task.nbytes
+        return (
+            task.target.staging_pays
+            and self.applies(task)
+            and self.traffic(task) <= 2.5 * task.nbytes
+        )
 
     def configs(self, task: Task[Pooling], tile: Tile) -> list[Config]:
         name, settings = f"{task.stage.reducer}_tile", _settings(task.stage, window_grid(task))

@@ -23,12 +23,12 @@ from vkops.schedules.blocks import (
     lengths,
     usable_words,
 )
+from vkops.schedules.grid import TAPS_PER_STAGED_INVOCATION
 from vkops.schedules.images import OverImages, storing
 from vkops.schedules.launch import Config
 from vkops.schedules.task import Task
 
 _WORST_OVERLAP = 4  # A block's first pass may be repeated this many times by its neighbours.
-_TAPS_PER_INVOCATION = 4096  # See the note on loops in `grid.py`.
 
 
 class _Block(NamedTuple):
@@ -74,7 +74,7 @@ def _best_block(
     taps = high * columns * across + rows * columns * down
     room = usable_words(tile.shared * 256)
     fits = chunk_at + chunk <= room
-    fits &= taps <= tile.workgroup * _TAPS_PER_INVOCATION
+    fits &= taps <= tile.workgroup * TAPS_PER_STAGED_INVOCATION
     if not fits.any():
         return None
     blocks = count * -(-height // rows) * -(-width // columns)

@@ -99,7 +99,7 @@ def can_run(schedule: Schedule[Any], task: Task[Any]) -> bool:
 
 def _first_suited(schedules: Schedules, task: Task[Any]) -> Schedule[Any] | None:
     for schedule in schedules:
-        is_useless = schedule.is_staged and not task.target.stages
+        is_useless = schedule.is_staged and not task.target.staging_pays
         if not is_useless and can_run(schedule, task) and schedule.suits(task):
             return schedule
     return None

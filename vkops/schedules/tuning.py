@@ -87,7 +87,7 @@ def shipped(info: DeviceInfo, limits: Limits) -> Target:
     """Return the default target for this kind of device, with any tuning shipped for its vendor."""
     path = SHIPPED / shipped_name(info, limits.kind)
     measured = json.loads(path.read_bytes())["tiles"] if path.exists() else {}
-    target = applied(Target(limits, stages=info.vendor != "arm"), _parsed(measured))
+    target = applied(Target(limits, staging_pays=info.vendor != "arm"), _parsed(measured))
     # SwiftShader spoils the maxima of an invocation that runs out of rows before its neighbours.
     return replace(target, reduced_rows=1) if "SwiftShader" in info.name else target
 

@@ -13,7 +13,7 @@ from vkops.calls import arrays
 from vkops.calls.operator import Operator
 from vkops.compiler.descs import Layout
 from vkops.device import current_device
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.operators.common.types import HostArray, Sizes, T
 from vkops.operators.sampling.coordinates import Mode
@@ -21,7 +21,7 @@ from vkops.operators.tensor.elementwise import CAST
 from vkops.vision import pillow
 from vkops.vision.assembly import ImageOperator
 from vkops.vision.batches import Batch
-from vkops.vision.checks import GREY, checked, checked_warp, named, rule_of
+from vkops.vision.checks import GREY, checked, checked_warp, rule_of
 from vkops.vision.geometry import Fit, Fitting, Placement, size_of
 from vkops.vision.images import is_channels_first, is_mask, is_pillow, one_image
 from vkops.vision.presets.timm import from_timm
@@ -88,7 +88,7 @@ def resize(
 
 
 def _resize(image: Any, size: Sizes, filter: Filter, like: Like, out: Any) -> Any:
-    with named(_RESIZE.name):
+    with NamedErrors(_RESIZE.name):
         rule_of(filter, like)
         is_picture = is_pillow(image)
         weighs = is_picture and pillow.weighs_by_alpha(image, size_of("size", size), filter, like)
@@ -190,7 +190,7 @@ def preprocess(
         dtype=dtype,
         layout=layout,
     )
-    with named(_PREPROCESS.name):
+    with NamedErrors(_PREPROCESS.name):
         batch = batched(check, images, out, boxes, flip=flip)
     return run(batch, images, out)
 
@@ -239,7 +239,7 @@ def warp(
         dtype=dtype,
         layout=layout,
     )
-    with named(_WARP.name):
+    with NamedErrors(_WARP.name):
         batch = batched(check, images, out, boxes, flip=flip, matrices=matrices)
     return run(batch, images, out)
 
@@ -259,7 +259,7 @@ def placement(
     >>> vkops.vision.placement((1080, 1920, 3), 640, fit="letterbox").offset
     (140, 0)
     """
-    with named("vision.placement"):
+    with NamedErrors("vision.placement"):
         sizes = arguments.shape_of("shape", shape)
         if len(sizes) not in (2, 3) or not all(sizes):
             raise ArgumentError(f"shape={sizes}", fix="give an image's (H, W) or (H, W, C)")
@@ -277,7 +277,7 @@ def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]
     [(2, 3, 8, 8), (2, 3, 8, 8), (2, 3, 8, 8)]
     """
     known = inspect.signature(preprocess).parameters.keys() - {"images", "out"}
-    with named("vision.stream"):
+    with NamedErrors("vision.stream"):
         for name in options.keys() - known:
             raise ArgumentTypeError(
                 f"{name} is unknown here", fix="give options of preprocess but out"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,17 +31,6 @@ class _DefaultFill(int):
 
 
 GREY = _DefaultFill(114)
-
-
-@contextmanager
-def named(name: str) -> Iterator[None]:
-    """Put a function's name before any refusal within the `with`."""
-    try:
-        yield
-    except (ArgumentError, ArgumentTypeError) as error:
-        if str(error).startswith(f"{name}: "):  # An operator's own checks have named it already.
-            raise
-        raise error.within(name) from None
 
 
 def rule_of(filter: Any, like: Any) -> Rule:

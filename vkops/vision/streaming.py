@@ -9,10 +9,10 @@ from typing import Any
 
 from vkops.calls import eager
 from vkops.device import Device
+from vkops.errors import NamedErrors
 from vkops.operators.move import MOVE
 from vkops.tensors import Tensor
 from vkops.vision.batches import Batch
-from vkops.vision.checks import named
 from vkops.vision.running import in_kind, room_on, run
 
 
@@ -38,7 +38,7 @@ def streamed(
         for number in itertools.count():
             try:
                 images = next(batches)
-                with named(f"vision.stream: batches[{number}]"), device:
+                with NamedErrors(f"vision.stream: batches[{number}]"), device:
                     finish = _uploaded(images, check(images), device)
             except Exception as error:  # What came before a bad batch is still delivered.
                 yield from map(Future.result, running)

@@ -8,14 +8,14 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.calls.device_array import DeviceArray
-from vkops.dtypes import BFLOAT16, Array
+from vkops.dtypes import BFLOAT16, FLOAT64, Array, DType
 from vkops.errors import ArgumentTypeError
 from vkops.operators.common import numerics
 from vkops.operators.tensor.methods import Methods
 
 
-def numbers_of(name: str, given: Any) -> Array:
-    """Return numbers, lists or any array as a float64 array. A placeholder is refused."""
+def numbers_of(name: str, given: Any, dtype: DType | None = FLOAT64) -> Array:
+    """Return numbers, lists or any array as an array of `dtype`. A placeholder is refused."""
     if isinstance(given, Methods) and not isinstance(given, DeviceArray):
         raise ArgumentTypeError(
             f"{name} has no values inside compile", fix="give a list, or capture it"
@@ -24,7 +24,7 @@ def numbers_of(name: str, given: Any) -> Array:
         given = np.asarray(given) if isinstance(given, Methods) else arrays.as_array(name, given)
         given = numerics.decode(given, BFLOAT16) if given.dtype == BFLOAT16 else given
     try:
-        return np.asarray(given, float)
+        return np.asarray(given, dtype)
     except (TypeError, ValueError, OverflowError):
         raise ArgumentTypeError(
             f"{name} is not all numbers in rows of one length", fix="give an array"

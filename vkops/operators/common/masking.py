@@ -20,10 +20,9 @@ def checked(nodata: Any, dtype: DType) -> Number:
     value: Any = nodata.item() if getattr(nodata, "shape", None) == () else nodata
     value = value if isinstance(value, int) else check.number("nodata", value)
     if dtype.kind in "iub":
-        possible = range(2) if dtype.kind == "b" else dtypes.range_of(dtype)
-        fits = math.isfinite(value) and value == int(value) and int(value) in possible
+        fits = dtypes.is_value_of(dtype, value)
     else:
-        fits = math.isinf(value) or not np.isinf(value_of(number("nodata", value, dtype)))
+        fits = abs(value) == math.inf or not np.isinf(value_of(number("nodata", value, dtype)))
     if not fits:
         raise ArgumentError(
             Argument("nodata", nodata),

@@ -12,7 +12,7 @@ from vkops.calls.operator import Function, Operator, Options, Saved
 from vkops.calls.options import NODATA, Option
 from vkops.calls.spec import Operand, Spec
 from vkops.dtypes import Shape
-from vkops.errors import Argument, ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, NamedErrors
 from vkops.operators.common.arrangement import ArrangedOperator, Arrangement
 
 
@@ -104,10 +104,8 @@ class Spatial(Operator):
             return self(operands, options, out)
         operands = tuple(map(self._with_shape, self.labels, operands))
         shapes = [_shape_in(operand) for operand in operands[: self.arranged_operands]]
-        try:
+        with NamedErrors(self.name):
             arrangement, options = self.settle(operands[0], shapes[0], options, channel_axis)
-        except (ArgumentError, ArgumentTypeError) as error:
-            raise error.within(self.name) from None
         if arrangement is None:
             return self(operands, options, out)
         for label, shape in zip(self.labels, shapes, strict=False):

@@ -16,7 +16,7 @@ import numpy as np
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.spline_sampling import FARTHEST, Affine
 from vkops.dtypes import Shape
-from vkops.errors import Argument, ArgumentError
+from vkops.errors import Argument, ArgumentError, NamedErrors
 from vkops.operators.common import arguments as check
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.common.types import HostArray, T
@@ -94,8 +94,8 @@ class _Transform(NdimageOperator):
         `place` takes the input's shape and returns the geometry. `rest` is the arguments of
         `Method.checked`. The operator gets the packed matrix as its second operand.
         """
-        (output, out), held = destination(self.name, output, out), self.accepted(input)
-        with self.named_errors():
+        held = self.accepted(input)
+        with NamedErrors(self.name):
             method, whole = Method.checked(*rest), check_input(held.shape)
             affine, shape, axes = place(whole)
             sizes = (1,) * (len(whole) - len(shape)) + shape
@@ -227,9 +227,9 @@ def affine_transform(
     >>> vkops.ndimage.affine_transform(row, [1], 0.5, order=1, cval=7).tolist()
     [15, 25, 7]
     """
-    _, target = destination(AFFINE_TRANSFORM.name, output, out)
-    if output_shape is None and not isinstance(target, Methods):
-        output_shape = getattr(target, "shape", None)
+    output, out = destination(AFFINE_TRANSFORM.name, output, out)
+    if output_shape is None and not isinstance(out, Methods):
+        output_shape = getattr(out, "shape", None)
     place = partial(_general, matrix, offset, output_shape)
     return AFFINE_TRANSFORM.sample(input, place, output, out, order, mode, cval, prefilter, labels)
 
@@ -257,6 +257,7 @@ def rotate(
     >>> vkops.ndimage.rotate(np.array([[1, 2], [3, 4]], "uint8"), 90, order=0).tolist()
     [[2, 4], [1, 3]]
     """
+    output, out = destination(ROTATE.name, output, out)
     place = partial(_rotation, angle, axes, reshape)
     return ROTATE.sample(input, place, output, out, order, mode, cval, prefilter, labels)
 
@@ -281,5 +282,6 @@ def shift(
     >>> vkops.ndimage.shift(np.array([10, 20, 30], "uint8"), 0.5, order=1).tolist()
     [0, 15, 25]
     """
+    output, out = destination(SHIFT.name, output, out)
     place = partial(_translation, shift)
     return SHIFT.sample(input, place, output, out, order, mode, cval, prefilter, labels)

@@ -20,6 +20,7 @@ from vkops.operators.ndimage.steps import (
     Resampling,
     checked_sizes,
     destination,
+    precision_of,
     result_type,
 )
 from vkops.operators.ndimage.zoom import zoomed
@@ -103,12 +104,13 @@ class _Resize(NdimageOperator):
         if _smooths(anti_aliasing, input, order, labels):
             factors = [old / new for old, new in zip(input.shape, result.shape, strict=True)]
             bells = {n: Bell.of((f - 1) / 2, scipy_mode) for n, f in enumerate(factors) if f > 1}
-        filters = {axis: bell.axis(input.shape[axis], 1) for axis, bell in bells.items()}
-        zooming = zoomed(input, result, method, True, filters)
         # These zooms cannot merge the Gaussian into their own filter, so it is a step of its own.
         if bells and (order == 0 or mode == "constant"):
-            smoothing = smoothed(input, zooming.precision, bells)
+            smoothing = smoothed(input, precision_of(input, result), bells)
             zooming = zoomed(smoothing.result, result, method, True, {})
+        else:
+            filters = {axis: bell.axis(input.shape[axis], 1) for axis, bell in bells.items()}
+            zooming = zoomed(input, result, method, True, filters)
         # Linear weights keep a result in range, but for the last bit of a float.
         is_linear = order <= 1 and dtype.kind in "iu" and mode != "constant"
         stays = is_linear or (method.selects and not smoothing)

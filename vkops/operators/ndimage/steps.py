@@ -8,7 +8,6 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -146,6 +145,11 @@ def result_type(input: Operand, output: Any, method: Method) -> DType:
     return dtype
 
 
+def precision_of(input: Operand, result: Operand) -> DType:
+    """Return the type of a call's sums: float64 if the result is that, or the input needs it."""
+    return FLOAT64 if result.dtype == FLOAT64 else dtypes.float_for(input.dtype)
+
+
 def destination(name: str, output: Any, out: Any) -> tuple[Any, Any]:
     """Return the result's type or None, and `out`. SciPy's `output` is a type or an array."""
     if not arrays.is_array_like(output):
@@ -228,9 +232,7 @@ class Resampling(Composite):
 
     @property
     def precision(self) -> DType:
-        """The type of its sums: float64 if it is asked for, or if float32 cannot hold the input."""
-        is_wide = self.input.dtype in (FLOAT64, *dtypes.WIDE_INTEGERS)
-        return FLOAT64 if is_wide or self.result.dtype == FLOAT64 else FLOAT32
+        return precision_of(self.input, self.result)
 
     @property
     def reach(self) -> int:
@@ -328,20 +330,11 @@ class NdimageOperator(Operator):
     def register(self, name: str) -> None:
         """Do nothing, since these operators are in `vkops.ndimage` and not in `vkops`."""
 
-    @contextmanager
-    def named_errors(self) -> Iterator[None]:
-        """Put the operator's name before any refusal within the `with`, as `check` does."""
-        try:
-            yield
-        except (ArgumentError, ArgumentTypeError) as error:
-            raise error.within(self.name) from None
-
     def accepted(self, given: Any, position: int = 0) -> Any:
         """Return an operand as the engine takes it. As for SciPy, a list is an array."""
         label, is_torch = self.labels[position], arrays.is_torch(given)
         if isinstance(given, (list, tuple)):
-            numbers_of(label, given)  # This refuses rows of different lengths.
-            return np.asarray(given)
+            return numbers_of(label, given, dtype=None)
         if is_torch and given.requires_grad and sys.modules["torch"].is_grad_enabled():
             raise ArgumentError(f"{label} requires a gradient, which this lacks", fix="detach it")
         return given if hasattr(given, "shape") and not is_torch else arrays.as_array(label, given)

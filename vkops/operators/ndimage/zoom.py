@@ -100,7 +100,7 @@ class _Zoomed(Resampling):
             passes.append(self._passes(axis) if changes else [identity(size_in)])
             if smooth := self.smoothing.get(place):
                 own = passes[-1][0]
-                passes[-1][0] = Composed(size_in, own.size_out, axis.extension, smooth, own)
+                passes[-1][0] = Composed(size_in, own.size_out, smooth, own)
             before.append(((axis.size_in - size_in) // 2 * changes,) * 2)
             after.append(outside if changes else (0, 0))
         if any(map(any, before)):

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from vkops.compiler.descs import Layout
-from vkops.errors import Argument, ArgumentError
+from vkops.errors import Argument, ArgumentError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.vision import scalings
 from vkops.vision.assembly import ImageOperator
-from vkops.vision.checks import named
 from vkops.vision.geometry import Fitting, size_of
 from vkops.vision.images import channels_last
 from vkops.vision.presets.recipe import (
@@ -118,7 +117,7 @@ class TimmPreset(Preset):
         `return_tensors` is "np" or "pt". By default the result is of the same kind as the images.
         """
         images = channels_last(images)
-        with named(_OPERATOR.name):
+        with NamedErrors(_OPERATOR.name):
             check_kind(return_tensors)
             check = partial(self._recipe.check, _OPERATOR, dtype=dtype, layout=layout)
             batch = batched(check, images, out, boxes)
@@ -138,7 +137,7 @@ def from_timm(config: Any, *, like: Like = "pillow") -> TimmPreset:
     >>> prepare([np.zeros((480, 640, 3), "uint8")]).shape
     (1, 3, 224, 224)
     """
-    with named(_OPERATOR.name):
+    with NamedErrors(_OPERATOR.name):
         arguments.choice("like", like, Like)
         config = getattr(config, "pretrained_cfg", config)
         path = path_of(config, "config.json")

@@ -14,11 +14,10 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.dtypes import Array, arange
-from vkops.errors import ArgumentError
+from vkops.errors import ArgumentError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.tensors import Tensor, tensor
 from vkops.vision.assembly import ImageOperator
-from vkops.vision.checks import named
 from vkops.vision.images import channels_last, is_listed, is_pillow
 from vkops.vision.patches import Patches
 from vkops.vision.presets.processors import MODEL_TYPES, PROCESSORS
@@ -237,7 +236,7 @@ class TransformersPreset(Preset):
         `return_tensors` is "np" or "pt". By default the results are of the same kind as the images.
         """
         images = channels_last(_on_white(images) if self._whitens else images)
-        with named(_OPERATOR.name):
+        with NamedErrors(_OPERATOR.name):
             check_kind(return_tensors)
             batch, patches = batched(partial(self._checked, dtype=dtype), images), self._patches
         if patches:
@@ -290,7 +289,7 @@ def from_transformers(config: Any, *, like: Like = "torch") -> TransformersPrese
     >>> {key: x.shape for key, x in prepare(np.zeros((60, 90, 3), "uint8")).items()}
     {'pixel_values': (24, 1176), 'image_grid_thw': (1, 3)}
     """
-    with named(_OPERATOR.name):
+    with NamedErrors(_OPERATOR.name):
         arguments.choice("like", like, Like)
         path = _file(config := _settings_of(config))
         given: Any = load(path) if path else config
