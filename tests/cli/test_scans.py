@@ -104,6 +104,44 @@ def test_like_equals_nibabel(order):
     np.testing.assert_array_equal(found.affine, grid.affine)
 
 
+@pytest.mark.parametrize(
+    ("own", "own_scale", "other", "other_scale", "written"),
+    [
+        ("micron", 1000, "mm", 1, "mm"),
+        ("mm", 1, "meter", 0.001, "meter"),
+        ("micron", 1000, "unknown", 1000, "micron"),
+        ("unknown", 1000, "micron", 1000, "micron"),
+    ],
+)
+def test_like_between_scans_in_other_units(own, own_scale, other, other_scale, written):
+    for name, affine, unit, scale in (
+        ("x", OBLIQUE, own, own_scale),
+        ("r", OTHER, other, other_scale),
+    ):
+        image = nibabel.Nifti1Image(X, np.diag([scale] * 3 + [1]) @ affine)
+        image.header.set_xyzt_units(unit, "sec")
+        image.to_filename(f"{name}.nii")
+    assert resample("x.nii -o y.nii --like r.nii --order 1") == 0
+    found = nibabel.load("y.nii")
+    expected = resample_from_to(nibabel.Nifti1Image(X, OBLIQUE), (X.shape, OTHER), 1).get_fdata()
+    assert expected.any()
+    np.testing.assert_allclose(found.get_fdata(), expected, atol=0.01)
+    np.testing.assert_array_equal(found.affine, nibabel.load("r.nii").affine)
+    assert found.header.get_xyzt_units() == (written, "sec")
+
+
+def test_mgh_stays_in_millimetres():
+    nibabel.MGHImage(X, OBLIQUE).to_filename("x.mgz")
+    reference = nibabel.Nifti1Image(X, np.diag([1000, 1000, 1000, 1]) @ OTHER)
+    reference.header.set_xyzt_units("micron")
+    reference.to_filename("r.nii")
+    assert resample("x.mgz -o y.mgz --like r.nii --order 1") == 0
+    found = nibabel.load("y.mgz")
+    expected = resample_from_to(nibabel.Nifti1Image(X, OBLIQUE), (X.shape, OTHER), 1)
+    np.testing.assert_allclose(found.affine, OTHER, atol=1e-4)
+    np.testing.assert_allclose(found.get_fdata(), expected.get_fdata(), atol=0.01)
+
+
 def test_like_on_a_scaled_series_is_0_outside():
     image = nibabel.Nifti1Image(np.stack([X, 2 * X], 3).astype("int16"), OBLIQUE)
     image.header.set_slope_inter(0.5, -1024)

@@ -109,6 +109,8 @@ def _matrix(raster: Raster, reference: Raster) -> Array:
     ratios = [
         units.ratio(others[a].unit, own[a].unit) if a in {*own} & {*others} else 1 for a in "XYZ"
     ]
+    if raster.header is not None:  # Many programs drop a scan's unit, and keep its numbers.
+        ratios = [ratio or 1 for ratio in ratios]
     if systems[0] != systems[1] or None in ratios:
         raise ArgumentError(
             "it shares no reference system or units with --like",

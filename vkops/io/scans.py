@@ -22,6 +22,7 @@ from nibabel.openers import ImageOpener
 
 from vkops.dtypes import Array
 from vkops.errors import ArgumentError
+from vkops.io import units
 from vkops.io.arrays import MappedFile, nameless_file
 from vkops.io.raster import Raster, Spacing, Survey, present
 from vkops.support import files
@@ -29,6 +30,8 @@ from vkops.support import files
 _AXES = "XYZTC"
 _LABEL_INTENTS = (1002, 1003)  # These are LABEL and NEURONAME.
 _ALIGNED = 2  # NIfTI's code says that the affine leads to some other scan's space.
+# These are the units of length in the low bits of NIfTI's `xyzt_units`. 0 means that none is given.
+_UNITS, _UNIT_BITS = {1: "meter", 2: "millimeter", 3: "micrometer"}, 0b111
 _SLICE_TIMES = ("slice_code", "slice_start", "slice_end", "slice_duration")
 _PACKED = (".gz", ".mgz", ".bz2")
 _QUICK = 1  # nibabel compresses at this level too. Higher ones take longer than the resampling.
@@ -44,12 +47,17 @@ class _Forms:
     affine: Array
     sform: tuple[Array | None, int]
     qform: tuple[Array | None, int] = (None, 0)
+    unit_code: int = 2  # Analyze and MGH are in millimetres.
     words = "its place and its orientation"
     reference_system = "scanner"
 
+    @property
+    def unit(self) -> str | None:
+        return _UNITS.get(self.unit_code)
+
     def moved(self, change: Array) -> _Forms:
-        forms = ((m if m is None else m @ change, code) for m, code in (self.sform, self.qform))
-        return _Forms(self.affine @ change, *forms)
+        sform, qform = ((m if m is None else m @ change, n) for m, n in (self.sform, self.qform))
+        return _Forms(self.affine @ change, sform, qform, self.unit_code)
 
     def conflict(self, shape: tuple[int, ...]) -> list[str]:
         """Say how far the two forms disagree, if that is more than their rounding explains."""
@@ -61,7 +69,8 @@ class _Forms:
             return []
         last = np.subtract((*shape, 1)[:3], 1)
         farthest = max(np.linalg.norm(gap @ [*(last * at), 1]) for at in np.ndindex(2, 2, 2))
-        return [f"its sform and its qform disagree by up to {farthest:.3g} mm; the sform is used"]
+        distance = f"{farthest:.3g} {units.SYMBOLS[self.unit or 'millimeter']}"
+        return [f"its sform and its qform disagree by up to {distance}; the sform is used"]
 
 
 class _Packed:
@@ -116,7 +125,8 @@ def read(path: Path, near: Path | None) -> Raster:
         raise ArgumentError(f"it has the shape {stored.shape}", fix="give a scan of 2 to 5 axes")
     place, is_mgh = _Forms(image.affine, (image.affine, _ALIGNED)), isinstance(header, MGHHeader)
     if _is_nifti(header):
-        place = _Forms(image.affine, header.get_sform(coded=True), header.get_qform(coded=True))
+        sform, qform = header.get_sform(coded=True), header.get_qform(coded=True)
+        place = _Forms(image.affine, sform, qform, int(header["xyzt_units"]) & _UNIT_BITS)
     elif not is_mgh:  # Analyze is written as NIfTI, which has room for its affine.
         header = _HEADERS[1][0].from_header(header)
     if not is_mgh:  # nibabel moves the scaling out of the header as it loads.
@@ -129,7 +139,7 @@ def read(path: Path, near: Path | None) -> Raster:
     return Raster(
         values,
         _AXES[: len(stored.shape)],
-        {axis: Spacing(step) for axis, step in zip("XYZ", steps, strict=True)},
+        {axis: Spacing(step, place.unit) for axis, step in zip("XYZ", steps, strict=True)},
         place,
         zero=-float(stored.inter) / float(stored.slope) + 0.0,
         labels={} if header.get("intent_code") in _LABEL_INTENTS else None,
@@ -181,6 +191,8 @@ def _nifti_header(raster: Raster, is_pair: bool) -> Any:
     header.set_qform(*place.qform)
     if isinstance(old, MGHHeader):
         header.set_xyzt_units("mm", "msec")
+    if place.unit:  # The place may be another scan's, with that scan's unit.
+        header["xyzt_units"] = int(header["xyzt_units"]) & ~_UNIT_BITS | place.unit_code
     if raster.labels is None and header["intent_code"] in _LABEL_INTENTS:
         header["intent_code"] = 0
     for key in _SLICE_TIMES if _loses_slice_times(raster) else ():
@@ -190,7 +202,10 @@ def _nifti_header(raster: Raster, is_pair: bool) -> Any:
 
 def _mgh_header(raster: Raster) -> Any:
     blank = np.broadcast_to(np.zeros((), raster.dtype), raster.shape)
-    header: Any = nibabel.MGHImage(blank, raster.affine, raster.header).header  # type: ignore[no-untyped-call]
+    assert isinstance(raster.place, _Forms)
+    in_millimetres = raster.affine.copy()
+    in_millimetres[:3] *= units.ratio(raster.place.unit, "millimeter") or 1
+    header: Any = nibabel.MGHImage(blank, in_millimetres, raster.header).header  # type: ignore[no-untyped-call]
     header.set_data_dtype(raster.dtype)
     return header
 
