@@ -13,6 +13,9 @@ FLOATS = ("float32", "float16")
 INTEGERS = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 ANY = (*FLOATS, *INTEGERS, "bool", "float64")
 SIZES = {1: (23,), 2: (9, 11), 3: (5, 6, 7)}
+# These are `grid_sample`'s options, and the coordinates that could make it read out of bounds.
+MODES, PADDINGS = ("nearest", "bilinear", "bicubic"), ("zeros", "border", "reflection")
+WILD = np.float32([np.nan, np.inf, -np.inf, 1e38, -1e38, 3e9, 0.25])
 
 
 @dataclass(frozen=True)

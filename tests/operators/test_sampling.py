@@ -14,13 +14,12 @@ import vkops.torch
 from tests import oracle
 from tests.conftest import DRIVERS, layouts_of, shared_device
 from tests.engine.test_splitting import SMALL
+from tests.records import MODES, PADDINGS, WILD
 from vkops.diagnostics.check.cases import Case
 from vkops.diagnostics.check.compare import mismatch
 from vkops.diagnostics.check.generate import random_case
 
-MODES, PADDINGS = ("nearest", "bilinear", "bicubic"), ("zeros", "border", "reflection")
 ROW = np.float32([[[[10, 20, 30, 40]]]])
-WILD = np.float32([np.nan, np.inf, -np.inf, 1e38, -1e38, 3e9, 0.25])
 
 
 def along_x(*xs):

@@ -8,8 +8,7 @@ import vkops
 from tests import oracle
 from tests.compiler.test_fusion import ONE_DISPATCH, sppf
 from tests.conftest import layouts_of, open_device, own_queues, specialised
-from tests.operators.test_sampling import MODES, PADDINGS, WILD
-from tests.records import RECORDS, SPECIALISED
+from tests.records import MODES, PADDINGS, RECORDS, SPECIALISED, WILD
 from vkops.diagnostics.bench import timing
 from vkops.diagnostics.check.cases import Case
 from vkops.engine.heap import Heap

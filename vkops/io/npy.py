@@ -15,7 +15,7 @@ from vkops.io.raster import Raster, Survey
 
 
 def _mapped(path: Path, array: Any) -> MappedFile:
-    order = "F" if np.isfortran(array) else "C"
+    order = "F" if array.flags.fnc else "C"
     return MappedFile(path, array.offset, array.shape, array.dtype, order)
 
 
