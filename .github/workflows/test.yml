@@ -67,7 +67,7 @@ jobs:
           $driver = Get-Item "$env:ProgramFiles\Google\Chrome\Application\*\vk_swiftshader_icd.json" | Select-Object -First 1
           Copy-Item (Join-Path $driver.DirectoryName vulkan-1.dll) "$env:SystemRoot\System32" -Force
           reg add HKLM\SOFTWARE\Khronos\Vulkan\Drivers /v $driver.FullName /t REG_DWORD /d 0 /f
-      - run: python -m pip install ./*.whl
+      - run: python -m pip install "$(echo ./*.whl)[volumes]"
         shell: bash
       - run: vkops check
 

@@ -11,7 +11,7 @@ from PIL import Image
 import vkops
 from tests.cli.test_run import in_a_new_folder  # noqa: F401
 from vkops import io
-from vkops.io import arrays
+from vkops.io import arrays, look
 from vkops.io.raster import Channel, Raster, Spacing
 
 X = np.random.default_rng(0).integers(0, 200, (2, 3, 5, 7), "uint16")
@@ -113,3 +113,9 @@ def test_a_tiffs_mask_page_is_ignored_unless_it_hides_cells(tmp_path):
     mask[0, 0] = False
     with pytest.raises(vkops.Error, match="mask page"):
         io.read(saved())
+
+
+def test_an_xmp_turn_that_was_not_made_stays_in_the_file():
+    """Pillow 11.0 finds no orientation in a JPEG's XMP."""
+    pixels, tags = look.upright(np.zeros((4, 8, 3)), look.Tags(xmp=XMP % 6), None)
+    assert (pixels.shape, tags.xmp) == ((4, 8, 3), XMP % 6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -36,6 +37,8 @@ def needing_extras() -> Iterator[None]:
     except ImportError as error:
         package = (error.name or "").partition(".")[0]
         fix = f"run `pip install 'vkops[{_EXTRAS.get(package, 'image')}]'`"
+        if package == "zarr" and sys.version_info < (3, 11):
+            fix += " on Python 3.11 or later"
         raise MissingExtraError(f"this needs {package}", fix=fix) from error
 
 

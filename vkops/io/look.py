@@ -36,6 +36,8 @@ class Tags:
 
 def upright(pixels: Array, tags: Tags, orientation: Any) -> tuple[Array, Tags]:
     """Turn pixels as EXIF's number says. The tags then no longer ask for the turn."""
+    if orientation is None:
+        return pixels, tags
     turn = orientation - 1 if orientation in range(1, 9) else 0
     pixels = pixels.swapaxes(0, 1) if turn > 3 else pixels
     down, across = (-1 if turn in flipped else 1 for flipped in ((2, 3, 6, 7), (1, 2, 5, 6)))
