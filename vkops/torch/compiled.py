@@ -8,7 +8,6 @@ its own values, strides and views. The function then goes on call by call, and n
 from __future__ import annotations
 
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from vkops import graph
 from vkops.calls import arrays, routing
@@ -79,7 +79,9 @@ class _Recorder(TorchFunctionMode):
     def __init__(self, tracer: Tracer | None) -> None:
         self.tracer = tracer  # It is None once the function goes call by call.
         self.made = castable.Castables()
-        self.pending: weakref.WeakValueDictionary[int, _Pending] = weakref.WeakValueDictionary()
+        # This is a set. Python's own weak references corrupt a tensor that only autograd holds, in
+        # PyTorch 2.6.
+        self.pending: Any = WeakIdKeyDictionary()
         self._calls: deque[tuple[Callable[..., Any], Any, list[_Slot], list[_Slot]]] = deque()
         self._outer_state = fusable.State.now()
 
@@ -150,7 +152,7 @@ class _Recorder(TorchFunctionMode):
         made = scalar.expand(slot.traced.shape).as_subclass(_Pending)
         scalar.untyped_storage().resize_(0)  # Code that reads its memory directly then raises.
         made.slot, made.recorder = slot, self
-        self.pending[id(made)] = made
+        self.pending[made] = None
         return made
 
     def catch_up(self) -> None:
@@ -173,7 +175,7 @@ class _Recorder(TorchFunctionMode):
     def finish(self, results: Any) -> graph.StaticTrace | None:
         """Give each pending tensor that is alive its value. Return the trace, if it can recur."""
         returned, skeleton = trees.split(results, arrays.is_array_like)
-        wanted = {id(x): x for x in returned if isinstance(x, _Pending)} | dict(self.pending)
+        wanted = {id(x): x for x in (*returned, *self.pending) if isinstance(x, _Pending)}
         slots = [x.slot for x in wanted.values()]
         if not (tracer := self.tracer) or not slots or any(x.is_of_argument for x in slots):
             self.catch_up()
@@ -191,7 +193,7 @@ class _Recorder(TorchFunctionMode):
         """Turn whatever the function has kept into ordinary tensors."""
         self.made.restore()
         while self.pending:
-            kept = self.pending.popitem()[1]
+            kept = self.pending.popitem()[0]
             if (value := kept.slot.value) is not None:
                 # If PyTorch holds the tensor too, it cannot be swapped, and goes on passing calls
                 # to its value.

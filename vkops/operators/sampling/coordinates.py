@@ -15,12 +15,13 @@ from vkops.dtypes import Array, arange
 Mode = Literal["bilinear", "nearest", "bicubic"]
 Padding = Literal["zeros", "border", "reflection"]
 TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
-_FARTHEST = 1 << 30
+# These are floats, since with such large integers NumPy 1 would widen float32 to float64.
+_TAMED, _FARTHEST = 2.0**24, 2.0**30
 
 
 def tamed(values: Array) -> Array:
     """Return values clamped to ±2**24, with NaN as the lowest."""
-    return np.clip(np.where(np.isnan(values), -np.inf, values), -(1 << 24), 1 << 24)
+    return np.clip(np.where(np.isnan(values), -np.inf, values), -_TAMED, _TAMED)
 
 
 def cubic(t: Array) -> tuple[Array, Array]:
