@@ -270,3 +270,15 @@ def test_planning_is_linear(fn):
         few, many = (python_calls(partial(vkops.explain, fn, x, n)) for n in (30, 300))
     assert many < 12 * few
     assert len(vkops.explain(deep, x, 6)) < 400
+
+
+def test_a_decorator_takes_static():
+    runs = []
+
+    @vkops.compile(static=True)
+    def halved(x):
+        runs.append(x.shape)
+        return vkops.max_pool2d(x, 2)
+
+    found = [halved(np.full((1, 2, 2), n, "float32")).item() for n in (3, 4)]
+    assert (found, runs) == ([3, 4], [(1, 2, 2)])

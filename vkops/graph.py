@@ -9,7 +9,7 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +21,7 @@ from vkops.compiler.listing import listing
 from vkops.compiler.stages import Stage
 from vkops.device import Device, current_device, engine_of, target_of
 from vkops.engine.plan import CACHE_BYTES, Plan
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 from vkops.operators.common import arguments
 from vkops.operators.tensor.methods import Methods
 from vkops.schedules import table
@@ -35,7 +35,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _LABELS = itertools.repeat("compile: an argument")
 _SCALARS = {type(None), bool, int, float, str}
 # Arguments of these types cannot have arrays inside them, so they are not searched.
-_FLAT = {*_SCALARS, Tensor, np.ndarray}
+_FLAT = Tensor, np.ndarray, *_SCALARS  # PyTorch 2.6 cannot trace a look-up in a set.
 _NEVER_ARRAYS = {*_SCALARS, tuple, list, dict}
 
 
@@ -79,8 +79,8 @@ def _is_result(leaf: Any) -> bool:
     is_opaque = hasattr(leaf, "__dict__") and not trees.is_container(leaf)
     if is_opaque and trees.leaves(dict(vars(leaf)), _is_traced):
         raise ArgumentTypeError(
-            f"a {type(leaf).__name__} cannot carry arrays out from inside vkops.compile;"
-            " return them in a tuple, list, dict or dataclass"
+            f"a {type(leaf).__name__} cannot carry arrays out from inside vkops.compile",
+            fix="return them in a tuple, list, dict or dataclass",
         )
     return False
 
@@ -119,8 +119,10 @@ def static_key(skeleton: Any) -> Hashable:
         writer.dump(skeleton)
     except (pickle.PickleError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise ArgumentTypeError(
-            f"compile: static=True needs the value of each argument, and one has none ({error});"
-            " give numbers, arrays or anything else that pickles, or leave static out"
+            "compile: ",
+            Argument("static", True),
+            f" needs the value of each argument, and one has none ({error})",
+            fix="give numbers, arrays or anything else that pickles, or leave static out",
         ) from None
     return file.getvalue(), *writer.constants
 
@@ -168,7 +170,7 @@ class Compiled:
         if routing.current():
             return self.fn(*args, **kwargs)
         values = (*args, *kwargs.values()) if kwargs else args
-        if _FLAT.issuperset(map(type, values)):
+        if all(type(value) in _FLAT for value in values):
             return self._on_flat(args, kwargs, values)
         if any(map(arrays.is_torch, values)):  # Dynamo traces a call this far, and no further.
             return self._on_torch(args, kwargs)
@@ -256,20 +258,29 @@ def _settled(tracer: Tracer, loan: trees.Loan, results: Any) -> Any:
     return results
 
 
-def compile(fn: Function, *, static: bool = False) -> Function:
+@overload
+def compile(fn: Function, *, static: bool = False) -> Function: ...
+@overload
+def compile(*, static: bool = False) -> Callable[[Function], Function]: ...
+def compile(fn: Any = None, *, static: bool = False) -> Any:
     """Return a function that gives what `fn` gives, and runs its vkops calls as one graph.
 
     `fn` runs on every call, on placeholders that have a `.shape` and no values. The graph that it
     makes is planned once, and then replayed. With `static=True` you promise that `fn` depends only
     on its arguments, and it runs only once for each set of shapes, types and other values.
+    Without `fn`, this returns a decorator.
 
     >>> halve = vkops.compile(lambda x: vkops.max_pool2d(x, 2) * 2)
     >>> halve(np.ones((1, 2, 4), "float32")).tolist()
     [[[2.0, 2.0]]]
     """
+    if fn is None:
+        return functools.partial(compile, static=static)
     if not callable(fn):
-        raise ArgumentTypeError(f"compile: fn is a {type(fn).__name__}; give a function")
-    return cast("Function", Compiled(fn, arguments.flag("compile: static", static)))
+        raise ArgumentTypeError(
+            "compile: ", Argument("fn"), f" is a {type(fn).__name__}", fix="give a function"
+        )
+    return Compiled(fn, arguments.flag("compile: static", static))
 
 
 def plan_of(fn: Callable[..., Any], args: Any, kwargs: Any) -> Plan:

@@ -39,8 +39,10 @@ def test_every_function_keeps_its_parameters(release):
             assert hasattr(eval(owner), member), name
             assert not parameters
             continue
-        assert [p for p in now[name] if p in parameters] == parameters, name
-        added = [p for p in now[name] if p not in parameters]
+        # A parameter that was required may gain a default, which no earlier call can notice.
+        found = [bare if (bare := p.partition("=")[0]) in parameters else p for p in now[name]]
+        assert [p for p in found if p in parameters] == parameters, name
+        added = [p for p in found if p not in parameters]
         assert all("KEYWORD_ONLY=" in parameter for parameter in added), name
 
 
