@@ -43,6 +43,7 @@ nav:
       - gpu-report.md
       - performance.md
       - benchmarks/results.md
+      - benchmarks/targets.md
   - Reference:
       - reference/vkops.md
       - reference/vkops.ndimage.md

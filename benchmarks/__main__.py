@@ -1,4 +1,4 @@
-"""Runs every measurement on each device, and writes results.json, results.md and results.png."""
+"""Runs every measurement on each device, and writes the results, their chart and the targets."""
 
 from __future__ import annotations
 
@@ -96,6 +96,7 @@ def measure(driver_sets: list[str]) -> dict[str, Any]:
 if __name__ == "__main__":
     results = measure(sys.argv[1:])
     (FOLDER / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    (FOLDER / "results.md").write_text(text := report.markdown(results))
+    (FOLDER / "results.md").write_text(text := report.speedups_page(results))
+    (FOLDER / "targets.md").write_text(report.targets_page(results))
     chart.draw(results, FOLDER / "results.png")
     print(text)

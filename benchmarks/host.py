@@ -14,4 +14,4 @@ if __name__ == "__main__":
     limits = {"kind": "discrete"} if info.kind == "software" else {}
     device = vkops.Device(index, runtime="vulkan", limits=limits)
     rates = [transfers.rates(device, mib, 7) for mib in (8, 32)]
-    print(json.dumps({"calls": calls.costs(device, 9, has_torch=True), "transfers": rates}))
+    print(json.dumps({"calls": calls.costs(device, 61, has_torch=True), "transfers": rates}))

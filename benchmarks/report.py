@@ -1,4 +1,4 @@
-"""Writes a run's results as Markdown: one screen of speed-ups, and then the missed targets."""
+"""Writes a run's results as Markdown: one screen of speed-ups, and a page of the missed targets."""
 
 from __future__ import annotations
 
@@ -88,11 +88,11 @@ def _summary(devices: dict[str, Any]) -> str:
 def _missed(title: str, found: Iterable[Verdict]) -> list[str]:
     judged = list(found)
     missed = [verdict[:3] for verdict in judged if not verdict.met]
-    parts = [f"### {title}", f"{len(judged) - len(missed)} of {len(judged)} targets are met."]
+    parts = [f"## {title}", f"{len(judged) - len(missed)} of {len(judged)} targets are met."]
     return parts + [grid(["Missed", "Target", "Measured"], missed)] * bool(missed)
 
 
-def markdown(results: dict[str, Any]) -> str:
+def speedups_page(results: dict[str, Any]) -> str:
     peers = ", ".join(f"{name} {version}" for name, version in results["peers"].items())
     devices = results["devices"]
     versions = next(iter(devices.values()))["vulkan"]["versions"]
@@ -104,10 +104,19 @@ def markdown(results: dict[str, Any]) -> str:
         _summary(devices),
         f"{results['processor']}; {versions}; {peers}. Several cases give their geometric mean."
         " `make bench` writes this page, and every time and count to `benchmarks/results.json`."
-        " [Performance](../docs/performance.md) has the method.",
-        "## Targets",
+        " [Performance](../docs/performance.md) has the method, and [Targets](targets.md) the"
+        " project's own targets that this run missed.",
     ]
-    for name, device in devices.items():
+    return "\n\n".join(parts) + "\n"
+
+
+def targets_page(results: dict[str, Any]) -> str:
+    parts = [
+        "# Targets",
+        "These are the project's own targets, judged on the run in [the results](results.md)."
+        " [Performance](../docs/performance.md#missed-targets) says why each is missed.",
+    ]
+    for name, device in results["devices"].items():
         parts += _missed(name, verdicts(name, device))
     for chip, tables in results["ceiling"].items():
         parts += _missed(f"The host's ceiling, on {chip}", ceiling_verdicts(tables))

@@ -198,7 +198,9 @@ def verdicts(name: str, device: Any) -> Iterator[Verdict]:
         1.5,
     )
     yield _at_most(
-        "Blocks and whole-number nearest: time over a copy shader's", probes["against_copy"], 1.25
+        "Non-overlapping windows and whole-number nearest: time over a copy shader's",
+        probes["against_copy"],
+        1.25,
     )
     yield _at_most("Max pooling at stride 1: window 13 over window 5", probes["wide_window"], 2)
     yield _at_most("`core`, on the device: Kompute over `vulkan`", probes["kompute"], 1.25)

@@ -14,7 +14,8 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parent.parent
-_OUTSIDE_PAGES = "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/results.md"
+_OUTSIDE_PAGES: tuple[str, ...] = "README.md", "CHANGELOG.md", "CONTRIBUTING.md"
+_OUTSIDE_PAGES += "benchmarks/results.md", "benchmarks/targets.md"
 _MODULES = "vkops", "vkops.ndimage", "vkops.vision", "vkops.grad", "vkops.torch"
 # These hold the same functions under another interpreter, so their pages only list the names.
 _MIRRORS = "vkops.meta", "vkops.reference", "vkops.dask"
@@ -47,7 +48,7 @@ def _entry(name: str, item: Any, level: int = 2) -> Iterator[str]:
     is_class = isinstance(item, type)
     if inspect.isfunction(item) or name in _CONSTRUCTED:
         yield _signature(name, item)
-    if not (text := _docstring(item)) and not isinstance(item, property):
+    if not (text := _docstring(item)):
         raise ValueError(f"{name} is public, so give it a docstring")
     yield text
     for own, member in _members(item) if is_class and not issubclass(item, Exception) else ():

@@ -26,7 +26,7 @@ def thread_seconds(device: Device, call: Callable[[], Any], count: int) -> float
     return (time.thread_time() - start) / count
 
 
-def _frames(call: Callable[[], Any]) -> int:
+def _python_calls(call: Callable[[], Any]) -> int:
     events: list[str] = []
     sys.setprofile(lambda _, event, __: events.append(event))
     try:
@@ -68,8 +68,8 @@ def costs(device: Device, repeats: int, has_torch: bool) -> list[dict[str, Any]]
         seconds = dict(zip(timed, map(statistics.median, zip(*turns, strict=True)), strict=True))
         rows = []
         for name, (call, _) in calls.items():
-            frames = min(_frames(call) for _ in range(5))
-            row = {"call": name, "Python frames": frames, "µs": 1e6 * seconds[name]}
+            count = min(_python_calls(call) for _ in range(5))
+            row = {"call": name, "Python calls": count, "µs": 1e6 * seconds[name]}
             rows.append(
                 row | ({"PyTorch calls": seconds[name] / seconds["torch"]} if has_torch else {})
             )

@@ -14,7 +14,7 @@ from vkops.diagnostics.bench import peers
 from vkops.dtypes import Array
 from vkops.vision import YUV, placement
 
-Options = dict[str, Any]  # Of `vision.preprocess`.
+Options = dict[str, Any]  # These are keyword arguments for `vision.preprocess`.
 
 
 class Peer(NamedTuple):

@@ -28,7 +28,7 @@ class _Sample(NamedTuple):
 class Result(NamedTuple):
     key: str
     winner: Choice
-    gain: float  # Over the default.
+    gain: float  # The winner is this many times as fast as the default.
 
 
 def is_selector(name: str) -> bool:
