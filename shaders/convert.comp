@@ -15,7 +15,7 @@ int element(Strides by, Cell cell, int channel) {
 }
 
 // Returns the element of `src` that a channel of a cell copies. `p.phase` is how far the box starts
-// into a group of elements that a shuffle trades, with the channel in its `d`.
+// into one of a pixel shuffle's groups. Its `d` holds that offset along the channels.
 int source_of(Cell cell, int channel) {
     int r = p.factor, c = channel + p.phase.d, y = cell.h + p.phase.h, x = cell.w + p.phase.w;
     if (TO_PIXELS) channel = (c * r + y % r) * r + x % r, cell.h = y / r, cell.w = x / r;

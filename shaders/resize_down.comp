@@ -28,7 +28,7 @@ void add_row(int at, int weight) {
     }
 }
 
-ivec4 lefts, across[2];  // Each pixel's first column, and its two weights.
+ivec4 lefts, across[2];  // These hold each pixel's first column and its two weights.
 int across_shift;
 Frame frame;
 

@@ -25,7 +25,7 @@ from vkops.compiler import boxes
 from vkops.compiler.descs import Box, overlap
 from vkops.dtypes import Array, Shape
 from vkops.engine.sliced import Sliced, checked_part, is_sliceable, refuse_masked
-from vkops.errors import ArgumentError, Error
+from vkops.errors import Argument, ArgumentError, Error
 from vkops.operators import commands
 from vkops.operators.maximum.fractional import FRACTIONAL
 from vkops.operators.ndimage.gaussian import GAUSSIAN_FILTER
@@ -148,12 +148,19 @@ def _as_dask(operand: Any) -> Any:
 def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     """Interpret a public call on Dask arrays. This is the module's `routing.Interpreter`."""
     if out is not None:
-        raise ArgumentError(f"dask.{operator.name}: out has no use here; use dask.array.store")
+        raise ArgumentError(
+            f"dask.{operator.name}: ",
+            Argument("out"),
+            " has no use here",
+            fix="use dask.array.store",
+        )
     for label, operand in zip(operator.labels, operands, strict=False):
         refuse_masked(f"dask.{label}", operand)
     inputs = list(map(_as_dask, operands))
     if any(np.isnan(x.shape).any() for x in inputs):
-        raise ArgumentError(f"dask.{operator.name}: a size is unknown; call compute_chunk_sizes()")
+        raise ArgumentError(
+            f"dask.{operator.name}: a size is unknown", fix="call compute_chunk_sizes()"
+        )
     results = _results(operator, inputs, options)
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -19,7 +19,7 @@ from vkops.engine import features
 from vkops.engine.engine import Engine, enter_driver
 from vkops.engine.executor import Executor
 from vkops.engine.pool import MemoryUse
-from vkops.errors import ArgumentError, ArgumentTypeError, DeviceError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError, DeviceError
 from vkops.runtime import hints
 from vkops.runtime.protocol import ALIGNMENT, DeviceInfo, Limits
 from vkops.schedules import tuning
@@ -44,6 +44,9 @@ _default: Device | None = None
 def devices() -> list[DeviceInfo]:
     """Return the machine's Vulkan devices.
 
+    Each has an `.index`, a `.name`, a `.vendor`, a `.driver`, a `.vulkan_version` and `.limits`.
+    Its `.kind` is "discrete", "integrated", "virtual", "other" or "software".
+
     If there is none, it raises an error that says what to install.
     """
     enter_driver()
@@ -59,7 +62,9 @@ def _choose(which: int | str | None) -> DeviceInfo:
     if which is None:
         name, which = "VKOPS_DEVICE", os.environ.get("VKOPS_DEVICE") or None
     if isinstance(which, bool) or not (which is None or isinstance(which, (numbers.Integral, str))):
-        raise ArgumentTypeError(f"which={which!r}; give a device's index, or part of its name")
+        raise ArgumentTypeError(
+            Argument("which", which), fix="give a device's index, or part of its name"
+        )
     found = matches = devices()
     if which is not None:
         # Mesa's lavapipe calls itself llvmpipe.
@@ -98,7 +103,9 @@ def _standing_in(limits: Limits, kind: object) -> Limits:
     if kind == limits.kind:
         return limits
     if kind not in STAND_INS:
-        raise ArgumentError(f"limits holds kind={kind!r}; give {' or '.join(STAND_INS)}")
+        raise ArgumentError(
+            Argument("limits"), f" holds kind={kind!r}", fix=f"give {' or '.join(STAND_INS)}"
+        )
     return dataclasses.replace(
         limits,
         kind=str(kind),
@@ -115,14 +122,18 @@ def _lowered(limits: Limits, changes: Mapping[str, Any]) -> Limits:
         if name == "kind":
             continue
         if name not in own:
-            raise ArgumentError(f"limits holds {name!r}; give any of {', '.join(own)}")
+            raise ArgumentError(
+                Argument("limits"), f" holds {name!r}", fix=f"give any of {', '.join(own)}"
+            )
         least = 0 if isinstance(own[name], bool) else _LEAST.get(name, 1)
         most = (
             1 << 62 if name in ("stream_bytes", "dispatch_work", "result_bytes") else int(own[name])
         )
         if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
             raise ArgumentError(
-                f"limits holds {name}={value!r}; give an integer from {least} to {most}"
+                Argument("limits"),
+                f" holds {name}={value!r}",
+                fix=f"give an integer from {least} to {most}",
             )
         own[name] = type(own[name])(value)
     own["stream_bytes"] = min(own["stream_bytes"], own["memory_bytes"])
@@ -136,12 +147,14 @@ def _tunes(given: bool | None, info: DeviceInfo, runtime: str) -> bool:
     if given is None:
         setting = os.environ.get("VKOPS_TUNE") or ("off" if info.kind == "software" else "on")
         if setting not in ("on", "off"):
-            raise ArgumentError(f"VKOPS_TUNE={setting!r} is unknown; give on or off")
+            raise ArgumentError(f"VKOPS_TUNE={setting!r} is unknown", fix="give on or off")
         return setting == "on" and runtime == "vulkan"
     if not isinstance(given, bool):
-        raise ArgumentTypeError(f"tune={given!r}; give True, False or None")
+        raise ArgumentTypeError(Argument("tune", given), fix="give True, False or None")
     if given and runtime != "vulkan":
-        raise ArgumentError(f"tune=True does not work on {runtime}; give runtime='vulkan'")
+        raise ArgumentError(
+            Argument("tune", True), f" does not work on {runtime}", fix="give runtime='vulkan'"
+        )
     return given
 
 
@@ -153,6 +166,8 @@ class Device:
     only on a software driver, if it is installed. `limits` overrides fields of `.limits`. With
     `tune`, calls that run often are tuned by the device's clock. It defaults to `VKOPS_TUNE`, and
     then to True on a GPU. `with device:` makes it this thread's current device.
+
+    `.info` is its entry in `devices()`. `.runtime`, `.limits` and `.tunes` hold what was chosen.
     """
 
     def __init__(
@@ -179,13 +194,14 @@ class Device:
 
     @property
     def name(self) -> str:
+        """The driver's name for the device."""
         return self.info.name
 
     def __repr__(self) -> str:
         return f"vkops.Device({self.name!r}, runtime={self.runtime!r})"
 
     def __reduce__(self) -> NoReturn:
-        raise ArgumentTypeError(f"{self} cannot be pickled; let each process open its own")
+        raise ArgumentTypeError(f"{self} cannot be pickled", fix="let each process open its own")
 
     def __enter__(self) -> Device:
         _entered.set((*_entered.get(), self))
@@ -267,7 +283,7 @@ def common_device(name: str, found: Device | None, device: Device) -> Device:
     """Return `device`, or raise an error if an earlier Tensor was `found` on another one."""
     if found not in (None, device):
         raise ArgumentError(
-            f"{name}: the Tensors are on two devices, {found} and {device};"
-            " move one with vkops.tensor(t, device=...)"
+            f"{name}: the Tensors are on two devices, {found} and {device}",
+            fix="move one with vkops.tensor(t, device=...)",
         )
     return device

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
@@ -92,6 +92,7 @@ def result_type(dtype: DType, accepted: tuple[DType, ...], name: str = "input") 
     else:
         fix = 'cast it with .astype("float32"), or .to(torch.float32)'
     raise ArgumentTypeError(
-        f"{name} has type {name_of(dtype)},"
-        f" which is not one of {', '.join(map(name_of, accepted))}; {fix}"
+        Argument(name),
+        f" has type {name_of(dtype)}, which is not one of {', '.join(map(name_of, accepted))}",
+        fix=fix,
     )

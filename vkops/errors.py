@@ -17,11 +17,15 @@ def _is_plain(value: Any) -> bool:
 
 
 class Argument:
-    """An argument that an error speaks of. It reads as `name`, or as `name=value`."""
+    """An argument that an error speaks of. It reads as `label`, or as `label=value`.
 
-    def __init__(self, name: str, value: Any = _UNSAID) -> None:
-        self.name, self.has_value = name, value is not _UNSAID
-        self._text = f"{name}={value!r}" if self.has_value else name
+    The label is its name, perhaps with a function's name before it or an index after it.
+    """
+
+    def __init__(self, label: str, value: Any = _UNSAID) -> None:
+        self.name = label.rpartition(": ")[2].partition("[")[0]
+        self.has_value = value is not _UNSAID
+        self._text = f"{label}={value!r}" if self.has_value else label
         # Any other value is kept as text, so that an error always pickles and holds no array.
         self.value = None if not self.has_value else value if _is_plain(value) else repr(value)
 
@@ -32,8 +36,8 @@ class Argument:
 class Error(Exception):
     """The base class of all vkops errors. Its message reads `operator: problem; fix`.
 
-    The problem and the fix are made of text and of `Argument`s, so that the command line can name
-    its flags where Python names its arguments.
+    `.argument` is the name of the argument at fault, or None if the fault is not in just one.
+    `.fix` says how to mend the call.
     """
 
     operator: str | None = None  # This is the function that refused the call.
@@ -44,13 +48,15 @@ class Error(Exception):
         fix: str | tuple[str | Argument, ...] = (),
         depends_on_input: bool = False,
     ) -> None:
+        # The parts are text and `Argument`s, so that the command line can name its flags where
+        # Python names its arguments.
         self._problem, self._fix = problem, (fix,) if isinstance(fix, str) else fix
         self.depends_on_input = depends_on_input  # The same arguments may suit another input.
         super().__init__(self.worded())
 
     @property
     def argument(self) -> str | None:
-        """The name of the argument at fault, if the error has one."""
+        """The name of the argument at fault, or None if the fault is not in just one."""
         return next((part.name for part in self._problem if isinstance(part, Argument)), None)
 
     @property

@@ -15,7 +15,7 @@ from vkops.calls.device_array import DeviceArray, known_range, refill, storage_o
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.device import Device, current_device, engine_of
 from vkops.dtypes import Array
-from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.elementwise import CAST
@@ -57,7 +57,9 @@ class Tensor(DeviceArray, Methods):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ArgumentError(
-                "copy=False, but a Tensor can only be copied to the host; leave it out"
+                Argument("copy", False),
+                ", but a Tensor can only be copied to the host",
+                fix="leave it out",
             )
         return self.numpy().astype(self.dtype if dtype is None else dtype, copy=False)
 
@@ -78,8 +80,8 @@ class Tensor(DeviceArray, Methods):
     def __bool__(self) -> bool:
         if math.prod(self.shape) != 1:
             raise ArgumentError(
-                f"a Tensor of shape {self.shape} is neither true nor false;"
-                " use .numpy().any() or .numpy().all()"
+                f"a Tensor of shape {self.shape} is neither true nor false",
+                fix="use .numpy().any() or .numpy().all()",
             )
         return bool(eager.call(CAST, (self,), (bool,), None).numpy())
 
@@ -102,7 +104,9 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
     if isinstance(array, Traced):
         return as_tensor(array, layout, device)
     if device is not None and not isinstance(device, Device):
-        raise ArgumentTypeError(f"tensor: device={device!r}; give a vkops.Device, or None")
+        raise ArgumentTypeError(
+            "tensor: ", Argument("device", device), fix="give a vkops.Device, or None"
+        )
     host = arrays.as_array("tensor: array", array)
     desc = hosts.upload_desc("tensor: array", host)
     layout = desc.fastest_layout if layout is None else layout
@@ -129,7 +133,9 @@ def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
     except (TypeError, ValueError):
         kind = np.dtype(object)
     if dtype is None or kind not in dtypes.MOVED:
-        raise ArgumentTypeError(f"pinned: dtype={dtype!r}; give a NumPy type, such as 'float32'")
+        raise ArgumentTypeError(
+            "pinned: ", Argument("dtype", dtype), fix="give a NumPy type, such as 'float32'"
+        )
     desc = TensorDesc((1, math.prod(sizes)), kind, "planar", False)
     hosts.check_room("pinned", sizes, desc.nbytes)
     engine = engine_of(current_device())

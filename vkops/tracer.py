@@ -23,7 +23,7 @@ from vkops.calls.spec import Operand, Spec
 from vkops.compiler.descs import Layout, TensorDesc
 from vkops.device import Device, common_device, current_if_open, engine_of
 from vkops.dtypes import Array, DType, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.move import MOVE, check_layout
 from vkops.operators.tensor.methods import Methods
 from vkops.operators.tensor.reshape import RESHAPE
@@ -54,8 +54,8 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], A
             return result
         if target.is_argument or any(x() is not None and x() is not target for x in target.views):
             raise ArgumentError(
-                "an argument, or an array that has views, cannot be written inside vkops.compile;"
-                " write x = x + y in place of x += y"
+                "an argument, or an array that has views, cannot be written inside vkops.compile",
+                fix="write x = x + y in place of x += y",
             )
         result = result if result.dtype == target.dtype else result.astype(target.dtype)
         result = result if result.on_host else result.numpy()
@@ -100,9 +100,9 @@ class Traced(Methods):
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise _NoValues(
-            "an array has no values inside vkops.compile, only a shape and a type;"
-            " use vkops' operators there, and move NumPy and tests of values out of the function."
-            " To index a table by it, make the table a Tensor with vkops.tensor"
+            "an array has no values inside vkops.compile, only a shape and a type",
+            fix="use vkops' operators there, and move NumPy and tests of values out of the"
+            " function. To index a table by it, make the table a Tensor with vkops.tensor",
         )
 
     __getattr__ = __array__ = __bool__ = __pow__ = __reduce__ = _refuse
@@ -165,7 +165,10 @@ class Tracer:
             return routing.under(routing.to_torch, operator, operands, options, out)
         if out is not None:
             raise ArgumentError(
-                f"{operator.name}: out has no use inside vkops.compile; return the result"
+                f"{operator.name}: ",
+                Argument("out"),
+                " has no use inside vkops.compile",
+                fix="return the result",
             )
         inputs, numbers = self._numbered(operator.labels, operands)
         key = self._steps[-1], operator, eager.fingerprint(options), *numbers
@@ -202,8 +205,9 @@ class Tracer:
         if isinstance(value, Traced):
             if value.tracer is not self:
                 raise ArgumentError(
-                    f"{name} is left over from another call of a compiled function;"
-                    " return it from that call, and pass it to this one"
+                    Argument(name),
+                    " is left over from another call of a compiled function",
+                    fix="return it from that call, and pass it to this one",
                 )
             return value
         held = accept(name, value)
@@ -224,7 +228,8 @@ class Tracer:
             if snapshots.sample(array) != sample:
                 raise ArgumentError(
                     f"compile: an array of shape {array.shape} was written before the graph could"
-                    " read it; give the function a copy, or write to it after the call"
+                    " read it",
+                    fix="give the function a copy, or write to it after the call",
                 )
 
     def planned(self, results: Sequence[Traced]) -> Executable:

@@ -10,7 +10,7 @@ Int mirror_negatives(Int bits) { return bits ^ bits >> 31 & 0x7fffffff; }
 
 Int key_of(Bits bits) {
     Int top = Int(bits << UNUSED_BITS);
-    // Negative NaNs wrap round to the top. Only unsigned sums may wrap: Metal's are C++'s.
+    // Negative NaNs wrap round to the top. The sum is unsigned, as signed overflow is undefined in Metal.
     if (FLOATING) return Int(Bits(mirror_negatives(top)) - uint(NANS));
     return SRC_FORMAT == SIGNED ? top : top ^ LOWEST;
 }

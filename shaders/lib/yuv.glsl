@@ -1,10 +1,10 @@
 // Reads 4:2:0 frames as RGB bytes. YUV says whether none, some or all of the batch's images are frames.
 // Rows and columns count from the first pixel that a result reads.
 struct Frame {
-    ivec4 luma;    // The first byte and the pitch.
-    ivec4 chroma;  // The first U and V, their pitch, and their step, which is 0 for an image in RGB.
-    ivec4 phase;   // Whether the first row and column are odd; black's level; the gain of Y.
-    ivec4 gains;   // Of V in red, of V and U in green, and of U in blue.
+    ivec4 luma;    // It holds the first byte and the pitch.
+    ivec4 chroma;  // It holds the first U and V, their pitch, and their step, which is 0 for RGB.
+    ivec4 phase;   // It holds the first row's and column's parity, black's level and the gain of Y.
+    ivec4 gains;   // It holds the gains of V in red, of V and U in green, and of U in blue.
 };
 
 #define is_yuv(frame) (YUV == 2 || frame.chroma.w > 0)

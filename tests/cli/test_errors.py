@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import vkops
 from tests.cli.test_run import in_a_new_folder, run  # noqa: F401
@@ -45,3 +46,28 @@ def test_a_large_window_is_judged_by_each_file(capsys):
     assert "small.npy: max_pool2d: --kernel-size 1 2000 makes" in capsys.readouterr().err
     assert np.load("out/large.npy").shape == (1, 1)
     assert run("interpolate --scale-factor 1 0.0005 large.npy -o y.npy") == 0
+
+
+IMAGE = np.ones((1, 1, 8, 8), "float32")
+
+
+@pytest.mark.parametrize(
+    ("call", "argument", "fix"),
+    [
+        (lambda: vkops.avg_pool2d(IMAGE.astype("int32"), 2), "input", "cast it"),
+        (lambda: vkops.avg_pool2d(IMAGE, 1, out=IMAGE.astype("uint8")), "out", "give"),
+        (
+            lambda: vkops.avg_pool2d(Image.new("RGB", (8, 8)), 2, channel_axis=-1),
+            "input",
+            "asarray",
+        ),
+        (lambda: vkops.vision.preprocess([IMAGE[0, 0]], 4), "images", "give uint8"),
+        (lambda: vkops.Device(tune="on"), "tune", "give True"),
+        (lambda: vkops.tensor(IMAGE)[np.array([3])], None, "give"),
+    ],
+)
+def test_any_refusal_has_its_fields(call, argument, fix):
+    with pytest.raises(vkops.Error) as caught:
+        call()
+    assert caught.value.argument == argument
+    assert fix in caught.value.fix

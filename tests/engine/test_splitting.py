@@ -87,9 +87,9 @@ def test_a_large_out_tensor_keeps_its_memory(fresh, rng):
     x = rng.standard_normal((1, 4, 200, 200), "float32")
     with fresh(**SMALL):
         t, out = vkops.tensor(x), vkops.tensor(np.zeros_like(x))
-        homes = [view.allocation for _, view in out._storage.tiles]
+        homes = [view.allocation for _, view in out._storage.pieces]
         vkops.max_pool2d(t, 3, 1, 1, out=out)
-    assert [view.allocation for _, view in out._storage.tiles] == homes
+    assert [view.allocation for _, view in out._storage.pieces] == homes
     np.testing.assert_array_equal(out, reference.max_pool2d(x, 3, 1, 1))
 
 

@@ -77,7 +77,7 @@ def test_a_mean_that_equals_nodata_moves_by_one_step(device):
     [
         (lambda x: vkops.avg_pool2d(x.astype("uint8"), 2, nodata=-1), "no cell of uint8"),
         (lambda x: vkops.max_pool2d(x, 2, return_indices=True, nodata=0), "nodata"),
-        (lambda x: vkops.interpolate(x, 3, mode="bicubic", nodata=0), "negative weights"),
+        (lambda x: vkops.interpolate(x, 3, mode="bicubic", nodata=0), "weights are negative"),
         (
             lambda x: (
                 vkops.avg_pool2d(torch.tensor(x).requires_grad_(), 2, nodata=0).sum().backward()

@@ -12,7 +12,7 @@ from vkops.calls.spec import Operand
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced, is_sliceable, refuse_masked
 from vkops.engine.splitter import HostArray
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 
 DLPACK_CPU = 1
 # These are plain memory, and the pinned memory of CUDA and ROCm.
@@ -34,10 +34,12 @@ def is_torch(value: Any) -> bool:
 def check_torch(name: str, tensor: Any, devices: tuple[str, ...] = ("cpu",)) -> None:
     """Refuse a torch tensor that is not dense, or that is on none of these devices."""
     if not tensor.is_cpu and tensor.device.type not in devices:
-        raise ArgumentError(f"{name} is on the device {tensor.device}", fix="move it with .cpu()")
+        raise ArgumentError(
+            Argument(name), f" is on the device {tensor.device}", fix="move it with .cpu()"
+        )
     if tensor.layout != sys.modules["torch"].strided:
         raise ArgumentTypeError(
-            f"{name} has layout {tensor.layout}", fix="convert it with .to_dense()"
+            Argument(name), f" has layout {tensor.layout}", fix="convert it with .to_dense()"
         )
 
 
@@ -50,7 +52,7 @@ def _from_torch(name: str, tensor: Any) -> Array:
         return np.asarray(tensor.numpy(force=True))
     except TypeError:
         raise ArgumentTypeError(
-            f"{name} has type {tensor.dtype}", fix="cast it with .float()"
+            Argument(name), f" has type {tensor.dtype}", fix="cast it with .float()"
         ) from None
 
 
@@ -74,7 +76,9 @@ def as_array(name: str, value: Any) -> Array:
         return _from_torch(name, value)
     kind = type(value).__name__
     if not is_array_like(value):
-        raise ArgumentTypeError(f"{name} is a {kind}", fix="give an array, as numpy.asarray makes")
+        raise ArgumentTypeError(
+            Argument(name), f" is a {kind}", fix="give an array, as numpy.asarray makes"
+        )
     refuse_masked(name, value)
     if isinstance(value, np.ndarray):
         return np.asarray(value)
@@ -84,12 +88,15 @@ def as_array(name: str, value: Any) -> Array:
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
     ):
-        raise ArgumentError(f"{name} is a {kind} on another device", fix="copy it to the CPU first")
+        raise ArgumentError(
+            Argument(name), f" is a {kind} on another device", fix="copy it to the CPU first"
+        )
     try:
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (TypeError, BufferError, RuntimeError) as error:
         raise ArgumentTypeError(
-            f"{name} is a {kind} that NumPy cannot read ({error})",
+            Argument(name),
+            f" is a {kind} that NumPy cannot read ({error})",
             fix="convert it to a NumPy array",
         ) from error
 

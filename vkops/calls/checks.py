@@ -15,7 +15,7 @@ from vkops.calls.spec import IndexBound, Spec
 from vkops.device import Device, engine_of
 from vkops.dtypes import Array
 from vkops.engine.sliced import Sliced
-from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors, OutOfRangeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError, NamedErrors, OutOfRangeError
 
 
 def destinations(out: Any) -> tuple[Any, ...]:
@@ -30,43 +30,63 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
     results = spec.results
     if len(outs) != len(results):
         wanted = "one array" if len(results) == 1 else "a pair, one for each result"
-        raise ArgumentError(f"{operator}: out holds {len(outs)} arrays", fix=f"give {wanted}")
+        raise ArgumentError(
+            f"{operator}: ", Argument("out"), f" holds {len(outs)} arrays", fix=f"give {wanted}"
+        )
     for position, (out, result) in enumerate(zip(outs, results, strict=True)):
         others = [*inputs, *outs[:position]]
         if not isinstance(out, (np.ndarray, Sliced, DeviceArray)):
             raise ArgumentTypeError(
-                f"{operator}: out is a {type(out).__name__}", fix="give a NumPy array"
+                f"{operator}: ",
+                Argument("out"),
+                f" is a {type(out).__name__}",
+                fix="give a NumPy array",
             )
         source = out.source if isinstance(out, Sliced) else out
         if not isinstance(out, np.ndarray) and any(
             source is getattr(x, "source", x) for x in others
         ):
             raise ArgumentError(
-                f"{operator}: out is also another argument", fix="give a separate one"
+                f"{operator}: ",
+                Argument("out"),
+                " is also another argument",
+                fix="give a separate one",
             )
         if dtypes.native(out.dtype) != result.dtype:
             raise ArgumentTypeError(
-                f"{operator}: out has type {dtypes.name_of(out.dtype)}",
+                f"{operator}: ",
+                Argument("out"),
+                f" has type {dtypes.name_of(out.dtype)}",
                 fix=f"give one of {dtypes.name_of(result.dtype)}",
             )
         if not isinstance(out, DeviceArray) and out.shape != result.shape:
             raise ArgumentError(
-                f"{operator}: out has shape {out.shape}", fix=f"give one of {result.shape}"
+                f"{operator}: ",
+                Argument("out"),
+                f" has shape {out.shape}",
+                fix=f"give one of {result.shape}",
             )
         if isinstance(out, np.ndarray):
             _check_array(operator, out)
         if any(aliasing.overlap(out, other) for other in others):
             raise ArgumentError(
-                f"{operator}: out overlaps another argument", fix="give a separate array"
+                f"{operator}: ",
+                Argument("out"),
+                " overlaps another argument",
+                fix="give a separate array",
             )
 
 
 def _check_array(operator: str, out: Array) -> None:
     if not out.flags.writeable:
-        raise ArgumentError(f"{operator}: out is read-only", fix="give a writeable array")
+        raise ArgumentError(
+            f"{operator}: ", Argument("out"), " is read-only", fix="give a writeable array"
+        )
     if aliasing.overlaps_itself(out):
         raise ArgumentError(
-            f"{operator}: out has strides {out.strides}, so its elements overlap",
+            f"{operator}: ",
+            Argument("out"),
+            f" has strides {out.strides}, so its elements overlap",
             fix="give a copy of it",
         )
 
@@ -76,7 +96,7 @@ def check_indices(operator: str, bound: IndexBound, indices: AnyArray) -> None:
     for found in value_ranges(indices, bound):
         if not bound.admits(found):
             index = found[-1] if found[0] in bound.allowed else found[0]
-            raise OutOfRangeError(f"{operator}: {bound.refusal.format(index)}")
+            raise OutOfRangeError(f"{operator}: {bound.refusal.format(index)}", fix=bound.fix)
 
 
 def check_values(operator: str, check: Callable[[Array], None], operand: AnyArray) -> None:

@@ -15,7 +15,7 @@ from vkops.dtypes import Array, DType, Shape
 from vkops.engine.gathered import Gathered
 from vkops.engine.sliced import Sliced, is_sliceable, refuse_masked
 from vkops.engine.storage import Storage
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 
 
 class DeviceArray:
@@ -56,7 +56,7 @@ def accept(name: str, value: Any) -> AnyArray:
     refuse_masked(name, value)
     if np.isnan(value.shape).any():
         raise ArgumentError(
-            f"{name} has shape {value.shape}", fix="call its compute_chunk_sizes() first"
+            Argument(name), f" has shape {value.shape}", fix="call its compute_chunk_sizes() first"
         )
     return Sliced.probed(value)
 

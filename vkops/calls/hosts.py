@@ -14,7 +14,7 @@ from vkops.engine import pinned
 from vkops.engine.engine import Engine
 from vkops.engine.pages import POOLED_FROM
 from vkops.engine.splitter import HostArray
-from vkops.errors import ArgumentError, OutOfMemoryError
+from vkops.errors import Argument, ArgumentError, OutOfMemoryError
 
 Allocator = Callable[[Engine, TensorDesc], Array]
 
@@ -37,7 +37,9 @@ def upload_desc(name: str, array: HostArray) -> TensorDesc:
     """Check an array whose operator is not yet known, and return its description."""
     if array.ndim > 5:
         raise ArgumentError(
-            f"{name} has shape {array.shape}, past the limit of 5 axes", fix="reshape it to fewer"
+            Argument(name),
+            f" has shape {array.shape}, past the limit of 5 axes",
+            fix="reshape it to fewer",
         )
     dtypes.result_type(dtypes.native(array.dtype), dtypes.MOVED, name)
     is_hwc_image = array.ndim == 3 and fastest_axis(array) == 0

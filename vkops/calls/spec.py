@@ -27,6 +27,7 @@ class IndexBound(NamedTuple):
 
     allowed: range
     refusal: str  # The index is formatted into this message's pair of braces.
+    fix: str
 
     def admits(self, found: range | None) -> bool:
         """Return whether values that are known to lie in this range are all allowed."""

@@ -93,13 +93,13 @@ def tiling(input: Arranged, order: str, rank: int) -> tuple[Shape, Shape]:
 
 
 class Pyramid(NamedTuple):
-    """It holds all that a worker needs, since a worker opens the files for itself."""
+    """A description of a pyramid that pickles, from which a worker opens the files for itself."""
 
     source: Path
-    axes: str  # The input has these.
-    order: str  # The pyramid has these.
+    axes: str  # These letters name the input's axes.
+    order: str  # These letters name the pyramid's axes.
     folder: Path
-    factors: tuple[Shape, ...]  # They lead from each level to the next.
+    factors: tuple[Shape, ...]  # Each level is smaller than the last by these factors.
     has_labels: bool
     dtype: DType
 

@@ -113,7 +113,8 @@ class MakePyramid(Job):
                     for _ in finished:
                         report(next(done) / total)
         levels.opened.cache_clear()
-        for stray in pyramid.folder.rglob("*.partial"):  # A worker that is killed leaves Zarr's.
+        # Zarr leaves its temporary files behind when a worker is killed.
+        for stray in pyramid.folder.rglob("*.partial"):
             stray.unlink()
 
     def _levels(self, raster: Raster, factors: tuple[Shape, ...], report: Report) -> Raster:

@@ -79,7 +79,7 @@ def bisect(
         yield from bisect(desc, (*box[:axis], half, *box[axis + 1 :]), cut, chunks)
 
 
-def tiles(desc: TensorDesc, box: Box, room: int, first_axis: int = 0) -> Iterator[Box]:
+def pieces(desc: TensorDesc, box: Box, room: int, first_axis: int = 0) -> Iterator[Box]:
     """Cut a box into parts of at most `room` bytes, as far as it can be cut."""
 
     def cut(part: Box) -> int | None:

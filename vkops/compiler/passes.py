@@ -32,7 +32,7 @@ class _Cut(Axis):
     """An axis that is one half of a cut of `base`'s windows into segments."""
 
     base: Axis
-    taps: int  # Each segment has this many.
+    taps: int  # Each segment of a window has this many taps.
 
     @cached_property
     def segments(self) -> int:

@@ -40,7 +40,7 @@ class Scattering(PlaneStage):
 
     def gradient_parts(self, gradient: Box, room: int) -> Iterator[Box]:
         # What steers a sample may be six times its size.
-        return boxes.tiles(self.sources[0].desc, gradient, room // 2, len(gradient) - self.rank)
+        return boxes.pieces(self.sources[0].desc, gradient, room // 2, len(gradient) - self.rank)
 
     def reads(self, box: Box) -> tuple[Box, ...]:
         gradient = self.gradient_box(box)

@@ -172,7 +172,7 @@ class IndexedStage(AxesStage):
 
     def rounds(self, box: Box, room: int, extremes: Extremes) -> Iterator[tuple[Box, ...]]:
         plane, *others = self.reads(box)
-        parts = list(boxes.tiles(self.sources[0].desc, plane, room, len(box) - len(self.axes)))
+        parts = list(boxes.pieces(self.sources[0].desc, plane, room, len(box) - len(self.axes)))
         met = [part for part in parts if len(parts) == 1 or self.may_meet(part, box, extremes)]
         # At least one round has to run, to start the result.
         return ((part, *others) for part in met or parts[:1])

@@ -126,7 +126,8 @@ class CommandList:
 
     def __init__(self, planned: Sequence[Step], memories: tuple[int, ...], most_work: int) -> None:
         places = {b"": 0}  # A kernel that reads no table still binds something in its place.
-        self.batches: list[tuple[int, tuple[Dispatch, ...]]] = []  # Each has its work.
+        # Each batch is its amount of work, and its dispatches.
+        self.batches: list[tuple[int, tuple[Dispatch, ...]]] = []
         for batch in _batches(planned, most_work):
             dispatches, total = [], 0
             for level, position in _levels(tuple([step.access for step in batch]), memories):

@@ -14,7 +14,7 @@ from vkops.engine.sliced import Sliced, chunks_of
 Values = tuple[Value, ...]  # These are one input, or all the results of one stage.
 # Short tables are often the same for every part of a long axis, and are then kept once.
 _TABLE_BYTES = 2 << 20
-_DETOUR = 1.1  # A stage's own cut gives way to one that does less work by this factor.
+_DETOUR = 1.1  # A stage's preferred cut is overruled if it does this many times the least work.
 
 
 class Cutter:
@@ -76,8 +76,8 @@ class Cutter:
         """Return how many elements of all the values are needed to compute a box."""
         return sum(math.prod(map(len, part)) for part in self._program.reads({value: box}).values())
 
-    def tiles(self, values: Values, box: Box) -> Iterator[Box]:
-        """Cut a box into tiles, in which each of these values is at most a part's size."""
+    def pieces(self, values: Values, box: Box) -> Iterator[Box]:
+        """Cut a box into pieces, in which each of these values is at most a part's size."""
 
         def cut(part: Box) -> int | None:
             return None if self.is_small(values, part) else self._cut(values, part, {RESULTS})

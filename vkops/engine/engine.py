@@ -24,7 +24,7 @@ from vkops.engine.parts import Part, start_each
 from vkops.engine.plan import CACHE_BYTES, Plan
 from vkops.engine.sliced import Sliced
 from vkops.engine.splitter import Splitter
-from vkops.engine.storage import BufferView, Storage, TiledBuffer
+from vkops.engine.storage import BufferView, SplitBuffer, Storage
 from vkops.engine.transfers import IMPORTED_FROM
 from vkops.engine.tuner import Tuner
 from vkops.errors import DeviceError, DeviceLostError, Error
@@ -226,7 +226,7 @@ def _reused(executor: Executor, value: Value, target: Any) -> Any:
     """Return the target to write. A Tensor given as `out` keeps its memory if the result fits."""
     if isinstance(target, BufferView):
         return executor.allocate(value.desc, target)
-    return None if isinstance(target, TiledBuffer) else target
+    return None if isinstance(target, SplitBuffer) else target
 
 
 def _run_in_memory(

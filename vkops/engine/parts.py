@@ -47,12 +47,12 @@ def _gapless(value: Value, box: Box, usual: Box) -> Box:
 def _cut(program: Program, count: int) -> list[Boxes] | None:
     """Return each value's box in about `count` parts, or None if the program does not cut cleanly.
 
-    The parts are tiles of the first result, with the same cuts through the other results.
+    The parts are boxes of the first result, with the same cuts through the other results.
     """
     first, found = program.outputs[0].desc, []
     usual = program.reads({value: value.desc.whole for value in program.outputs})
-    for tile in boxes.tiles(first, first.whole, ceil_div(9 * first.nbytes, 8 * count)):
-        cuts = {axis: part for axis, part in enumerate(tile) if len(part) < first.shape[axis]}
+    for piece in boxes.pieces(first, first.whole, ceil_div(9 * first.nbytes, 8 * count)):
+        cuts = {axis: part for axis, part in enumerate(piece) if len(part) < first.shape[axis]}
         for desc in (value.desc for value in program.outputs):
             if any(desc.shape[axis : axis + 1] != (first.shape[axis],) for axis in cuts):
                 return None

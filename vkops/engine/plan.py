@@ -49,7 +49,8 @@ class Plan:
     ) -> None:
         # Commands that bind an imported array are recorded anew, which costs a long graph more.
         self.imports_from, self._calls, self.target = IMPORTED_FROM * calls, calls, executor.target
-        self.choices_met = self.target.choices  # The tuner has raced it against these.
+        # The tuner has already compared this plan with plans that use these choices.
+        self.choices_met = self.target.choices
         self._source, program = program, table.scheduled(in_parts(program), executor.target)
         # `on_host` has an entry for each input, and then for each output.
         self.on_host = on_host = tuple(on_host)

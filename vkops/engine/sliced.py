@@ -12,7 +12,7 @@ import numpy as np
 from vkops.compiler import boxes
 from vkops.compiler.descs import Box, TensorDesc, overlap
 from vkops.dtypes import Array, DType, Shape, native
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 from vkops.support.lru import Lru
 
 _LEAST_READ = 1 << 20  # Smaller chunks are read several at a time.
@@ -35,7 +35,9 @@ def refuse_masked(name: str, array: Any) -> None:
     """
     if isinstance(getattr(array, "_meta", array), np.ma.MaskedArray):
         fix = "its .filled()" if isinstance(array, np.ndarray) else "dask.array.ma.filled of it"
-        raise ArgumentTypeError(f"{name} is a MaskedArray, whose mask would be lost; give {fix}")
+        raise ArgumentTypeError(
+            Argument(name), " is a MaskedArray, whose mask would be lost", fix=f"give {fix}"
+        )
 
 
 def checked_part(name: str, part: Any, dtype: DType) -> Array:
@@ -49,8 +51,10 @@ def checked_part(name: str, part: Any, dtype: DType) -> Array:
     values = np.asarray(part)
     if native(values.dtype) != native(dtype):
         raise ArgumentTypeError(
-            f"{name} has type {values.dtype}, though the array says {dtype}; give it its true type,"
-            f" as Dask's .map_blocks(numpy.asarray, dtype='{values.dtype}') does"
+            Argument(name),
+            f" has type {values.dtype}, though the array says {dtype}",
+            fix="give it its true type,"
+            f" as Dask's .map_blocks(numpy.asarray, dtype='{values.dtype}') does",
         )
     return values
 
@@ -131,4 +135,4 @@ class Sliced:
 
     def parts(self) -> Iterator[Array]:
         desc = TensorDesc(self.shape, self.dtype, "planar", True)
-        return map(self.read, boxes.tiles(desc, self.box, 16 * _LEAST_READ))
+        return map(self.read, boxes.pieces(desc, self.box, 16 * _LEAST_READ))

@@ -21,7 +21,7 @@ from vkops.engine.executor import Executor
 from vkops.engine.gathered import Gathered
 from vkops.engine.plan import Plan, part_bytes
 from vkops.engine.sliced import Sliced
-from vkops.engine.storage import BASE_UNIT, BufferView, Storage, TiledBuffer
+from vkops.engine.storage import BASE_UNIT, BufferView, SplitBuffer, Storage
 from vkops.engine.transfers import Download
 
 HostArray = Array | Sliced | Gathered
@@ -103,17 +103,17 @@ class Splitter:
                 else x[_slices(box, desc.whole)]
                 for v, x in targets.items()
             }
-            self._transfers.finish_in_turn(self._start_tiles(values, arrays, box))
+            self._transfers.finish_in_turn(self._start_pieces(values, arrays, box))
             for value, target in targets.items():
                 if isinstance(target, Sliced):
                     self._transfers.release_arrays()
                     target.write(box, arrays[value])
 
-    def _start_tiles(
+    def _start_pieces(
         self, values: Values, arrays: dict[Value, Array], whole: Box
     ) -> Iterator[list[Download]]:
         transfers = self._transfers
-        for box in self._cutter.tiles(values, whole):
+        for box in self._cutter.pieces(values, whole):
             chunks = {value: array[_slices(box, whole)] for value, array in arrays.items()}
             views = dict(zip(values, self._pull(values, box, chunks), strict=True))
             yield [
@@ -126,7 +126,7 @@ class Splitter:
     ) -> dict[Value, Storage]:
         """Compute values into device memory, and return their storage.
 
-        A value that fits one binding is one view, and a larger one is tiled.
+        A value that fits one binding is one view, and a larger one is held in pieces.
         """
         executor, whole = self._executor, values[0].desc.whole
         views = {
@@ -136,18 +136,20 @@ class Splitter:
             for value, old in reused.items()
             if value.desc.nbytes <= executor.limits.binding_bytes
         }
-        tiles: dict[Value, list[tuple[Box, BufferView]]] = {v: [] for v in reused if v not in views}
-        spares = {v: dict(old.tiles) for v, old in reused.items() if isinstance(old, TiledBuffer)}
-        for box in self._cutter.tiles(values, whole) if values[0].desc.nbytes else ():
+        pieces: dict[Value, list[tuple[Box, BufferView]]] = {
+            v: [] for v in reused if v not in views
+        }
+        spares = {v: dict(old.pieces) for v, old in reused.items() if isinstance(old, SplitBuffer)}
+        for box in self._cutter.pieces(values, whole) if values[0].desc.nbytes else ():
             holders = {value: (view, whole) for value, view in views.items()}
-            for value, tiled in tiles.items():
-                tiled.append(
+            for value, kept in pieces.items():
+                kept.append(
                     (box, executor.allocate(value.desc.of(box), spares.get(value, {}).get(box)))
                 )
-                holders[value] = tiled[-1][1], box
+                holders[value] = kept[-1][1], box
             self._fill(values, box, holders)
         stored: dict[Value, Storage] = {
-            v: TiledBuffer(v.desc, tuple(parts)) for v, parts in tiles.items()
+            v: SplitBuffer(v.desc, tuple(parts)) for v, parts in pieces.items()
         }
         return stored | {value: self._as(value.desc, view) for value, view in views.items()}
 
@@ -245,7 +247,7 @@ class Splitter:
     def _extremes(self, value: Value, box: Box) -> range:
         """Return the range from the least to the greatest integer in a box of a value."""
         if (value, box) not in self._known_extremes:
-            parts = (self._on_host(value, part) for part in self._cutter.tiles((value,), box))
+            parts = (self._on_host(value, part) for part in self._cutter.pieces((value,), box))
             lows, highs = zip(*map(_least_and_greatest, parts), strict=True)
             self._known_extremes[value, box] = range(min(lows), max(highs) + 1)
         return self._known_extremes[value, box]
@@ -259,13 +261,15 @@ class Splitter:
         if isinstance(held, np.ndarray):
             chunk, route = held[_slices(box, value.desc.whole)], self._transfers.route(desc)
             return self._transfers.in_place(chunk, route) or self._transfers.upload(chunk, route)
-        tiles = held.tiles if isinstance(held, TiledBuffer) else ((value.desc.whole, held),)
-        shares = [(view, tile, share) for tile, view in tiles if all(share := overlap(tile, box))]
+        pieces = held.pieces if isinstance(held, SplitBuffer) else ((value.desc.whole, held),)
+        shares = [
+            (view, piece, share) for piece, view in pieces if all(share := overlap(piece, box))
+        ]
         if len(shares) == 1 and (window := shares[0][0].window(shares[0][1], box)):
             return window
         gathered = self._executor.allocate(desc)
-        for view, tile, share in shares:
-            self._paste((view, tile), (gathered, box), share)
+        for view, piece, share in shares:
+            self._paste((view, piece), (gathered, box), share)
         return gathered
 
     def _paste(

@@ -1,4 +1,4 @@
-"""Tensors in device memory: one view, or a tiled buffer if one binding is too small."""
+"""Tensors in device memory: one view, or a split buffer if one binding is too small."""
 
 from __future__ import annotations
 
@@ -39,11 +39,11 @@ def window_offset(region: Region, box: Box) -> int | None:
     return offset if offset % BASE_UNIT == 0 and region.holds_in_one_run(box) else None
 
 
-class TiledBuffer(NamedTuple):
+class SplitBuffer(NamedTuple):
     """A tensor that is too large for one binding, as a view for each of its boxes."""
 
     desc: TensorDesc
-    tiles: tuple[tuple[Box, BufferView], ...]
+    pieces: tuple[tuple[Box, BufferView], ...]
 
 
-Storage = BufferView | TiledBuffer
+Storage = BufferView | SplitBuffer

@@ -34,7 +34,7 @@ SHARE = 1 / 25
 _SAMPLE_BYTES = 16 << 20
 # Before its first heat, a task must be this old, and have used this much device time, in seconds.
 _LEAST_AGE, _LEAST_USE = 2, 0.25
-_UNTIMED_RUNS = 30  # This many runs pay for the one that first times a task.
+_UNTIMED_RUNS = 30  # A task is first timed after this many runs, which spreads that cost.
 _RUNS_IN_A_HEAT = 4
 _WORTHWHILE = 1.05  # A smaller gain is likely to be noise.
 _log = logging.getLogger("vkops")

@@ -116,8 +116,8 @@ class Raster:
     omero: dict[str, Any] | None = None  # These are OME-Zarr's settings for display.
     ome_axes: dict[str, Any] = field(default_factory=dict)  # OME-Zarr's axes are kept by letter.
     path: Path | None = None
-    notes: tuple[str, ...] = ()  # The user should hear these about the file.
-    dropped: tuple[str, ...] = ()  # The file says these things, and no output can.
+    notes: tuple[str, ...] = ()  # These warnings about the file are printed.
+    dropped: tuple[str, ...] = ()  # These name metadata that no output can keep.
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "biuf":

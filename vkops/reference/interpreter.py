@@ -8,7 +8,7 @@ import numpy as np
 
 from vkops.calls import arrays, checks
 from vkops.calls.operator import Operator, Options
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
@@ -19,7 +19,9 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
     if out is not None:
         checks.check_outs(operator.name, outs, spec, inputs)
     if not all(isinstance(destination, np.ndarray) for destination in outs):
-        raise ArgumentTypeError(f"{operator.name}: out is a Tensor; give a NumPy array")
+        raise ArgumentTypeError(
+            f"{operator.name}: ", Argument("out"), " is a Tensor", fix="give a NumPy array"
+        )
     for position, bound in spec.index_bounds.items():
         checks.check_indices(operator.name, bound, inputs[position])
     for position, refuse in spec.value_checks.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 from dataclasses import replace
 
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.runtime.protocol import DeviceInfo, Limits, Runtime
 
 NAMES = ("kompute", "vulkan")
@@ -51,4 +51,6 @@ def open_runtime(name: str, info: DeviceInfo, limits: Limits) -> Runtime:
         from vkops.runtime.vulkan.runtime import VulkanRuntime
 
         return VulkanRuntime(info, limits)
-    raise ArgumentError(f"runtime={name!r} is unknown; give one of {', '.join(NAMES)}")
+    raise ArgumentError(
+        Argument("runtime", name), " is unknown", fix=f"give one of {', '.join(NAMES)}"
+    )

@@ -129,8 +129,8 @@ class Footprint(NamedTuple):
 
     sides: tuple[Side, ...]
     loaded: Shape  # These are the element sizes of the sources.
-    stored: Shape  # These are those of the results that are gathered in shared memory.
-    taps: int  # Each output has this many.
+    stored: Shape  # These are the element sizes of the results that pass through shared memory.
+    taps: int  # Each output reads this many inputs.
     cluster: int = 1  # This many invocations share an output.
     # If so, a block's rows come a chunk at a time. What the pass across makes of them stays in
     # shared memory, and serves the block below too.
@@ -164,7 +164,7 @@ class _Weighed(NamedTuple):
 
     fits: Any
     cost: Any
-    held: Any  # These are the words of shared memory that all but its sources take.
+    held: Any  # A block takes this many words of shared memory, beside its sources.
     counts: list[Any]
     workgroups: Any
     traffic: Any

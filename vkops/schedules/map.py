@@ -15,7 +15,7 @@ from vkops.schedules.schedule import Schedule
 from vkops.schedules.task import Task
 
 _SUBGROUP = 32
-_LONG_ROW = 1024  # It is in bytes.
+_LONG_ROW_BYTES = 1024
 
 
 def _grid(task: Task[Fused]) -> Grid:
@@ -60,7 +60,7 @@ class MoveRows(Schedule[Fused]):
 
     def suits(self, task: Task[Fused]) -> bool:
         """Return whether the rows are long, so that few of their quads are at an end."""
-        return task.stage.domain.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW
+        return task.stage.domain.shape[-1] * task.stage.after.dtype.itemsize >= _LONG_ROW_BYTES
 
     def configs(self, task: Task[Fused], tile: Tile) -> list[Config]:
         grid, grain = _grid(task), 16 // task.stage.after.dtype.itemsize

@@ -27,7 +27,7 @@ def _owners(axis: Axis, outputs: Array, _: Array) -> Array:
 
 
 def _settings(stage: MaxGathering, grid: WindowGrid) -> Settings:
-    # The table's owners count from the plane's corner already.
+    # The table's positions are relative to the whole plane, so only the other axes need a corner.
     corner = [r.start * axis.is_identity for axis, r in zip(grid.axes, grid.outputs, strict=True)]
     return grid.table_settings | index_fields(as_dhw(stage.plane, 1), corner)
 

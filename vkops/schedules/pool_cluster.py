@@ -51,7 +51,7 @@ class StagedPoolCluster(StagedWindows[Pooling]):
         return task.itemsize <= 4 and super().applies(task)
 
     def suits(self, task: Task[Pooling]) -> bool:
-        """Return True.
+        """Always prefer staging.
 
         A cluster's members read different pixels, so their reads do not lie side by side even if
         pixels are long.

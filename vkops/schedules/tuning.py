@@ -19,7 +19,7 @@ _FILE_VERSION = 1
 _SO_FAR = "so far"  # This ends an entry whose race is not over.
 SHIPPED = Path(__file__).with_name("tuned")
 Entries = dict[str, Choice]  # The key is a task's.
-# The first files held one tile for each family of kernels. These are the tasks that it was for.
+# Older tuning files hold a tile for each family of kernels. This gives its kinds and schedules.
 _FAMILIES = {
     "blocks": {"block_pool": "pool_tile"},
     "sliding": {"sliding_pool": "pool_tile"},

@@ -141,12 +141,12 @@ def twin(task: Task[Fused], core: Task[Any], config: Config) -> Config:
         "CHANNELS_INNER": stage.domain.layout == "channels_last",
     }
     if "SHARED_WORDS" in settings:
-        # A packed domain's padding has to repeat its last channel, which no tensor's does.
+        # A packed domain's padding must repeat its last channel, so it cannot be read as it lies.
         is_padded = stage.domain.is_packed and len(channels) % 4 != 0
         own["READS_PLAINLY"] = _reads_plainly(task, core) and not is_padded
     for binding in {"src", "dst"} & config.bound.keys():
         own |= element_type(binding, core.regions[config.bound[binding]].desc.dtype)
-    # An input that is not read still needs something of its kind.
+    # A slot that is not read must still be bound, so it repeats the last input.
     bound = {f"input{slot}": min(slot, count - 1) for slot in range(encoding.INPUTS) if count}
     return config._replace(
         name=f"{config.name}_fused",

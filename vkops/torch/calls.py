@@ -9,7 +9,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from vkops.calls import arrays, checks, eager
 from vkops.calls.operator import Operator, Options
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.torch import derivatives, jit, modes
 from vkops.torch.arguments import normal
 from vkops.torch.castable import Castable
@@ -20,7 +20,9 @@ from vkops.torch.tensors import operand_of
 def _check(operator: Operator, operands: tuple[Any, ...], options: Options) -> None:
     for label, operand in zip(operator.labels, operands, strict=True):
         if not isinstance(operand, torch.Tensor):
-            raise ArgumentTypeError(f"{label} is a {type(operand).__name__}; give a torch.Tensor")
+            raise ArgumentTypeError(
+                Argument(label), f" is a {type(operand).__name__}", fix="give a torch.Tensor"
+            )
         arrays.check_torch(label, operand, ("cpu", "meta"))
     operator.check(list(map(operand_of, operands)), options)
 
@@ -44,7 +46,7 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
     sizes = shape[-operator.rank :] if operator.rank else shape[2:]
     if binding.with_indices and options[-1]:
         binding = binding.with_indices
-    pairs = zip(binding.options, options, strict=False)
+    pairs = zip(binding.options, options[: len(binding.options)], strict=True)
     values = [normal(option, value, sizes, tracing) for option, value in pairs]
     return jit.call(binding.name, operands, values) if tracing else binding.op(*operands, *values)
 
@@ -55,7 +57,10 @@ def _into(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
     written = [target for target in outs if isinstance(target, torch.Tensor)]
     if derivatives.is_differentiated((*operands, *written)):
         raise ArgumentError(
-            f"{operator.name}: out cannot carry gradients; leave it out, or use no_grad"
+            f"{operator.name}: ",
+            Argument("out"),
+            " cannot carry gradients",
+            fix="leave it out, or use no_grad",
         )
     views = [arrays.as_array(f"{operator.name}: out", x) if arrays.is_torch(x) else x for x in outs]
     eager.call(operator, operands, options, views)

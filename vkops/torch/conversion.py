@@ -13,7 +13,7 @@ import torch
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 from vkops.operators import OPERATORS, bridged
 
 
@@ -58,7 +58,8 @@ class _Redirect(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if func is vars(torch.ops.torchvision).get("roi_align"):
+        is_roi_align = getattr(func, "__name__", None) == "roi_align"
+        if is_roi_align and func is getattr(torch.ops.torchvision, "roi_align", None):
             return _roi_align(*args)
         return _REPLACEMENTS.get(func, func)(*args, **kwargs or {})
 
@@ -138,7 +139,10 @@ def _mentions(module: torch.nn.Module) -> set[str]:
 def _check_model(function: str, model: object) -> None:
     if not isinstance(model, torch.nn.Module):
         raise ArgumentTypeError(
-            f"{function}: model is a {type(model).__name__}; give a torch.nn.Module"
+            f"{function}: ",
+            Argument("model"),
+            f" is a {type(model).__name__}",
+            fix="give a torch.nn.Module",
         )
 
 

@@ -23,7 +23,7 @@ def is_tensor(value: Any) -> bool:
 def operand_of(tensor: torch.Tensor) -> Operand:
     if tensor.dtype not in _FROM_TORCH:
         raise ArgumentTypeError(
-            f"no operator takes a tensor of type {tensor.dtype}; cast it with .float()"
+            f"no operator takes a tensor of type {tensor.dtype}", fix="cast it with .float()"
         )
     return Operand(tuple(tensor.shape), _FROM_TORCH[tensor.dtype])
 

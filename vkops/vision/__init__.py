@@ -13,7 +13,7 @@ from vkops.calls import arrays
 from vkops.calls.operator import Operator
 from vkops.compiler.descs import Layout
 from vkops.device import current_device
-from vkops.errors import ArgumentError, ArgumentTypeError, NamedErrors
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.operators.common.types import HostArray, Sizes, T
 from vkops.operators.sampling.coordinates import Mode
@@ -157,13 +157,13 @@ def preprocess(
 
     `images` is a list of what `resize` takes, one of them, or an N x H x W x C array. In order,
     each is cut to its box (x1, y1, x2, y2), resized by `fit`, flipped, has red and blue swapped, is
-    divided by 255, less `mean`, and divided by `std`. uint8 stops before the first division. One
+    divided by 255, less `mean`, and divided by `std`. For uint8, the last three are left out. One
     image with N boxes gives N crops, and `boxes` may be a list with such an array for each image.
 
     `size`, `filter` and `like` are as in `resize`. The default `fit`, "stretch", ignores an image's
     proportions. "crop" resizes its short side to `short_side`, or by default just enough to cover
-    `size`, and takes the centre. "letterbox" fits it inside `size` with a margin, which `stride`
-    cuts to its remainder by that number.
+    `size`, and takes the centre. "letterbox" fits it inside `size` with a margin. With `stride`,
+    that margin shrinks to `margin % stride`.
 
     `fill` is the byte, or one for each channel, of a letterbox's margin and of an empty box. It
     defaults to 114, the grey that Ultralytics uses. A crop that is larger than its image is padded
@@ -220,7 +220,8 @@ def warp(
     the nearest pixel with "border", and with "reflect" its mirror image about the edge pixels.
 
     `fill` is one byte, or one for each channel, and defaults to 114, a mid grey. Give `fill=0` for
-    OpenCV's black. `filter` is "bilinear", "nearest" or "bicubic".
+    OpenCV's black. `filter` is "bilinear", "nearest" or "bicubic". With `boxes`, each box is cut
+    out first, and a matrix counts from its corner.
 
     >>> row = np.array([[10, 20, 30]], "uint8")
     >>> vkops.vision.warp(row, [[1, 0, 0.5], [0, 1, 0]], (1, 3), fill=0, dtype="uint8").tolist()
@@ -280,11 +281,13 @@ def stream(batches: Iterable[Any], size: Sizes, **options: Any) -> Iterator[Any]
     with NamedErrors("vision.stream"):
         for name in options.keys() - known:
             raise ArgumentTypeError(
-                f"{name} is unknown here", fix="give options of preprocess but out"
+                Argument(name), " is unknown here", fix="give options of preprocess but out"
             )
         if not isinstance(batches, Iterable):
             kind = type(batches).__name__
-            raise ArgumentTypeError(f"batches is a {kind}", fix="give an iterable of batches")
+            raise ArgumentTypeError(
+                Argument("batches"), f" is a {kind}", fix="give an iterable of batches"
+            )
     each = {name: options.pop(name) for name in options.keys() & {"boxes", "flip"}}
     check = partial(batched, partial(checked, _PREPROCESS, size=size, **options), **each)
     return streamed(iter(batches), check, current_device())

@@ -53,7 +53,7 @@ class Assembled(Spec):
     """The base `Spec` of a batch that is made from images' bytes and a table."""
 
     settings: Settings
-    # Without this, it needs a width that is a multiple of four, or a packed result.
+    # If this is False, the kernel needs a width that is a multiple of four, or a packed result.
     stores_any_width = False
 
     @abstractmethod

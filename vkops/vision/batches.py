@@ -1,4 +1,4 @@
-"""A checked call of `vision`, and the operands of any run of its results."""
+"""A checked call of `vision`, and the operands for any slice of its batch."""
 
 from __future__ import annotations
 

@@ -49,7 +49,8 @@ def _check_in_pixels(boxes: Array, shapes: Array) -> None:
     are_shares = 0 < largest <= 1 or (largest < 2 and (boxes % 1).any())
     if are_shares and shapes.min() > 1:
         raise ArgumentError(
-            f"boxes all lie within 0 to 1, as {boxes[0].tolist()} does, so they are not in pixels",
+            Argument("boxes"),
+            f" all lie within 0 to 1, as {boxes[0].tolist()} does, so they are not in pixels",
             fix="multiply them by the image's (width, height, width, height)",
         )
 
@@ -58,7 +59,9 @@ def _rows(name: str, given: Any) -> Array:
     boxes = numbers_of(name, given)
     boxes = boxes.reshape(-1, 4) if boxes.shape in ((4,), (0,)) else boxes
     if boxes.ndim != 2 or boxes.shape[1] != 4:
-        raise ArgumentError(f"{name} has shape {boxes.shape}", fix="give rows of (x1, y1, x2, y2)")
+        raise ArgumentError(
+            Argument(name), f" has shape {boxes.shape}", fix="give rows of (x1, y1, x2, y2)"
+        )
     for n in np.flatnonzero(np.isnan(boxes).any(1))[:1]:
         raise ArgumentError(f"{name}[{n}]={boxes[n].tolist()} holds NaN", fix="give numbers")
     return boxes

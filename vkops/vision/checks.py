@@ -110,7 +110,7 @@ def _placed(cutouts: Cutouts, fitting: Fitting, rule: Rule) -> tuple[Array, Arra
         try:
             places[size] = places.get(size) or fitting.place(*size)[1:]
         except ArgumentError as error:
-            raise ArgumentError(f"images[{owner}]: {error}") from None
+            raise ArgumentError(Argument(f"images[{owner}]"), f": {error}") from None
     placed = np.array([*map(places.get, keys)], np.int64).reshape(-1, 2, 2)
     offsets, resized = placed[:, 0], placed[:, 1]
     _check_windows(cutouts, resized, rule)
@@ -126,8 +126,9 @@ def _check_windows(cutouts: Cutouts, resized: Array, rule: Rule) -> None:
     owners, _, sizes, _ = cutouts
     for n in np.flatnonzero((axes.widths(rule, sizes, resized) > _WIDEST_WINDOW).any(1))[:1]:
         raise ArgumentError(
-            f"images[{owners[n]}] shrinks from {sizes[n].tolist()} to {resized[n].tolist()}, past"
-            f" the limit of {_WIDEST_WINDOW} pixels under the filter",
+            Argument(f"images[{owners[n]}]"),
+            f" shrinks from {sizes[n].tolist()} to {resized[n].tolist()},"
+            f" past the limit of {_WIDEST_WINDOW} pixels under the filter",
             fix="shrink it in two steps",
         )
 

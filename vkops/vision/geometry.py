@@ -64,7 +64,9 @@ class Placement(NamedTuple):
         given = given.reshape(0, 4) if given.shape == (0,) else given
         if given.shape[-1:] not in ((2,), (4,)):
             raise ArgumentError(
-                f"placement: boxes has shape {given.shape}",
+                "placement: ",
+                Argument("boxes"),
+                f" has shape {given.shape}",
                 fix="give rows of (x1, y1, x2, y2), or of (x, y)",
             )
         scale, offset = (np.resize(yx[::-1], given.shape[-1]) for yx in (self.scale, self.offset))

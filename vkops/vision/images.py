@@ -93,7 +93,8 @@ def check_mode(name: str, image: Any) -> None:
     """Refuse a Pillow image whose values do not fit in bytes."""
     if image.mode == "F" or image.mode.startswith("I"):
         raise ArgumentTypeError(
-            f"{name} has mode {image.mode!r}, whose values do not fit in bytes",
+            Argument(name),
+            f" has mode {image.mode!r}, whose values do not fit in bytes",
             fix="scale them to uint8, or resize numpy.asarray of it with vkops.interpolate",
         )
 
@@ -110,16 +111,20 @@ def _held(name: str, value: Any) -> Any:
 def _check(name: str, shape: Shape, dtype: dtypes.DType) -> None:
     if dtype != UINT8:
         raise ArgumentTypeError(
-            f"{name} has type {dtypes.name_of(dtype)}", fix="give uint8, or use vkops.interpolate"
+            Argument(name),
+            f" has type {dtypes.name_of(dtype)}",
+            fix="give uint8, or use vkops.interpolate",
         )
     if is_channels_first(shape):
         raise ArgumentError(
-            f"{name} has shape {shape}, which looks channels-first",
+            Argument(name),
+            f" has shape {shape}, which looks channels-first",
             fix="move its channels last, as .transpose(1, 2, 0) or .permute(1, 2, 0) does",
         )
     if len(shape) not in (2, 3) or not all(shape) or shape[2:] > (4,) or max(shape) > LONGEST_SIDE:
         raise ArgumentError(
-            f"{name} has shape {shape}",
+            Argument(name),
+            f" has shape {shape}",
             fix="give (H, W) or (H, W, C), with sides of 1 to 2**20 and 1 to 4 channels",
         )
 
@@ -174,7 +179,8 @@ def batch_of(given: Any) -> tuple[list[Image], int | None]:
     for n, count in enumerate(counts):
         if count != channels and (count, channels) != (1, 3):
             raise ArgumentError(
-                f"images[{n}] has {count} channels, and another has {channels}",
+                Argument(f"images[{n}]"),
+                f" has {count} channels, and another has {channels}",
                 fix="give them all the same number",
             )
         if count != channels:

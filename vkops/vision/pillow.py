@@ -10,7 +10,7 @@ from vkops.calls.operator import Operator
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.expressions import Apply, AxisMap, Inside, Read, cast, identity_map
 from vkops.dtypes import BOOL, FLOAT32, UINT8, Array
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 from vkops.operators.tensor.mapped import Mapped, number, placeholder
 from vkops.vision.images import check_mode
 
@@ -28,7 +28,7 @@ def bands(image: Any, premultiplied: bool) -> Array:
     """Return the bytes that Pillow would resize."""
     check_mode("image", image)
     if image.mode == "LAB":  # NumPy sees two of its bands as signed.
-        raise ArgumentTypeError("image has mode 'LAB'", fix="convert it to 'RGB'")
+        raise ArgumentTypeError(Argument("image"), " has mode 'LAB'", fix="convert it to 'RGB'")
     if image.mode == "1":
         return np.asarray(image.convert("L"))
     return np.asarray(image.convert(_PREMULTIPLIED[image.mode]) if premultiplied else image)

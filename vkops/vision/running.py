@@ -88,7 +88,7 @@ def remembered(check: partial[B], images: list[Image]) -> B:
     if known := _batches.get(key):
         return known.with_images(images)
     batch = check()
-    # Other images were converted by the check, which has to be done each time.
+    # A check that converted the images must run on every call, so its batch is not kept.
     if batch.images is images:
         with _lock:
             _batches.put(key, batch.with_images([]), batch.nbytes)

@@ -50,7 +50,7 @@ def within(size: Pair, height: int, width: int) -> Pair:
 
 
 def keeping_ratio(size: Pair, pick: Callable[..., float], height: int, width: int) -> Pair:
-    """Return timm's size.
+    """Return the size that keeps an image's proportions, rounded as timm does.
 
     If `pick` is `max` the image fits in `size`, and if `min` it covers it.
     """

@@ -23,7 +23,7 @@ from vkops.compiler.images import (
 )
 from vkops.compiler.stages import Value
 from vkops.dtypes import Array, arange
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common.host_numbers import numbers_of
 from vkops.operators.sampling.coordinates import TAPS, Mode, cubic, reflected_span
 from vkops.vision import yuv
@@ -47,7 +47,9 @@ def count_of(given: Any) -> int:
 
 def _refuse(n: int, matrix: Array) -> NoReturn:
     raise ArgumentError(
-        f"matrices[{n}] is {matrix.tolist()!s:.80}", fix="give finite numbers, 2 by 3 or 3 by 3"
+        Argument(f"matrices[{n}]"),
+        f" is {matrix.tolist()!s:.80}",
+        fix="give finite numbers, 2 by 3 or 3 by 3",
     )
 
 
@@ -84,7 +86,8 @@ def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
     )
     for n in np.flatnonzero(~(abs((rows[0] * inverses[..., 0]).sum(1)) > _SINGULAR * terms))[:1]:
         raise ArgumentError(
-            f"matrices[{n}]={matrices[n].tolist()} is singular",
+            Argument(f"matrices[{n}]"),
+            f"={matrices[n].tolist()} is singular",
             fix="give one that does not flatten the image to a line",
         )
     _, bits = np.frexp((abs(inverses) @ [width, height, 1]).max(1))

@@ -10,7 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls import arrays
 from vkops.dtypes import UINT8, Array, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check
 from vkops.operators.tensor.methods import Methods
 
@@ -96,7 +96,8 @@ def from_av(name: str, frame: Any) -> YUV | Array:
     turns, rest = divmod(getattr(frame, "rotation", 0), 90)
     if rest:
         raise ArgumentError(
-            f"{name} has rotation={frame.rotation}, which is no quarter turn",
+            Argument(name),
+            f" has rotation={frame.rotation}, which is no quarter turn",
             fix="turn its .to_ndarray(format='rgb24') with vision.warp",
         )
     # Turning an odd side would part the pixels that share a chroma sample.

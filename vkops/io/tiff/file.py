@@ -27,7 +27,7 @@ def options_for(path: Path) -> dict[str, Any]:
             _check_whole(file)
             if (root := ome_root(file)).find("{*}BinaryOnly") is not None:
                 return _options_for_binary(path, root)
-            # tifffile takes each page of a stack written page by page for an image apart.
+            # If a stack was written page by page, tifffile would read each as a separate image.
             return {"is_shaped": False} if file.is_shaped and len(file.series) > 1 else {}
     except (tifffile.TiffFileError, struct.error) as error:
         raise _cut_short(f"a page is damaged ({error})") from None

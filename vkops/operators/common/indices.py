@@ -37,5 +37,5 @@ def check_plane(elements: int) -> None:
 
 def within_plane(elements: int, fix: str) -> IndexBound:
     """Return the bound for indices into a plane of so many elements."""
-    refusal = f"indices holds {{}}, outside a plane of {elements} elements; {fix}"
-    return IndexBound(range(elements), refusal)
+    refusal = f"indices holds {{}}, outside a plane of {elements} elements"
+    return IndexBound(range(elements), refusal, fix)

@@ -10,7 +10,7 @@ import numpy as np
 from vkops import dtypes
 from vkops.calls.operator import Operator, Options
 from vkops.calls.spec import Operand
-from vkops.errors import ArgumentTypeError
+from vkops.errors import Argument, ArgumentTypeError
 from vkops.operators.common.arguments import shape_of
 
 
@@ -23,6 +23,8 @@ def _operand(operator: Operator, name: str, value: Any) -> Operand:
 
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     if out is not None:
-        raise ArgumentTypeError(f"meta.{operator.name}: out has no use here", fix="leave it out")
+        raise ArgumentTypeError(
+            f"meta.{operator.name}: ", Argument("out"), " has no use here", fix="leave it out"
+        )
     named = zip(itertools.cycle(operator.operands), operands)
     return operator.check([_operand(operator, *pair) for pair in named], options).results[0].shape

@@ -122,9 +122,9 @@ class Spatial(Operator):
 
     @staticmethod
     def _with_shape(label: str, operand: Any) -> Any:
-        """Return an operand as an array if it has no `.shape`, as a Pillow image has none."""
-        lacks_shape = not hasattr(operand, "shape") and arrays.is_array_like(operand)
-        return arrays.as_array(label, operand) if lacks_shape else operand
+        """Return an operand that has a `.shape` or is one, or else convert it or refuse it."""
+        has_shape = hasattr(operand, "shape") or isinstance(operand, (tuple, list))
+        return operand if has_shape or operand is None else arrays.as_array(label, operand)
 
     def _call_on_views(
         self, operands: tuple[Any, ...], options: Options, out: Any, arrangement: Arrangement
@@ -202,5 +202,7 @@ def _rank_beside(ndim: int, channel_axis: Any) -> int:
 def _check_axes(label: str, shape: Sequence[int], arrangement: Arrangement) -> None:
     if shape and len(shape) != arrangement.ndim:
         raise ArgumentError(
-            f"{label} has shape {shape}", fix=f"give it the input's {arrangement.ndim} axes"
+            Argument(label),
+            f" has shape {shape}",
+            fix=f"give it the input's {arrangement.ndim} axes",
         )

@@ -102,7 +102,7 @@ def smoothed(input: Operand, output: Any, bells: Mapping[int, Bell], cval: float
 
 def _size(name: str, value: Any) -> float:
     if not (size := check.number(name, value)) >= 0:
-        raise ArgumentError(f"{name} holds {value!r}", fix="give a number of 0 or more")
+        raise ArgumentError(Argument(name), f" holds {value!r}", fix="give a number of 0 or more")
     return size
 
 

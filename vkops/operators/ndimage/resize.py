@@ -89,7 +89,9 @@ def _smooths(anti_aliasing: Any, input: Operand, order: int, labels: bool) -> bo
     if anti_aliasing is None:
         return not (holds_classes or (input.dtype.kind in "iu" and order == 0))
     if check.flag("anti_aliasing", anti_aliasing) and holds_classes:
-        raise ArgumentError("anti_aliasing=True would blend labels", fix="leave it out")
+        raise ArgumentError(
+            Argument("anti_aliasing", True), " would blend labels", fix="leave it out"
+        )
     return bool(anti_aliasing)
 
 

@@ -336,7 +336,9 @@ class NdimageOperator(Operator):
         if isinstance(given, (list, tuple)):
             return numbers_of(label, given, dtype=None)
         if is_torch and given.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise ArgumentError(f"{label} requires a gradient, which this lacks", fix="detach it")
+            raise ArgumentError(
+                Argument(label), " requires a gradient, which this lacks", fix="detach it"
+            )
         return given if hasattr(given, "shape") and not is_torch else arrays.as_array(label, given)
 
     def run(self, input: Any, operands: tuple[Any, ...], options: Options, out: Any) -> Any:

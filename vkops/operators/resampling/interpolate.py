@@ -123,7 +123,7 @@ class _Interpolate(Linear):
         if mode in FILTERS and FILTERS[mode].plain is not LinearAxis:
             raise ArgumentError(
                 Argument("mode", mode),
-                " has negative weights, so nodata could leave none to divide by",
+                " cannot leave out no-data cells, since some of its weights are negative",
                 fix="give a linear mode, or area",
             )
         return spec

@@ -64,7 +64,8 @@ class _Aligned(Spec):
             :1
         ]:
             raise ArgumentError(
-                f"boxes[{n}] is in image {images[n]:g} of a batch of {batch}",
+                Argument(f"boxes[{n}]"),
+                f" is in image {images[n]:g} of a batch of {batch}",
                 fix=f"give rows of (image, x1, y1, x2, y2), with images from 0 to {batch - 1}",
             )
 
@@ -198,7 +199,9 @@ def _numbered(number: int, boxes: Any) -> Any:
     """Return one image's boxes with that image's number as a first column."""
     if len(boxes.shape) != 2 or boxes.shape[1] != 4:
         raise ArgumentError(
-            f"roi_align: boxes[{number}] has shape {tuple(boxes.shape)}",
+            "roi_align: ",
+            Argument(f"boxes[{number}]"),
+            f" has shape {tuple(boxes.shape)}",
             fix="give rows of (x1, y1, x2, y2)",
         )
     if isinstance(boxes, np.ndarray):
@@ -216,7 +219,7 @@ def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
         found = torch.as_tensor(boxes).float() if torch else np.asarray(boxes, np.float32)
     except (TypeError, ValueError):
         raise ArgumentTypeError(
-            "roi_align: boxes is not rows of numbers", fix="give an array"
+            "roi_align: ", Argument("boxes"), " is not rows of numbers", fix="give an array"
         ) from None
     return found.reshape(0, columns) if found.shape == (0,) else found
 

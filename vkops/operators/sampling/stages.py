@@ -14,7 +14,7 @@ from vkops.compiler.descs import Box, Region, as_dhw, corner_of
 from vkops.compiler.scattering import Scattering
 from vkops.compiler.stages import Extremes, PlaneStage, Stage, Value
 from vkops.dtypes import FLOAT32, Array, Shape
-from vkops.errors import ArgumentError
+from vkops.errors import Argument, ArgumentError
 from vkops.operators.common import numerics
 from vkops.operators.sampling.affine_grid import AffinePoints, base_points
 from vkops.operators.sampling.coordinates import SamplingRule
@@ -70,7 +70,9 @@ class AffineSampling(Sampling):
         theta = numerics.decode(values, values.dtype).astype(float)
         if not (abs(theta) < 1 << 10).all():
             raise ArgumentError(
-                f"affine_grid: theta holds {abs(theta).max()}, for an input that has to be split",
+                "affine_grid: ",
+                Argument("theta"),
+                f" holds {abs(theta).max()}, for an input that has to be split",
                 fix="give values below 1024",
             )
         return replace(self, theta=theta)

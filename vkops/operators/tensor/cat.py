@@ -21,7 +21,7 @@ from vkops.compiler.expressions import Read, cast, identity_map
 from vkops.compiler.fused import Fused
 from vkops.compiler.stages import Value
 from vkops.dtypes import MOVED, Array, Shape
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import arguments as check, draws, numerics
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.elementwise import promoted
@@ -91,7 +91,8 @@ class _Cat(TensorOperator):
                 or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
             ):
                 raise ArgumentError(
-                    f"tensors[{position}] has shape {shape}, and tensors[0] has {first}",
+                    Argument(f"tensors[{position}]"),
+                    f" has shape {shape}, and tensors[0] has {first}",
                     fix=f"make them agree on every axis but dim={dim}",
                 )
         shape = (*first[:axis], sum(x.shape[axis] for x in operands), *first[axis + 1 :])
@@ -143,10 +144,15 @@ def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None)
     """
     if not isinstance(tensors, (tuple, list)):
         raise ArgumentTypeError(
-            f"cat: tensors is a {type(tensors).__name__}", fix="give a list of arrays"
+            "cat: ",
+            Argument("tensors"),
+            f" is a {type(tensors).__name__}",
+            fix="give a list of arrays",
         )
     if not tensors:
-        raise ArgumentError("cat: tensors is empty", fix="give at least one array")
+        raise ArgumentError(
+            "cat: ", Argument("tensors"), " is empty", fix="give at least one array"
+        )
     if is_for_pytorch(tensors[0]):
         return pytorchs("cat", out, tensors, dim)
     if len(tensors) > _FEW and not routing.current():

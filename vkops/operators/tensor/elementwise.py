@@ -16,7 +16,7 @@ from vkops.calls.operator import Operator, Options, Sample
 from vkops.calls.spec import Operand, Spec
 from vkops.compiler.expressions import Apply, AxisMap, Expression, Read, cast
 from vkops.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, FLOATS32, INT64, MOVED, Array, DType
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common.types import HostArray, T
 from vkops.operators.tensor.mapped import (
     Mapped,
@@ -28,7 +28,7 @@ from vkops.operators.tensor.mapped import (
     pytorchs,
 )
 
-Argument: TypeAlias = Read | np.generic | bool | int | float | None
+_Term: TypeAlias = Read | np.generic | bool | int | float | None
 
 
 def is_number(value: Any) -> bool:
@@ -65,7 +65,7 @@ def _type_of(argument: Read | np.generic) -> DType:
     return FLOAT32 if isinstance(argument, np.float64) else argument.dtype
 
 
-def _common_type(arguments: Sequence[Argument]) -> DType:
+def _common_type(arguments: Sequence[_Term]) -> DType:
     """Return the type that a call computes in.
 
     A Python number keeps the others' type, unless it is of a higher kind. A NumPy scalar has a type
@@ -79,7 +79,7 @@ def _common_type(arguments: Sequence[Argument]) -> DType:
     return INT64 if int in kinds and found == BOOL else found
 
 
-def _as(dtype: DType, *arguments: Argument) -> tuple[Expression, ...]:
+def _as(dtype: DType, *arguments: _Term) -> tuple[Expression, ...]:
     """Return arrays and numbers as expressions of this type."""
     return tuple(
         cast(x, dtype) if isinstance(x, Read) else number("an operand", x, dtype) for x in arguments
@@ -128,7 +128,7 @@ class _Elementwise(TensorOperator):
         return Mapped(tuple(read.value for read in reads), whole, shape)
 
 
-def _arithmetic(operation: str, *arguments: Argument) -> Expression:
+def _arithmetic(operation: str, *arguments: _Term) -> Expression:
     dtype = _common_type(arguments)
     if operation == "DIVIDE" and not _is_float(dtype):
         dtype = promoted(dtype, FLOAT32)
@@ -144,7 +144,7 @@ def _sigmoid(input: Read) -> Expression:
     return Apply("SIGMOID", dtype, _as(dtype, input))
 
 
-def _bitwise(operation: str, *arguments: Argument) -> Expression:
+def _bitwise(operation: str, *arguments: _Term) -> Expression:
     if _is_float(dtype := _common_type(arguments)):
         raise ArgumentTypeError(
             f"the operands' common type is {dtypes.name_of(dtype)}",
@@ -189,11 +189,11 @@ def _comparison(operation: str, *arguments: Any) -> Expression:
     return Apply(operation, BOOL, _as(dtype, *arguments))
 
 
-def _where(condition: Argument, *choices: Argument) -> Expression:
+def _where(condition: _Term, *choices: _Term) -> Expression:
     if not isinstance(condition, Read) or condition.dtype != BOOL:
         found = dtypes.name_of(condition.dtype) if isinstance(condition, Read) else repr(condition)
         raise ArgumentTypeError(
-            f"condition is {found}", fix="give an array of bool, such as `x != 0`"
+            Argument("condition"), f" is {found}", fix="give an array of bool, such as `x != 0`"
         )
     if None in choices:
         raise ArgumentTypeError("input or other is None", fix="give a number or an array")
@@ -201,7 +201,7 @@ def _where(condition: Argument, *choices: Argument) -> Expression:
     return Apply("WHERE", dtype, (condition, *_as(dtype, *choices)))
 
 
-def _clamp(input: Argument, low: Argument, high: Argument) -> Expression:
+def _clamp(input: _Term, low: _Term, high: _Term) -> Expression:
     if not isinstance(input, Read):
         raise ArgumentTypeError(f"input={input!r}", fix="give an array")
     if low is None and high is None:
@@ -226,7 +226,7 @@ class _Cast(TensorOperator):
         if dtype is None or wanted is None or wanted not in dtypes.MOVED:
             known = ", ".join(map(dtypes.name_of, dtypes.MOVED))
             raise ArgumentTypeError(
-                f"dtype={dtype!r} is no type of a Tensor", fix=f"give one of {known}"
+                Argument("dtype", dtype), " is no type of a Tensor", fix=f"give one of {known}"
             )
         source = placeholder(input)
         return Mapped((source,), cast(Read.whole(source), wanted), input.shape)

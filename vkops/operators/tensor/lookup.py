@@ -28,11 +28,9 @@ class _LookedUp(Rearranged):
 
     @property
     def index_bounds(self) -> dict[int, IndexBound]:
-        refusal = (
-            f"the index {{}} is out of range for a table of {self.rows} rows;"
-            " give the table more rows, or limit the indices with vkops.clamp"
-        )
-        return {1: IndexBound(range(-self.rows, self.rows), refusal)}
+        refusal = f"the index {{}} is out of range for a table of {self.rows} rows"
+        fix = "give the table more rows, or limit the indices with vkops.clamp"
+        return {1: IndexBound(range(-self.rows, self.rows), refusal, fix)}
 
     def lower(self, builder: Builder, *operands: Value) -> Values:
         table, indices = (builder.relayout(value, "planar") for value in operands)

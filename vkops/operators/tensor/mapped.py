@@ -23,7 +23,7 @@ from vkops.compiler.expressions import Apply, Expression, IndexMap, Inside, Leaf
 from vkops.compiler.fused import Fused
 from vkops.compiler.stages import Value
 from vkops.dtypes import BOOL, Array, DType, Shape, arange
-from vkops.errors import ArgumentError, ArgumentTypeError
+from vkops.errors import Argument, ArgumentError, ArgumentTypeError
 from vkops.operators.common import numerics
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
@@ -75,22 +75,32 @@ def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
     outs = checks.destinations(out)
     if len(outs) != len(results):
         raise ArgumentError(
-            f"{name}: out holds {len(outs)} tensors",
+            f"{name}: ",
+            Argument("out"),
+            f" holds {len(outs)} tensors",
             fix=f"give {len(results)}, one for each result",
         )
     for target, result in zip(outs, results, strict=True):
         if not arrays.is_torch(target):
             kind = type(target).__name__
             raise ArgumentTypeError(
-                f"{name}: out is a {kind}", fix="give a torch.Tensor, as the input is"
+                f"{name}: ",
+                Argument("out"),
+                f" is a {kind}",
+                fix="give a torch.Tensor, as the input is",
             )
         if not sys.modules["torch"].can_cast(result.dtype, target.dtype):
             raise ArgumentTypeError(
-                f"{name}: out has type {target.dtype}", fix=f"give {result.dtype}"
+                f"{name}: ",
+                Argument("out"),
+                f" has type {target.dtype}",
+                fix=f"give {result.dtype}",
             )
         if target.shape != result.shape:
             raise ArgumentError(
-                f"{name}: out has shape {tuple(target.shape)}",
+                f"{name}: ",
+                Argument("out"),
+                f" has shape {tuple(target.shape)}",
                 fix=f"give one of {tuple(result.shape)}",
             )
     return tuple(target.copy_(result) for target, result in zip(outs, results, strict=True))
@@ -103,7 +113,9 @@ def check_operand(name: str, operand: Operand) -> None:
 
 def check_rank(name: str, shape: Shape) -> None:
     if len(shape) > 5:
-        raise ArgumentError(f"{name} has shape {shape}, past the limit of 5 axes", fix="use fewer")
+        raise ArgumentError(
+            Argument(name), f" has shape {shape}, past the limit of 5 axes", fix="use fewer"
+        )
 
 
 def check_binding(builder: Builder, name: str, nbytes: int) -> None:
@@ -113,7 +125,8 @@ def check_binding(builder: Builder, name: str, nbytes: int) -> None:
     """
     if nbytes > (most := builder.limits.binding_bytes):
         raise ArgumentError(
-            f"{name} takes {nbytes} bytes, past this device's binding_bytes={most}",
+            Argument(name),
+            f" takes {nbytes} bytes, past this device's binding_bytes={most}",
             fix="give it in parts, or in a narrower type",
         )
 
@@ -133,7 +146,8 @@ def number(name: str, value: Any, dtype: DType) -> Number:
         limits = np.iinfo(dtype)
         if not limits.min <= value <= limits.max:
             raise ArgumentError(
-                f"{name} holds {value!r}, which {dtype} cannot",
+                Argument(name),
+                f" holds {value!r}, which {dtype} cannot",
                 fix=f"give one from {limits.min} to {limits.max}, or cast the other operand first"
                 " with .astype",
             )

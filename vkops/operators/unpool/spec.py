@@ -99,7 +99,7 @@ class _Inversion(IndexedStage):
 class _Take(IndexedStage):
     """A stage that copies each output from the position that its second source picks."""
 
-    # In unpooling, these are the indices that the picks are the inverse of.
+    # In unpooling, these are the caller's indices, from which the second source was computed.
     indices: Value | None = None
     kind = "take"
 

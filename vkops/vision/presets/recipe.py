@@ -48,7 +48,8 @@ class Recipe(NamedTuple):
             held = list(map(in_colour, held))
         elif self.channels and channels not in (None, self.channels):
             raise ArgumentError(
-                f"images have {channels} channels, and the model takes {self.channels}",
+                Argument("images"),
+                f" have {channels} channels, and the model takes {self.channels}",
                 fix="convert them first",
             )
         steps = {"filter": self.filter, "like": self.like, "mean": self.mean, "std": self.std}
@@ -79,7 +80,8 @@ def path_of(source: Source, name: str) -> Path | None:
         return None
     if not isinstance(source, (str, os.PathLike)):
         raise ArgumentTypeError(
-            f"config is a {type(source).__name__}",
+            Argument("config"),
+            f" is a {type(source).__name__}",
             fix=f"give the library's own object, a dict, or the path of {name}",
         )
     return Path(source, name) if Path(source).is_dir() else Path(source)

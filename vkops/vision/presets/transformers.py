@@ -14,7 +14,7 @@ import numpy as np
 
 from vkops.calls import arrays
 from vkops.dtypes import Array, arange
-from vkops.errors import ArgumentError, NamedErrors
+from vkops.errors import Argument, ArgumentError, NamedErrors
 from vkops.operators.common import arguments
 from vkops.tensors import Tensor, tensor
 from vkops.vision.assembly import ImageOperator
@@ -72,7 +72,8 @@ def _class_name(config: Config, model: Config) -> Any:
     kind = model.get("model_type")
     if str(kind) not in MODEL_TYPES:
         raise ArgumentError(
-            "config names no class",
+            Argument("config"),
+            " names no class",
             fix="add its image_processor_type, such as 'ViTImageProcessor', or keep the model's"
             " config.json beside the file",
         )
@@ -261,7 +262,8 @@ class TransformersPreset(Preset):
             faults, fix = sizes != size, "give images of one shape, or one at a time"
         for n in np.flatnonzero(faults.any(1))[:1]:
             raise ArgumentError(
-                f"images[{n}] is resized to {tuple(sizes[n].tolist())} in a batch of {size}",
+                Argument(f"images[{n}]"),
+                f" is resized to {tuple(sizes[n].tolist())} in a batch of {size}",
                 fix=fix,
             )
         return batch
