@@ -3,6 +3,7 @@
 # make test-slow                                  packaging, examples, compilers, Mesa 26 and slow tests
 # make test-all                                   both, with every case on every device
 # make test-models                                against timm, transformers, Ultralytics and PyAV
+# make test-oldest                                the bridge to PyTorch, on the oldest PyTorch and NumPy
 # make docs                                       the manual and the reference, in build/site/
 # make bench [DRIVERS=any]                        the comparison with peers; `any` takes your own GPU
 # make kit [PYTHON_VERSION=3.12]                  dist/kit/, which makes a report on a GPU machine
@@ -16,6 +17,7 @@ LAST_RELEASE := df1d520
 DEV := $(CURDIR)/.venv
 DEMO := $(CURDIR)/.deps/demo
 MODELS := $(CURDIR)/.deps/models
+OLDEST := $(CURDIR)/.deps/oldest
 PEERS := $(CURDIR)/.deps/peers
 # A hundred tests start Python, which then need not compile its sources or spin a pool of threads.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +33,7 @@ endif
 MESA26 := $(if $(shell command -v micromamba),mesa26)
 SOURCES := pyproject.toml $(shell find vkops codegen shaders -type f -not -path '*/__pycache__/*' -not -path 'vkops/kernels/*')
 
-.PHONY: demo test test-slow test-all test-mesa26 test-models lint docs bench kit shaders
+.PHONY: demo test test-slow test-all test-mesa26 test-models test-oldest lint docs bench kit shaders
 
 demo: .deps/demo/installed
 	PYTHON="$(DEMO)/bin/python" VKOPS_RUNTIME=$(RUNTIME) tools/drivers.sh any \
@@ -57,6 +59,12 @@ test-mesa26: shaders .deps/pillow12
 test-models: shaders .deps/models/installed
 	PYTHON="$(MODELS)/bin/python" VKOPS_TEST_DRIVERS=llvmpipe VKOPS_TEST_RUNTIMES=vulkan \
 		tools/drivers.sh all "$(MODELS)/bin/python" -m pytest -q -n 2 tests/models $(TESTS)
+
+# PyTorch is the oracle, and 2.6 has no Lanczos filter.
+test-oldest: shaders .deps/oldest/installed
+	PYTHON="$(OLDEST)/bin/python" VKOPS_TEST_RUNTIMES=vulkan tools/drivers.sh all \
+		"$(OLDEST)/bin/python" -m pytest -q -n 2 -m 'not slow' -k 'not lanczos' \
+		tests/torch/test_compiled.py tests/torch/test_library.py tests/operators/test_sampling.py
 
 lint: shaders
 	"$(DEV)/bin/ruff" check .
@@ -93,6 +101,13 @@ shaders: .venv/installed
 	$(BASE_PYTHON) -m venv .deps/models
 	"$(MODELS)/bin/python" -m pip install --quiet -r $<
 	"$(MODELS)/bin/python" -m pip install --quiet --no-deps ultralytics
+	touch $@
+
+# These are the least versions that pyproject.toml allows.
+.deps/oldest/installed:
+	$(BASE_PYTHON) -m venv .deps/oldest
+	"$(OLDEST)/bin/python" -m pip install --quiet 'numpy==1.24.*' 'torch==2.6.*' \
+		expecttest hypothesis pillow pytest-xdist scipy vulkan
 	touch $@
 
 # The order of Pillow's passes changed after this version.

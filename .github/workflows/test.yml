@@ -24,6 +24,8 @@ jobs:
       - run: git config --global --add safe.directory "$PWD"
       - run: apt-get update && apt-get install --yes cmake
       - run: make test docs test-slow
+      - run: make test-oldest
+        if: matrix.python == '3.11'
 
   wheel:
     runs-on: ubuntu-latest
