@@ -149,10 +149,7 @@ def _lazy(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
     """Interpret a public call on Dask arrays. This is the module's `routing.Interpreter`."""
     if out is not None:
         raise ArgumentError(
-            f"dask.{operator.name}: ",
-            Argument("out"),
-            " has no use here",
-            fix="use dask.array.store",
+            Argument(f"dask.{operator.name}: out"), " has no use here", fix="use dask.array.store"
         )
     for label, operand in zip(operator.labels, operands, strict=False):
         refuse_masked(f"dask.{label}", operand)

@@ -56,7 +56,6 @@ class Error(Exception):
 
     @property
     def argument(self) -> str | None:
-        """The name of the argument at fault, or None if the fault is not in just one."""
         return next((part.name for part in self._problem if isinstance(part, Argument)), None)
 
     @property

@@ -119,8 +119,7 @@ def static_key(skeleton: Any) -> Hashable:
         writer.dump(skeleton)
     except (pickle.PickleError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise ArgumentTypeError(
-            "compile: ",
-            Argument("static", True),
+            Argument("compile: static", True),
             f" needs the value of each argument, and one has none ({error})",
             fix="give numbers, arrays or anything else that pickles, or leave static out",
         ) from None
@@ -278,7 +277,7 @@ def compile(fn: Any = None, *, static: bool = False) -> Any:
         return functools.partial(compile, static=static)
     if not callable(fn):
         raise ArgumentTypeError(
-            "compile: ", Argument("fn"), f" is a {type(fn).__name__}", fix="give a function"
+            Argument("compile: fn"), f" is a {type(fn).__name__}", fix="give a function"
         )
     return Compiled(fn, arguments.flag("compile: static", static))
 

@@ -105,7 +105,7 @@ def tensor(array: Any, *, layout: Layout | None = None, device: Device | None = 
         return as_tensor(array, layout, device)
     if device is not None and not isinstance(device, Device):
         raise ArgumentTypeError(
-            "tensor: ", Argument("device", device), fix="give a vkops.Device, or None"
+            Argument("tensor: device", device), fix="give a vkops.Device, or None"
         )
     host = arrays.as_array("tensor: array", array)
     desc = hosts.upload_desc("tensor: array", host)
@@ -134,7 +134,7 @@ def pinned(shape: int | Sequence[int], dtype: Any) -> Array:
         kind = np.dtype(object)
     if dtype is None or kind not in dtypes.MOVED:
         raise ArgumentTypeError(
-            "pinned: ", Argument("dtype", dtype), fix="give a NumPy type, such as 'float32'"
+            Argument("pinned: dtype", dtype), fix="give a NumPy type, such as 'float32'"
         )
     desc = TensorDesc((1, math.prod(sizes)), kind, "planar", False)
     hosts.check_room("pinned", sizes, desc.nbytes)

@@ -165,8 +165,7 @@ class Tracer:
             return routing.under(routing.to_torch, operator, operands, options, out)
         if out is not None:
             raise ArgumentError(
-                f"{operator.name}: ",
-                Argument("out"),
+                Argument(f"{operator.name}: out"),
                 " has no use inside vkops.compile",
                 fix="return the result",
             )

@@ -31,14 +31,13 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
     if len(outs) != len(results):
         wanted = "one array" if len(results) == 1 else "a pair, one for each result"
         raise ArgumentError(
-            f"{operator}: ", Argument("out"), f" holds {len(outs)} arrays", fix=f"give {wanted}"
+            Argument(f"{operator}: out"), f" holds {len(outs)} arrays", fix=f"give {wanted}"
         )
     for position, (out, result) in enumerate(zip(outs, results, strict=True)):
         others = [*inputs, *outs[:position]]
         if not isinstance(out, (np.ndarray, Sliced, DeviceArray)):
             raise ArgumentTypeError(
-                f"{operator}: ",
-                Argument("out"),
+                Argument(f"{operator}: out"),
                 f" is a {type(out).__name__}",
                 fix="give a NumPy array",
             )
@@ -47,22 +46,17 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
             source is getattr(x, "source", x) for x in others
         ):
             raise ArgumentError(
-                f"{operator}: ",
-                Argument("out"),
-                " is also another argument",
-                fix="give a separate one",
+                Argument(f"{operator}: out"), " is also another argument", fix="give a separate one"
             )
         if dtypes.native(out.dtype) != result.dtype:
             raise ArgumentTypeError(
-                f"{operator}: ",
-                Argument("out"),
+                Argument(f"{operator}: out"),
                 f" has type {dtypes.name_of(out.dtype)}",
                 fix=f"give one of {dtypes.name_of(result.dtype)}",
             )
         if not isinstance(out, DeviceArray) and out.shape != result.shape:
             raise ArgumentError(
-                f"{operator}: ",
-                Argument("out"),
+                Argument(f"{operator}: out"),
                 f" has shape {out.shape}",
                 fix=f"give one of {result.shape}",
             )
@@ -70,8 +64,7 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
             _check_array(operator, out)
         if any(aliasing.overlap(out, other) for other in others):
             raise ArgumentError(
-                f"{operator}: ",
-                Argument("out"),
+                Argument(f"{operator}: out"),
                 " overlaps another argument",
                 fix="give a separate array",
             )
@@ -80,12 +73,11 @@ def check_outs(operator: str, outs: Sequence[Any], spec: Spec, inputs: Sequence[
 def _check_array(operator: str, out: Array) -> None:
     if not out.flags.writeable:
         raise ArgumentError(
-            f"{operator}: ", Argument("out"), " is read-only", fix="give a writeable array"
+            Argument(f"{operator}: out"), " is read-only", fix="give a writeable array"
         )
     if aliasing.overlaps_itself(out):
         raise ArgumentError(
-            f"{operator}: ",
-            Argument("out"),
+            Argument(f"{operator}: out"),
             f" has strides {out.strides}, so its elements overlap",
             fix="give a copy of it",
         )

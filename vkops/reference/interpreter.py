@@ -20,7 +20,7 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
         checks.check_outs(operator.name, outs, spec, inputs)
     if not all(isinstance(destination, np.ndarray) for destination in outs):
         raise ArgumentTypeError(
-            f"{operator.name}: ", Argument("out"), " is a Tensor", fix="give a NumPy array"
+            Argument(f"{operator.name}: out"), " is a Tensor", fix="give a NumPy array"
         )
     for position, bound in spec.index_bounds.items():
         checks.check_indices(operator.name, bound, inputs[position])

@@ -19,7 +19,7 @@ from vkops.schedules.task import Task
 # lavapipe silently ends an invocation's loops after 65,535 iterations in all. This leaves room
 # for nested loops, and for the four workgroups that one of Kompute's may stand for.
 TAPS_PER_INVOCATION = 2048
-TAPS_PER_STAGED_INVOCATION = 4096
+TAPS_PER_STAGED_INVOCATION = 4096  # This is the limit for a kernel that uses shared memory.
 _GROUPS_PER_INVOCATION = 16
 _ONE, _NO_AXIS = range(1), identity(1)  # These stand for a missing D or H.
 

@@ -46,6 +46,7 @@ def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: A
     sizes = shape[-operator.rank :] if operator.rank else shape[2:]
     if binding.with_indices and options[-1]:
         binding = binding.with_indices
+    # The op has no switch for indices. PyTorch 2.6 cannot trace a zip of unequal lengths.
     pairs = zip(binding.options, options[: len(binding.options)], strict=True)
     values = [normal(option, value, sizes, tracing) for option, value in pairs]
     return jit.call(binding.name, operands, values) if tracing else binding.op(*operands, *values)
@@ -57,8 +58,7 @@ def _into(operator: Operator, operands: tuple[Any, ...], options: Options, out: 
     written = [target for target in outs if isinstance(target, torch.Tensor)]
     if derivatives.is_differentiated((*operands, *written)):
         raise ArgumentError(
-            f"{operator.name}: ",
-            Argument("out"),
+            Argument(f"{operator.name}: out"),
             " cannot carry gradients",
             fix="leave it out, or use no_grad",
         )

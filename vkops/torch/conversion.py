@@ -139,8 +139,7 @@ def _mentions(module: torch.nn.Module) -> set[str]:
 def _check_model(function: str, model: object) -> None:
     if not isinstance(model, torch.nn.Module):
         raise ArgumentTypeError(
-            f"{function}: ",
-            Argument("model"),
+            Argument(f"{function}: model"),
             f" is a {type(model).__name__}",
             fix="give a torch.nn.Module",
         )

@@ -64,8 +64,7 @@ class Placement(NamedTuple):
         given = given.reshape(0, 4) if given.shape == (0,) else given
         if given.shape[-1:] not in ((2,), (4,)):
             raise ArgumentError(
-                "placement: ",
-                Argument("boxes"),
+                Argument("placement: boxes"),
                 f" has shape {given.shape}",
                 fix="give rows of (x1, y1, x2, y2), or of (x, y)",
             )

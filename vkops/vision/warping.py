@@ -86,8 +86,8 @@ def inverted(matrices: Array, flips: Array, height: int, width: int) -> Array:
     )
     for n in np.flatnonzero(~(abs((rows[0] * inverses[..., 0]).sum(1)) > _SINGULAR * terms))[:1]:
         raise ArgumentError(
-            Argument(f"matrices[{n}]"),
-            f"={matrices[n].tolist()} is singular",
+            Argument(f"matrices[{n}]", matrices[n].tolist()),
+            " is singular",
             fix="give one that does not flatten the image to a line",
         )
     _, bits = np.frexp((abs(inverses) @ [width, height, 1]).max(1))

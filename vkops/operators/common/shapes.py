@@ -24,7 +24,7 @@ def _operand(operator: Operator, name: str, value: Any) -> Operand:
 def call(operator: Operator, operands: tuple[Any, ...], options: Options, out: Any) -> Any:
     if out is not None:
         raise ArgumentTypeError(
-            f"meta.{operator.name}: ", Argument("out"), " has no use here", fix="leave it out"
+            Argument(f"meta.{operator.name}: out"), " has no use here", fix="leave it out"
         )
     named = zip(itertools.cycle(operator.operands), operands)
     return operator.check([_operand(operator, *pair) for pair in named], options).results[0].shape

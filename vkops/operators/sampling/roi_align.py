@@ -219,7 +219,7 @@ def _as_float32(boxes: Any, like: Any, columns: int) -> Any:
         found = torch.as_tensor(boxes).float() if torch else np.asarray(boxes, np.float32)
     except (TypeError, ValueError):
         raise ArgumentTypeError(
-            "roi_align: ", Argument("boxes"), " is not rows of numbers", fix="give an array"
+            Argument("roi_align: boxes"), " is not rows of numbers", fix="give an array"
         ) from None
     return found.reshape(0, columns) if found.shape == (0,) else found
 

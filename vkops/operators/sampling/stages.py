@@ -70,8 +70,7 @@ class AffineSampling(Sampling):
         theta = numerics.decode(values, values.dtype).astype(float)
         if not (abs(theta) < 1 << 10).all():
             raise ArgumentError(
-                "affine_grid: ",
-                Argument("theta"),
+                Argument("affine_grid: theta"),
                 f" holds {abs(theta).max()}, for an input that has to be split",
                 fix="give values below 1024",
             )

@@ -144,15 +144,10 @@ def cat(tensors: Sequence[T | HostArray], dim: int = 0, *, out: T | None = None)
     """
     if not isinstance(tensors, (tuple, list)):
         raise ArgumentTypeError(
-            "cat: ",
-            Argument("tensors"),
-            f" is a {type(tensors).__name__}",
-            fix="give a list of arrays",
+            Argument("cat: tensors"), f" is a {type(tensors).__name__}", fix="give a list of arrays"
         )
     if not tensors:
-        raise ArgumentError(
-            "cat: ", Argument("tensors"), " is empty", fix="give at least one array"
-        )
+        raise ArgumentError(Argument("cat: tensors"), " is empty", fix="give at least one array")
     if is_for_pytorch(tensors[0]):
         return pytorchs("cat", out, tensors, dim)
     if len(tensors) > _FEW and not routing.current():

@@ -75,8 +75,7 @@ def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
     outs = checks.destinations(out)
     if len(outs) != len(results):
         raise ArgumentError(
-            f"{name}: ",
-            Argument("out"),
+            Argument(f"{name}: out"),
             f" holds {len(outs)} tensors",
             fix=f"give {len(results)}, one for each result",
         )
@@ -84,22 +83,17 @@ def stored(name: str, out: Any, *results: Any) -> tuple[Any, ...]:
         if not arrays.is_torch(target):
             kind = type(target).__name__
             raise ArgumentTypeError(
-                f"{name}: ",
-                Argument("out"),
+                Argument(f"{name}: out"),
                 f" is a {kind}",
                 fix="give a torch.Tensor, as the input is",
             )
         if not sys.modules["torch"].can_cast(result.dtype, target.dtype):
             raise ArgumentTypeError(
-                f"{name}: ",
-                Argument("out"),
-                f" has type {target.dtype}",
-                fix=f"give {result.dtype}",
+                Argument(f"{name}: out"), f" has type {target.dtype}", fix=f"give {result.dtype}"
             )
         if target.shape != result.shape:
             raise ArgumentError(
-                f"{name}: ",
-                Argument("out"),
+                Argument(f"{name}: out"),
                 f" has shape {tuple(target.shape)}",
                 fix=f"give one of {tuple(result.shape)}",
             )
