@@ -30,7 +30,7 @@ def execute(*command, cwd):
         list(map(str, command)), cwd=cwd, env=clean, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr * ("build" in command)
+    return done
 
 
 def interpreters():
@@ -53,7 +53,9 @@ def install_and_run(python, requirement, folder):
 @pytest.fixture
 def source(tmp_path):
     """The tracked files, as they are now."""
-    for name in execute("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+    for name in execute(
+        "git", "ls-files", "-co", "--exclude-standard", cwd=ROOT
+    ).stdout.splitlines():
         if (ROOT / name).exists():
             (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, tmp_path / "source" / name)
@@ -70,8 +72,8 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     with (source / "shaders/fill.comp").open("a") as shader:
         shader.write(f"// {uuid.uuid4()}\n")  # So that the build has to compile this one.
     # This builds one from the other. The git URL's test has the build install what it needs.
-    log = execute(sys.executable, "-m", "build", "--no-isolation", cwd=source)
-    assert "warning" not in log.lower()
+    built = execute(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+    assert "warning" not in (built.stdout + built.stderr).lower()
     (wheel,) = source.glob("dist/*-py3-none-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert wheel.stat().st_size < 10e6  # The wheel is promised to stay under 10 MB.
@@ -79,9 +81,9 @@ def test_the_wheel_from_the_sdist_on_each_python(source, tmp_path, monkeypatch):
     assert all(name.startswith("vkops") for name in names)
     for number, python in enumerate(interpreters()):
         install_and_run(python, wheel, folder := tmp_path / f"env{number}")
-        assert "In use" in execute(folder / "bin/vkops", "info", cwd=folder)
+        assert "In use" in execute(folder / "bin/vkops", "info", cwd=folder).stdout
     bench = "bench", "--only", "yolo-sppf", "--repeats", "1"
-    assert "GB/s" in execute(tmp_path / "env0/bin/vkops", *bench, cwd=tmp_path)
+    assert "GB/s" in execute(tmp_path / "env0/bin/vkops", *bench, cwd=tmp_path).stdout
 
 
 def test_a_git_url(source, tmp_path):

@@ -14,8 +14,13 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parent.parent
-_OUTSIDE_PAGES: tuple[str, ...] = "README.md", "CHANGELOG.md", "CONTRIBUTING.md"
-_OUTSIDE_PAGES += "benchmarks/results.md", "benchmarks/targets.md"
+_OUTSIDE_PAGES = (
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "benchmarks/results.md",
+    "benchmarks/targets.md",
+)
 _MODULES = "vkops", "vkops.ndimage", "vkops.vision", "vkops.grad", "vkops.torch"
 # These hold the same functions under another interpreter, so their pages only list the names.
 _MIRRORS = "vkops.meta", "vkops.reference", "vkops.dask"

@@ -24,10 +24,10 @@ class Argument:
 
     def __init__(self, label: str, value: Any = _UNSAID) -> None:
         self.name = label.rpartition(": ")[2].partition("[")[0]
-        self.has_value = value is not _UNSAID
-        self._text = f"{label}={value!r}" if self.has_value else label
+        has_value = value is not _UNSAID
+        self._text = f"{label}={value!r}" if has_value else label
         # Any other value is kept as text, so that an error always pickles and holds no array.
-        self.value = None if not self.has_value else value if _is_plain(value) else repr(value)
+        self.value = None if not has_value else value if _is_plain(value) else repr(value)
 
     def __str__(self) -> str:
         return self._text

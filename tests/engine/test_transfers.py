@@ -127,10 +127,10 @@ def test_a_call_that_is_refused_leaves_out_alone(each_kind, small_chunks):
 def test_threads_share_a_large_copy(monkeypatch, rng):
     monkeypatch.setattr(host_copies, "_THREADS", 3)
     sources = [rng.random((3, 701, 500)), rng.random((5, 7)), rng.random((900, 901)).T]
-    targets = [np.zeros(source.shape) for source in sources]
+    targets = [np.zeros(source.shape, "float32") for source in sources]
     host_copies.copy(list(zip(targets, sources, strict=True)), sum(x.nbytes for x in targets))
     for target, source in zip(targets, sources, strict=True):
-        np.testing.assert_array_equal(target, source)
+        np.testing.assert_array_equal(target, source.astype("float32"))
 
 
 def test_the_host_copies_no_pinned_array(each_kind, small_chunks, copied):

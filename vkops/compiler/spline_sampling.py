@@ -111,12 +111,11 @@ class Sampler(NamedTuple):
 
         If the matrix is not known yet, that is the whole of each sampled axis.
         """
-        spans = list(map(range, shape[2:]))
-        if affine:
-            sides = zip(affine.bounds(box[2:]), shape[2:], strict=True)
-            spans = [self.span(*ends, size) for ends, size in sides]
-        axes = zip(self.sampled, spans, box[2:], strict=True)
-        return *box[:2], *(span if moves else own for moves, span, own in axes)
+        spans, bounds = list(box[2:]), affine.bounds(box[2:]) if affine else None
+        for axis, (moves, size) in enumerate(zip(self.sampled, shape[2:], strict=True)):
+            if moves:
+                spans[axis] = self.span(*bounds[axis], size) if bounds else range(size)
+        return *box[:2], *spans
 
 
 @dataclass(frozen=True, eq=False)

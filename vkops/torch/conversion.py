@@ -58,6 +58,7 @@ class _Redirect(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        # The name is tested first, since a look-up of an op that is not registered is slow.
         is_roi_align = getattr(func, "__name__", None) == "roi_align"
         if is_roi_align and func is getattr(torch.ops.torchvision, "roi_align", None):
             return _roi_align(*args)

@@ -106,6 +106,11 @@ def choice(name: str, value: Any, literal: Any) -> Any:
     return value
 
 
+def sizes_in(name: str, values: Any) -> Shape:
+    """Check that each of these values can be the size of an axis, and return them as a shape."""
+    return tuple([integer(name, size, 0, most=1 << 62) for size in values])
+
+
 def shape_of(name: str, value: Any) -> Shape:
     """Return the shape of an array. A value that is a shape itself is checked and returned."""
     shape = getattr(value, "shape", value)
@@ -113,7 +118,7 @@ def shape_of(name: str, value: Any) -> Shape:
         raise ArgumentTypeError(
             Argument(name), f" is a {type(value).__name__}", fix="give an array or its shape"
         )
-    return tuple(integer(f"{name}'s shape", size, 0, most=1 << 62) for size in shape)
+    return sizes_in(f"{name}'s shape", shape)
 
 
 def split_shape(shape: Shape, rank: int, *, needs_channels: bool = True) -> tuple[Shape, Shape]:

@@ -122,7 +122,7 @@ def checked_sizes(output_shape: Any) -> Shape:
             " is no sequence",
             fix="give a size for each axis",
         )
-    return tuple([check.integer("output_shape", size, 0, most=1 << 62) for size in output_shape])
+    return check.sizes_in("output_shape", output_shape)
 
 
 def result_type(input: Operand, output: Any, method: Method) -> DType:

@@ -199,8 +199,7 @@ def _numbered(number: int, boxes: Any) -> Any:
     """Return one image's boxes with that image's number as a first column."""
     if len(boxes.shape) != 2 or boxes.shape[1] != 4:
         raise ArgumentError(
-            "roi_align: ",
-            Argument(f"boxes[{number}]"),
+            Argument(f"roi_align: boxes[{number}]"),
             f" has shape {tuple(boxes.shape)}",
             fix="give rows of (x1, y1, x2, y2)",
         )
